@@ -45,7 +45,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
 endif()
 
 llvm_map_components_to_libnames(llvm_libraries core ipo scalaropts linker bitreader bitwriter
-                                executionengine X86 AArch64 WebAssembly)
+                                executionengine X86 AArch64 WebAssembly NVPTX)
 # LLVM asks for the shared libraries of Z3, which hlocc never calls, and of zlib and zstd.
 hlocc_find_archives(zstd_archive zstd)
 get_target_property(support_libraries LLVMSupport INTERFACE_LINK_LIBRARIES)

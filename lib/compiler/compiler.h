@@ -20,9 +20,22 @@
 
 namespace hlocc {
 
-enum class OutputKind : uint8_t { kObject, kStaticLibrary, kSharedLibrary, kAssembly, kLlvmIr };
+enum class OutputKind : uint8_t {
+  kObject,
+  kStaticLibrary,
+  kSharedLibrary,
+  kAssembly,
+  kLlvmIr,
+  // Only a GPU's kernels, which come with a launch plan rather than a header:
+  kPtx,
+  kCubin,
+  kFatbin,
+};
 
-constexpr bool IsText(OutputKind output) { return output >= OutputKind::kAssembly; }
+constexpr bool IsText(OutputKind output) {
+  return output >= OutputKind::kAssembly && output <= OutputKind::kPtx;
+}
+constexpr bool IsDeviceCode(OutputKind output) { return output >= OutputKind::kPtx; }
 
 struct AotOptions : CompileOptions {
   // The function's name, and the prefix of every other global symbol. If empty, the module's name.
@@ -35,6 +48,9 @@ struct AotResult {
   std::string code;  // The bytes of the output file.
   std::string header;
   std::vector<std::string> libraries;  // What to link besides libc and libm: "lapack".
+  // For device code: the launch plan, as JSON, and the bytes of the constants that it refers to.
+  std::string launch_plan;
+  std::string constants;
 };
 
 // One module of a group.

@@ -32,6 +32,12 @@ struct KernelProfile {
   double seconds = 0;  // Of all calls.
 };
 
+// Something that a run counted, such as the bytes that a simulated GPU moved.
+struct Counter {
+  std::string name;
+  int64_t value = 0;
+};
+
 // An executable bound to arguments, with room for its results. For one thread at a time.
 class Execution {
  public:
@@ -43,6 +49,8 @@ class Execution {
   virtual absl::StatusOr<Literal> Result() = 0;
   // Totals over all runs so far. Empty unless the module was compiled with `profile`.
   virtual std::vector<KernelProfile> Profile() const { return {}; }
+  // Those of the last run. Empty for most targets.
+  virtual std::vector<Counter> Counters() const { return {}; }
 };
 
 class Executable {

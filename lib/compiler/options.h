@@ -23,6 +23,8 @@ struct MachineOptions {
   std::string triple;
   std::string cpu;  // An LLVM processor name, or "native".
   std::string features;
+  std::string gpu_arch;   // Such as "sm_90". Empty means sm_80, or the device's own for a run.
+  std::string cuda_path;  // The CUDA Toolkit's folder. If empty, it is searched for.
 };
 
 // Changes to a target's pipelines.

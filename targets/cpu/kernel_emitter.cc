@@ -1,8 +1,8 @@
 #include "targets/cpu/kernel_emitter.h"
 
 #include "lib/analysis/arena.h"
+#include "targets/codegen/passes/kernel_kind.h"
 #include "targets/cpu/library_calls.h"
-#include "targets/cpu/passes/kernel_kind.h"
 
 namespace hlocc {
 namespace {

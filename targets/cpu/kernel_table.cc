@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
+#include "targets/codegen/passes/fingerprint.h"
+#include "targets/codegen/passes/kernel_config.h"
+#include "targets/codegen/passes/kernel_kind.h"
 #include "targets/cpu/kernel_emitter.h"
-#include "targets/cpu/passes/fingerprint.h"
-#include "targets/cpu/passes/kernel_config.h"
-#include "targets/cpu/passes/kernel_kind.h"
 
 namespace hlocc {
 namespace {

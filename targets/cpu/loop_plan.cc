@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "lib/analysis/reducer.h"
-#include "targets/cpu/passes/kernel_kind.h"
+#include "targets/codegen/passes/kernel_kind.h"
 
 namespace hlocc {
 namespace {

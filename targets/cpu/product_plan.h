@@ -6,8 +6,8 @@
 // second-level cache, and then used for many tiles of rows, which are read where they lie.
 #pragma once
 
+#include "targets/codegen/passes/kernel_kind.h"
 #include "targets/cpu/kernel_emitter.h"
-#include "targets/cpu/passes/kernel_kind.h"
 
 namespace hlocc {
 

@@ -5,8 +5,8 @@
 #include <ctime>
 
 #include "lib/analysis/arena.h"
-#include "targets/cpu/passes/kernel_kind.h"
-#include "targets/cpu/passes/sequential.h"
+#include "targets/codegen/passes/kernel_kind.h"
+#include "targets/codegen/passes/sequential.h"
 
 namespace hlocc {
 namespace {

@@ -6,10 +6,10 @@
 #include <llvm/IR/Module.h>
 
 #include "lib/analysis/arena.h"
+#include "targets/codegen/passes/buffer_plan.h"
+#include "targets/codegen/passes/kernel_config.h"
+#include "targets/codegen/passes/kernel_kind.h"
 #include "targets/cpu/kernel_table.h"
-#include "targets/cpu/passes/buffer_plan.h"
-#include "targets/cpu/passes/kernel_config.h"
-#include "targets/cpu/passes/kernel_kind.h"
 #include "targets/cpu/profile.h"
 #include "targets/cpu/runtime_calls.h"
 

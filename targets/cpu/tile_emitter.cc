@@ -3,9 +3,9 @@
 
 #include "lib/analysis/arena.h"
 #include "lib/analysis/cost.h"
+#include "targets/codegen/passes/kernel_config.h"
+#include "targets/codegen/passes/tiling.h"
 #include "targets/cpu/kernel_emitter.h"
-#include "targets/cpu/passes/kernel_config.h"
-#include "targets/cpu/passes/tiling.h"
 
 namespace hlocc {
 namespace {

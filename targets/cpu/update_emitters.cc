@@ -1,8 +1,8 @@
 // Kernels that change part of an array in place. Buffer assignment has already put the array in
 // the output, by giving both one slot or by a copy.
 
+#include "targets/codegen/passes/kernel_kind.h"
 #include "targets/cpu/kernel_emitter.h"
-#include "targets/cpu/passes/kernel_kind.h"
 
 namespace hlocc {
 namespace {

@@ -4,9 +4,9 @@
 #include <bit>
 
 #include "lib/analysis/cost.h"
+#include "targets/codegen/passes/kernel_config.h"
+#include "targets/codegen/passes/kernel_kind.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/kernel_config.h"
-#include "targets/cpu/passes/kernel_kind.h"
 #include "targets/cpu/passes/library_plan.h"
 
 namespace hlocc {

@@ -2,9 +2,9 @@
 
 #include "passes/lowering.h"
 #include "passes/pipelines.h"
+#include "targets/codegen/passes/kernel_passes.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/passes/decompose_ffts.h"
-#include "targets/cpu/passes/widen_factorizations.h"
 
 namespace hlocc {
 
@@ -15,24 +15,16 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
       return pass(module, features);
     };
   };
-  return {
-      {"defuse", "Takes apart the fusions that a module came with", Defuse},
+  return WithKernelPasses({
       {"decompose-ffts", "Expresses every FFT in those that the library routines take",
        DecomposeFfts, kRequired},
-      {"widen-factorizations", "Runs factorizations of narrow floats in f32", WidenFactorizations,
-       kRequired},
       {"pack-weights", "Lays a constant or loop-invariant matrix out in panels",
        with_features(PackWeights)},
-      {"narrow-positions", "Carries the positions of an arg-max in 32 bits", NarrowPositions},
-      {"split-dilations", "Runs a transposed convolution without the holes in its input",
-       SplitDilations},
       {"pad-convolutions", "Gives convolutions an input that is already padded", PadConvolutions},
       {"split-reductions", "Cuts a large reduction into parts that run in parallel",
        SplitReductions},
-      {"fusion", "Computes producers inside the loops of their consumers", Fuse},
-      {"schedule", "Orders kernels so that few large arrays are live at once", Schedule},
       {"tile-fusion", "Runs chains of kernels a tile at a time, in the cache",
-       with_features(FuseTiles)},
+       with_features(FuseCpuTiles)},
       {"parallel-task-assigner",
        "Gives each kernel the number of tasks that its cost pays for",
        [](Module& module, const PassContext& context) {
@@ -40,9 +32,7 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
        },
        kOptional,
        {{"max-parallelism", 64, "The most tasks that a kernel may have"}}},
-      {"legalize-fusions", "Takes apart the fusions that cannot run as one kernel", LegalizeFusions,
-       kRequired},
-  };
+  });
 }
 
 void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,

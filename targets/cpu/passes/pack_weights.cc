@@ -9,8 +9,8 @@
 
 #include "lib/analysis/reducer.h"
 #include "passes/control_flow.h"
+#include "targets/codegen/passes/kernel_kind.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/kernel_kind.h"
 
 namespace hlocc {
 namespace {

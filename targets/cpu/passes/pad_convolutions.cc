@@ -3,8 +3,8 @@
 // gets an input that is already padded and dilated.
 
 #include "lib/ir/rewrite.h"
+#include "targets/codegen/passes/kernel_kind.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/kernel_kind.h"
 
 namespace hlocc {
 namespace {

@@ -10,8 +10,8 @@
 
 #include "lib/analysis/reducer.h"
 #include "lib/ir/rewrite.h"
+#include "targets/codegen/passes/kernel_kind.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/kernel_kind.h"
 
 namespace hlocc {
 namespace {

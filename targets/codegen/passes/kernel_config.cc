@@ -1,4 +1,4 @@
-#include "targets/cpu/passes/kernel_config.h"
+#include "targets/codegen/passes/kernel_config.h"
 
 #include <nlohmann/json.hpp>
 

@@ -10,7 +10,7 @@
 #include <optional>
 #include <vector>
 
-#include "targets/cpu/passes/kernel_kind.h"
+#include "targets/codegen/passes/kernel_kind.h"
 
 namespace hlocc {
 

@@ -1,4 +1,4 @@
-#include "targets/cpu/passes/fingerprint.h"
+#include "targets/codegen/passes/fingerprint.h"
 
 #include "lib/analysis/reducer.h"
 #include "lib/text/printer.h"

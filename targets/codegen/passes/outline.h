@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "lib/ir/module.h"
-#include "targets/cpu/passes/kernel_config.h"
+#include "targets/codegen/passes/kernel_config.h"
 
 namespace hlocc {
 

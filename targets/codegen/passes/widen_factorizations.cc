@@ -1,4 +1,4 @@
-#include "targets/cpu/passes/widen_factorizations.h"
+#include "targets/codegen/passes/widen_factorizations.h"
 
 #include "lib/ir/rewrite.h"
 

@@ -1,10 +1,10 @@
-#include "targets/cpu/passes/kernel_kind.h"
+#include "targets/codegen/passes/kernel_kind.h"
 
 #include <algorithm>
 
 #include "lib/analysis/reducer.h"
-#include "targets/cpu/passes/kernel_config.h"
-#include "targets/cpu/passes/library_plan.h"
+#include "lib/ir/custom_call.h"
+#include "targets/codegen/passes/kernel_config.h"
 
 namespace hlocc {
 namespace {
@@ -20,6 +20,12 @@ bool RewritesWholeArray(const Instruction& update) {
   return count > 64 && 2 * update.operand(1)->shape().element_count() > count &&
          std::all_of(update.operands().begin() + 2, update.operands().end(),
                      [](const Instruction* start) { return start->Is(Opcode::kConstant); });
+}
+
+bool IsLibraryCall(const Instruction& inst) {
+  return inst.Is(Opcode::kSort) || inst.Is(Opcode::kTopk) || inst.Is(Opcode::kFft) ||
+         inst.Is(Opcode::kCholesky) || inst.Is(Opcode::kTriangularSolve) ||
+         IsCustomCall(inst, CustomCallKind::kLapack);
 }
 
 // Follows element `index` of `from` to the root, through ops that map elements one to one.
@@ -59,7 +65,7 @@ KernelKind KindOfRoot(const Instruction& root) {
   if (root.Is(Opcode::kScatter)) return KernelKind::kScatter;
   if (root.Is(Opcode::kSelectAndScatter)) return KernelKind::kSelectAndScatter;
   if (MatchCumulative(root)) return KernelKind::kCumulative;
-  if (!HasIndexMap(root) && PlanLibraryCall(root)) return KernelKind::kLibrary;
+  if (IsLibraryCall(root)) return KernelKind::kLibrary;
   return KernelKind::kLoop;
 }
 

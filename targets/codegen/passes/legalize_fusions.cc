@@ -4,9 +4,9 @@
 #include <algorithm>
 
 #include "lib/ir/rewrite.h"
-#include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/kernel_kind.h"
-#include "targets/cpu/passes/tiling.h"
+#include "targets/codegen/passes/kernel_kind.h"
+#include "targets/codegen/passes/kernel_passes.h"
+#include "targets/codegen/passes/tiling.h"
 
 namespace hlocc {
 namespace {

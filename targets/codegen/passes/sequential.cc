@@ -1,4 +1,4 @@
-#include "targets/cpu/passes/sequential.h"
+#include "targets/codegen/passes/sequential.h"
 
 namespace hlocc {
 

@@ -1,9 +1,9 @@
-#include "targets/cpu/passes/tiling.h"
+#include "targets/codegen/passes/tiling.h"
 
 #include <algorithm>
 
 #include "lib/analysis/reducer.h"
-#include "targets/cpu/passes/kernel_config.h"
+#include "targets/codegen/passes/kernel_config.h"
 
 namespace hlocc {
 namespace {

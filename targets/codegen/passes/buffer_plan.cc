@@ -1,10 +1,10 @@
-#include "targets/cpu/passes/buffer_plan.h"
+#include "targets/codegen/passes/buffer_plan.h"
 
 #include <algorithm>
 #include <numeric>
 
 #include "lib/analysis/arena.h"
-#include "targets/cpu/passes/kernel_kind.h"
+#include "targets/codegen/passes/kernel_kind.h"
 
 namespace hlocc {
 namespace {

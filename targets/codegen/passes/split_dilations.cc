@@ -7,7 +7,7 @@
 // The remainders that have equally many weights run as one convolution, as further output features,
 // and the results are interleaved.
 
-#include "targets/cpu/passes/cpu_passes.h"
+#include "targets/codegen/passes/kernel_passes.h"
 
 namespace hlocc {
 namespace {

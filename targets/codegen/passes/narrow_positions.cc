@@ -3,7 +3,7 @@
 // end.
 
 #include "lib/analysis/reducer.h"
-#include "targets/cpu/passes/cpu_passes.h"
+#include "targets/codegen/passes/kernel_passes.h"
 
 namespace hlocc {
 namespace {

@@ -7,8 +7,8 @@
 
 #include <algorithm>
 
-#include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/kernel_kind.h"
+#include "targets/codegen/passes/kernel_kind.h"
+#include "targets/codegen/passes/kernel_passes.h"
 
 namespace hlocc {
 namespace {

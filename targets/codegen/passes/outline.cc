@@ -1,4 +1,4 @@
-#include "targets/cpu/passes/outline.h"
+#include "targets/codegen/passes/outline.h"
 
 #include <absl/container/flat_hash_map.h>
 

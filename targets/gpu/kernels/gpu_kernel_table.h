@@ -1,0 +1,53 @@
+// Emits the device code of kernels. Kernels that are the same share theirs.
+#pragma once
+
+#include <array>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "lib/ir/module.h"
+#include "targets/gpu/passes/gpu_device.h"
+
+namespace llvm {
+class Module;
+}
+
+namespace hlocc {
+
+// One launch of a function, whose parameters are a pointer for each array and then the scalars.
+struct Launch {
+  std::string function;  // A PTX identifier.
+  std::array<int64_t, 3> grid = {1, 1, 1};
+  int64_t threads = 1;       // Of a block, which has one dimension.
+  int64_t shared_bytes = 0;  // Dynamic shared memory.
+  // Numbers that count the kernel's operands, then the leaves of its result, then the workspace.
+  std::vector<int> arrays;
+  std::vector<int32_t> scalars;
+};
+
+// What computes one instruction: launches, which run one after another.
+struct KernelCode {
+  std::vector<Launch> launches;
+  int64_t workspace_bytes = 0;  // Device memory that they need only while they run.
+};
+
+class GpuKernelTable {
+ public:
+  // `module` already has the NVPTX triple and data layout. Functions of libm are called by their C
+  // names.
+  GpuKernelTable(llvm::Module& module, const GpuDevice& device, FpMode fp)
+      : module_(module), device_(device), fp_(fp) {}
+
+  // `kernel` is one for IsKernel, has a result that is not empty, and does not run on the host.
+  // Every array, and the workspace, is aligned to kGpuVectorBytes.
+  const KernelCode& CodeFor(const Instruction& kernel);
+
+ private:
+  llvm::Module& module_;
+  GpuDevice device_;
+  FpMode fp_;
+  std::map<std::string, KernelCode> code_;  // By fingerprint.
+};
+
+}  // namespace hlocc

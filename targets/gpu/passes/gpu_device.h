@@ -1,0 +1,24 @@
+// What passes and emitters know of the GPU that they plan for.
+#pragma once
+
+#include <cstdint>
+
+#include "lib/compiler/options.h"
+#include "lib/support/status.h"
+
+namespace hlocc {
+
+inline constexpr int64_t kWarpSize = 32;
+// The alignment of every array, and the most that a thread loads or stores at once.
+inline constexpr int64_t kGpuVectorBytes = 16;
+
+struct GpuDevice {
+  int sm = 80;                    // The compute capability, times ten.
+  int64_t multiprocessors = 108;  // Of the largest common card of the architecture.
+  int64_t shared_bytes = 166912;  // The most that one block can ask for.
+};
+
+// The device of `machine.gpu_arch`. The error lists the architectures.
+absl::StatusOr<GpuDevice> FindGpuDevice(const MachineOptions& machine);
+
+}  // namespace hlocc
