@@ -11,7 +11,7 @@
 namespace hlocc {
 namespace {
 
-struct Counter {
+struct KernelCounter {
   int64_t calls;
   int64_t nanoseconds;
 };
@@ -33,7 +33,7 @@ ProfileCounters::ProfileCounters(const Module& module) {
 }
 
 int64_t ProfileCounters::bytes() const {
-  return RoundUp(std::ssize(kernels_) * int64_t{sizeof(Counter)}, kArenaAlignment);
+  return RoundUp(std::ssize(kernels_) * int64_t{sizeof(KernelCounter)}, kArenaAlignment);
 }
 
 llvm::Value* ProfileCounters::EmitClock(llvm::IRBuilder<>& b, llvm::Value* buffer) {
@@ -57,7 +57,7 @@ void ProfileCounters::EmitCount(llvm::IRBuilder<>& b, llvm::Value* counters,
 
 std::vector<KernelProfile> ProfileCounters::Read(const void* counters) const {
   std::vector<KernelProfile> profile;
-  const auto* counter = static_cast<const Counter*>(counters);
+  const auto* counter = static_cast<const KernelCounter*>(counters);
   for (const Instruction* kernel : kernels_) {
     if (counter->calls > 0) {
       profile.push_back({kernel, counter->calls, 1e-9 * static_cast<double>(counter->nanoseconds)});
