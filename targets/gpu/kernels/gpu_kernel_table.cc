@@ -1,0 +1,45 @@
+#include "targets/gpu/kernels/gpu_kernel_table.h"
+
+#include "targets/codegen/passes/fingerprint.h"
+#include "targets/codegen/passes/kernel_kind.h"
+#include "targets/gpu/kernels/emitters.h"
+
+namespace hlocc {
+namespace {
+
+void EmitKernel(GpuJob& job) {
+  switch (KindOf(job.kernel)) {
+    case KernelKind::kLoop:
+      if (!EmitTransposeKernel(job)) EmitLoopKernel(job);
+      return;
+    case KernelKind::kProduct:
+      return EmitLoopKernel(job);
+    case KernelKind::kUpdate:
+      return EmitUpdateKernel(job);
+    case KernelKind::kScatter:
+      return EmitScatterKernel(job);
+    case KernelKind::kSelectAndScatter:
+      return EmitSelectAndScatterKernel(job);
+    case KernelKind::kCumulative:
+      return EmitCumulativeKernel(job);
+    case KernelKind::kLibrary:
+      HLOCC_FAIL("{} has no GPU emitter", job.kernel.root().opcode());
+    case KernelKind::kTiles:
+      return EmitTileKernel(job);
+  }
+}
+
+}  // namespace
+
+const KernelCode& GpuKernelTable::CodeFor(const Instruction& inst) {
+  auto [found, is_new] = code_.try_emplace(Fingerprint(inst));
+  if (is_new) {
+    const Kernel kernel(inst);
+    GpuJob job{module_, device_, {.fp = fp_}, kernel};
+    EmitKernel(job);
+    found->second = std::move(job.code);
+  }
+  return found->second;
+}
+
+}  // namespace hlocc

@@ -1,0 +1,12 @@
+// The GPU's own passes. Each file says how its pass works.
+#pragma once
+
+#include "lib/ir/module.h"
+#include "targets/gpu/passes/gpu_device.h"
+
+namespace hlocc {
+
+absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device);
+absl::StatusOr<bool> LegalizeBlocks(Module& module, const GpuDevice& device);
+
+}  // namespace hlocc
