@@ -22,6 +22,7 @@ function(hlocc_unit_tests name)
   target_link_libraries(${name} PRIVATE hlocc_catch ${ARGN})
   target_precompile_headers(${name} PRIVATE ${hlocc_common_headers} ${test_headers})
   add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_property(TEST ${name} PROPERTY ENVIRONMENT HLOCC_GUARD=after)
 endfunction()
 
 if(Catch2_VERSION VERSION_LESS 3)

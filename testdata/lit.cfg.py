@@ -14,6 +14,7 @@ from typing import Any
 import lit.formats
 
 config: Any = globals()["config"]
+lit_config: Any = globals()["lit_config"]
 
 config.name = "hlocc"
 config.test_format = lit.formats.ShTest(execute_external=True)
@@ -30,6 +31,8 @@ config.environment["PATH"] = os.pathsep.join(
         os.environ["PATH"],
     ]
 )
+# Compiled code runs between guard pages. `lit -Dguard=before` puts them on the other side.
+config.environment["HLOCC_GUARD"] = lit_config.params.get("guard", "after")
 for name, value in {
     "%cc": config.c_compiler,
     "%cxx": config.cxx_compiler,

@@ -1,12 +1,12 @@
 #include "targets/cpu/cpu_executable.h"
 
 #include <dlfcn.h>
-#include <sys/mman.h>
 
 #include <cstring>
 
 #include "lib/support/diagnostic.h"
 #include "lib/support/lapack_library.h"
+#include "targets/cpu/call_buffers.h"
 #include "targets/cpu/loaded_object.h"
 #include "targets/cpu/profile.h"
 #include "targets/cpu/program_builder.h"
@@ -23,38 +23,14 @@ Shape ShapeOf(const hlocc_buffer& buffer) {
   return Shape(static_cast<ElementType>(shape.type), Dims(shape.dims, shape.dims + shape.rank));
 }
 
-struct Free {
-  void operator()(void* memory) const { std::free(memory); }
-};
-
-// Null if there is not enough. Huge pages spare a large arena most of its TLB misses.
-std::unique_ptr<void, Free> AllocateScratch(int64_t bytes) {
-  constexpr int64_t kHugePage = 2 << 20;
-  if (bytes < kHugePage / 2) return std::unique_ptr<void, Free>(std::malloc(bytes));
-  const int64_t rounded = RoundUp(bytes, kHugePage);
-  std::unique_ptr<void, Free> memory(std::aligned_alloc(kHugePage, rounded));
-#ifdef MADV_HUGEPAGE
-  if (memory != nullptr) madvise(memory.get(), rounded, MADV_HUGEPAGE);
-#endif
-  return memory;
-}
-
 // It is its own context, which is how the callbacks find it.
 class CpuExecution : public Execution, private hlocc_context {
  public:
-  CpuExecution(CallFunction call, std::vector<Literal> arguments, const Shape& result,
-               RunOptions options)
+  CpuExecution(CallFunction call, CallBuffers buffers, RunOptions options)
       : hlocc_context(HLOCC_CONTEXT_INIT),
         call_(call),
-        arguments_(std::move(arguments)),
-        result_(result),
+        buffers_(std::move(buffers)),
         options_(std::move(options)) {
-    for (const Literal& leaf : Literal::Tuple(arguments_).Leaves()) {
-      if (leaf.shape().is_array()) argument_data_.push_back(leaf.data());
-    }
-    for (Literal& leaf : result_.Leaves()) {
-      if (leaf.shape().is_array()) result_data_.push_back(leaf.mutable_data());
-    }
     if (options_.infeed) infeed = Callback<&CpuExecution::Infeed>;
     if (options_.outfeed) outfeed = Callback<&CpuExecution::Outfeed>;
     collectives = options_.collectives;
@@ -63,10 +39,7 @@ class CpuExecution : public Execution, private hlocc_context {
   }
   ~CpuExecution() override { hlocc_pool_destroy(pool); }
 
-  absl::Status Allocate(int64_t scratch_bytes) {
-    scratch_bytes_ = scratch_bytes;
-    scratch_ = AllocateScratch(scratch_bytes);
-    if (scratch_ == nullptr) return Error("cannot allocate {} bytes of scratch", scratch_bytes);
+  absl::Status StartThreads() {
     if (options_.threads > 1) {
       pool = hlocc_pool_create(options_.threads);
       if (pool == nullptr) return Error("cannot start {} threads", options_.threads);
@@ -75,21 +48,19 @@ class CpuExecution : public Execution, private hlocc_context {
   }
 
   void StartProfile(const Module& module) {
-    const int64_t bytes = profile_.emplace(module).bytes();
-    const uintptr_t skip =
-        -reinterpret_cast<uintptr_t>(scratch_.get()) % CInterface::kScratchAlignment;
-    counters_ = static_cast<char*>(scratch_.get()) + skip;
-    std::memset(counters_, 0, bytes);
+    std::memset(buffers_.scratch(), 0, profile_.emplace(module).bytes());
   }
 
   std::vector<KernelProfile> Profile() const override {
-    return profile_ ? profile_->Read(counters_) : std::vector<KernelProfile>();
+    return profile_ ? profile_->Read(buffers_.scratch()) : std::vector<KernelProfile>();
   }
 
   absl::Status Run() override {
     message_[0] = '\0';
-    const int status =
-        call_(argument_data_.data(), result_data_.data(), scratch_.get(), scratch_bytes_, this);
+    buffers_.BeforeRun(profile_ ? profile_->bytes() : 0);
+    const int status = call_(buffers_.arguments(), buffers_.results(), buffers_.scratch(),
+                             buffers_.scratch_bytes(), this);
+    buffers_.AfterRun();
     if (status == HLOCC_OK) return absl::OkStatus();
     if (!callback_status_.ok()) return std::exchange(callback_status_, absl::OkStatus());
     if (collectives != nullptr && collectives->error != nullptr)
@@ -98,7 +69,7 @@ class CpuExecution : public Execution, private hlocc_context {
     return Error("a custom call failed{}{}", message_[0] ? ": " : "", Printable(message_));
   }
 
-  absl::StatusOr<Literal> Result() override { return result_; }
+  absl::StatusOr<Literal> Result() override { return buffers_.result(); }
 
  private:
   template <absl::Status (CpuExecution::*Transfer)(const hlocc_call&)>
@@ -128,15 +99,9 @@ class CpuExecution : public Execution, private hlocc_context {
   }
 
   CallFunction call_;
-  std::vector<Literal> arguments_;
-  Literal result_;
+  CallBuffers buffers_;
   RunOptions options_;
-  std::vector<const void*> argument_data_;
-  std::vector<void*> result_data_;
-  std::unique_ptr<void, Free> scratch_;
-  int64_t scratch_bytes_ = 0;
   std::optional<ProfileCounters> profile_;
-  void* counters_ = nullptr;
   absl::Status callback_status_;
   char message_[1024] = {};
 };
@@ -157,12 +122,14 @@ class CpuExecutable : public Executable {
  protected:
   absl::StatusOr<std::unique_ptr<Execution>> NewExecution(std::vector<Literal> arguments,
                                                           RunOptions options) const override {
-    const int64_t scratch_bytes = ScratchBytes(options.threads);
+    HLOCC_ASSIGN_OR_RETURN(CallBuffers buffers,
+                           CallBuffers::Allocate(std::move(arguments),
+                                                 module().entry()->root()->shape().WithoutLayout(),
+                                                 ScratchBytes(options.threads)));
     auto execution = std::make_unique<CpuExecution>(
         reinterpret_cast<CallFunction>(code_->Find(interface_.signature.symbol + "_call")),
-        std::move(arguments), module().entry()->root()->shape().WithoutLayout(),
-        std::move(options));
-    HLOCC_RETURN_IF_ERROR(execution->Allocate(scratch_bytes));
+        std::move(buffers), std::move(options));
+    HLOCC_RETURN_IF_ERROR(execution->StartThreads());
     if (is_profiled_) execution->StartProfile(module());
     return execution;
   }

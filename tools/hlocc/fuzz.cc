@@ -5,6 +5,7 @@
 #include "lib/debug/generator.h"
 #include "lib/debug/shrinker.h"
 #include "lib/ir/verifier.h"
+#include "lib/support/guarded_buffer.h"
 #include "lib/support/log.h"
 #include "lib/text/parser.h"
 #include "lib/text/printer.h"
@@ -81,6 +82,7 @@ class FuzzSession {
     for (; done < count_ && (!seconds_ || clock.seconds() < *seconds_); ++done) {
       const uint64_t seed = static_cast<uint64_t>(seed_) + done;
       const Activity activity(Format("fuzzing with seed {}", seed));
+      RequestGuard(seed % 4 == 3 ? GuardSide::kBefore : GuardSide::kAfter);
       if (const absl::Status status = Try(seed); !status.ok()) {
         Report(Error("seed {}: {}", seed, MessageOf(status)));
         Exit(kBadInput);
