@@ -5,10 +5,17 @@ project(hlocc VERSION 0.1.0 LANGUAGES C CXX)
 
 option(HLOCC_BUILD_TESTS "Build hlocc's tests" ${PROJECT_IS_TOP_LEVEL})
 
+include(cmake/Runtime.cmake)
+if(NOT PROJECT_IS_TOP_LEVEL)
+  include(cmake/Subproject.cmake)
+  if(HLOCC_EXECUTABLE)
+    return()
+  endif()
+endif()
+
 include(cmake/Dependencies.cmake)
 include(cmake/Instrumentation.cmake)
 include(cmake/Libraries.cmake)
-include(cmake/Runtime.cmake)
 
 # One library for each folder. Dependencies point one way: tools, targets, passes, lib.
 hlocc_library(support lib/support)
@@ -38,9 +45,11 @@ target_precompile_headers(hlocc REUSE_FROM hlocc_pch)
 set_property(SOURCE tools/hlocc/main.cc PROPERTY COMPILE_DEFINITIONS
              HLOCC_VERSION="${PROJECT_VERSION}")
 
-add_executable(parse_benchmark tools/parse_benchmark/main.cc)
-target_link_libraries(parse_benchmark PRIVATE hlocc_text)
-target_precompile_headers(parse_benchmark REUSE_FROM hlocc_pch)
+if(PROJECT_IS_TOP_LEVEL)
+  add_executable(parse_benchmark tools/parse_benchmark/main.cc)
+  target_link_libraries(parse_benchmark PRIVATE hlocc_text)
+  target_precompile_headers(parse_benchmark REUSE_FROM hlocc_pch)
+endif()
 
 include(cmake/Package.cmake)
 if(HLOCC_BUILD_TESTS)

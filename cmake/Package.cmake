@@ -1,11 +1,8 @@
-# What a user's build sees of hlocc, whether it is a subproject or installed, and the packages.
+# The program and the C++ library as a user's build names them, the installation and the packages.
 add_executable(hlocc::hlocc ALIAS hlocc)
-add_library(hlocc::runtime ALIAS hlocc_runtime)
 add_library(hlocc_library INTERFACE)
 target_link_libraries(hlocc_library INTERFACE hlocc_targets hlocc_io hlocc_llvm)
 add_library(hlocc::compiler ALIAS hlocc_library)
-set(package_dir ${CMAKE_CURRENT_LIST_DIR}/package)
-include(${package_dir}/HloccAddLibrary.cmake)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   return()
@@ -13,6 +10,7 @@ endif()
 
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
+set(package_dir ${CMAKE_CURRENT_LIST_DIR}/package)
 set(generated ${PROJECT_BINARY_DIR}/package)
 set(cmake_destination ${CMAKE_INSTALL_LIBDIR}/cmake/hlocc)
 
@@ -46,26 +44,40 @@ install(FILES ${generated}/hlocc.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfi
 install(FILES ${generated}/hlocc.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${package_dir}/completion.bash RENAME hlocc
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(DIRECTORY docs/ TYPE DOC)
+install(DIRECTORY docs/ TYPE DOC USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 
-# The C++ library, and the headers that it takes to parse, rewrite, compile and run a module.
+# The C++ library, and the headers that it takes to parse, rewrite, compile and run a module, with
+# those that they include.
 get_property(libraries GLOBAL PROPERTY hlocc_libraries)
 install(TARGETS ${libraries} hlocc_routines DESTINATION ${CMAKE_INSTALL_LIBDIR}/hlocc)
-file(GLOB public_headers RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
-     lib/compiler/*.h lib/ir/*.h lib/ir/*.def lib/support/*.h lib/text/parser.h lib/text/printer.h
-     targets/registry.h targets/codegen/llvm_compiler.h targets/cpu/cpu_compiler.h)
-list(FILTER public_headers EXCLUDE REGEX "testing\\.h$")
-foreach(header ${public_headers})
-  cmake_path(GET header PARENT_PATH folder)
-  install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/hlocc/${folder})
-endforeach()
+set(pending lib/compiler/compiler.h lib/compiler/dump.h lib/compiler/pipeline.h lib/io/array_file.h
+    lib/io/binding.h lib/ir/rewrite.h lib/ir/verifier.h lib/support/diagnostic.h lib/text/parser.h
+    lib/text/printer.h targets/codegen/llvm_compiler.h targets/cpu/cpu_compiler.h targets/registry.h)
+set(public_headers)
+while(pending)
+  list(POP_BACK pending header)
+  if(NOT header IN_LIST public_headers)
+    list(APPEND public_headers ${header})
+    cmake_path(GET header PARENT_PATH folder)
+    install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/hlocc/${folder})
+    file(STRINGS ${header} included REGEX "^#include \"")
+    list(TRANSFORM included REPLACE "^#include \"([^\"]+)\".*" "\\1")
+    list(APPEND pending ${included})
+  endif()
+endwhile()
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${public_headers})
 
 set(CPACK_GENERATOR TGZ DEB)
+set(CPACK_SYSTEM_NAME ${CMAKE_SYSTEM_NAME}-${CMAKE_SYSTEM_PROCESSOR})
 set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "A compiler from XLA's HLO text to self-contained native code")
 set(CPACK_PACKAGE_CONTACT "The hlocc authors")
 set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
-# Not derived from the files, which would make MPI a requirement.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= 2.36)")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "liblapack3, graphviz, libopenmpi3")
+# Not derived from the files, which would make MPI a requirement. The program needs the C library
+# that it was built with, or a later one.
+execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE libc ERROR_QUIET)
+string(REGEX MATCH "[0-9.]+" libc "${libc}")
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${libc})")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc | c-compiler")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "liblapack3, graphviz, libopenmpi3, python3")
 include(CPack)

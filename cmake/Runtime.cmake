@@ -4,7 +4,11 @@ add_library(hlocc_runtime STATIC ${hlocc_runtime_dir}/pool.c ${hlocc_runtime_dir
 set_target_properties(hlocc_runtime PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
                       POSITION_INDEPENDENT_CODE ON)
 target_compile_options(hlocc_runtime PRIVATE -Wall -Wextra)
-target_link_libraries(hlocc_runtime PUBLIC Threads::Threads)
+# A cross build for a system without threads can still compile modules.
+find_package(Threads)
+if(Threads_FOUND)
+  target_link_libraries(hlocc_runtime PUBLIC Threads::Threads)
+endif()
 
 # Every generated header starts with the runtime's, so hlocc holds that as a string.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${hlocc_runtime_dir}/hlocc_runtime.h)

@@ -61,6 +61,7 @@ if shutil.which("mpirun") and os.path.exists(os.path.join(config.build_dir, "lib
 for program in [
     "aarch64-linux-gnu-gcc",
     "dot",
+    "dpkg-deb",
     "make",
     "node",
     "pkg-config",

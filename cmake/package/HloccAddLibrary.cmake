@@ -1,12 +1,10 @@
 # hlocc_add_library(<target> SOURCES <module>... [STATIC | SHARED]
-#                   [NAME <symbol>] [BIND <weights>...] [TARGET <cpu>]
+#                   [NAME <symbol>] [BIND [<key>=]<weights>...] [TARGET <cpu>]
 #                   [TRIPLE <triple>] [CPU <name>...] [FEATURES <feature>...] [OPTIONS <flag>...])
 #
 # Makes a library of HLO modules. Each gives a function and a header named after its file, or after
 # NAME if there is one module. Targets that link the library find the headers. The library is
 # rebuilt when a module, its weights or hlocc changes.
-#
-# HLOCC_EXECUTABLE, if set, names the compiler. A cross build that has hlocc as a subproject needs it.
 include_guard(GLOBAL)
 cmake_policy(VERSION 3.22)
 
@@ -44,6 +42,41 @@ function(_hlocc_default_triple out)
   set(${out} "${triple}" PARENT_SCOPE)
 endfunction()
 
+# Makes the path in `variable` absolute. As in add_library, a relative one is in the source folder,
+# unless a custom command has been declared to make it in the build folder.
+function(_hlocc_locate variable)
+  cmake_path(ABSOLUTE_PATH ${variable} OUTPUT_VARIABLE path)
+  cmake_path(ABSOLUTE_PATH ${variable} BASE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR} NORMALIZE
+             OUTPUT_VARIABLE built)
+  get_source_file_property(is_generated "${built}" GENERATED)
+  if(is_generated)
+    set(path "${built}")
+  endif()
+  set(${variable} "${path}" PARENT_SCOPE)
+endfunction()
+
+# The flags for BIND's entries, and the files that they read. An entry is a file, or KEY= and either
+# a file or a literal.
+function(_hlocc_bind entries out_flags out_files)
+  set(flags)
+  set(files)
+  foreach(value IN LISTS entries)
+    set(key "")
+    if(NOT IS_ABSOLUTE "${value}" AND NOT EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${value}"
+       AND value MATCHES "^([^=]+=)(.+)$")
+      set(key "${CMAKE_MATCH_1}")
+      set(value "${CMAKE_MATCH_2}")
+    endif()
+    if(NOT value MATCHES "^[a-z0-9]+\\[[0-9, ]*\\][ {]")
+      _hlocc_locate(value)
+      list(APPEND files "${value}")
+    endif()
+    list(APPEND flags "--bind=${key}${value}")
+  endforeach()
+  set(${out_flags} "${flags}" PARENT_SCOPE)
+  set(${out_files} "${files}" PARENT_SCOPE)
+endfunction()
+
 function(hlocc_add_library target)
   cmake_parse_arguments(PARSE_ARGV 1 ARG "STATIC;SHARED" "NAME;TARGET;TRIPLE"
                         "SOURCES;BIND;CPU;FEATURES;OPTIONS")
@@ -52,14 +85,12 @@ function(hlocc_add_library target)
     message(FATAL_ERROR "hlocc_add_library: unknown arguments: ${ARG_UNPARSED_ARGUMENTS}")
   elseif(count EQUAL 0)
     message(FATAL_ERROR "hlocc_add_library: SOURCES is required")
-  elseif(ARG_NAME AND count GREATER 1)
+  elseif(DEFINED ARG_NAME AND count GREATER 1)
     message(FATAL_ERROR "hlocc_add_library: NAME is for a library of one module")
+  elseif(ARG_STATIC AND ARG_SHARED)
+    message(FATAL_ERROR "hlocc_add_library: a library is STATIC or SHARED, not both")
   endif()
 
-  set(compiler hlocc::hlocc)
-  if(HLOCC_EXECUTABLE)
-    set(compiler ${HLOCC_EXECUTABLE})
-  endif()
   if(NOT ARG_TRIPLE)
     _hlocc_default_triple(ARG_TRIPLE)
   endif()
@@ -71,22 +102,22 @@ function(hlocc_add_library target)
       list(APPEND flags --${flag}=${value})
     endif()
   endforeach()
-  set(weights)
-  foreach(file IN LISTS ARG_BIND)
-    cmake_path(ABSOLUTE_PATH file)
-    list(APPEND weights ${file})
-    list(APPEND flags --bind=${file})
-  endforeach()
+  _hlocc_bind("${ARG_BIND}" bind_flags weights)
+  list(APPEND flags ${bind_flags})
+  # Modules are compiled one by one, so what one leaves may be for another.
+  if(count GREATER 1 AND bind_flags)
+    list(APPEND flags --allow-unused-weights)
+  endif()
 
   set(directory ${CMAKE_CURRENT_BINARY_DIR}/${target}_hlocc)
   file(MAKE_DIRECTORY ${directory})
   set(outputs)
   set(symbols)
   foreach(source IN LISTS ARG_SOURCES)
-    cmake_path(ABSOLUTE_PATH source)
+    _hlocc_locate(source)
     cmake_path(GET source STEM LAST_ONLY stem)
     set(name_flag)
-    if(ARG_NAME)
+    if(DEFINED ARG_NAME)
       set(stem ${ARG_NAME})
       set(name_flag --name=${ARG_NAME})
     endif()
@@ -99,8 +130,8 @@ function(hlocc_add_library target)
     set(header ${directory}/${stem}.h)
     add_custom_command(
       OUTPUT ${object} ${header}
-      COMMAND ${compiler} compile ${source} -o ${object} --header=${header} ${name_flag} ${flags}
-      DEPENDS ${compiler} ${source} ${weights}
+      COMMAND hlocc::hlocc compile ${source} -o ${object} --header=${header} ${name_flag} ${flags}
+      DEPENDS hlocc::hlocc ${source} ${weights}
       COMMENT "Compiling HLO module ${stem}"
       VERBATIM)
     set_source_files_properties(${object} PROPERTIES EXTERNAL_OBJECT ON)
@@ -112,8 +143,8 @@ function(hlocc_add_library target)
     set(type SHARED)
   endif()
   add_library(${target} ${type} ${outputs})
-  get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
-  if(C IN_LIST languages)
+  # Not ENABLED_LANGUAGES, which also has those that only a subproject can use.
+  if(CMAKE_C_COMPILER_LOADED)
     set_target_properties(${target} PROPERTIES LINKER_LANGUAGE C)
   else()
     set_target_properties(${target} PROPERTIES LINKER_LANGUAGE CXX)

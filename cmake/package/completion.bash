@@ -11,8 +11,8 @@ _hlocc() {
   [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
 
   case $previous in
-    --target | --reference) choices="cpu interpreter" ;;
-    --emit) choices="obj static shared asm llvm" ;;
+    --target | --reference) choices="cpu gpu gpu-sim interpreter" ;;
+    --emit) choices="obj static shared asm llvm ptx cubin fatbin" ;;
     --fp) choices="strict default fast" ;;
     *)
       if [[ $word == -* ]]; then

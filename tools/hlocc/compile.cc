@@ -84,6 +84,10 @@ class Compilation {
                    Store(cast_weights_))
         .Advanced();
     flags
+        .AddSwitch("--allow-unused-weights", "Say nothing of bound weights that no parameter takes",
+                   Store(allow_unused_weights_))
+        .Advanced();
+    flags
         .Add("--depfile", "OUT.d", "Write the files that were read as a rule for Make or Ninja",
              Store(depfile_))
         .Advanced();
@@ -161,7 +165,8 @@ class Compilation {
                          alone ? *kind_ : OutputKind::kObject};
       jobs.push_back({std::move(module), std::move(options)});
     }
-    if (const std::vector<std::string> unused = binder.UnusedKeys(); !unused.empty()) {
+    const std::vector<std::string> unused = binder.UnusedKeys();
+    if (!unused.empty() && !allow_unused_weights_) {
       const absl::Status status = Error("no parameter is named {}", ListKeys(unused));
       if (unused.size() == weights.size() && !driver_.Check(status)) driver_.Finish();
       Report(status, nullptr, Severity::kWarning);
@@ -184,7 +189,7 @@ class Compilation {
   std::string output_, symbol_, header_, depfile_;
   std::optional<OutputKind> kind_;
   std::vector<std::string> weights_, weight_files_;
-  bool cast_weights_ = false;
+  bool cast_weights_ = false, allow_unused_weights_ = false;
   std::vector<Unit> units_;
 };
 

@@ -13,7 +13,9 @@ absl::StatusOr<std::vector<std::string>> SplitArguments(const SourceFile& file) 
   const std::string_view text = file.text();
   std::vector<std::string> arguments;
   for (size_t i = 0; i < text.size(); ++i) {
-    if (absl::ascii_isspace(text[i])) continue;
+    // A backslash may end a line, as in a command copied from a script.
+    const bool continues = text.substr(i).starts_with("\\\n") || text.substr(i).starts_with("\\\r");
+    if (continues || absl::ascii_isspace(text[i])) continue;
     std::string& argument = arguments.emplace_back();
     char quote = 0;
     for (; i < text.size() && (quote != 0 || !absl::ascii_isspace(text[i])); ++i) {

@@ -3,7 +3,6 @@ project(classify_example C)
 
 # An installed hlocc, or with -DHLOCC_REPOSITORY=URL one that is built along with this project.
 if(HLOCC_REPOSITORY)
-  enable_language(CXX)
   include(FetchContent)
   FetchContent_Declare(hlocc GIT_REPOSITORY ${HLOCC_REPOSITORY} GIT_TAG main)
   FetchContent_MakeAvailable(hlocc)

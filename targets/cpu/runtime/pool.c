@@ -6,7 +6,9 @@
    for work in progress, never for a thread to wake or to be scheduled.
 
    An idle worker spins, since the next kernel usually follows at once, and sleeps if none comes. */
+#ifndef _GNU_SOURCE /* A project without a C compiler builds this as C++, which defines it. */
 #define _GNU_SOURCE
+#endif
 
 #include <pthread.h>
 #include <sched.h>
@@ -100,7 +102,7 @@ static void wait_for_mail(worker* w) {
 }
 
 static void* work(void* argument) {
-  worker* w = argument;
+  worker* w = (worker*)argument;
   for (;;) {
     wait_for_mail(w);
     if (change_state(w, POSTED, RUNNING)) {
@@ -158,7 +160,7 @@ hlocc_pool* hlocc_pool_create(int workers) {
   const size_t bytes = sizeof(thread_pool) + (size_t)workers * sizeof(worker);
   void* memory;
   if (posix_memalign(&memory, LINE_BYTES, bytes) != 0) return NULL;
-  thread_pool* pool = memset(memory, 0, bytes);
+  thread_pool* pool = (thread_pool*)memset(memory, 0, bytes);
   pool->interface.workers = 1;
   pool->interface.parallel_for = parallel_for;
   for (int j = 1; j < workers; ++j) {
