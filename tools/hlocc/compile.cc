@@ -7,6 +7,7 @@
 #include "targets/codegen/c_names.h"
 #include "tools/hlocc/commands.h"
 #include "tools/hlocc/driver.h"
+#include "tools/hlocc/response_file.h"
 
 namespace hlocc {
 namespace {
@@ -104,6 +105,7 @@ class Compilation {
     if (!depfile_.empty()) {
       std::vector<std::string> inputs = driver_.files();
       inputs.insert(inputs.end(), weight_files_.begin(), weight_files_.end());
+      inputs.insert(inputs.end(), ResponseFiles().begin(), ResponseFiles().end());
       rule = driver_.ValueOrExit(MakeRule(output_, inputs));
       files.push_back({depfile_, rule});
     }
@@ -155,6 +157,10 @@ class Compilation {
     const bool named_by_file = !alone && units_.size() == driver_.files().size();
 
     const std::vector<StoredArray> weights = driver_.ValueOrExit(OpenArrays(weights_));
+    if (weights.empty() && !weights_.empty()) {
+      driver_.Check(Error("'{}' holds no arrays", weights_[0]));
+      driver_.Finish();
+    }
     ConstantBinder binder(weights, cast_weights_);
     std::vector<Job<AotOptions>> jobs;
     for (size_t i = 0; i < units_.size(); ++i) {

@@ -11,6 +11,7 @@
 #include "lib/support/output_file.h"
 #include "lib/text/parser.h"
 #include "targets/registry.h"
+#include "tools/hlocc/response_file.h"
 
 namespace hlocc {
 namespace {
@@ -259,6 +260,7 @@ absl::Status Driver::CheckMemory(std::string_view what, double bytes, const Modu
 void Driver::CheckOutput(const std::string& output,
                          std::span<const std::string> other_inputs) const {
   ExitIfBadUsage(CheckIsNotAnInput(output, files_));
+  ExitIfBadUsage(CheckIsNotAnInput(output, ResponseFiles()));
   ExitIfBadUsage(CheckIsNotAnInput(output, other_inputs));
 }
 

@@ -9,6 +9,8 @@ namespace {
 
 constexpr int kMaxFiles = 256;  // Ends a file that names itself.
 
+constinit std::vector<std::string> files_read;
+
 absl::StatusOr<std::vector<std::string>> SplitArguments(const SourceFile& file) {
   const std::string_view text = file.text();
   std::vector<std::string> arguments;
@@ -35,18 +37,20 @@ absl::StatusOr<std::vector<std::string>> SplitArguments(const SourceFile& file) 
 }  // namespace
 
 absl::StatusOr<std::vector<std::string>> ExpandResponseFiles(std::vector<std::string> arguments) {
-  int files = 0;
   for (auto next = arguments.begin(); next != arguments.end() && *next != "--";) {
     if (!next->starts_with('@')) {
       ++next;
       continue;
     }
-    if (++files > kMaxFiles) return Error("too many response files, at '{}'", *next);
-    HLOCC_ASSIGN_OR_RETURN(const auto file, SourceFile::Load(next->substr(1)));
+    if (files_read.size() == kMaxFiles) return Error("too many response files, at '{}'", *next);
+    files_read.push_back(next->substr(1));
+    HLOCC_ASSIGN_OR_RETURN(const auto file, SourceFile::Load(files_read.back()));
     HLOCC_ASSIGN_OR_RETURN(const std::vector<std::string> more, SplitArguments(*file));
     next = arguments.insert(arguments.erase(next), more.begin(), more.end());
   }
   return arguments;
 }
+
+const std::vector<std::string>& ResponseFiles() { return files_read; }
 
 }  // namespace hlocc

@@ -12,4 +12,7 @@ namespace hlocc {
 // single quotes takes the next character as it is. A file may name other files.
 absl::StatusOr<std::vector<std::string>> ExpandResponseFiles(std::vector<std::string> arguments);
 
+// The files that the above has read. They are inputs of the command like any other.
+const std::vector<std::string>& ResponseFiles();
+
 }  // namespace hlocc

@@ -26,7 +26,8 @@ class RunSession {
     FlagSet& flags = driver_.flags();
     flags.AddSwitch("--check-nan", "Stop at the first instruction that makes a NaN",
                     Store(check_.nan));
-    flags.AddSwitch("--check-inf", "The same for an infinity", Store(check_.infinity)).Advanced();
+    flags.AddSwitch("--check-inf", "As --check-nan, for an infinity", Store(check_.infinity))
+        .Advanced();
     flags
         .AddSwitch("--bisect", "Name the pass after which results differ from the interpreter's",
                    Store(bisect_))
