@@ -54,7 +54,8 @@ class Accessor {
       const int most = strided->stride == 1 ? kCacheLineBytes / ByteWidth(array_.type) : 1;
       const int count = std::min(LargestPiece(lanes - done), most);
       llvm::Value* piece = SliceLanes(b_, value, done, count);
-      b_.CreateAlignedStore(piece, Pointer(strided->first + done * strided->stride), align_);
+      const IndexExpr start = strided->first + done * strided->stride;
+      b_.CreateAlignedStore(piece, Pointer(start), AlignAt(start));
       done += count;
     }
   }
@@ -74,6 +75,11 @@ class Accessor {
     }
   }
 
+  llvm::Align AlignAt(const IndexExpr& offset) const {
+    return std::max(align_,
+                    llvm::Align(KnownMultiple(offset * ByteWidth(array_.type), array_.alignment)));
+  }
+
   llvm::Type* Type(int lanes) { return StorageType(b_.getContext(), array_.type, lanes); }
 
   llvm::Value* Pointers(const IndexExpr& offset) {
@@ -83,7 +89,7 @@ class Accessor {
   // `count` neighbours, in the first lanes of a vector.
   llvm::Value* LoadRun(const IndexExpr& first, int count) {
     const int head = LargestPiece(count);
-    llvm::Value* front = b_.CreateAlignedLoad(Type(head), Pointer(first), align_);
+    llvm::Value* front = b_.CreateAlignedLoad(Type(head), Pointer(first), AlignAt(first));
     if (head == count) return front;
     // The second load overlaps the first rather than pass the end.
     const int tail = RegisterLanes(count - head);
@@ -118,6 +124,12 @@ std::optional<StridedOffset> AsStrided(const IndexExpr& offset) {
     strided = {offset - IndexExpr(atom) * coefficient, coefficient};
   }
   return strided;
+}
+
+int64_t KnownMultiple(const IndexExpr& e, int64_t limit) {
+  int64_t bits = e.constant() | limit;
+  for (const IndexExpr::Term& term : e.terms()) bits |= term.coefficient;
+  return bits & -bits;
 }
 
 Placed Load(LoopBuilder& loops, const ArrayRef& array, const IndexExpr& offset) {

@@ -15,6 +15,7 @@ struct ArrayRef {
   // A vector load at some offset also prefetches each of these, at that offset plus its distance.
   struct Companion;
   std::vector<Companion> companions;
+  int64_t alignment = 1;  // Of `base` in bytes, where that is more than the element's.
 
   static ArrayRef Of(llvm::Value* base, const Shape& shape);
   IndexExpr Offset(const Index& index) const;
@@ -31,6 +32,9 @@ struct StridedOffset {
   int64_t stride;
 };
 std::optional<StridedOffset> AsStrided(const IndexExpr& offset);
+
+// The largest power of two, up to `limit`, that every value of `e` is sure to be a multiple of.
+int64_t KnownMultiple(const IndexExpr& e, int64_t limit);
 
 // Values are in storage form (elementwise.h). A load is placed at the level of its offset, so it
 // must not depend on a store in a deeper loop; LoadHere stays at the insertion point.

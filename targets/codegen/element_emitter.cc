@@ -40,7 +40,7 @@ LoopNest ElementEmitter::FoldNest(const Element& fold) const {
 }
 
 const Placed* ElementEmitter::Find(const Element& element) const {
-  if (element.inst == supplied_.first) return &supplied_.second;
+  if (auto found = supplied_.find(element.inst); found != supplied_.end()) return &found->second;
   auto found = values_.find(element);
   return found != values_.end() && loops_.IsVisible(found->second) ? &found->second : nullptr;
 }
@@ -170,12 +170,20 @@ void ElementEmitter::ComputeFolds(std::span<const Element> folds) {
   for (const Element& fold : folds) level = std::max(level, LevelOf(fold.index));
   loops_.At(level, [&] {
     const std::vector<Values> results = EmitFolds(*this, folds);
-    for (size_t i = 0; i < folds.size(); ++i) {
-      for (int64_t leaf = 0; leaf < std::ssize(results[i]); ++leaf) {
-        values_[{folds[i].inst, folds[i].index, leaf}] = loops_.Here(results[i][leaf]);
-      }
-    }
+    for (size_t i = 0; i < folds.size(); ++i) Provide(folds[i], results[i]);
   });
+}
+
+std::vector<Element> ElementEmitter::LongFoldsOf(std::span<const Element> elements) {
+  Pending pending;
+  for (const Element& element : elements) Survey(element, pending);
+  return std::move(pending.folds);
+}
+
+void ElementEmitter::Provide(const Element& fold, const Values& results) {
+  for (int64_t leaf = 0; leaf < std::ssize(results); ++leaf) {
+    values_[{fold.inst, fold.index, leaf}] = loops_.Here(results[leaf]);
+  }
 }
 
 void ElementEmitter::TransposeLoads(std::span<const Element> loads) {
@@ -226,6 +234,18 @@ std::vector<Placed> ElementEmitter::EmitTogether(std::span<const Element> elemen
   std::vector<Placed> values;
   for (const Element& element : elements) values.push_back(Emit(element));
   return values;
+}
+
+void ElementEmitter::WriteOutputs(std::span<const ArrayRef> outputs,
+                                  std::span<const Index> indices) {
+  std::vector<Element> elements;
+  for (const Index& index : indices) {
+    for (Element& element : kernel_.OutputsAt(index)) elements.push_back(std::move(element));
+  }
+  const std::vector<Placed> values = EmitTogether(elements);
+  for (size_t i = 0; i < elements.size(); ++i) {
+    Write(outputs[i % outputs.size()], elements[i].index, values[i].value);
+  }
 }
 
 void ElementEmitter::Prefetch(Element element) {

@@ -34,12 +34,20 @@ class ElementEmitter {
   // loads and a transpose where they form a square.
   std::vector<Placed> EmitTogether(std::span<const Element> elements);
 
+  // Computes the kernel's outputs at `indices`, and only then stores them.
+  void WriteOutputs(std::span<const ArrayRef> outputs, std::span<const Index> indices);
+
+  // The outermost long folds that some elements need. A target may compute them in its own way, and
+  // then provide their results at the insertion point.
+  std::vector<Element> LongFoldsOf(std::span<const Element> elements);
+  void Provide(const Element& fold, const Values& results);
+
   // Asks the cache for an element, if it is one load. Its index may lie outside the array.
   void Prefetch(Element element);
 
-  // Makes `value` the element of `inst` at whatever index is asked for, until the next call. A
-  // matrix product hands its results to its epilogue this way.
-  void Supply(const Instruction* inst, const Placed& value) { supplied_ = {inst, value}; }
+  // Makes `value` the element of `inst` at whatever index is asked for, until it is supplied again.
+  // A matrix product hands its results to its epilogue this way.
+  void Supply(const Instruction* inst, const Placed& value) { supplied_[inst] = value; }
 
   // Element `index` of an integer array as an i64, where unsigned values past its range saturate.
   Placed EmitPosition(const Instruction* array, const Index& index);
@@ -70,7 +78,7 @@ class ElementEmitter {
   const Kernel& kernel_;
   std::vector<ArrayRef> inputs_;
   FoldNests fold_nests_;
-  std::pair<const Instruction*, Placed> supplied_ = {};
+  absl::flat_hash_map<const Instruction*, Placed> supplied_;
   absl::flat_hash_map<Element, Placed> values_;
   // With the limit in place of the leaf.
   absl::flat_hash_map<Element, std::pair<IndexExpr, Placed>> read_indices_;

@@ -5,53 +5,6 @@
 #include "lib/analysis/reducer.h"
 
 namespace hlocc {
-namespace {
-
-// One fold among those that share loops.
-struct Member {
-  const Element& element;
-  Combiner combiner;
-  size_t first_total;  // In the values that the loops carry.
-  Reads reads;
-};
-
-void EmitStep(ElementEmitter& emitter, std::vector<Member>& members, const Index& step,
-              bool across_lanes, Values& carried) {
-  llvm::IRBuilder<>& b = emitter.loops().ir();
-  std::vector<Element> inputs;
-  for (Member& member : members) {
-    member.reads =
-        FoldReadsOf(emitter.loops().indices(), *member.element.inst, member.element.index, step);
-    for (const Read& read : member.reads) inputs.push_back({read.operand, read.index});
-  }
-  const std::vector<Placed> values = emitter.EmitTogether(inputs);
-  auto next_value = values.begin();
-  for (Member& member : members) {
-    if (member.reads.empty()) continue;
-    const std::span<llvm::Value*> totals(&carried[member.first_total], member.combiner.count());
-    const int width = LanesOf(totals[0]);
-    // A remainder reaches only the first lanes of the partial results.
-    const int active = across_lanes ? LanesOf(step) : width;
-    const int lanes = RegisterLanes(active);
-    Values before;
-    for (llvm::Value* total : totals) before.push_back(SliceLanes(b, total, 0, lanes));
-    Values operands;
-    for (size_t i = 0; i < member.reads.size(); ++i)
-      operands.push_back(Splat(b, (next_value++)->value, lanes));
-    Values after = member.combiner.Step(before, operands);
-    if (const std::vector<Guard>& guards = member.reads[0].guards; !guards.empty()) {
-      llvm::Value* inside = emitter.loops().Holds(guards).value;  // Padding is passed over.
-      for (size_t i = 0; i < after.size(); ++i) after[i] = Select(b, inside, after[i], before[i]);
-    }
-    for (size_t i = 0; i < totals.size(); ++i) {
-      totals[i] = Shuffle(b, SliceLanes(b, after[i], 0, width), totals[i], width,
-                          [&](int lane) { return lane < active ? lane : width + lane; });
-    }
-  }
-}
-
-}  // namespace
-
 Combiner::Combiner(ElementEmitter& emitter, const Instruction& fold)
     : emitter_(emitter),
       arithmetic_(emitter.arithmetic()),
@@ -119,6 +72,20 @@ Values Combiner::Merge(Values a, Values b) {
   return a;
 }
 
+Values Combiner::MergeUnordered(Values a, Values b) {
+  if (ops_.empty()) {
+    // The reducer may break ties by order, as arg-max does among NaNs.
+    const int64_t position = PositionInput(fold_).value();
+    llvm::Value* in_order = b_.CreateICmpSLE(a[position], b[position]);
+    for (size_t i = 0; i < count(); ++i) {
+      llvm::Value* first = Select(b_, in_order, a[i], b[i]);
+      b[i] = Select(b_, in_order, b[i], a[i]);
+      a[i] = first;
+    }
+  }
+  return Merge(std::move(a), std::move(b));
+}
+
 Values Combiner::MergeLanes(Values partials) {
   for (int half = LanesOf(partials[0]) / 2; half > 0; half /= 2) {
     Values low;
@@ -127,19 +94,26 @@ Values Combiner::MergeLanes(Values partials) {
       low.push_back(SliceLanes(b_, partial, 0, half));
       high.push_back(SliceLanes(b_, partial, half, half));
     }
-    if (ops_.empty()) {
-      // The reducer may break ties by order, as arg-max does among NaNs.
-      const int64_t position = PositionInput(fold_).value();
-      llvm::Value* in_order = b_.CreateICmpSLE(low[position], high[position]);
-      for (size_t i = 0; i < count(); ++i) {
-        llvm::Value* first = Select(b_, in_order, low[i], high[i]);
-        high[i] = Select(b_, in_order, high[i], low[i]);
-        low[i] = first;
-      }
-    }
-    partials = Merge(low, high);
+    partials = MergeUnordered(std::move(low), std::move(high));
   }
-  return reducer_ == nullptr || ops_.empty() ? partials : Merge(partials, Initial());
+  return partials;
+}
+
+Values Combiner::WithInitial(Values total) {
+  return reducer_ == nullptr || ops_.empty() ? total : Merge(total, Initial());
+}
+
+llvm::Value* Combiner::ScanLanes(llvm::Value* x) {
+  const int lanes = LanesOf(x);
+  llvm::Value* neutral = Splat(b_, Neutral()[0], lanes);
+  for (int half = 1; half < lanes; half *= 2) {
+    // The upper half of each block takes in the last lane of its lower half.
+    llvm::Value* lower = Shuffle(b_, x, neutral, lanes, [&](int i) {
+      return (i & half) != 0 ? (i & -half) - 1 : lanes + i;
+    });
+    x = Merge({lower}, {x})[0];
+  }
+  return x;
 }
 
 Values Combiner::Finish(Values totals) {
@@ -149,29 +123,79 @@ Values Combiner::Finish(Values totals) {
   return totals;
 }
 
-std::vector<Values> EmitFolds(ElementEmitter& emitter, std::span<const Element> folds) {
-  LoopBuilder& loops = emitter.loops();
-  const LoopNest nest = emitter.FoldNest(folds[0]);
-  const bool across_lanes = nest.Lanes() > 1;
-  std::vector<Member> members;
-  Values carried;
+FoldGroup::FoldGroup(ElementEmitter& emitter, std::span<const Element> folds, bool partial,
+                     int64_t step_lanes)
+    : emitter_(emitter), across_lanes_(step_lanes > 1) {
   for (const Element& fold : folds) {
-    members.push_back({fold, Combiner(emitter, *fold.inst), carried.size()});
-    Combiner& combiner = members.back().combiner;
-    const int lanes = RegisterLanes(across_lanes ? nest.Lanes() : LanesOf(fold.index));
-    for (llvm::Value* start : across_lanes ? combiner.Neutral() : combiner.Initial()) {
-      carried.push_back(Splat(loops.ir(), start, lanes));
+    members_.push_back({fold, Combiner(emitter, *fold.inst), carried_.size()});
+    Combiner& combiner = members_.back().combiner;
+    const int lanes = RegisterLanes(across_lanes_ ? step_lanes : LanesOf(fold.index));
+    for (llvm::Value* start : partial ? combiner.Neutral() : combiner.Initial()) {
+      carried_.push_back(Splat(emitter.loops().ir(), start, lanes));
     }
   }
-  loops.ForEach(nest, carried, [&](std::span<const Index> steps) {
-    for (const Index& step : steps) EmitStep(emitter, members, step, across_lanes, carried);
+}
+
+Values FoldGroup::Totals(size_t i) const {
+  auto first = carried_.begin() + members_[i].first_total;
+  return {first, first + members_[i].combiner.count()};
+}
+
+void FoldGroup::SetTotals(size_t i, const Values& totals) {
+  std::ranges::copy(totals, carried_.begin() + members_[i].first_total);
+}
+
+void FoldGroup::Step(const Index& step) {
+  LoopBuilder& loops = emitter_.loops();
+  llvm::IRBuilder<>& b = loops.ir();
+  std::vector<Reads> all_reads;
+  std::vector<Element> inputs;
+  for (const Member& member : members_) {
+    all_reads.push_back(
+        FoldReadsOf(loops.indices(), *member.element.inst, member.element.index, step));
+    for (const Read& read : all_reads.back()) inputs.push_back({read.operand, read.index});
+  }
+  const std::vector<Placed> values = emitter_.EmitTogether(inputs);
+  auto next_value = values.begin();
+  for (size_t member = 0; member < size(); ++member) {
+    const Reads& reads = all_reads[member];
+    if (reads.empty()) continue;
+    Values totals = Totals(member);
+    const int width = LanesOf(totals[0]);
+    // A remainder reaches only the first lanes of the partial results.
+    const int active = across_lanes_ ? LanesOf(step) : width;
+    const int lanes = RegisterLanes(active);
+    Values before;
+    for (llvm::Value* total : totals) before.push_back(SliceLanes(b, total, 0, lanes));
+    Values operands;
+    for (size_t i = 0; i < reads.size(); ++i)
+      operands.push_back(Splat(b, (next_value++)->value, lanes));
+    Values after = combiner(member).Step(before, operands);
+    if (!reads[0].guards.empty()) {
+      llvm::Value* inside = loops.Holds(reads[0].guards).value;  // Padding is passed over.
+      for (size_t i = 0; i < after.size(); ++i) after[i] = Select(b, inside, after[i], before[i]);
+    }
+    for (size_t i = 0; i < totals.size(); ++i) {
+      totals[i] = Shuffle(b, SliceLanes(b, after[i], 0, width), totals[i], width,
+                          [&](int lane) { return lane < active ? lane : width + lane; });
+    }
+    SetTotals(member, totals);
+  }
+}
+
+std::vector<Values> EmitFolds(ElementEmitter& emitter, std::span<const Element> folds) {
+  const LoopNest nest = emitter.FoldNest(folds[0]);
+  const bool across_lanes = nest.Lanes() > 1;
+  FoldGroup group(emitter, folds, across_lanes, nest.Lanes());
+  emitter.loops().ForEach(nest, group.carried(), [&](std::span<const Index> steps) {
+    for (const Index& step : steps) group.Step(step);
   });
   std::vector<Values> results;
-  for (Member& member : members) {
-    auto first = carried.begin() + member.first_total;
-    Values totals(first, first + member.combiner.count());
-    if (across_lanes) totals = member.combiner.MergeLanes(std::move(totals));
-    results.push_back(member.combiner.Finish(std::move(totals)));
+  for (size_t i = 0; i < group.size(); ++i) {
+    Combiner& combiner = group.combiner(i);
+    Values totals = group.Totals(i);
+    if (across_lanes) totals = combiner.WithInitial(combiner.MergeLanes(std::move(totals)));
+    results.push_back(combiner.Finish(std::move(totals)));
   }
   return results;
 }

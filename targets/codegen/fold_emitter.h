@@ -18,6 +18,7 @@ class Combiner {
   Combiner(ElementEmitter& emitter, const Instruction& fold);
 
   size_t count() const { return types_.size(); }
+  const std::vector<ElementType>& types() const { return types_; }  // Of the totals.
   Values Initial();
   // What a lane starts from if it holds a partial result.
   Values Neutral();
@@ -25,10 +26,15 @@ class Combiner {
   Values Widen(Values operands);
   // Takes in one element of each input.
   Values Step(const Values& totals, Values operands);
-  // Combines two partial results.
+  // Combines two partial results, of which `a` comes first.
   Values Merge(Values a, Values b);
-  // Combines the lanes, and the initial value.
+  // The same for those of any two sets of steps, which started from Neutral().
+  Values MergeUnordered(Values a, Values b);
   Values MergeLanes(Values partials);
+  // Completes the merger of all partial results.
+  Values WithInitial(Values total);
+  // Makes each lane the total of itself and those before it.
+  llvm::Value* ScanLanes(llvm::Value* x);
   Values Finish(Values totals);
 
  private:
@@ -41,6 +47,37 @@ class Combiner {
   const Computation* reducer_;  // Null for a product.
   std::vector<Opcode> ops_;     // Empty unless the reducer is simple.
   std::vector<ElementType> types_;
+};
+
+// Folds of the same sizes that take their steps together, and so share their loads.
+class FoldGroup {
+ public:
+  // With `partial` they start from Neutral(), in `step_lanes` lanes if a step has several.
+  FoldGroup(ElementEmitter& emitter, std::span<const Element> folds, bool partial,
+            int64_t step_lanes);
+
+  size_t size() const { return members_.size(); }
+  const Element& fold(size_t i) const { return members_[i].element; }
+  Combiner& combiner(size_t i) { return members_[i].combiner; }
+
+  // The totals of all, for loops to carry.
+  Values& carried() { return carried_; }
+  Values Totals(size_t i) const;
+  void SetTotals(size_t i, const Values& totals);
+
+  void Step(const Index& step);
+
+ private:
+  struct Member {
+    Element element;
+    Combiner combiner;
+    size_t first_total;
+  };
+
+  ElementEmitter& emitter_;
+  bool across_lanes_;
+  std::vector<Member> members_;
+  Values carried_;
 };
 
 }  // namespace hlocc

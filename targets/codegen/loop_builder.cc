@@ -67,6 +67,23 @@ IndexExpr LoopBuilder::Bind(const Placed& value, IndexRange range, int lanes) {
   return variable;
 }
 
+llvm::IntegerType* LoopBuilder::TypeFor(std::initializer_list<IndexRange> ranges) {
+  auto fits = [](IndexRange range) {
+    return IndexRange{INT32_MIN / 2, INT32_MAX / 2}.Contains(range);
+  };
+  return b_.getIntNTy(narrow_indices_ && std::ranges::all_of(ranges, fits) ? 32 : 64);
+}
+
+llvm::Value* LoopBuilder::Resize(llvm::Value* value, llvm::IntegerType* type) {
+  llvm::Type* wanted = value->getType()->getWithNewType(type);
+  auto* extension = llvm::dyn_cast<llvm::CastInst>(value);
+  if (llvm::isa_and_nonnull<llvm::SExtInst, llvm::ZExtInst>(extension) &&
+      extension->getSrcTy() == wanted) {
+    return extension->getOperand(0);
+  }
+  return b_.CreateSExtOrTrunc(value, wanted);
+}
+
 llvm::Value* LoopBuilder::EmitAtom(const Atom* atom, llvm::Value* operand) {
   auto constant = [&](int64_t value) {
     return llvm::ConstantInt::getSigned(operand->getType(), value);
@@ -102,7 +119,10 @@ Placed LoopBuilder::EvaluateAtom(const Atom* atom) {
     return {llvm::ConstantDataVector::get(b_.getContext(), numbers)};
   }
   const Placed operand = Evaluate(atom->operand);
-  return Place(operand.level, [&] { return EmitAtom(atom, operand.value); });
+  return Place(operand.level, [&] {
+    llvm::IntegerType* type = TypeFor({atom->operand.Range(), atom->range, {0, atom->divisor}});
+    return Resize(EmitAtom(atom, Resize(operand.value, type)), b_.getInt64Ty());
+  });
 }
 
 Placed LoopBuilder::Evaluate(const IndexExpr& e) {
@@ -119,13 +139,17 @@ Placed LoopBuilder::Evaluate(const IndexExpr& e) {
   IndexExpr part = IndexExpr(last.atom) * last.coefficient;
   const bool is_product = part == e;
   if (e.constant() != 0 && last.atom->lanes == 1) part = e.constant();
-  const Placed x = Evaluate(is_product ? IndexExpr(last.atom) : e - part);
-  const Placed y = Evaluate(is_product ? last.coefficient : part);
+  const IndexExpr first = is_product ? IndexExpr(last.atom) : e - part;
+  const IndexExpr second = is_product ? last.coefficient : part;
+  const Placed x = Evaluate(first);
+  const Placed y = Evaluate(second);
+  llvm::IntegerType* type = TypeFor({first.Range(), second.Range(), e.Range()});
   return values_[e] = Place(std::max(x.level, y.level), [&] {
            const int lanes = RegisterLanes(e.lanes());
-           llvm::Value* left = Splat(b_, x.value, lanes);
-           llvm::Value* right = Splat(b_, y.value, lanes);
-           return is_product ? b_.CreateNSWMul(left, right) : b_.CreateNSWAdd(left, right);
+           llvm::Value* left = Splat(b_, Resize(x.value, type), lanes);
+           llvm::Value* right = Splat(b_, Resize(y.value, type), lanes);
+           return Resize(is_product ? b_.CreateNSWMul(left, right) : b_.CreateNSWAdd(left, right),
+                         b_.getInt64Ty());
          });
 }
 
@@ -148,8 +172,10 @@ Placed LoopBuilder::Holds(std::span<const Guard> guards) {
   for (const Guard& guard : guards) {
     const Placed x = Evaluate(guard.expr - guard.bounds.lo);
     all = Place(std::max(x.level, all.level), [&] {
-      llvm::Value* holds = b_.CreateICmpULE(
-          x.value, llvm::ConstantInt::get(x.value->getType(), guard.bounds.hi - guard.bounds.lo));
+      const int64_t last = guard.bounds.hi - guard.bounds.lo;
+      llvm::Value* value =
+          Resize(x.value, TypeFor({(guard.expr - guard.bounds.lo).Range(), {0, last}}));
+      llvm::Value* holds = b_.CreateICmpULE(value, llvm::ConstantInt::get(value->getType(), last));
       if (all.value == nullptr) return holds;
       const int lanes = std::max(LanesOf(holds), LanesOf(all.value));
       holds = Splat(b_, holds, lanes);
@@ -177,19 +203,19 @@ llvm::BasicBlock* LoopBuilder::Nested(llvm::BasicBlock* block, absl::FunctionRef
 void LoopBuilder::For(const IndexExpr& begin, const IndexExpr& end, IndexRange range,
                       Values& carried, absl::FunctionRef<void(const IndexExpr&)> body) {
   const bool always_runs = (end - begin).Range().lo > 0;
-  HLOCC_CHECK(always_runs || carried.empty());
-  llvm::Value* first = Evaluate(begin).value;
-  llvm::Value* limit = Evaluate(end).value;
+  llvm::IntegerType* type = TypeFor({begin.Range(), end.Range()});
+  llvm::Value* first = Resize(Evaluate(begin).value, type);
+  llvm::Value* limit = Resize(Evaluate(end).value, type);
   const Values initial = carried;
   std::vector<llvm::PHINode*> phis;
   llvm::PHINode* counter = nullptr;
   llvm::BasicBlock* header = NewBlock("loop");
   llvm::BasicBlock* latch = Nested(header, [&] {
-    counter = b_.CreatePHI(b_.getInt64Ty(), 2, "i");
+    counter = b_.CreatePHI(type, 2, "i");
     for (llvm::Value*& value : carried) {
       value = phis.emplace_back(b_.CreatePHI(value->getType(), 2));
     }
-    body(Bind(Here(counter), range));
+    body(Bind(Here(Resize(counter, b_.getInt64Ty())), range));
   });
   llvm::BasicBlock* before = b_.GetInsertBlock();
   llvm::BasicBlock* after = NewBlock("done");
@@ -199,7 +225,7 @@ void LoopBuilder::For(const IndexExpr& begin, const IndexExpr& end, IndexRange r
     b_.CreateCondBr(b_.CreateICmpSLT(first, limit), header, after);
   }
   b_.SetInsertPoint(latch);
-  llvm::Value* next = b_.CreateNSWAdd(counter, b_.getInt64(1));
+  llvm::Value* next = b_.CreateNSWAdd(counter, llvm::ConstantInt::get(type, 1));
   b_.CreateCondBr(b_.CreateICmpNE(next, limit), header, after);
   counter->addIncoming(first, before);
   counter->addIncoming(next, latch);
@@ -208,6 +234,17 @@ void LoopBuilder::For(const IndexExpr& begin, const IndexExpr& end, IndexRange r
     phis[i]->addIncoming(carried[i], latch);
   }
   b_.SetInsertPoint(after);
+  if (!always_runs) Join(carried, latch, initial, before);
+}
+
+void LoopBuilder::Join(Values& values, llvm::BasicBlock* from, const Values& others,
+                       llvm::BasicBlock* other) {
+  for (size_t i = 0; i < values.size(); ++i) {
+    llvm::PHINode* phi = b_.CreatePHI(values[i]->getType(), 2);
+    phi->addIncoming(values[i], from);
+    phi->addIncoming(others[i], other);
+    values[i] = phi;
+  }
 }
 
 void LoopBuilder::For(const IndexExpr& begin, const IndexExpr& end, IndexRange range,
@@ -229,16 +266,24 @@ void LoopBuilder::For(int64_t count, const Share& share,
 }
 
 void LoopBuilder::If(llvm::Value* condition, absl::FunctionRef<void()> body) {
+  Values none;
+  If(condition, none, body);
+}
+
+void LoopBuilder::If(llvm::Value* condition, Values& carried, absl::FunctionRef<void()> body) {
   if (auto* known = llvm::dyn_cast<llvm::ConstantInt>(condition)) {
     if (known->isOne()) body();
     return;
   }
+  const Values initial = carried;
   llvm::BasicBlock* then = NewBlock("then");
   llvm::BasicBlock* end = Nested(then, body);
+  llvm::BasicBlock* before = b_.GetInsertBlock();
   llvm::BasicBlock* after = NewBlock("done");
   b_.CreateCondBr(condition, then, after);
   llvm::BranchInst::Create(after, end);
   b_.SetInsertPoint(after);
+  Join(carried, end, initial, before);
 }
 
 struct LoopBuilder::Walk {

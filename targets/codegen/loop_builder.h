@@ -30,8 +30,10 @@ struct Share {
 
 class LoopBuilder {
  public:
-  // Level 0 is the builder's current block.
-  explicit LoopBuilder(llvm::IRBuilder<>& builder) : b_(builder) {}
+  // Level 0 is the builder's current block. Indices are i64 values; with `narrow_indices`, those
+  // whose ranges allow it are computed in 32 bits and extended.
+  explicit LoopBuilder(llvm::IRBuilder<>& builder, bool narrow_indices = false)
+      : b_(builder), narrow_indices_(narrow_indices) {}
 
   llvm::IRBuilder<>& ir() { return b_; }
   IndexContext& indices() { return indices_; }
@@ -65,6 +67,8 @@ class LoopBuilder {
   void For(int64_t count, absl::FunctionRef<void(const IndexExpr&)> body);
   // Loops over a share of [0, count).
   void For(int64_t count, const Share& share, absl::FunctionRef<void(const IndexExpr&)> body);
+  // Where the body does not run, `carried` stays as it is.
+  void If(llvm::Value* condition, Values& carried, absl::FunctionRef<void()> body);
   void If(llvm::Value* condition, absl::FunctionRef<void()> body);
 
   // Walks a nest. The body gets the points of one iteration, whose lanes are in their indices.
@@ -84,11 +88,17 @@ class LoopBuilder {
   // Returns the block in which the body ended.
   llvm::BasicBlock* Nested(llvm::BasicBlock* block, absl::FunctionRef<void()> body);
   llvm::BasicBlock* NewBlock(const char* name);
+  // The integer type in which to compute with values of these ranges.
+  llvm::IntegerType* TypeFor(std::initializer_list<IndexRange> ranges);
+  llvm::Value* Resize(llvm::Value* value, llvm::IntegerType* type);
+  // Makes each of `values` a choice, at the start of the current block, between two ways into it.
+  void Join(Values& values, llvm::BasicBlock* from, const Values& others, llvm::BasicBlock* other);
   Placed EvaluateAtom(const Atom* atom);
   llvm::Value* EmitAtom(const Atom* atom, llvm::Value* operand);
   void WalkLoop(Walk& walk, size_t depth, const std::vector<Index>& points);
 
   llvm::IRBuilder<>& b_;
+  bool narrow_indices_;
   IndexContext indices_;
   std::vector<Scope> scopes_ = {{}};
   int next_scope_ = 1;

@@ -68,17 +68,6 @@ void EmitPlannedLoops(KernelJob& job, ElementEmitter& emitter, LoopProblem probl
   });
 }
 
-void EmitOutputs(KernelJob& job, ElementEmitter& emitter, std::span<const Index> indices) {
-  std::vector<Element> elements;
-  for (const Index& index : indices) {
-    for (Element& element : job.kernel.OutputsAt(index)) elements.push_back(std::move(element));
-  }
-  const std::vector<Placed> values = emitter.EmitTogether(elements);
-  for (size_t i = 0; i < elements.size(); ++i) {
-    emitter.Write(job.outputs[i % job.outputs.size()], elements[i].index, values[i].value);
-  }
-}
-
 void EmitLoopKernel(KernelJob& job) {
   ElementEmitter emitter(job.loops, job.arithmetic, job.kernel, job.inputs);
   const Dims& sizes = ResultDims(job.kernel.root());
@@ -90,17 +79,8 @@ void EmitLoopKernel(KernelJob& job) {
   EmitPlannedLoops(job, emitter, {region.sizes, at}, [&](std::span<const Index> points) {
     std::vector<Index> indices;
     for (const Index& point : points) indices.push_back(region.At(point));
-    EmitOutputs(job, emitter, indices);
+    emitter.WriteOutputs(job.outputs, indices);
   });
-}
-
-Region Region::In(IndexContext& context) const {
-  Region copy = *this;
-  for (size_t i = 0; i < origin.size(); ++i) {
-    if (origin[i].is_constant()) continue;
-    copy.origin[i] = context.Variable({0, origin[i].Range().hi / sizes[i]}) * sizes[i];
-  }
-  return copy;
 }
 
 }  // namespace hlocc

@@ -2,22 +2,10 @@
 #pragma once
 
 #include "targets/codegen/element_emitter.h"
+#include "targets/codegen/region.h"
 #include "targets/cpu/loop_plan.h"
 
 namespace hlocc {
-
-// The part of a kernel's iteration space that a tile covers.
-struct Region {
-  Index origin;
-  Dims sizes;
-
-  Index At(Index point) const {
-    for (size_t i = 0; i < origin.size(); ++i) point[i] = point[i] + origin[i];
-    return point;
-  }
-  // A region like this one for a planner, which has a context of its own.
-  Region In(IndexContext& context) const;
-};
 
 // Hands out the memory that belongs to the worker which runs a task. A copy hands out what its
 // original has not.
@@ -60,8 +48,5 @@ void EmitTileKernel(KernelJob& job);
 // Plans the problem's loops and walks the job's share of them.
 void EmitPlannedLoops(KernelJob& job, ElementEmitter& emitter, LoopProblem problem,
                       LoopBuilder::NestBody body);
-
-// Computes the kernel's outputs at `indices`, and only then stores them.
-void EmitOutputs(KernelJob& job, ElementEmitter& emitter, std::span<const Index> indices);
 
 }  // namespace hlocc

@@ -275,7 +275,7 @@ class ProductEmitter {
     emitter_.Supply(&product,
                     loops_.Here(emitter_.arithmetic().Convert(sum, plan_.type, product.type())));
     const Index point = space_.At(indices_, batch_, row, column);
-    EmitOutputs(job_, emitter_, {{OutputIndex(indices_, job_.kernel, &product, point)}});
+    emitter_.WriteOutputs(job_.outputs, {{OutputIndex(indices_, job_.kernel, &product, point)}});
   }
 
   // `strip` says where in `sums_` the tile's sums are kept.

@@ -10,22 +10,6 @@
 namespace hlocc {
 namespace {
 
-using Leaf = std::pair<const Instruction*, int64_t>;
-
-Leaf LeafOf(const Instruction* array, int64_t leaf = 0) {
-  return {Producer(array), Producer(array) == array ? leaf : array->Get(attr::kIndex)};
-}
-
-// The tile of a space in which `dims` are cut into `tiles`.
-Region TileOf(const Dims& sizes, const Dims& dims, const Dims& tiles, const Index& tile) {
-  Region region{Index(sizes.size()), sizes};
-  for (size_t i = 0; i < dims.size(); ++i) {
-    region.sizes[dims[i]] /= tiles[i];
-    region.origin[dims[i]] = tile[i] * region.sizes[dims[i]];
-  }
-  return region;
-}
-
 // Only the first and last kernels of a tile touch memory, so it would stand idle during the others.
 // The busiest of those walks one of its inputs, and as it goes fetches the same elements of what
 // this tile will write and of what the next will read. `work` is that kernel's job.
@@ -38,7 +22,7 @@ void PrefetchAlongside(const KernelJob& job, KernelJob& work, const Dims& tiles,
     const Shape& shape = inst.operand(i)->shape();
     const Dims cut = Pick(map.operands[i], dims);
     if (shape.byte_size() < 2 * job.features.l2_bytes || Contains(cut, kNoDimension)) continue;
-    const Region part = TileOf(shape.dims(), cut, tiles, tile);
+    const Region part = Region::OfTile(shape.dims(), cut, tiles, tile);
     Index last;
     for (int64_t size : part.sizes) last.push_back(size - 1);
     const int64_t elements = Product(part.sizes);
@@ -91,7 +75,7 @@ void EmitTile(KernelJob& job, const Dims& tiles, const Index& tile) {
     const std::vector<Shape> shapes = inst->shape().Leaves();
     for (int64_t leaf = 0; leaf < std::ssize(shapes); ++leaf) {
       if (arrays.contains(Leaf(inst, leaf))) continue;
-      const Region part = TileOf(shapes[leaf].dims(), cut, tiles, tile);
+      const Region part = Region::OfTile(shapes[leaf].dims(), cut, tiles, tile);
       arrays[{inst, leaf}] = {nullptr, shapes[leaf].type(), part.sizes, part.origin};
       temporaries.emplace_back(inst, leaf);
       blocks.push_back(
@@ -116,7 +100,8 @@ void EmitTile(KernelJob& job, const Dims& tiles, const Index& tile) {
     for (int64_t leaf = 0; leaf < inst->shape().leaf_count(); ++leaf) {
       member.outputs.push_back(arrays.at(Leaf(inst, leaf)));
     }
-    member.region = TileOf(IterationSizes(kernel), ReadKernelConfig(*inst).tiled_dims, tiles, tile);
+    member.region =
+        Region::OfTile(IterationSizes(kernel), ReadKernelConfig(*inst).tiled_dims, tiles, tile);
     if (inst == busiest) PrefetchAlongside(job, member, tiles, tile);
     // Loads are hoisted as far as their indices allow. Here that must not be out of the kernel.
     job.loops.Fence([&] { EmitKernel(member); });

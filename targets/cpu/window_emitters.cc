@@ -4,32 +4,10 @@
 
 #include "lib/analysis/reducer.h"
 #include "targets/codegen/fold_emitter.h"
+#include "targets/codegen/window_selection.h"
 #include "targets/cpu/kernel_emitter.h"
 
 namespace hlocc {
-namespace {
-
-// `sizes` with 1 in place of each of `dims`.
-Dims Collapse(Dims sizes, const Dims& dims) {
-  for (int64_t dim : dims) sizes[dim] = 1;
-  return sizes;
-}
-
-// Makes each lane the total of itself and those before it, by doubling.
-llvm::Value* ScanLanes(llvm::IRBuilder<>& b, Combiner& combiner, llvm::Value* x) {
-  const int lanes = LanesOf(x);
-  llvm::Value* neutral = Splat(b, combiner.Neutral()[0], lanes);
-  for (int half = 1; half < lanes; half *= 2) {
-    // The upper half of each block takes in the last lane of its lower half.
-    llvm::Value* lower = Shuffle(
-        b, x, neutral, lanes, [&](int i) { return (i & half) != 0 ? (i & -half) - 1 : lanes + i; });
-    x = combiner.Merge({lower}, {x})[0];
-  }
-  return x;
-}
-
-}  // namespace
-
 void EmitCumulativeKernel(KernelJob& job) {
   const Instruction& root = job.kernel.root();
   const Instruction* input = root.operand(0);
@@ -59,7 +37,7 @@ void EmitCumulativeKernel(KernelJob& job) {
       index[dim] = reversed ? length - 1 - step[0][0] : step[0][0];
       llvm::Value* x = Splat(b, emitter.Emit({input, index}).value, RegisterLanes(LanesOf(index)));
       x = combiner.Widen({x})[0];
-      if (along_lanes) x = ScanLanes(b, combiner, x);
+      if (along_lanes) x = combiner.ScanLanes(x);
       llvm::Value* running =
           (reversed ? combiner.Merge({x}, total) : combiner.Merge(total, {x}))[0];
       total = along_lanes ? combiner.Merge(total, {SliceLanes(b, x, LanesOf(index) - 1, 1)})
@@ -83,52 +61,22 @@ void EmitSelectAndScatterKernel(KernelJob& job) {
   ElementEmitter emitter(loops, job.arithmetic, job.kernel, job.inputs);
 
   Dims windowed;
-  Dims window_sizes;
   for (int64_t i = 0; i < root.rank(); ++i) {
     if (window[i] != WindowDim{}) windowed.push_back(i);
-    window_sizes.push_back(window[i].size);
   }
   const Dims independent = OtherDims(root.rank(), windowed);
-  LoopNest steps = LoopNest::Plain(window_sizes);
-  for (Loop& loop : steps.loops) loop.unrolled = Product(window_sizes) <= 4;
-
-  // Calls `visit` with each element of the window at `index`, and whether it is not padding.
-  auto for_each_step = [&](const Index& index, Values& carried, auto visit) {
-    loops.ForEach(steps, carried, [&](std::span<const Index> step) {
-      Index position;
-      std::vector<Guard> guards;
-      for (int64_t i = 0; i < root.rank(); ++i) {
-        const std::optional<IndexExpr> e = WindowPosition(loops.indices(), window[i], index[i],
-                                                          step[0][i], root.dims()[i], guards);
-        if (!e) return;
-        position.push_back(*e);
-      }
-      llvm::Value* number = loops.Evaluate(Linearize(step[0], window_sizes)).value;
-      visit(position, b.CreateTrunc(number, b.getInt32Ty()), loops.Holds(guards).value);
-    });
-  };
   auto scatter_one = [&](const Index& index) {
     const int lanes = RegisterLanes(LanesOf(index));
-    llvm::Value* none = Splat(b, b.getInt32(~0U), lanes);
-    Values best = {
-        llvm::Constant::getNullValue(RegisterType(b.getContext(), root.operand(0)->type(), lanes)),
-        none};
-    for_each_step(
-        index, best, [&](const Index& position, llvm::Value* number, llvm::Value* inside) {
-          llvm::Value* value = emitter.Emit({root.operand(0), position}).value;
-          llvm::Value* keep = emitter.Apply(*root.Get(attr::kSelect), {best[0], value})[0];
-          keep = b.CreateAnd(keep, b.CreateICmpNE(best[1], none));
-          keep = b.CreateOr(keep, Splat(b, b.CreateNot(inside), lanes));
-          best = {Select(b, keep, best[0], value), Select(b, keep, best[1], number)};
-        });
+    llvm::Value* selected = SelectInWindow(emitter, root, index);
     llvm::Value* update = emitter.Emit({source, index}).value;
     Values nothing;
-    for_each_step(index, nothing, [&](const Index& position, llvm::Value* number, llvm::Value*) {
-      llvm::Value* old = emitter.Read(output, position);
-      llvm::Value* sum = emitter.Apply(*root.Get(attr::kScatter), {old, update})[0];
-      llvm::Value* chosen = b.CreateICmpEQ(best[1], Splat(b, number, lanes));
-      emitter.Write(output, position, Select(b, chosen, sum, old));
-    });
+    ForEachInWindow(loops, root, index, nothing,
+                    [&](const Index& position, llvm::Value* number, llvm::Value*) {
+                      llvm::Value* old = emitter.Read(output, position);
+                      llvm::Value* sum = emitter.Apply(*root.Get(attr::kScatter), {old, update})[0];
+                      llvm::Value* chosen = b.CreateICmpEQ(selected, Splat(b, number, lanes));
+                      emitter.Write(output, position, Select(b, chosen, sum, old));
+                    });
   };
   auto at = [&](IndexContext&, const Index& point) {
     return PointWork{{{root.operand(0), point}}, {Linearize(point, root.dims())}};

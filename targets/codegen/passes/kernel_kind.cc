@@ -154,16 +154,18 @@ const Instruction* FindProduct(const Kernel& kernel) {
     }
   }
   if (product == nullptr || product == &kernel.instruction()) return product;
-  // Each element of the product must give one element of each output, and no other.
+  return MapsOneToOne(kernel, *product) ? product : nullptr;
+}
+
+bool MapsOneToOne(const Kernel& kernel, const Instruction& member) {
   IndexContext context;
-  const Index point = context.Variables(product->dims());
-  const std::optional<Index> output = Forward(context, kernel, product, point);
-  if (!output) return nullptr;
-  const Footprint footprint = Trace(context, kernel, kernel.OutputsAt(*output), product);
-  const bool one_to_one = std::ranges::all_of(footprint.loads, [&](const Footprint::Load& load) {
-    return load.source != product || load.Address() == Linearize(point, product->dims());
+  const Index point = context.Variables(member.dims());
+  const std::optional<Index> output = Forward(context, kernel, &member, point);
+  if (!output) return false;
+  const Footprint footprint = Trace(context, kernel, kernel.OutputsAt(*output), &member);
+  return std::ranges::all_of(footprint.loads, [&](const Footprint::Load& load) {
+    return load.source != &member || load.Address() == Linearize(point, member.dims());
   });
-  return one_to_one ? product : nullptr;
 }
 
 const Dims& IterationSizes(const Kernel& kernel) {

@@ -62,6 +62,10 @@ bool IsMatrixProduct(const Instruction& inst);
 // The matrix product of a kProduct kernel, or null.
 const Instruction* FindProduct(const Kernel& kernel);
 
+// Whether each element of `member` gives one element of each output, and no other. OutputIndex then
+// takes it in place of a product.
+bool MapsOneToOne(const Kernel& kernel, const Instruction& member);
+
 // What a kLoop or kProduct kernel walks: its outputs, or the result of its product.
 const Dims& IterationSizes(const Kernel& kernel);
 // The element of the outputs that a point of that space gives.

@@ -68,6 +68,10 @@ const Instruction* Producer(const Instruction* operand) {
   return operand->Is(Opcode::kGetTupleElement) ? operand->operand(0) : operand;
 }
 
+Leaf LeafOf(const Instruction* array, int64_t leaf) {
+  return {Producer(array), Producer(array) == array ? leaf : array->Get(attr::kIndex)};
+}
+
 bool IsValidTiling(const Instruction& fusion,
                    absl::FunctionRef<bool(const Instruction&)> is_legal_member) {
   const Dims tiles = ReadKernelConfig(fusion).tiles;
@@ -95,11 +99,10 @@ bool IsValidTiling(const Instruction& fusion,
     cut[inst] = Pick(map->outputs, dims);
   }
   // Each output must be a different array that a member writes.
-  absl::flat_hash_set<std::pair<const Instruction*, int64_t>> written;
+  absl::flat_hash_set<Leaf> written;
   return std::ranges::all_of(whole.OutputsAt({}), [&](const Element& output) {
-    const Instruction* producer = Producer(output.inst);
-    const int64_t leaf = producer == output.inst ? output.leaf : output.inst->Get(attr::kIndex);
-    return cut.contains(producer) && written.insert({producer, leaf}).second;
+    const Leaf leaf = LeafOf(output.inst, output.leaf);
+    return cut.contains(leaf.first) && written.insert(leaf).second;
   });
 }
 

@@ -34,6 +34,10 @@ std::optional<TileMap> MapTiles(const Instruction& kernel);
 // The kernel that wrote an operand: itself, or the one that it is an element of.
 const Instruction* Producer(const Instruction* operand);
 
+// An array that a kernel writes: the kernel, and the number of the leaf.
+using Leaf = std::pair<const Instruction*, int64_t>;
+Leaf LeafOf(const Instruction* array, int64_t leaf = 0);
+
 // Whether a tile fusion's configs describe a tiling that gives the results of its body.
 bool IsValidTiling(const Instruction& fusion,
                    absl::FunctionRef<bool(const Instruction&)> is_legal_member);

@@ -1,5 +1,6 @@
 #include "targets/gpu/kernels/gpu_function.h"
 
+#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
@@ -97,10 +98,17 @@ ArrayRef GpuFunction::Shared(ElementType type, Dims sizes) {
                                       llvm::GlobalValue::NotThreadLocal, kSharedSpace);
     memory->setAlignment(llvm::Align(kWorkspaceAlignment));
   }
-  llvm::Value* base = loops_.Address(memory, b_.getInt8Ty(), launch_.shared_bytes).value;
-  launch_.shared_bytes += RoundUp(Product(sizes) * ByteWidth(type), kGpuVectorBytes);
+  llvm::Value* base = loops_.Address(memory, b_.getInt8Ty(), shared_used_).value;
+  shared_used_ += RoundUp(Product(sizes) * ByteWidth(type), kGpuVectorBytes);
+  launch_.shared_bytes = std::max(launch_.shared_bytes, shared_used_);
   HLOCC_CHECK(launch_.shared_bytes <= job_.device.shared_bytes);
   return {.base = base, .type = type, .sizes = std::move(sizes), .alignment = kGpuVectorBytes};
+}
+
+void GpuFunction::BorrowShared(absl::FunctionRef<void()> emit) {
+  const int64_t used = shared_used_;
+  emit();
+  shared_used_ = used;
 }
 
 IndexExpr GpuFunction::Scalar(int number, IndexRange range) {

@@ -49,6 +49,8 @@ class GpuFunction {
   ArrayRef Workspace(const WorkspaceArray& array);
   // New shared memory.
   ArrayRef Shared(ElementType type, Dims sizes);
+  // Runs `emit`, and then hands out again the shared memory that it took.
+  void BorrowShared(absl::FunctionRef<void()> emit);
   IndexExpr Scalar(int number, IndexRange range);
 
   int64_t threads() const { return launch_.threads; }
@@ -87,6 +89,7 @@ class GpuFunction {
 
   GpuJob& job_;
   Launch launch_;
+  int64_t shared_used_ = 0;
   int array_count_;  // With the workspace.
   llvm::IRBuilder<> b_;
   llvm::Function* function_;

@@ -11,6 +11,8 @@ namespace hlocc {
 inline constexpr int64_t kWarpSize = 32;
 // The alignment of every array, and the most that a thread loads or stores at once.
 inline constexpr int64_t kGpuVectorBytes = 16;
+// The shared memory that a block leaves for its threads to exchange partial results.
+inline constexpr int64_t kMaxExchangeBytes = 16 << 10;
 
 struct GpuDevice {
   int sm = 80;                    // The compute capability, times ten.

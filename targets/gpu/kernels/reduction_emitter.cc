@@ -1,0 +1,224 @@
+// Folds that a group of threads shares (thread_plan.h). Each thread takes every n-th step. The
+// partial results then meet in a fixed order: those of a warp through shuffles, those of a block
+// through shared memory, and those of several blocks through the workspace and a second launch. The
+// group's first thread computes what follows the folds.
+
+#include "targets/codegen/fold_emitter.h"
+#include "targets/gpu/kernels/loop_emitter.h"
+
+namespace hlocc {
+namespace {
+
+// For each fold, an array of [part, result] for each of its totals.
+using Partials = absl::flat_hash_map<const Instruction*, std::vector<WorkspaceArray>>;
+
+class Reduction {
+ public:
+  // With `partials`, a plan of several parts leaves its results there, and any other merges them.
+  explicit Reduction(const LoopJob& job, IndexExpr part = 0, Partials* partials = nullptr)
+      : job_(job),
+        plan_(job.plan),
+        f_(job.function),
+        loops_(f_.loops()),
+        part_(std::move(part)),
+        partials_(partials),
+        count_(Product(job.region.sizes)),
+        spacing_(plan_.along_fold ? 1 : plan_.groups()) {
+    IndexContext& context = f_.indices();
+    const IndexExpr& thread = f_.thread();
+    rank_ = context.Mod(context.FloorDiv(thread, spacing_), plan_.fold_threads);
+    group_ = plan_.along_fold ? context.FloorDiv(thread, plan_.fold_threads)
+                              : context.Mod(thread, spacing_);
+  }
+
+  void Emit() {
+    const int64_t items = count_ / plan_.lanes;
+    loops_.For(CeilDiv(items, plan_.groups() * job_.blocks.count), [&](const IndexExpr& round) {
+      const IndexExpr item =
+          (round * job_.blocks.count + job_.blocks.index) * plan_.groups() + group_;
+      // A group with no item still goes through the shuffles and barriers.
+      std::vector<Guard> guards;
+      if (item.Range().hi >= items) guards.push_back({item, {0, items - 1}});
+      f_.BorrowShared([&] { EmitItem(f_.indices().Clamp(item, {0, items - 1}), guards); });
+    });
+  }
+
+ private:
+  struct Fold {
+    Element element;
+    Combiner combiner;
+    Values totals;
+    std::vector<ArrayRef> exchange;  // For each total: [lane, warp's entry].
+  };
+
+  bool IsMerger() const { return partials_ != nullptr && plan_.parts == 1; }
+  int64_t Span() const { return std::max(spacing_, kWarpSize); }  // The threads of one entry.
+  int64_t WarpsInGroup() const { return CeilDiv(spacing_ * plan_.fold_threads, Span()); }
+
+  void EmitItem(const IndexExpr& item, std::vector<Guard> guards) {
+    const Index index = job_.IndexOf(item);
+    position_ = item * plan_.lanes + f_.indices().Lane(static_cast<int>(plan_.lanes));
+    std::vector<Fold> folds = Accumulate(index, loops_.Holds(guards).value);
+    for (Fold& fold : folds) MergeInWarp(fold);
+    if (WarpsInGroup() > 1) Publish(folds);
+    guards.push_back({rank_, {0, 0}});
+    loops_.If(loops_.Holds(guards).value, [&] {
+      loops_.Fence([&] {
+        for (Fold& fold : folds) {
+          if (WarpsInGroup() > 1) MergeWarps(fold);
+          if (plan_.parts > 1) {
+            Leave(fold);
+          } else {
+            job_.emitter.Provide(fold.element,
+                                 fold.combiner.Finish(fold.combiner.WithInitial(fold.totals)));
+          }
+        }
+        if (plan_.parts == 1) job_.emitter.WriteOutputs(job_.outputs, {{index}});
+      });
+    });
+  }
+
+  // Each thread's own partial results.
+  std::vector<Fold> Accumulate(const Index& index, llvm::Value* active) {
+    std::vector<Element> all = job_.emitter.LongFoldsOf(job_.emitter.kernel().OutputsAt(index));
+    std::vector<Fold> folds;
+    for (auto first = all.begin(); first != all.end();) {
+      const Dims sizes = FoldSizes(*first->inst);
+      auto rest = std::stable_partition(
+          first, all.end(), [&](const Element& fold) { return FoldSizes(*fold.inst) == sizes; });
+      FoldGroup group(job_.emitter, {first, rest}, /*partial=*/true, plan_.fold_lanes);
+      loops_.If(active, group.carried(), [&] { loops_.Fence([&] { TakeSteps(group, sizes); }); });
+      for (size_t i = 0; i < group.size(); ++i) {
+        Combiner& combiner = group.combiner(i);
+        folds.push_back(
+            {group.fold(i), combiner,
+             plan_.along_fold ? combiner.MergeLanes(group.Totals(i)) : group.Totals(i)});
+      }
+      first = rest;
+    }
+    return folds;
+  }
+
+  void TakeSteps(FoldGroup& group, const Dims& sizes) {
+    IndexContext& context = f_.indices();
+    const int lanes = static_cast<int>(plan_.fold_lanes);
+    const int64_t steps =
+        IsMerger() ? partials_->at(group.fold(0).inst)[0].shape.dim(0) : Product(sizes) / lanes;
+    auto take = [&](const IndexExpr& step) {
+      if (IsMerger()) return MergePart(group, step);
+      group.Step(context.Delinearize(step * lanes + context.Lane(lanes), sizes));
+    };
+    const IndexExpr own = part_ * plan_.fold_threads + rank_;
+    const int64_t threads = plan_.parts * plan_.fold_threads;
+    const int64_t rounds = steps / threads;
+    const LoopNest nest{{rounds}, {{.dims = {0}, .extent = rounds, .step = plan_.unroll}}};
+    loops_.ForEach(nest, group.carried(), [&](std::span<const Index> copies) {
+      for (const Index& round : copies) take(round[0] * threads + own);
+    });
+    if (steps % threads == 0) return;
+    const IndexRange last{0, steps % threads - 1};
+    loops_.If(loops_.Holds({{Guard{own, last}}}).value, group.carried(), [&] {
+      take(loops_.Bind(loops_.Here(loops_.Evaluate(own).value), last) + rounds * threads);
+    });
+  }
+
+  void MergePart(FoldGroup& group, const IndexExpr& part) {
+    for (size_t i = 0; i < group.size(); ++i) {
+      Values partial;
+      for (const WorkspaceArray& array : partials_->at(group.fold(i).inst)) {
+        partial.push_back(job_.emitter.Read(f_.Workspace(array), {part, position_}));
+      }
+      group.SetTotals(i, group.combiner(i).MergeUnordered(group.Totals(i), std::move(partial)));
+    }
+  }
+
+  void Leave(const Fold& fold) {
+    for (size_t i = 0; i < fold.totals.size(); ++i) {
+      const WorkspaceArray array =
+          f_.job().Reserve(Shape(fold.combiner.types()[i], {plan_.parts, count_}));
+      (*partials_)[fold.element.inst].push_back(array);
+      job_.emitter.Write(f_.Workspace(array), {part_, position_}, fold.totals[i]);
+    }
+  }
+
+  void MergeInWarp(Fold& fold) {
+    for (int64_t mask = spacing_; mask < std::min(spacing_ * plan_.fold_threads, kWarpSize);
+         mask *= 2) {
+      Values others;
+      for (llvm::Value* total : fold.totals) {
+        others.push_back(f_.ShuffleXor(total, static_cast<int>(mask)));
+      }
+      fold.totals = fold.combiner.MergeUnordered(fold.totals, std::move(others));
+    }
+  }
+
+  // Each warp has an entry for each of its groups.
+  Index Entry(const Fold& fold, const IndexExpr& warp) {
+    IndexContext& context = f_.indices();
+    return {context.Lane(LanesOf(fold.totals[0])),
+            warp * spacing_ + context.Mod(f_.thread(), spacing_)};
+  }
+
+  void Publish(std::vector<Fold>& folds) {
+    IndexContext& context = f_.indices();
+    f_.Barrier();  // The last round may still be reading.
+    f_.IfIn(context.Mod(f_.thread(), Span()), {0, spacing_ - 1}, [&](const IndexExpr&) {
+      for (Fold& fold : folds) {
+        for (size_t i = 0; i < fold.totals.size(); ++i) {
+          fold.exchange.push_back(
+              f_.Shared(fold.combiner.types()[i],
+                        {LanesOf(fold.totals[i]), f_.threads() / Span() * spacing_}));
+          job_.emitter.Write(fold.exchange[i], Entry(fold, context.FloorDiv(f_.thread(), Span())),
+                             fold.totals[i]);
+        }
+      }
+    });
+    f_.Barrier();
+  }
+
+  // In a group's first thread, which holds the totals of its first warp.
+  void MergeWarps(Fold& fold) {
+    const IndexExpr first = f_.indices().FloorDiv(f_.thread(), Span() * WarpsInGroup());
+    for (int64_t warp = 1; warp < WarpsInGroup(); ++warp) {
+      Values others;
+      for (const ArrayRef& array : fold.exchange) {
+        others.push_back(job_.emitter.Read(array, Entry(fold, first * WarpsInGroup() + warp)));
+      }
+      fold.totals = fold.combiner.MergeUnordered(fold.totals, std::move(others));
+    }
+  }
+
+  const LoopJob& job_;
+  const ThreadPlan& plan_;
+  GpuFunction& f_;
+  LoopBuilder& loops_;
+  IndexExpr part_;
+  Partials* partials_;
+  int64_t count_;
+  int64_t spacing_;     // Between the threads of a group.
+  IndexExpr group_;     // In its block.
+  IndexExpr rank_;      // Of the thread in its group.
+  IndexExpr position_;  // Of the current item's results in the region.
+};
+
+}  // namespace
+
+void EmitSharedFolds(const LoopJob& job) { Reduction(job).Emit(); }
+
+void EmitFoldsInParts(GpuJob& job, const ThreadPlan& plan) {
+  const Region whole{{}, ResultDims(job.kernel.root())};
+  const int64_t count = Product(whole.sizes);
+  Partials partials;
+  auto launch = [&](std::string_view role, const ThreadPlan& stage) {
+    const int64_t blocks = CeilDiv(count / stage.lanes, stage.groups());
+    GpuFunction f(job, role, blocks * stage.parts, stage.threads);
+    const Index block = f.indices().Delinearize(f.block(), {stage.parts, blocks});
+    const LoopJob loop{f, f.emitter(), f.outputs(), whole, stage, {block[1], blocks}};
+    Reduction(loop, block[0], &partials).Emit();
+    f.Finish();
+  };
+  launch("parts", plan);
+  launch("merge", PlanMerger(plan, count));
+}
+
+}  // namespace hlocc

@@ -1,0 +1,195 @@
+// Running totals. A line that lies along memory belongs to a warp, which takes a stretch at a time
+// and sums it by doubling; any other belongs to a thread. Where the lines are too few to fill the
+// device they are cut into segments: one launch totals each segment, a second runs through those
+// totals, and a third starts each segment from the total before it.
+
+#include "lib/analysis/reducer.h"
+#include "targets/codegen/fold_emitter.h"
+#include "targets/codegen/region.h"
+#include "targets/gpu/kernels/emitters.h"
+
+namespace hlocc {
+namespace {
+
+constexpr int64_t kThreadsPerMultiprocessor = 512;
+constexpr int64_t kMinStretchesInSegment = 8;
+constexpr int64_t kMinSegments = 4;
+constexpr int64_t kMaxSegments = 2048;
+constexpr int64_t kMaxLanes = 4;
+
+struct ScanPlan {
+  int64_t lines;
+  int64_t length;
+  int64_t threads = 1;  // Of a line.
+  int64_t lanes = 1;
+  int64_t segments = 1;
+
+  int64_t Stretch() const { return threads * lanes; }
+  int64_t StretchesInSegment() const { return CeilDiv(length, segments * Stretch()); }
+};
+
+// One segment of one line, as a thread sees it.
+class Segment {
+ public:
+  using Body = absl::FunctionRef<void(Segment&)>;
+
+  static void Launch(GpuJob& job, std::string_view role, const ScanPlan& plan, Body body) {
+    const int64_t count = plan.lines * plan.segments;
+    const int64_t threads = ThreadsFor(count * plan.threads);
+    GpuFunction f(job, role, CeilDiv(count * plan.threads, threads), threads);
+    const IndexExpr item = f.indices().FloorDiv(f.InGrid().index, plan.threads);
+    f.IfIn(item, {0, count - 1}, [&](const IndexExpr& own) {
+      Segment segment(f, plan, f.indices().Delinearize(own, {plan.segments, plan.lines}));
+      body(segment);
+    });
+    f.Finish();
+  }
+
+  GpuFunction& f() { return f_; }
+  Combiner& combiner() { return combiner_; }
+  const IndexExpr& number() const { return place_[0]; }
+  const IndexExpr& line() const { return place_[1]; }
+  const IndexExpr& rank() const { return rank_; }
+
+  // Runs through the segment from `total`, which it returns updated. `read` gives the elements at a
+  // position in the type of the total, and `write`, if there is one, takes their running totals.
+  llvm::Value* Run(llvm::Value* total, bool reversed,
+                   absl::FunctionRef<llvm::Value*(const IndexExpr&)> read,
+                   const std::function<void(const IndexExpr&, llvm::Value*)>& write) {
+    IndexContext& context = f_.indices();
+    const int64_t stretches = plan_.StretchesInSegment();
+    const IndexRange items{0, plan_.length / plan_.lanes - 1};
+    auto position = [&](const IndexExpr& item) {
+      return item * plan_.lanes + context.Lane(static_cast<int>(plan_.lanes));
+    };
+    Values carried = {total};
+    f_.loops().For(0, stretches, {0, stretches - 1}, carried, [&](const IndexExpr& i) {
+      const IndexExpr item = (number() * stretches + i) * plan_.threads + rank_;
+      llvm::Value* x =
+          Splat(f_.ir(), read(position(context.Clamp(item, items))), static_cast<int>(plan_.lanes));
+      if (!items.Contains(item.Range())) {
+        x = Select(f_.ir(), f_.loops().Holds({{Guard{item, items}}}).value, x,
+                   combiner_.Neutral()[0]);
+      }
+      llvm::Value* running;
+      if (plan_.threads == 1) {
+        running = carried[0] = reversed ? Merge(x, carried[0]) : Merge(carried[0], x);
+      } else {
+        running = ScanWarp(x, carried[0]);
+      }
+      if (write) f_.IfIn(item, items, [&](const IndexExpr& own) { write(position(own), running); });
+    });
+    return carried[0];
+  }
+
+ private:
+  Segment(GpuFunction& f, const ScanPlan& plan, Index place)
+      : f_(f),
+        plan_(plan),
+        combiner_(f.emitter(), f.job().kernel.root()),
+        place_(std::move(place)),
+        rank_(f.indices().Mod(f.thread(), plan.threads)) {}
+
+  llvm::Value* Merge(llvm::Value* a, llvm::Value* b) { return combiner_.Merge({a}, {b})[0]; }
+
+  // The running totals of a stretch that follows `total`, which then takes it in.
+  llvm::Value* ScanWarp(llvm::Value* x, llvm::Value*& total) {
+    llvm::IRBuilder<>& b = f_.ir();
+    auto has_below = [&](int distance) {
+      return f_.loops().Holds({{Guard{rank_, {distance, kWarpSize - 1}}}}).value;
+    };
+    x = combiner_.ScanLanes(x);
+    llvm::Value* through = SliceLanes(b, x, LanesOf(x) - 1, 1);
+    for (int distance = 1; distance < kWarpSize; distance *= 2) {
+      llvm::Value* sum = Merge(f_.ShuffleUp(through, distance), through);
+      through = Select(b, has_below(distance), sum, through);
+    }
+    llvm::Value* with_others = Merge(total, f_.ShuffleUp(through, 1));
+    llvm::Value* before = Select(b, has_below(1), with_others, total);
+    total = Merge(total, f_.ShuffleFrom(through, b.getInt32(kWarpSize - 1)));
+    return Merge(before, x);
+  }
+
+  GpuFunction& f_;
+  const ScanPlan& plan_;
+  Combiner combiner_;
+  Index place_;
+  IndexExpr rank_;  // Of the thread in its line.
+};
+
+ScanPlan PlanScan(const Instruction& root, const GpuDevice& device) {
+  const auto [dim, reversed] = MatchCumulative(root).value();
+  const int64_t length = root.dims()[dim];
+  ScanPlan plan{root.shape().element_count() / length, length};
+  if (!CanFoldAcrossLanes(root)) return plan;
+  if (RowMajorStrides(root.dims())[dim] == 1) {
+    plan.threads = kWarpSize;
+    const int64_t most = std::min(kGpuVectorBytes / ByteWidth(root.type()), kMaxLanes);
+    if (!reversed && length >= kWarpSize * most) plan.lanes = KnownMultiple(length, most);
+  }
+  const int64_t segments =
+      std::min({device.multiprocessors * kThreadsPerMultiprocessor / (plan.lines * plan.threads),
+                length / (plan.Stretch() * kMinStretchesInSegment), kMaxSegments});
+  if (segments >= kMinSegments) plan.segments = segments;
+  plan.segments = CeilDiv(length, plan.StretchesInSegment() * plan.Stretch());
+  return plan;
+}
+
+}  // namespace
+
+void EmitCumulativeKernel(GpuJob& job) {
+  const Instruction& root = job.kernel.root();
+  const auto [dim, reversed] = MatchCumulative(root).value();
+  const ScanPlan plan = PlanScan(root, job.device);
+  auto index_of = [&](Segment& s, const IndexExpr& position) {
+    Index index = s.f().indices().Delinearize(s.line(), Collapse(root.dims(), {dim}));
+    index[dim] = reversed ? plan.length - 1 - position : position;
+    return index;
+  };
+  auto run = [&](Segment& s, llvm::Value* start, auto write) {
+    auto read = [&](const IndexExpr& position) {
+      llvm::Value* x = s.f().emitter().Emit({root.operand(0), index_of(s, position)}).value;
+      return s.combiner().Widen({x})[0];
+    };
+    return s.Run(start, reversed, read, write);
+  };
+
+  WorkspaceArray totals;  // [line, segment]
+  WorkspaceArray running;
+  if (plan.segments > 1) {
+    Segment::Launch(job, "totals", plan, [&](Segment& s) {
+      totals = job.Reserve(Shape(s.combiner().types()[0], {plan.lines, plan.segments}));
+      llvm::Value* total = run(s, s.combiner().Neutral()[0], nullptr);
+      s.f().IfIn(s.rank(), {0, 0}, [&](const IndexExpr&) {
+        s.f().emitter().Write(s.f().Workspace(totals), {s.line(), s.number()}, total);
+      });
+    });
+    running = job.Reserve(totals.shape);
+    Segment::Launch(job, "starts", {plan.lines, plan.segments, kWarpSize}, [&](Segment& s) {
+      ElementEmitter& emitter = s.f().emitter();
+      s.Run(
+          s.combiner().Initial()[0], /*reversed=*/false,
+          [&](const IndexExpr& at) {
+            return emitter.Read(s.f().Workspace(totals), {s.line(), at});
+          },
+          [&](const IndexExpr& at, llvm::Value* total) {
+            emitter.Write(s.f().Workspace(running), {s.line(), at}, total);
+          });
+    });
+  }
+  Segment::Launch(job, "", plan, [&](Segment& s) {
+    GpuFunction& f = s.f();
+    llvm::Value* start = s.combiner().Initial()[0];
+    if (plan.segments > 1) {
+      const Guard follows{s.number() - 1, {0, plan.segments - 2}};
+      llvm::Value* before = f.emitter().Read(
+          f.Workspace(running), {s.line(), f.indices().Clamp(follows.expr, follows.bounds)});
+      start = Select(f.ir(), f.loops().Holds({{follows}}).value, before, start);
+    }
+    run(s, start, [&](const IndexExpr& position, llvm::Value* total) {
+      f.emitter().Write(f.outputs()[0], index_of(s, position), s.combiner().Finish({total})[0]);
+    });
+  });
+}
+
+}  // namespace hlocc

@@ -1,0 +1,99 @@
+// A tile fusion is a thread block for each tile. The block runs each kernel of the fusion on its
+// tile, with a barrier in between, and what only those kernels use stays in shared memory.
+
+#include "targets/codegen/passes/kernel_config.h"
+#include "targets/gpu/kernels/emitters.h"
+#include "targets/gpu/kernels/loop_emitter.h"
+#include "targets/gpu/passes/block_memory.h"
+
+namespace hlocc {
+namespace {
+
+constexpr int64_t kElementsInThread = 16;
+constexpr int64_t kMinThreads = 64;
+constexpr int64_t kMaxThreads = 512;
+constexpr int64_t kCopiesInFlight = 8;
+
+int64_t ThreadsOfBlock(const Kernel& fusion, int64_t tiles) {
+  int64_t work = 1;
+  for (const Instruction* inst : fusion.body()) {
+    if (IsKernel(*inst)) work = std::max(work, PointsOf(Kernel(*inst)));
+  }
+  const auto threads = std::bit_ceil<uint64_t>(CeilDiv(work / tiles, kElementsInThread));
+  return std::clamp(static_cast<int64_t>(threads), kMinThreads, kMaxThreads);
+}
+
+// Copies the part of `whole` that `tile` holds.
+void CopyTile(GpuFunction& f, const ArrayRef& whole, const ArrayRef& tile) {
+  // Every run of neighbours starts at a multiple of its length.
+  int64_t run = 1;
+  for (int64_t dim = std::ssize(tile.sizes) - 1; dim >= 0; --dim) {
+    run *= tile.sizes[dim];
+    if (tile.sizes[dim] != whole.sizes[dim]) break;
+  }
+  const ThreadPlan plan{.lanes = KnownMultiple(run, kGpuVectorBytes / ByteWidth(tile.type)),
+                        .unroll = kCopiesInFlight};
+  ForEachPoint(f, plan, tile.sizes, f.InBlock(), [&](const Index& point) {
+    const Index index = Region{tile.origin}.At(point);
+    Store(f.loops(), tile, tile.Offset(index), LoadHere(f.loops(), whole, whole.Offset(index)));
+  });
+}
+
+}  // namespace
+
+void EmitTileKernel(GpuJob& job) {
+  const Kernel& fusion = job.kernel;
+  const Dims tiles = ReadKernelConfig(fusion.instruction()).tiles;
+  const BlockMemory memory = PlanBlockMemory(fusion.instruction(), job.device).value();
+  GpuFunction f(job, "", Product(tiles), ThreadsOfBlock(fusion, Product(tiles)));
+  LoopBuilder& loops = f.loops();
+  // Each coordinate is a variable of its own, which keeps the members' indices simple.
+  Index tile = f.indices().Delinearize(f.block(), tiles);
+  for (size_t i = 0; i < tiles.size(); ++i) {
+    tile[i] = loops.Bind(loops.Evaluate(tile[i]), {0, tiles[i] - 1});
+  }
+
+  absl::flat_hash_map<Leaf, ArrayRef> arrays;
+  const std::vector<Element> outputs = fusion.OutputsAt({});
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    arrays[LeafOf(outputs[i].inst, outputs[i].leaf)] = f.outputs()[i];
+  }
+  const ArrayRef arena = f.Shared(ElementType::kU8, {memory.bytes});
+  bool written = false;  // Whether a barrier is due before the next kernel.
+  for (const BlockMemory::Array& array : memory.arrays) {
+    const Region part = Region::OfTile(array.shape.dims(), array.cut, tiles, tile);
+    const ArrayRef& ref = arrays[array.leaf] = {
+        .base = loops.Address(arena.base, f.ir().getInt8Ty(), array.offset).value,
+        .type = array.shape.type(),
+        .sizes = part.sizes,
+        .origin = part.origin,
+        .alignment = kGpuVectorBytes};
+    if (const int64_t number = fusion.InputNumber(array.leaf.first); number >= 0) {
+      CopyTile(f, f.inputs()[number], ref);
+      written = true;
+    }
+  }
+
+  for (const Instruction* inst : fusion.body()) {
+    if (!IsKernel(*inst)) continue;
+    if (std::exchange(written, true)) f.Barrier();
+    const Kernel kernel(*inst);
+    std::vector<ArrayRef> inputs;
+    for (const Instruction* operand : inst->operands()) {
+      const int64_t number = fusion.InputNumber(operand);
+      const bool in_memory = number >= 0 && !arrays.contains(LeafOf(operand));
+      inputs.push_back(in_memory ? f.inputs()[number] : arrays[LeafOf(operand)]);
+    }
+    std::vector<ArrayRef> results;
+    for (int64_t leaf = 0; leaf < inst->shape().leaf_count(); ++leaf) {
+      results.push_back(arrays.at(Leaf(inst, leaf)));
+    }
+    const Region region =
+        Region::OfTile(ResultDims(*inst), ReadKernelConfig(*inst).tiled_dims, tiles, tile);
+    ElementEmitter emitter(loops, job.arithmetic, kernel, std::move(inputs));
+    EmitRegion({f, emitter, results, region, PlanRegion(kernel, job.device, region, f.threads())});
+  }
+  f.Finish();
+}
+
+}  // namespace hlocc
