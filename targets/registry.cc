@@ -3,6 +3,7 @@
 #include "passes/pipelines.h"
 #include "passes/registry.h"
 #include "targets/cpu/cpu_compiler.h"
+#include "targets/gpu/gpu_compiler.h"
 #include "targets/interpreter/interpreter.h"
 
 namespace hlocc {
@@ -13,14 +14,17 @@ struct Target {
   std::unique_ptr<Compiler> (*create)();
 };
 
-template <typename T>
+template <typename T, auto... kArguments>
 std::unique_ptr<Compiler> Create() {
-  return std::make_unique<T>();
+  return std::make_unique<T>(kArguments...);
 }
 
 const std::vector<Target>& Targets() {
   static const auto* const targets =
-      new std::vector<Target>{{"cpu", Create<CpuCompiler>}, {"interpreter", CreateInterpreter}};
+      new std::vector<Target>{{"cpu", Create<CpuCompiler>},
+                              {"gpu", Create<GpuCompiler>},
+                              {"gpu-sim", Create<GpuCompiler, /*is_simulated=*/true>},
+                              {"interpreter", CreateInterpreter}};
   return *targets;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <span>
 #include <string>
 #include <string_view>
@@ -17,6 +18,7 @@ class JsonObject {
   JsonObject& Add(std::string_view key, double value);
   JsonObject& Add(std::string_view key, const JsonObject& value);
   JsonObject& Add(std::string_view key, std::span<const JsonObject> values);
+  JsonObject& Add(std::string_view key, std::span<const int64_t> values);
   template <std::integral T>
   JsonObject& Add(std::string_view key, T value) {
     if constexpr (std::same_as<T, bool>) return AddText(key, value ? "true" : "false");
@@ -24,6 +26,8 @@ class JsonObject {
   }
 
   std::string ToString() const { return '{' + members_ + '}'; }
+  // The same, indented. An object or list that holds no other stays on one line.
+  std::string ToLines() const;
 
  private:
   JsonObject& AddText(std::string_view key, std::string_view json);

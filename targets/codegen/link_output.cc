@@ -1,9 +1,7 @@
 #include "targets/codegen/link_output.h"
 
-#include <llvm/ADT/ScopeExit.h>
 #include <llvm/ADT/StringExtras.h>
 #include <llvm/Object/ArchiveWriter.h>
-#include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Program.h>
 #include <llvm/TargetParser/Host.h>
 
@@ -11,6 +9,7 @@
 
 #include "lib/support/diagnostic.h"
 #include "targets/codegen/elf_merge.h"
+#include "targets/codegen/tool_folder.h"
 
 namespace hlocc {
 namespace {
@@ -45,18 +44,6 @@ absl::StatusOr<std::string> WriteArchive(std::vector<NamedObject> objects,
   return archive;
 }
 
-absl::Status WriteTemporary(const std::string& path, std::string_view bytes) {
-  std::error_code error;
-  llvm::raw_fd_ostream file(path, error);
-  if (!error) {
-    file << bytes;
-    file.close();
-    error = file.error();
-    file.clear_error();
-  }
-  return error ? Error("cannot write {}: {}", path, error.message()) : absl::OkStatus();
-}
-
 // The words of $CC, of which the first is looked up in PATH. No shell is involved.
 absl::StatusOr<std::vector<std::string>> FindCCompiler(const llvm::Triple& triple) {
   const char* variable = std::getenv("CC");
@@ -87,18 +74,10 @@ absl::StatusOr<std::string> LinkShared(const std::vector<NamedObject>& objects,
                  triple.str());
   }
   HLOCC_ASSIGN_OR_RETURN(std::vector<std::string> command, FindCCompiler(triple));
-  llvm::SmallString<128> created;
-  if (std::error_code error = llvm::sys::fs::createUniqueDirectory("hlocc", created)) {
-    return Error("cannot make a temporary directory: {}", error.message());
-  }
-  const std::string directory(created);
-  llvm::scope_exit clean_up([&] { std::ignore = llvm::sys::fs::remove_directories(directory); });
-
-  const std::string library = directory + "/library.so";
-  command.insert(command.end(), {"-shared", "-Wl,-Bsymbolic", "-o", library});
+  HLOCC_ASSIGN_OR_RETURN(const auto folder, ToolFolder::Create());
+  command.insert(command.end(), {"-shared", "-Wl,-Bsymbolic", "-o", folder->PathOf("library.so")});
   for (const NamedObject& object : objects) {
-    command.push_back(Format("{}/{}.o", directory, object.name));
-    HLOCC_RETURN_IF_ERROR(WriteTemporary(command.back(), object.bytes));
+    HLOCC_ASSIGN_OR_RETURN(command.emplace_back(), folder->Write(object.name + ".o", object.bytes));
   }
   for (const std::string& name : libraries) command.push_back("-l" + name);
   command.push_back("-lm");
@@ -107,9 +86,8 @@ absl::StatusOr<std::string> LinkShared(const std::vector<NamedObject>& objects,
   if (llvm::sys::ExecuteAndWait(command[0], arguments) != 0) {
     return Error("{} could not link the shared library", Printable(command[0]));
   }
-  const auto bytes = llvm::MemoryBuffer::getFile(library);
-  if (!bytes) return Error("{} wrote no shared library", Printable(command[0]));
-  return (*bytes)->getBuffer().str();
+  absl::StatusOr<std::string> library = folder->Read("library.so");
+  return library.ok() ? library : Error("{} wrote no shared library", Printable(command[0]));
 }
 
 }  // namespace

@@ -114,17 +114,35 @@ std::vector<LlvmCompiler::ModuleHook> LlvmCompiler::HookSlot::Hooks(const DumpHo
   return hooks;
 }
 
-absl::StatusOr<std::string> LlvmCompiler::CompileIr(llvm::Module& ir,
-                                                    std::span<const DataBlock> data,
-                                                    const LlvmTarget& target, OutputKind output,
-                                                    const DumpHooks& dump) const {
+absl::Status LlvmCompiler::ShowAndVerify(const llvm::Module& ir, const DumpHooks& dump) const {
   for (const ModuleHook& hook : before_.Hooks(dump, "ir-no-opt.ll")) hook(ir);
   std::string fault;
   if (llvm::raw_string_ostream stream(fault); llvm::verifyModule(ir, &stream)) {
     return Error("internal error: hlocc emitted invalid LLVM IR\n{}", fault);
   }
+  return absl::OkStatus();
+}
+
+std::vector<LlvmCompiler::ModuleHook> LlvmCompiler::PostOptimizationHooks(
+    const DumpHooks& dump) const {
+  return after_.Hooks(dump, "ir-with-opt.ll");
+}
+
+absl::StatusOr<std::string> LlvmCompiler::CompileUnseenIr(llvm::Module& ir,
+                                                          std::span<const DataBlock> data,
+                                                          const LlvmTarget& target) const {
   InlineAndPrune(ir);
-  if (const auto hooks = after_.Hooks(dump, "ir-with-opt.ll"); !hooks.empty()) {
+  if (target.triple.isOSBinFormatELF()) return CompileInParts(ir, data, target, *machines_);
+  return CompileWhole(ir, data, target, OutputKind::kObject);
+}
+
+absl::StatusOr<std::string> LlvmCompiler::CompileIr(llvm::Module& ir,
+                                                    std::span<const DataBlock> data,
+                                                    const LlvmTarget& target, OutputKind output,
+                                                    const DumpHooks& dump) const {
+  HLOCC_RETURN_IF_ERROR(ShowAndVerify(ir, dump));
+  InlineAndPrune(ir);
+  if (const auto hooks = PostOptimizationHooks(dump); !hooks.empty()) {
     HLOCC_RETURN_IF_ERROR(ShowOptimized(ir, target, hooks, dump));
   }
   if (IsText(output) || !target.triple.isOSBinFormatELF())

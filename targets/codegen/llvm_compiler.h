@@ -40,6 +40,13 @@ class LlvmCompiler : public Compiler {
                                         const LlvmTarget& target, OutputKind output,
                                         const DumpHooks& dump) const;
 
+  // The same steps, for a target that has its own way from IR to code. The first calls the
+  // pre-optimization hooks. The last is for IR that is no kernel's, which no hook sees.
+  absl::Status ShowAndVerify(const llvm::Module& ir, const DumpHooks& dump) const;
+  std::vector<ModuleHook> PostOptimizationHooks(const DumpHooks& dump) const;
+  absl::StatusOr<std::string> CompileUnseenIr(llvm::Module& ir, std::span<const DataBlock> data,
+                                              const LlvmTarget& target) const;
+
   MachinePool& machines() const { return *machines_; }
 
  private:

@@ -38,6 +38,9 @@ const llvm::Target* FindBackEnd(const llvm::Triple& triple) {
       case llvm::Triple::wasm32:
         HLOCC_START_BACK_END(WebAssembly);
         break;
+      case llvm::Triple::nvptx64:
+        HLOCC_START_BACK_END(NVPTX);
+        break;
       default:
         return nullptr;
     }

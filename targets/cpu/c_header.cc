@@ -15,6 +15,24 @@ constexpr std::string_view kPreamble =
 #include "hlocc_runtime.h.inc"
     ;
 
+struct Notes {
+  const char* scratch;
+  const char* call;
+};
+
+constexpr Notes kCpuNotes = {
+    "/* The scratch that a call needs without a pool, and with one. It need not be aligned. */",
+    R"(/* Runs the module, and returns HLOCC_OK or an error code. Arrays are dense, and aligned as their
+   elements are. Results overlap nothing unless noted. `context` may be null. Threads may call at
+   the same time, each with its own results and scratch. */)"};
+
+constexpr Notes kGpuNotes = {
+    "/* The device memory that a call needs, whatever `workers` is. It need not be aligned. */",
+    R"(/* Puts the module's work on the context's stream, in the thread's current CUDA context, and
+   returns HLOCC_OK or an error code without waiting for it. Arrays and scratch are device memory.
+   Arrays are dense, and aligned to 16 bytes. Results overlap nothing unless noted. `context` may be
+   null. Threads may call at the same time, each with its own results and scratch. */)"};
+
 // A type that C99 lacks is passed as its bits, and a complex number as its two parts.
 std::string CType(ElementType type) {
   const ElementType part = ComponentType(type);
@@ -60,6 +78,14 @@ std::string TypedFunction(const Signature& signature) {
 
 std::string Needs(const CInterface& interface) {
   std::string text;
+  if (interface.is_for_gpu) {
+    text += Format(R"(
+/* Waits for the current CUDA context, and frees the code, constants and graphs that calls have left
+   in it. No call may be running there. A later one loads them again. */
+int {}_release(hlocc_context* context);
+)",
+                   interface.signature.symbol);
+  }
   if (!interface.custom_calls.empty()) {
     text += "\n/* The module's custom calls, which the program must define. */\n";
   }
@@ -73,6 +99,7 @@ std::string Needs(const CInterface& interface) {
 
 std::string GenerateHeader(const CInterface& interface) {
   const std::string& symbol = interface.signature.symbol;
+  const Notes& notes = interface.is_for_gpu ? kGpuNotes : kCpuNotes;
   std::string libraries;
   for (const std::string& library : interface.libraries) libraries += Format("-l{} ", library);
   return std::string(kPreamble) + Format(R"(
@@ -88,13 +115,11 @@ std::string GenerateHeader(const CInterface& interface) {
 extern "C" {{
 #endif
 
-/* The scratch that a call needs without a pool, and with one. It need not be aligned. */
+{8}
 #define {3}_SCRATCH_BYTES ((size_t){4}u)
 size_t {0}_scratch_bytes(int workers);
 
-/* Runs the module, and returns HLOCC_OK or an error code. Arrays are dense, and aligned as their
-   elements are. Results overlap nothing unless noted. `context` may be null. Threads may call at
-   the same time, each with its own results and scratch. */
+{9}
 {5}
 /* The same, with the arguments and the results in two lists. */
 int {0}_call(const void* const* args, void* const* results,
@@ -111,7 +136,7 @@ const hlocc_signature* {0}_signature(void);
                                          symbol, interface.machine, libraries,
                                          llvm::StringRef(symbol).upper(), interface.ScratchBytes(1),
                                          TypedFunction(interface.signature), HLOCC_ABI_VERSION,
-                                         Needs(interface));
+                                         Needs(interface), notes.scratch, notes.call);
 }
 
 std::string JoinHeaders(std::span<const std::string_view> headers) {

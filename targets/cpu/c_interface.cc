@@ -140,4 +140,11 @@ void EmitCInterface(llvm::Module& module, const CInterface& interface,
   emitter.EmitSignature();
 }
 
+void EmitCInterfaceAround(llvm::Function* call, const CInterface& interface) {
+  InterfaceEmitter emitter(*call->getParent(), interface);
+  emitter.EmitScratchBytes();
+  emitter.EmitTyped(call);
+  emitter.EmitSignature();
+}
+
 }  // namespace hlocc

@@ -25,10 +25,12 @@ struct CInterface {
   std::string machine;
   std::vector<std::string> custom_calls;
   std::vector<std::string> libraries;
+  bool is_for_gpu = false;
 };
 
-// The names of the exported functions are the symbol with each of these.
-inline constexpr const char* kSymbolSuffixes[] = {"", "_call", "_scratch_bytes", "_signature"};
+// The names of the exported functions are the symbol with each of these. Only a GPU has the last.
+inline constexpr const char* kSymbolSuffixes[] = {"", "_call", "_scratch_bytes", "_signature",
+                                                  "_release"};
 
 // The program as compiled for one processor.
 struct ProgramVersion {
@@ -39,6 +41,9 @@ struct ProgramVersion {
 // The functions run the first version that the processor can.
 void EmitCInterface(llvm::Module& module, const CInterface& interface,
                     std::span<const ProgramVersion> versions);
+
+// The other three functions, for a module whose `_call` is already there.
+void EmitCInterfaceAround(llvm::Function* call, const CInterface& interface);
 
 std::string GenerateHeader(const CInterface& interface);
 // One header with the declarations of several.

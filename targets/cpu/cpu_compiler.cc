@@ -83,9 +83,7 @@ absl::StatusOr<std::unique_ptr<Executable>> CpuCompiler::GenerateExecutable(
     std::unique_ptr<Module> module, const CompileOptions& options) const {
   LoweredModule lowered{module.get()};
   HLOCC_ASSIGN_OR_RETURN(lowered.machine, ResolveMachine(options.machine));
-  if (const llvm::Triple& triple = lowered.machine.target.triple; !RunsOnHost(triple)) {
-    return Error("this machine cannot run code for {}; it can only compile it", triple.str());
-  }
+  HLOCC_RETURN_IF_ERROR(CheckRunsOnHost(lowered.machine.target.triple));
   HLOCC_ASSIGN_OR_RETURN(const Generated generated,
                          Generate({&lowered, 1}, options, kLoadedSymbol, OutputKind::kObject));
   return LoadCpuExecutable(std::move(module), generated.code, generated.interface, options);

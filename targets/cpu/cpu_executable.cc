@@ -4,13 +4,11 @@
 
 #include <cstring>
 
-#include "lib/support/diagnostic.h"
 #include "lib/support/lapack_library.h"
 #include "targets/cpu/call_buffers.h"
-#include "targets/cpu/loaded_object.h"
 #include "targets/cpu/profile.h"
 #include "targets/cpu/program_builder.h"
-#include "targets/cpu/runtime/hlocc_runtime.h"
+#include "targets/cpu/run_context.h"
 
 namespace hlocc {
 namespace {
@@ -18,31 +16,16 @@ namespace {
 using CallFunction = int (*)(const void* const* args, void* const* results, void* scratch,
                              size_t scratch_bytes, hlocc_context* context);
 
-Shape ShapeOf(const hlocc_buffer& buffer) {
-  const hlocc_shape& shape = *buffer.shape;
-  return Shape(static_cast<ElementType>(shape.type), Dims(shape.dims, shape.dims + shape.rank));
-}
-
-// It is its own context, which is how the callbacks find it.
-class CpuExecution : public Execution, private hlocc_context {
+class CpuExecution : public Execution {
  public:
   CpuExecution(CallFunction call, CallBuffers buffers, RunOptions options)
-      : hlocc_context(HLOCC_CONTEXT_INIT),
-        call_(call),
-        buffers_(std::move(buffers)),
-        options_(std::move(options)) {
-    if (options_.infeed) infeed = Callback<&CpuExecution::Infeed>;
-    if (options_.outfeed) outfeed = Callback<&CpuExecution::Outfeed>;
-    collectives = options_.collectives;
-    error_message = message_;
-    error_message_bytes = sizeof(message_) - 1;
-  }
-  ~CpuExecution() override { hlocc_pool_destroy(pool); }
+      : call_(call), buffers_(std::move(buffers)), context_(std::move(options)) {}
+  ~CpuExecution() override { hlocc_pool_destroy(context_.pool); }
 
   absl::Status StartThreads() {
-    if (options_.threads > 1) {
-      pool = hlocc_pool_create(options_.threads);
-      if (pool == nullptr) return Error("cannot start {} threads", options_.threads);
+    if (const int threads = context_.options().threads; threads > 1) {
+      context_.pool = hlocc_pool_create(threads);
+      if (context_.pool == nullptr) return Error("cannot start {} threads", threads);
     }
     return absl::OkStatus();
   }
@@ -56,54 +39,21 @@ class CpuExecution : public Execution, private hlocc_context {
   }
 
   absl::Status Run() override {
-    message_[0] = '\0';
+    context_.Clear();
     buffers_.BeforeRun(profile_ ? profile_->bytes() : 0);
     const int status = call_(buffers_.arguments(), buffers_.results(), buffers_.scratch(),
-                             buffers_.scratch_bytes(), this);
+                             buffers_.scratch_bytes(), &context_);
     buffers_.AfterRun();
-    if (status == HLOCC_OK) return absl::OkStatus();
-    if (!callback_status_.ok()) return std::exchange(callback_status_, absl::OkStatus());
-    if (collectives != nullptr && collectives->error != nullptr)
-      return Error("{}", Printable(collectives->error));
-    if (status != HLOCC_ERROR_CALLBACK) return Error("{}", hlocc_status_text(status));
-    return Error("a custom call failed{}{}", message_[0] ? ": " : "", Printable(message_));
+    return context_.StatusOf(status);
   }
 
   absl::StatusOr<Literal> Result() override { return buffers_.result(); }
 
  private:
-  template <absl::Status (CpuExecution::*Transfer)(const hlocc_call&)>
-  static int Callback(const hlocc_call* call) {
-    auto* self = static_cast<CpuExecution*>(call->context);
-    self->callback_status_ = (self->*Transfer)(*call);
-    return self->callback_status_.ok() ? 0 : 1;
-  }
-
-  absl::Status Infeed(const hlocc_call& call) {
-    for (const hlocc_buffer& buffer : std::span(call.results, call.result_count)) {
-      const Shape shape = ShapeOf(buffer);
-      HLOCC_ASSIGN_OR_RETURN(const Literal value, options_.infeed(shape));
-      if (value.shape() != shape) return Error("infeed needs {}, not {}", shape, value.shape());
-      std::copy_n(value.data(), shape.byte_size(), static_cast<std::byte*>(buffer.data));
-    }
-    return absl::OkStatus();
-  }
-
-  absl::Status Outfeed(const hlocc_call& call) {
-    for (const hlocc_buffer& buffer : std::span(call.operands, call.operand_count)) {
-      Literal value(ShapeOf(buffer));
-      std::copy_n(static_cast<std::byte*>(buffer.data), buffer.shape->bytes, value.mutable_data());
-      HLOCC_RETURN_IF_ERROR(options_.outfeed(value));
-    }
-    return absl::OkStatus();
-  }
-
   CallFunction call_;
   CallBuffers buffers_;
-  RunOptions options_;
+  RunContext context_;
   std::optional<ProfileCounters> profile_;
-  absl::Status callback_status_;
-  char message_[1024] = {};
 };
 
 class CpuExecutable : public Executable {
@@ -140,12 +90,13 @@ class CpuExecutable : public Executable {
   bool is_profiled_;
 };
 
-absl::StatusOr<void*> Resolve(const std::string& symbol, const Module& module,
-                              const CInterface& interface, const CompileOptions& options) {
-  if (const int64_t call = IndexOf(interface.custom_calls, symbol); call >= 0) {
+absl::StatusOr<void*> Resolve(const std::string& symbol, std::span<const Instruction* const> calls,
+                              const CompileOptions& options) {
+  for (const Instruction* call : calls) {
+    if (call->Get(attr::kCustomCallTarget) != symbol) continue;
     void* function = options.find_custom_call ? options.find_custom_call(symbol) : nullptr;
     if (function != nullptr) return function;
-    return ErrorAt(UserCalls(module)[call]->location(),
+    return ErrorAt(call->location(),
                    "nothing defines the custom call '{}'; give a library that does with --load",
                    symbol);
   }
@@ -156,14 +107,20 @@ absl::StatusOr<void*> Resolve(const std::string& symbol, const Module& module,
 
 }  // namespace
 
+absl::StatusOr<std::unique_ptr<LoadedObject>> LoadHostCode(std::string_view object,
+                                                           const Module& module,
+                                                           const CompileOptions& options) {
+  const std::vector<const Instruction*> calls = UserCalls(module);
+  return LoadedObject::Load(
+      object, [&](const std::string& symbol) { return Resolve(symbol, calls, options); });
+}
+
 absl::StatusOr<std::unique_ptr<Executable>> LoadCpuExecutable(std::unique_ptr<Module> module,
                                                               std::string_view object,
                                                               const CInterface& interface,
                                                               const CompileOptions& options) {
   HLOCC_ASSIGN_OR_RETURN(std::unique_ptr<LoadedObject> code,
-                         LoadedObject::Load(object, [&](const std::string& symbol) {
-                           return Resolve(symbol, *module, interface, options);
-                         }));
+                         LoadHostCode(object, *module, options));
   return std::make_unique<CpuExecutable>(std::move(module), std::move(code), interface,
                                          options.profile);
 }

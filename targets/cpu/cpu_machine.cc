@@ -39,6 +39,10 @@ const llvm::Triple& HostTriple() {
   return triple;
 }
 
+bool RunsOnHost(const llvm::Triple& triple) {
+  return triple.getArch() == HostTriple().getArch() && triple.getOS() == HostTriple().getOS();
+}
+
 // Sets the host's processor, and returns only the features in which the host differs from others of
 // its name: LLVM is slow to apply each one, and does so several times.
 absl::StatusOr<std::vector<std::string>> DetectHost(LlvmTarget& target) {
@@ -150,8 +154,9 @@ absl::StatusOr<llvm::Triple> ResolveTriple(const MachineOptions& options) {
   return Error("unsupported triple '{}'{}", Printable(options.triple), hint);
 }
 
-bool RunsOnHost(const llvm::Triple& triple) {
-  return triple.getArch() == HostTriple().getArch() && triple.getOS() == HostTriple().getOS();
+absl::Status CheckRunsOnHost(const llvm::Triple& triple) {
+  if (RunsOnHost(triple)) return absl::OkStatus();
+  return Error("this machine cannot run code for {}; it can only compile it", triple.str());
 }
 
 // Each pass may ask, and under a hypervisor finding the host's features takes a millisecond.

@@ -23,7 +23,8 @@ inline LlvmTarget InterfaceTarget(const CpuMachine& best) {
 
 // The host's triple if the options name none.
 absl::StatusOr<llvm::Triple> ResolveTriple(const MachineOptions& options);
-bool RunsOnHost(const llvm::Triple& triple);
+// An error unless this process can load code for `triple`.
+absl::Status CheckRunsOnHost(const llvm::Triple& triple);
 
 // For one processor. With none named it is the host's, or the baseline of a foreign triple.
 absl::StatusOr<CpuMachine> ResolveMachine(const MachineOptions& options);

@@ -1,10 +1,8 @@
 #include "targets/cpu/library_calls.h"
 
-#include <llvm/Bitcode/BitcodeReader.h>
-#include <llvm/IR/AttributeMask.h>
 #include <llvm/IR/Module.h>
-#include <llvm/Linker/Linker.h>
 
+#include "targets/codegen/bitcode_library.h"
 #include "targets/cpu/passes/matrix_plan.h"
 #include "targets/cpu/routine_call.h"
 
@@ -45,24 +43,6 @@ bool IsMissingRoutine(const llvm::Function& function) {
   return function.isDeclaration() && function.getName().starts_with(kRoutinePrefix);
 }
 
-// Forgets the machine that the routines were compiled for.
-void Retarget(llvm::Module& routines, const llvm::Module& program) {
-  routines.setTargetTriple(program.getTargetTriple());
-  routines.setDataLayout(program.getDataLayout());
-  if (llvm::NamedMDNode* flags = routines.getModuleFlagsMetadata()) {
-    routines.eraseNamedMetadata(flags);
-  }
-  llvm::AttributeMask machine;
-  for (const char* name :
-       {"target-cpu", "target-features", "tune-cpu", "min-legal-vector-width", "frame-pointer"}) {
-    machine.addAttribute(name);
-  }
-  for (llvm::Function& function : routines) {
-    function.removeFnAttrs(machine);
-    if (function.isDeclaration()) function.setDSOLocal(false);
-  }
-}
-
 }  // namespace
 
 void EmitLibraryCall(llvm::IRBuilder<>& b, const ArithmeticOptions& options,
@@ -79,29 +59,11 @@ void EmitLibraryCall(llvm::IRBuilder<>& b, const ArithmeticOptions& options,
 
 absl::Status LinkLibraryRoutines(llvm::Module& module) {
   if (llvm::none_of(module, IsMissingRoutine)) return absl::OkStatus();
-  const llvm::MemoryBufferRef bitcode({hlocc_routines_bitcode, hlocc_routines_bitcode_size},
-                                      "routines");
-  llvm::Expected<std::unique_ptr<llvm::Module>> routines =
-      llvm::getLazyBitcodeModule(bitcode, module.getContext());
-  if (!routines) {
-    return Error("cannot read the library routines: {}", llvm::toString(routines.takeError()));
-  }
-  std::vector<std::string> used;
-  for (const llvm::Function& function : llvm::make_filter_range(module, IsMissingRoutine)) {
-    const llvm::Function* routine = (*routines)->getFunction(function.getName());
-    if (routine == nullptr || routine->getFunctionType() != function.getFunctionType()) {
-      return Error("there is no library routine {} of that type", function.getName().str());
-    }
-    used.push_back(function.getName().str());
-  }
-  Retarget(**routines, module);
-  if (llvm::Linker::linkModules(module, std::move(*routines), llvm::Linker::LinkOnlyNeeded)) {
-    return Error("cannot link the library routines");
-  }
-  for (const std::string& name : used) {
-    module.getFunction(name)->setLinkage(llvm::GlobalValue::InternalLinkage);
-  }
-  return absl::OkStatus();
+  HLOCC_RETURN_IF_ERROR(LinkBitcodeLibrary(
+      module, {hlocc_routines_bitcode, hlocc_routines_bitcode_size}, "the library routines"));
+  const auto missing = llvm::find_if(module, IsMissingRoutine);
+  if (missing == module.end()) return absl::OkStatus();
+  return Error("there is no library routine {}", missing->getName().str());
 }
 
 }  // namespace hlocc

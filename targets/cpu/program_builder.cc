@@ -18,28 +18,6 @@
 namespace hlocc {
 namespace {
 
-// Code reaches its constants by 32-bit offsets.
-constexpr int64_t kMaxConstantBytes = (int64_t{1} << 31) - (int64_t{1} << 26);
-
-absl::StatusOr<std::vector<std::string>> CustomCallSymbols(const Module& module,
-                                                           const std::string& symbol) {
-  std::vector<std::string> names;
-  for (const Instruction* call : UserCalls(module)) {
-    const std::string& name = call->Get(attr::kCustomCallTarget);
-    if (absl::Status status = CheckSymbol(name); !status.ok()) {
-      return ErrorAt(call->location(), "a custom call's target is a C function, but {}",
-                     MessageOf(status));
-    }
-    for (const char* suffix : kSymbolSuffixes) {
-      if (name != symbol + suffix) continue;
-      return ErrorAt(call->location(),
-                     "the compiled module would itself define '{}'; give it another name", name);
-    }
-    names.push_back(name);
-  }
-  return names;
-}
-
 // Apart from custom calls, only Fortran's names end in an underscore.
 bool CallsLapack(const llvm::Module& ir, const std::vector<std::string>& custom_calls) {
   return llvm::any_of(ir, [&](const llvm::Function& function) {
@@ -63,14 +41,6 @@ bool IsGlue(const llvm::Function& entry) {
   return back_edges.empty() && UsesThreads(*entry.getParent());
 }
 
-void SetAttributes(llvm::Function& function, const LlvmTarget& target) {
-  SetFunctionTarget(function, target);
-  function.setDoesNotThrow();
-  // Windows cannot walk a stack without tables. Elsewhere they only take time and space.
-  function.setUWTableKind(target.triple.isOSWindows() ? llvm::UWTableKind::Default
-                                                      : llvm::UWTableKind::None);
-}
-
 class ProgramBuilder {
  public:
   ProgramBuilder(const CompileOptions& options, const std::string& symbol,
@@ -86,7 +56,7 @@ class ProgramBuilder {
     HLOCC_RETURN_IF_ERROR(LinkLibraryRoutines(*ir));
     if (IsGlue(*program.entry)) MarkAsGlue(*program.entry);
     for (llvm::Function& function : *ir) {
-      if (!function.isDeclaration()) SetAttributes(function, target);
+      if (!function.isDeclaration()) SetHostAttributes(function, target);
     }
     // The prefix tells profilers whose code it is, and keeps it from hiding the C library's.
     for (llvm::GlobalObject& global : ir->global_objects()) {
@@ -133,7 +103,7 @@ class ProgramBuilder {
     EmitCInterface(ir, interface, entries);
     for (llvm::Function& function : ir) {
       if (function.isDeclaration() || function.hasFnAttribute("target-cpu")) continue;
-      SetAttributes(function, result_.target);
+      SetHostAttributes(function, result_.target);
     }
     return std::move(result_);
   }
@@ -164,14 +134,7 @@ class ProgramBuilder {
   }
 
   absl::Status CheckSizes(Location location) const {
-    int64_t constant_bytes = 0;
-    for (const DataBlock& block : result_.data) constant_bytes += block.bytes.size();
-    if (constant_bytes > kMaxConstantBytes) {
-      return ErrorAt(location,
-                     "the module has {} bytes of constants, and one object can hold {}; pass the "
-                     "largest as arguments",
-                     constant_bytes, kMaxConstantBytes);
-    }
+    HLOCC_RETURN_IF_ERROR(CheckConstantBytes(result_.data, location));
     const CInterface& interface = result_.interface;
     uint64_t largest = interface.ScratchBytes(1);
     for (const auto* arrays : {&interface.signature.arguments, &interface.signature.results}) {
@@ -195,6 +158,45 @@ class ProgramBuilder {
 };
 
 }  // namespace
+
+absl::StatusOr<std::vector<std::string>> CustomCallSymbols(const Module& module,
+                                                           const std::string& symbol) {
+  std::vector<std::string> names;
+  for (const Instruction* call : UserCalls(module)) {
+    const std::string& name = call->Get(attr::kCustomCallTarget);
+    if (absl::Status status = CheckSymbol(name); !status.ok()) {
+      return ErrorAt(call->location(), "a custom call's target is a C function, but {}",
+                     MessageOf(status));
+    }
+    for (const char* suffix : kSymbolSuffixes) {
+      if (name != symbol + suffix) continue;
+      return ErrorAt(call->location(),
+                     "the compiled module would itself define '{}'; give it another name", name);
+    }
+    names.push_back(name);
+  }
+  return names;
+}
+
+void SetHostAttributes(llvm::Function& function, const LlvmTarget& target) {
+  SetFunctionTarget(function, target);
+  function.setDoesNotThrow();
+  // Windows cannot walk a stack without tables. Elsewhere they only take time and space.
+  function.setUWTableKind(target.triple.isOSWindows() ? llvm::UWTableKind::Default
+                                                      : llvm::UWTableKind::None);
+}
+
+absl::Status CheckConstantBytes(std::span<const DataBlock> data, Location location) {
+  // Code reaches its constants by 32-bit offsets.
+  constexpr int64_t kMaxBytes = (int64_t{1} << 31) - (int64_t{1} << 26);
+  int64_t bytes = 0;
+  for (const DataBlock& block : data) bytes += std::ssize(block.bytes);
+  if (bytes <= kMaxBytes) return absl::OkStatus();
+  return ErrorAt(location,
+                 "the module has {} bytes of constants, and one object can hold {}; pass the "
+                 "largest as arguments",
+                 bytes, kMaxBytes);
+}
 
 absl::StatusOr<ProgramIr> BuildProgram(std::span<const LoweredModule> versions,
                                        const CompileOptions& options, const std::string& symbol,

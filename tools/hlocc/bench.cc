@@ -98,6 +98,19 @@ std::vector<JsonObject> KernelObjects(const std::vector<KernelRow>& rows) {
   return objects;
 }
 
+JsonObject CounterObject(const std::vector<Counter>& counters) {
+  JsonObject object;
+  for (const Counter& counter : counters) object.Add(counter.name, counter.value);
+  return object;
+}
+
+std::string CounterLines(const std::vector<Counter>& counters) {
+  std::string lines = counters.empty() ? "" : "\n";
+  for (const Counter& counter : counters)
+    lines += Format("{:20} {:>12}\n", counter.name, counter.value);
+  return lines;
+}
+
 }  // namespace
 
 void BenchCommand(Arguments arguments) {
@@ -131,6 +144,7 @@ void BenchCommand(Arguments arguments) {
   const int64_t scratch = executable->ScratchBytes(runner.threads());
   const bool profile = driver.options().profile;
   const std::vector<KernelRow> kernels = SlowestFirst(execution->Profile(), times.size() + 1);
+  const std::vector<Counter> counters = execution->Counters();
   if (json) {
     JsonObject report;
     report.Add("file", unit.name)
@@ -142,15 +156,16 @@ void BenchCommand(Arguments arguments) {
         .Add("iterations", std::ssize(times))
         .Add("compile_ms", compile_seconds * 1e3)
         .Add("scratch_bytes", scratch);
+    if (!counters.empty()) report.Add("counters", CounterObject(counters));
     if (profile) report.Add("kernels", KernelObjects(kernels));
     PrintTo(stdout, report.ToString() + '\n');
   } else {
-    PrintTo(stdout,
-            Format("run      {} median, {} least, of {} iterations\nthreads  {}\ncompile  "
-                   "{}\nscratch  {}\n{}",
-                   FormatSeconds(median), FormatSeconds(times.front()), times.size(),
-                   runner.threads(), FormatSeconds(compile_seconds),
-                   FormatBytes(static_cast<double>(scratch)), profile ? KernelTable(kernels) : ""));
+    PrintTo(stdout, Format("run      {} median, {} least, of {} iterations\nthreads  {}\ncompile  "
+                           "{}\nscratch  {}\n{}{}",
+                           FormatSeconds(median), FormatSeconds(times.front()), times.size(),
+                           runner.threads(), FormatSeconds(compile_seconds),
+                           FormatBytes(static_cast<double>(scratch)), CounterLines(counters),
+                           profile ? KernelTable(kernels) : ""));
   }
 
   const std::vector<std::string> differences =

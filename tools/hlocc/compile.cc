@@ -19,13 +19,17 @@ constexpr CommandHelp kHelp = {
     "Compiles modules to code that needs only libc and libm, and writes their C header.",
     "  hlocc compile mlp.hlo -o mlp.o && cc main.c mlp.o -lm\n"
     "  hlocc compile mlp.hlo -o mlp.o --bind weights.safetensors --cpu=x86-64,x86-64-v3\n"
-    "  hlocc compile encode.hlo decode.hlo -o libmodel.a --triple=aarch64-linux-gnu\n"};
+    "  hlocc compile encode.hlo decode.hlo -o libmodel.a --triple=aarch64-linux-gnu\n"
+    "  hlocc compile mlp.hlo --target=gpu --gpu-arch=sm_90 -o mlp.ptx\n"};
 
 OutputKind KindOfSuffix(const std::string& suffix) {
   if (suffix == ".a" || suffix == ".lib") return OutputKind::kStaticLibrary;
   if (suffix == ".so" || suffix == ".dylib" || suffix == ".dll") return OutputKind::kSharedLibrary;
   if (suffix == ".s") return OutputKind::kAssembly;
   if (suffix == ".ll") return OutputKind::kLlvmIr;
+  if (suffix == ".ptx") return OutputKind::kPtx;
+  if (suffix == ".cubin") return OutputKind::kCubin;
+  if (suffix == ".fatbin") return OutputKind::kFatbin;
   return OutputKind::kObject;
 }
 
@@ -66,12 +70,16 @@ class Compilation {
   explicit Compilation(Arguments arguments) : driver_(kHelp, "cpu") {
     FlagSet& flags = driver_.flags();
     flags.Add("-o,--output", "OUT", "The file to write", Store(output_));
-    flags.Add("--emit", "KIND", "obj, static, shared, asm or llvm (default: by OUT's suffix)",
+    flags.Add("--emit", "KIND",
+              "obj, static, shared, asm, llvm, ptx, cubin or fatbin (default: by suffix)",
               StoreChoice<std::optional<OutputKind>>(kind_, {{"obj", OutputKind::kObject},
                                                              {"static", OutputKind::kStaticLibrary},
                                                              {"shared", OutputKind::kSharedLibrary},
                                                              {"asm", OutputKind::kAssembly},
-                                                             {"llvm", OutputKind::kLlvmIr}}));
+                                                             {"llvm", OutputKind::kLlvmIr},
+                                                             {"ptx", OutputKind::kPtx},
+                                                             {"cubin", OutputKind::kCubin},
+                                                             {"fatbin", OutputKind::kFatbin}}));
     flags
         .Add("--name", "SYMBOL", "The function's name (default: OUT's stem, or each FILE's)",
              Store(symbol_))
@@ -101,6 +109,9 @@ class Compilation {
     const AotResult result = Compile();
     std::vector<FileContents> files = {{output_, result.code}};
     if (!header_.empty()) files.push_back({header_, result.header});
+    if (!plan_.empty()) files.push_back({plan_, result.launch_plan});
+    if (!constants_.empty() && !result.constants.empty())
+      files.push_back({constants_, result.constants});
     std::string rule;
     if (!depfile_.empty()) {
       std::vector<std::string> inputs = driver_.files();
@@ -118,12 +129,30 @@ class Compilation {
   }
 
  private:
+  // Code for the host comes with a header, and a GPU's kernels with their plan and constants.
+  void SettleCompanions() {
+    const bool is_gpu = driver_.compiler().name().starts_with("gpu");
+    const bool has_header = !IsDeviceCode(*kind_) && !(is_gpu && IsText(*kind_));
+    if (IsDeviceCode(*kind_) && !is_gpu)
+      driver_.flags().ExitWithError("ptx, cubin and fatbin need --target=gpu");
+    if (!has_header && !header_.empty())
+      driver_.flags().ExitWithError("a GPU's kernels alone have no header; write an object");
+    if (IsStream(output_)) return;
+    const auto beside = [&](const char* suffix) {
+      return fs::path(output_).replace_extension(suffix);
+    };
+    if (has_header && header_.empty()) header_ = beside(".h");
+    if (!IsDeviceCode(*kind_)) return;
+    plan_ = beside(".json");
+    constants_ = beside(".constants");
+  }
+
   void SettleOutputs() {
     const FlagSet& flags = driver_.flags();
     if (output_.empty() && kind_ && IsText(*kind_)) output_ = "-";
     if (output_.empty()) flags.ExitWithError("say where the code goes, with -o");
     if (!kind_) kind_ = KindOfSuffix(fs::path(output_).extension());
-    if (header_.empty() && !IsStream(output_)) header_ = fs::path(output_).replace_extension(".h");
+    SettleCompanions();
 
     // A value of --bind is a file, a literal, or `KEY=` and either.
     std::error_code ignored;
@@ -133,7 +162,7 @@ class Compilation {
       if (fs::exists(path, ignored)) weight_files_.push_back(path);
     }
     std::vector<fs::path> taken;
-    for (const std::string& path : {output_, header_, depfile_}) {
+    for (const std::string& path : {output_, header_, plan_, constants_, depfile_}) {
       if (path.empty() || IsStream(path)) continue;
       driver_.CheckOutput(path, weight_files_);
       const fs::path place = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
@@ -149,8 +178,9 @@ class Compilation {
       for (Unit& unit : driver_.Read(file)) units_.push_back(std::move(unit));
     }
     const bool alone = units_.size() == 1;
-    if (!alone && (IsText(*kind_) || !symbol_.empty())) {
-      driver_.flags().ExitWithError("--name, assembly and LLVM IR are for one module at a time");
+    if (!alone && (IsText(*kind_) || IsDeviceCode(*kind_) || !symbol_.empty())) {
+      driver_.flags().ExitWithError(
+          "--name, assembly, LLVM IR and a GPU's kernels alone are for one module at a time");
     }
     if (alone && symbol_.empty()) symbol_ = SymbolOfPath(output_);
     // The parts of a file have only their modules' names to tell them apart.
@@ -192,7 +222,7 @@ class Compilation {
   }
 
   Driver driver_;
-  std::string output_, symbol_, header_, depfile_;
+  std::string output_, symbol_, header_, plan_, constants_, depfile_;
   std::optional<OutputKind> kind_;
   std::vector<std::string> weights_, weight_files_;
   bool cast_weights_ = false, allow_unused_weights_ = false;

@@ -77,7 +77,7 @@ void ExitIfBadUsage(const absl::Status& status) {
 
 std::string CanonicalTargetName(std::string name) {
   absl::AsciiStrToLower(&name);
-  return name == "host" ? "cpu" : name;
+  return name == "host" ? "cpu" : name == "cuda" ? "gpu" : name;
 }
 
 Driver::Driver(CommandHelp help, std::string default_target)
@@ -103,6 +103,14 @@ void Driver::AddMachineFlags(bool advanced) {
   flags_.Add("--features", "F", "Processor features, such as +avx2,-fma", Store(machine.features))
       .Alias("--target_features")
       .is_advanced = advanced;
+  flags_
+      .Add("--gpu-arch", "SM", "The GPU, such as sm_90 (default: sm_80, or the one to run on)",
+           Store(machine.gpu_arch))
+      .is_advanced = advanced;
+  flags_
+      .Add("--cuda-path", "DIR", "The CUDA Toolkit (default: by CUDA_HOME, PATH, /usr/local/cuda)",
+           Store(machine.cuda_path))
+      .Advanced();
 }
 
 void Driver::AddCommonFlags() {

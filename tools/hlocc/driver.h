@@ -19,7 +19,7 @@ struct Unit {
   absl::StatusOr<std::shared_ptr<const SourceFile>> source;
 };
 
-// As hlocc spells it; XLA's tools also say "CPU" and "Host".
+// As hlocc spells it; XLA's tools also say "CPU", "Host" and "CUDA".
 std::string CanonicalTargetName(std::string name);
 
 class Driver {
@@ -30,7 +30,7 @@ class Driver {
   // A command adds its own flags before Start, and may set options there too.
   FlagSet& flags() { return flags_; }
   CompileOptions& options() { return options_; }
-  // --triple, --cpu and --features.
+  // --triple, --cpu, --features, --gpu-arch and --cuda-path.
   void AddMachineFlags(bool advanced);
 
   // Reads the command line. Ends the process after a mistake, --list-passes or --print-pipeline.

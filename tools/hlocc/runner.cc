@@ -5,6 +5,7 @@
 #include "lib/support/log.h"
 #include "lib/support/parallel.h"
 #include "lib/support/shared_library.h"
+#include "targets/gpu/gpu_compiler.h"
 #include "targets/registry.h"
 
 namespace hlocc {
@@ -71,6 +72,10 @@ void Runner::Start() {
     if (!compiler.ok()) ExitWithUsageError(MessageOf(compiler.status()));
     reference_compiler_ = *std::move(compiler);
   }
+  std::string& gpu_arch = driver_.options().machine.gpu_arch;
+  const auto is_gpu = [](const Compiler* target) { return target && target->name() == "gpu"; };
+  if (gpu_arch.empty() && (is_gpu(&driver_.compiler()) || is_gpu(reference_compiler_.get())))
+    gpu_arch = driver_.ValueOrExit(InstalledGpuArchitecture());
   if (saves_results() && output_ == outfeed_)
     ExitWithUsageError("--output and --outfeed name one file");
   CheckOutput(output_);

@@ -16,10 +16,15 @@ extern "C" {
 enum {
   HLOCC_OK = 0,
   HLOCC_ERROR_SCRATCH = 1,     /* The scratch is null, or too small for the pool's workers. */
-  HLOCC_ERROR_PROCESSOR = 2,   /* The processor lacks instructions that the code uses. */
+  HLOCC_ERROR_PROCESSOR = 2,   /* The processor or GPU lacks what the code uses. */
   HLOCC_ERROR_CONTEXT = 3,     /* The context's `size` is too small. */
   HLOCC_ERROR_NO_CALLBACK = 4, /* The context lacks an infeed, an outfeed or collectives. */
-  HLOCC_ERROR_CALLBACK = 5     /* A custom call, callback or collective did not return 0. */
+  HLOCC_ERROR_CALLBACK = 5,    /* A custom call, callback or collective did not return 0. */
+  /* Only code for a GPU returns these, and it gives the details in the context's error_message. */
+  HLOCC_ERROR_NO_GPU = 6,    /* There is no usable driver, no device or no current CUDA context. */
+  HLOCC_ERROR_MEMORY = 7,    /* The device or the host is out of memory. */
+  HLOCC_ERROR_ALIGNMENT = 8, /* An argument or a result is null or not aligned to 16 bytes. */
+  HLOCC_ERROR_GPU = 9        /* Any other failure of the CUDA driver. */
 };
 
 /* Element types. Those narrower than a byte take the low bits of one, and a pred is 0 or 1. */
@@ -117,12 +122,13 @@ typedef struct hlocc_context {
   hlocc_callback infeed;
   hlocc_callback outfeed;
   void* user_data;
-  char* error_message; /* Where a callback that fails can say why. */
+  char* error_message; /* Where a callback or a GPU's code that fails can say why. */
   size_t error_message_bytes;
   hlocc_collectives* collectives; /* For a module that runs on several devices. */
+  void* stream; /* For a GPU: a CUstream or cudaStream_t. Null is the default stream. */
 } hlocc_context;
 
-#define HLOCC_CONTEXT_INIT {sizeof(hlocc_context), NULL, NULL, NULL, NULL, NULL, 0, NULL}
+#define HLOCC_CONTEXT_INIT {sizeof(hlocc_context), NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL}
 
 /* These are in libhlocc_runtime.a, which compiled code itself never needs. */
 

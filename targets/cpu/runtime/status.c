@@ -15,6 +15,14 @@ const char* hlocc_status_text(int status) {
              "it";
     case HLOCC_ERROR_CALLBACK:
       return "a custom call, an infeed, an outfeed or a collective failed";
+    case HLOCC_ERROR_NO_GPU:
+      return "there is no usable NVIDIA driver, GPU or current CUDA context";
+    case HLOCC_ERROR_MEMORY:
+      return "out of memory";
+    case HLOCC_ERROR_ALIGNMENT:
+      return "an argument or a result is null or not aligned to 16 bytes";
+    case HLOCC_ERROR_GPU:
+      return "the CUDA driver reported a failure";
     default:
       return "unknown status";
   }

@@ -1,0 +1,20 @@
+# The executor of launch plans. hlocc links it for `run`, and also holds it as bitcode, to copy into
+# each object for a GPU.
+file(GLOB executor_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/targets/gpu/runtime/*.c)
+file(GLOB executor_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/targets/gpu/runtime/*.h)
+add_library(hlocc_gpu_executor OBJECT ${executor_sources})
+target_include_directories(hlocc_gpu_executor PRIVATE ${PROJECT_SOURCE_DIR})
+target_compile_options(hlocc_gpu_executor PRIVATE -Wall -Wextra -ffreestanding)
+target_sources(hlocc_gpu PRIVATE $<TARGET_OBJECTS:hlocc_gpu_executor>)
+target_link_libraries(hlocc_gpu PRIVATE hlocc_routines)
+
+hlocc_embed_bitcode(
+  hlocc_gpu_executor_bitcode
+  SOURCES ${executor_sources}
+  HEADERS ${executor_headers} ${hlocc_runtime_dir}/hlocc_runtime.h
+  FLAGS -x c -std=c11 --target=x86_64-unknown-none-elf -Os -fPIC)
+
+hlocc_embed_bitcode(
+  hlocc_gpu_complex_bitcode
+  SOURCES ${PROJECT_SOURCE_DIR}/targets/gpu/routines/complex.c
+  FLAGS -x c -std=c11 --target=nvptx64-nvidia-cuda -march=sm_75 -nogpulib -O1)

@@ -1,0 +1,73 @@
+// The emitters write short vectors and 64-bit indices, as they do for a CPU. A GPU thread has
+// scalar registers of 32 bits, so the passes here take the vectors apart, except in loads and
+// stores. LLVM's code generator then infers address spaces, and ptxas schedules and unrolls.
+#include "targets/gpu/device_code.h"
+
+#include <llvm/Analysis/TargetLibraryInfo.h>
+#include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/IR/LegacyPassManager.h>
+#include <llvm/IR/Module.h>
+#include <llvm/Target/TargetMachine.h>
+#include <llvm/Transforms/Scalar.h>
+#include <llvm/Transforms/Scalar/Scalarizer.h>
+
+#include "targets/codegen/llvm_passes.h"
+
+namespace hlocc {
+namespace {
+
+// Times ten. 7.0 is the first with all the matrix instructions and asynchronous copies.
+int OldestIsa(int sm) {
+  constexpr std::pair<int, int> kNewer[] = {{86, 71},  {87, 74},  {89, 78},  {90, 78},
+                                            {100, 86}, {103, 88}, {110, 90}, {120, 87}};
+  for (auto [architecture, isa] : kNewer) {
+    if (architecture == sm) return isa;
+  }
+  return 70;
+}
+
+bool HasLongParameterList(const llvm::Function& function) {
+  constexpr size_t kMaxParametersBefore81 = 4096 / 8;
+  return function.arg_size() > kMaxParametersBefore81;
+}
+
+// A call costs a GPU its parameters' trip through memory, and hides them from the scheduler. Only a
+// long function, such as one of libdevice's for doubles, is worth that.
+void MarkForInlining(llvm::Module& ir) {
+  constexpr unsigned kMaxInlinedInstructions = 400;
+  for (llvm::Function& function : ir) {
+    if (function.isDeclaration() || !function.hasLocalLinkage()) continue;
+    const bool is_short = function.getInstructionCount() <= kMaxInlinedInstructions;
+    if (!is_short && !function.hasOneUse()) continue;
+    function.removeFnAttr(llvm::Attribute::NoInline);
+    function.addFnAttr(llvm::Attribute::AlwaysInline);
+  }
+}
+
+}  // namespace
+
+LlvmTarget DeviceTarget(int sm, const llvm::Module* ir) {
+  int isa = OldestIsa(sm);
+  if (ir != nullptr && llvm::any_of(*ir, HasLongParameterList)) isa = std::max(isa, 81);
+  return {llvm::Triple("nvptx64-nvidia-cuda"), Format("sm_{}", sm), Format("+ptx{}", isa)};
+}
+
+void OptimizeKernels(llvm::Module& ir, llvm::TargetMachine& machine, FpMode fp) {
+  MarkForInlining(ir);
+  InlineAndPrune(ir);
+  for (llvm::Function& function : ir) {
+    if (fp == FpMode::kFast && !function.isDeclaration())
+      function.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
+  }
+  llvm::legacy::PassManager passes;
+  passes.add(new llvm::TargetLibraryInfoWrapperPass(ir.getTargetTriple()));
+  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
+  passes.add(llvm::createSROAPass());
+  passes.add(llvm::createScalarizerPass());
+  passes.add(llvm::createEarlyCSEPass());
+  passes.add(llvm::createCFGSimplificationPass());
+  passes.add(llvm::createDeadCodeEliminationPass());
+  passes.run(ir);
+}
+
+}  // namespace hlocc

@@ -1,0 +1,128 @@
+// The launch plan as users see it. A change that an existing reader would misread needs a new
+// version.
+#include "lib/support/json.h"
+#include "lib/text/printer.h"
+#include "targets/gpu/launch_plan.h"
+
+namespace hlocc {
+namespace {
+
+constexpr int kVersion = 1;
+
+using Objects = std::vector<JsonObject>;
+
+std::string NameOfBuffer(DeviceArray::Buffer buffer, int64_t index) {
+  if (buffer == DeviceArray::kScratch) return "scratch";
+  if (buffer == DeviceArray::kConstants) return "constants";
+  if (buffer == DeviceArray::kArgument) return Format("arg{}", index);
+  if (buffer == DeviceArray::kResult) return Format("out{}", index);
+  return Format("{}{}", buffer == DeviceArray::kCurrent ? "current" : "next", index);
+}
+
+JsonObject Describe(const DeviceArray& array) {
+  return JsonObject()
+      .Add("buffer", NameOfBuffer(array.buffer, array.index))
+      .Add("offset", array.offset)
+      .Add("bytes", array.bytes);
+}
+
+JsonObject Describe(const Alternation& array) {
+  return JsonObject()
+      .Add("current", NameOfBuffer(DeviceArray::kCurrent, array.index))
+      .Add("next", NameOfBuffer(DeviceArray::kNext, array.index))
+      .Add("home", Describe(array.home))
+      .Add("spare", Describe(array.spare));
+}
+
+JsonObject Describe(const PlanStep& step);
+
+Objects DescribeEach(const auto& items) {
+  Objects objects;
+  for (const auto& item : items) objects.push_back(Describe(item));
+  return objects;
+}
+
+void AddLaunch(const PlanStep& step, JsonObject& object) {
+  const Launch& launch = step.launch;
+  object.Add("kernel", launch.function)
+      .Add("grid", launch.grid)
+      .Add("block", std::array<int64_t, 3>{launch.threads, 1, 1})
+      .Add("shared_bytes", launch.shared_bytes)
+      .Add("pointers", DescribeEach(step.arrays))
+      .Add("scalars", std::vector<int64_t>(launch.scalars.begin(), launch.scalars.end()));
+}
+
+void AddLoop(const PlanStep& step, JsonObject& object) {
+  if (step.trip_count) {
+    object.Add("trip_count", *step.trip_count);
+  } else {
+    object.Add("condition", DescribeEach(step.inner[0])).Add("flag", Describe(step.arrays[0]));
+  }
+  object.Add("alternating", DescribeEach(step.alternations))
+      .Add("body", DescribeEach(step.inner[1]));
+}
+
+void AddBranch(const PlanStep& step, JsonObject& object) {
+  Objects branches;
+  for (const PlanSteps& steps : step.inner)
+    branches.emplace_back().Add("steps", DescribeEach(steps));
+  object.Add("selector", Describe(step.arrays[0])).Add("branches", branches);
+}
+
+void AddHostCall(const PlanStep& step, JsonObject& object) {
+  const Instruction& inst = *step.instruction;
+  const std::span arrays(step.arrays);
+  const size_t results = ArrayLeaves(inst.shape()).size();
+  object.Add("hlo", PrintInstruction(inst))
+      .Add("operands", DescribeEach(arrays.first(arrays.size() - results)))
+      .Add("results", DescribeEach(arrays.last(results)));
+}
+
+JsonObject Describe(const PlanStep& step) {
+  constexpr std::string_view kKinds[] = {"launch", "copy", "loop", "branch", "host"};
+  JsonObject object;
+  object.Add("op", kKinds[step.kind]);
+  if (step.kind == PlanStep::kCopy)
+    return object.Add("from", Describe(step.arrays[0])).Add("to", Describe(step.arrays[1]));
+  object.Add("instruction", step.instruction->name());
+  if (step.kind == PlanStep::kLaunch) AddLaunch(step, object);
+  if (step.kind == PlanStep::kLoop) AddLoop(step, object);
+  if (step.kind == PlanStep::kBranch) AddBranch(step, object);
+  if (step.kind == PlanStep::kHost) AddHostCall(step, object);
+  return object;
+}
+
+Objects DescribeSignature(const std::vector<SignatureArray>& arrays, DeviceArray::Buffer buffer) {
+  Objects objects;
+  for (const SignatureArray& array : arrays) {
+    const Shape& shape = array.shape;
+    JsonObject object;
+    object.Add("buffer", NameOfBuffer(buffer, std::ssize(objects)))
+        .Add("name", array.name)
+        .Add("type", Format("{}", shape.type()))
+        .Add("dims", shape.dims())
+        .Add("bytes", shape.byte_size());
+    if (shape.layout() != nullptr) object.Add("minor_to_major", shape.layout()->minor_to_major);
+    if (array.alias >= 0) object.Add("alias", array.alias);
+    objects.push_back(std::move(object));
+  }
+  return objects;
+}
+
+}  // namespace
+
+std::string ToJson(const LaunchPlan& plan) {
+  const Signature& signature = plan.signature;
+  return JsonObject()
+      .Add("version", kVersion)
+      .Add("name", signature.symbol)
+      .Add("architecture", Format("sm_{}", plan.sm))
+      .Add("arguments", DescribeSignature(signature.arguments, DeviceArray::kArgument))
+      .Add("results", DescribeSignature(signature.results, DeviceArray::kResult))
+      .Add("scratch_bytes", plan.scratch_bytes)
+      .Add("constant_bytes", std::ssize(plan.constants))
+      .Add("steps", DescribeEach(plan.steps))
+      .ToLines();
+}
+
+}  // namespace hlocc
