@@ -1,27 +1,10 @@
-// Elementwise ops on complex numbers. The common ones are vector formulas on the two parts. The
-// other functions have many branch cuts and limits, so they call libm for each lane, in double
-// precision.
-#include <llvm/IR/Module.h>
-
+// Arithmetic on complex numbers, as vector formulas on the two parts.
 #include <cmath>
 
 #include "targets/codegen/elementwise_ops.h"
 
 namespace hlocc::lanes {
 namespace {
-
-Lanes Math(Opcode opcode, Lanes x) { return EmitMathFunction(opcode, {{x}}); }
-Lanes IsInfinite(Lanes x) { return Equal(Abs(x), HUGE_VAL); }
-Lanes IsZero(Lanes z) { return Equal(Real(z), 0) & Equal(Imag(z), 0); }
-Lanes FromReal(double value, Lanes like) {
-  return MakeComplex(Term(value).Like(Real(like)), Term(0).Like(Real(like)));
-}
-
-template <typename Function>
-Lanes MapParts(Lanes z, Function function) {
-  const Lanes real = function(Real(z));
-  return MakeComplex(real, function(Imag(z)));
-}
 
 // Nothing is fused, so that z * conj(z) is real and z * w equals w * z.
 Lanes Multiply(Lanes z, Lanes w) {
@@ -74,129 +57,6 @@ Lanes Magnitude(Lanes z) {
   return Select(IsInfinite(a) | IsInfinite(b), HUGE_VAL, size);
 }
 
-// exp(a) is applied in two halves, since it may overflow where its product with a sine does not.
-Lanes Exp(std::span<const Lanes> z) {
-  const Lanes a = Real(z[0]), b = Imag(z[0]);
-  const Lanes whole = Math(Opcode::kExponential, a);
-  const Lanes half = Math(Opcode::kExponential, a * 0.5);
-  auto scale = [&](Lanes x) { return Select(IsInfinite(whole), x * half * half, x * whole); };
-  // At an infinite real part the angle may be undefined, and the limit is still zero or infinite.
-  const Lanes no_angle = ~(Abs(b) < HUGE_VAL) & IsInfinite(a);
-  const Lanes real = Select(no_angle, whole, scale(Math(Opcode::kCosine, b)));
-  const Lanes imag = Select(no_angle & (a < 0), 0, scale(Math(Opcode::kSine, b)));
-  return MakeComplex(real, Select(Equal(b, 0), b, imag));
-}
-
-Lanes Exponential(Lanes z) { return Outline("exponential", {{z}}, Exp); }
-
-// A function of libm on one scalar of type `double _Complex`.
-Lanes CallComplexLibm(std::string_view name, Lanes z) {
-  llvm::IRBuilder<>& b = z.b();
-  llvm::Module& module = z.context().module();
-  const llvm::Triple& triple = z.context().triple();
-  const std::string symbol = Format("c{}", name);
-  if (!triple.isWasm() && !(triple.isX86() && triple.isOSWindows())) {
-    const llvm::FunctionCallee function =
-        module.getOrInsertFunction(symbol, z.type(), b.getDoubleTy(), b.getDoubleTy());
-    return z.With(b.CreateCall(function, {Real(z).value(), Imag(z).value()}));
-  }
-  // These conventions pass the argument and the result in memory.
-  llvm::BasicBlock& entry = b.GetInsertBlock()->getParent()->getEntryBlock();
-  llvm::IRBuilder<> top(&entry, entry.begin());
-  llvm::Value* argument = top.CreateAlloca(z.type());
-  llvm::Value* result = top.CreateAlloca(z.type());
-  b.CreateStore(z.value(), argument);
-  b.CreateCall(module.getOrInsertFunction(symbol, b.getVoidTy(), b.getPtrTy(), b.getPtrTy()),
-               {result, argument});
-  return z.With(b.CreateLoad(z.type(), result));
-}
-
-// exp(a) cos(b) - 1 = expm1(a) cos(b) - 2 sin(b / 2)^2.
-Lanes ExpMinusOne(Lanes z) {
-  const Lanes a = Real(z), b = Imag(z);
-  const Lanes e = CallComplexLibm("exp", z);
-  const Lanes sine = CallLibm("sin", {{b * 0.5}});
-  const Lanes small = CallLibm("expm1", {{a}}) * CallLibm("cos", {{b}}) - sine * sine * 2;
-  return MakeComplex(Select(Abs(a) < 1, small, Real(e) - 1), Imag(e));
-}
-
-// log |1 + z| = log1p(2 a + a^2 + b^2) / 2.
-Lanes LogPlusOne(Lanes z) {
-  const Lanes a = Real(z), b = Imag(z);
-  const Lanes log = CallComplexLibm("log", MakeComplex(a + 1, b));
-  const Lanes small = CallLibm("log1p", {{a * (a + 2) + b * b}}) * 0.5;
-  return MakeComplex(Select((Abs(a) < 0.5) & (Abs(b) < 1), small, Real(log)), Imag(log));
-}
-
-Lanes Power(Lanes z, Lanes w) {
-  Lanes result = CallComplexLibm("exp", Multiply(w, CallComplexLibm("log", z)));
-  const Lanes real_exponent = Equal(Imag(w), 0);
-  const Lanes on_axis = real_exponent & Equal(Imag(z), 0) & (Real(z) >= 0);
-  const Lanes real_power = CallLibm("pow", {{Abs(Real(z)), Real(w)}});
-  result = SelectComplex(on_axis & ~(IsZero(z) & (Real(w) < 0)),
-                         MakeComplex(real_power, Term(0).Like(real_power)), result);
-  result = SelectComplex(IsZero(z) & (Real(w) > 0), FromReal(0, z), result);
-  const Lanes is_one = Equal(Real(z), 1) & Equal(Imag(z), 0);
-  return SelectComplex(IsZero(w) | is_one, FromReal(1, z), result);
-}
-
-// -i log((x + i y) / sqrt(x^2 + y^2)).
-Lanes Atan2(Lanes y, Lanes x) {
-  const Lanes xx = Multiply(x, x), yy = Multiply(y, y);
-  const Lanes norm = CallComplexLibm("sqrt", MakeComplex(Real(xx) + Real(yy), Imag(xx) + Imag(yy)));
-  const Lanes turned = MakeComplex(Real(x) - Imag(y), Imag(x) + Real(y));
-  const Lanes log = CallComplexLibm("log", Quotient(turned, norm));
-  return MakeComplex(Imag(log), -Real(log));
-}
-
-// On scalars in double precision.
-Lanes RareFunction(Opcode opcode, std::span<const Lanes> operands) {
-  const Lanes z = operands[0];
-  switch (opcode) {
-    case Opcode::kExponentialMinusOne:
-      return ExpMinusOne(z);
-    case Opcode::kLogPlusOne:
-      return LogPlusOne(z);
-    case Opcode::kPower:
-      return Power(z, operands[1]);
-    case Opcode::kAtan2:
-      return Atan2(z, operands[1]);
-    case Opcode::kLogistic: {
-      const Lanes e = CallComplexLibm("exp", MapParts(z, [](Lanes x) { return -x; }));
-      return Quotient(FromReal(1, z), MakeComplex(Real(e) + 1, Imag(e)));
-    }
-    case Opcode::kRsqrt:
-      return Quotient(FromReal(1, z), CallComplexLibm("sqrt", z));
-    case Opcode::kCbrt: {
-      const Lanes size = CallLibm("cbrt", {{Magnitude(z)}});
-      const Lanes angle = CallLibm("atan2", {{Imag(z), Real(z)}}) / 3;
-      const Lanes real = size * CallLibm("cos", {{angle}});
-      return MakeComplex(real, Select(Equal(angle, 0), angle, size * CallLibm("sin", {{angle}})));
-    }
-    case Opcode::kSine:
-      return CallComplexLibm("sin", z);
-    case Opcode::kCosine:
-      return CallComplexLibm("cos", z);
-    default:
-      HLOCC_CHECK(HasTrait(opcode, kMathFunction));
-      return CallComplexLibm(OpName(opcode), z);
-  }
-}
-
-Lanes MapRareFunction(Opcode opcode, std::span<const Lanes> operands) {
-  auto resized = [](Lanes z, int bits) {
-    return MapParts(z, [&](Lanes part) { return Resize(part, bits); });
-  };
-  const int bits = operands[0].type()->getStructElementType(0)->getScalarSizeInBits();
-  return Outline(OpName(opcode), operands, [&](std::span<const Lanes> vectors) {
-    return ForEachLane(vectors, [&](std::span<const Lanes> scalars) {
-      llvm::SmallVector<Lanes, 2> wide;
-      for (Lanes z : scalars) wide.push_back(resized(z, 64));
-      return resized(RareFunction(opcode, wide), bits);
-    });
-  });
-}
-
 Lanes Part(Lanes z, unsigned index) {
   // Looks through MakeComplex, so that a chain of ops builds no structs for LLVM to take apart.
   llvm::Value* pair = z.value();
@@ -218,6 +78,13 @@ Lanes MakeComplex(Lanes real, Lanes imag) {
 
 Lanes Real(Lanes z) { return Part(z, 0); }
 Lanes Imag(Lanes z) { return Part(z, 1); }
+
+Lanes IsZero(Lanes z) { return Equal(Real(z), 0) & Equal(Imag(z), 0); }
+
+Lanes MapParts(Lanes z, absl::FunctionRef<Lanes(Lanes)> function) {
+  const Lanes real = function(Real(z));
+  return MakeComplex(real, function(Imag(z)));
+}
 
 Lanes SelectComplex(Lanes condition, Lanes if_true, Lanes if_false) {
   const Lanes real = Select(condition, Real(if_true), Real(if_false));
@@ -257,10 +124,8 @@ Lanes EmitComplexOp(Opcode opcode, std::span<const Lanes> z) {
           opcode == Opcode::kMaximum ? ComplexLess(z[0], z[1]) : ComplexLess(z[1], z[0]);
       return SelectComplex((beats | has_nan(z[1])) & ~has_nan(z[0]), z[1], z[0]);
     }
-    case Opcode::kExponential:
-      return Exponential(z[0]);
     default:
-      return MapRareFunction(opcode, z);
+      return EmitComplexFunction(opcode, z);
   }
 }
 

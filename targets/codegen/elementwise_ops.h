@@ -1,6 +1,7 @@
 // The parts of ElementwiseEmitter, one for each kind of element. Values are in register form.
 #pragma once
 
+#include <cmath>
 #include <span>
 
 #include "lib/ir/opcode.h"
@@ -14,6 +15,7 @@ Lanes EmitIntegerOp(Opcode opcode, ElementType type, std::span<const Lanes> x);
 Lanes WrapInteger(Lanes x, bool is_signed, ElementType type);
 
 // elementwise_float.cc.
+inline Lanes IsInfinite(Lanes x) { return Equal(Abs(x), HUGE_VAL); }
 Lanes EmitFloatOp(Opcode opcode, ElementType type, std::span<const Lanes> x);
 Lanes TotalOrderKey(Lanes x);  // A signed integer.
 Lanes ReducePrecision(Lanes x, ElementType type, int64_t exponent_bits, int64_t mantissa_bits);
@@ -38,8 +40,13 @@ Lanes EmitStochasticConvert(Lanes x, Lanes random, ElementType from, ElementType
 Lanes MakeComplex(Lanes real, Lanes imag);
 Lanes Real(Lanes z);
 Lanes Imag(Lanes z);
+Lanes IsZero(Lanes z);
+Lanes MapParts(Lanes z, absl::FunctionRef<Lanes(Lanes)> function);
 Lanes SelectComplex(Lanes condition, Lanes if_true, Lanes if_false);
 Lanes ComplexLess(Lanes z, Lanes w);  // By real part, and then by imaginary part.
 Lanes EmitComplexOp(Opcode opcode, std::span<const Lanes> z);
+
+// elementwise_complex_math.cc.
+Lanes EmitComplexFunction(Opcode opcode, std::span<const Lanes> z);
 
 }  // namespace hlocc::lanes

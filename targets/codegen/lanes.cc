@@ -97,27 +97,42 @@ Lanes CallOutlined(std::string_view name, std::span<const Lanes> operands, Formu
   return first.With(first.b().CreateCall(function, Values(operands)));
 }
 
-llvm::Value* ExtractLane(Lanes x, llvm::Value* lane) {
-  llvm::IRBuilder<>& b = x.b();
-  if (!x.type()->isStructTy()) return b.CreateExtractElement(x.value(), lane);
-  llvm::Type* part = x.type()->getStructElementType(0)->getScalarType();
-  llvm::Value* pair = llvm::PoisonValue::get(llvm::StructType::get(part, part));
-  for (unsigned i : {0, 1}) {
-    pair = b.CreateInsertValue(pair,
-                               b.CreateExtractElement(b.CreateExtractValue(x.value(), i), lane), i);
-  }
-  return pair;
+// The value of `body`, which sees scalars, for each lane in turn. Adds blocks, as a loop.
+Lanes ForEachLane(std::span<const Lanes> operands, Formula body) {
+  const Lanes first = operands[0];
+  llvm::IRBuilder<>& b = first.b();
+  llvm::BasicBlock* before = b.GetInsertBlock();
+  auto* loop = llvm::BasicBlock::Create(b.getContext(), "lane", before->getParent());
+  auto* after = llvm::BasicBlock::Create(b.getContext(), "", before->getParent());
+  b.CreateBr(loop);
+  b.SetInsertPoint(loop);
+  llvm::PHINode* lane = b.CreatePHI(b.getInt32Ty(), 2);
+  llvm::PHINode* partial = b.CreatePHI(first.type(), 2);
+  llvm::SmallVector<Lanes> scalars;
+  for (Lanes x : operands) scalars.push_back(x.With(b.CreateExtractElement(x.value(), lane)));
+  llvm::Value* result = b.CreateInsertElement(partial, body(scalars).value(), lane);
+  const Lanes next = first.With(lane) + 1;
+  lane->addIncoming(b.getInt32(0), before);
+  lane->addIncoming(next.value(), b.GetInsertBlock());
+  partial->addIncoming(first.value(), before);
+  partial->addIncoming(result, b.GetInsertBlock());
+  b.CreateCondBr((next < first.count()).value(), loop, after);
+  b.SetInsertPoint(after);
+  return first.With(result);
 }
 
-llvm::Value* InsertLane(llvm::Value* into, Lanes x, llvm::Value* lane) {
-  llvm::IRBuilder<>& b = x.b();
-  if (!x.type()->isStructTy()) return b.CreateInsertElement(into, x.value(), lane);
-  for (unsigned i : {0, 1}) {
-    llvm::Value* part = b.CreateInsertElement(b.CreateExtractValue(into, i),
-                                              b.CreateExtractValue(x.value(), i), lane);
-    into = b.CreateInsertValue(into, part, i);
-  }
-  return into;
+Lanes CallLibm(std::string_view name, std::span<const Lanes> operands) {
+  const Lanes first = operands[0];
+  const llvm::SmallVector<llvm::Type*> types(operands.size(), first.type());
+  llvm::FunctionCallee function = first.context().module().getOrInsertFunction(
+      Format("{}{}", name, first.bits() == 32 ? "f" : ""),
+      llvm::FunctionType::get(first.type(), types, false));
+  llvm::CallInst* call = first.b().CreateCall(function, Values(operands));
+  call->setDoesNotAccessMemory();  // Nothing reads errno.
+  call->setDoesNotThrow();
+  // LLVM would fold or rewrite the call for some operands, and those might round differently.
+  call->addFnAttr(llvm::Attribute::NoBuiltin);
+  return first.With(call);
 }
 
 }  // namespace
@@ -210,44 +225,6 @@ Lanes Outline(std::string_view name, std::span<const Lanes> operands, Formula bo
   llvm::SmallVector<Lanes> padded;
   for (Lanes x : operands) padded.push_back(x.With(WithLaneCount(x, padded_count)));
   return operands[0].With(WithLaneCount(CallOutlined(name, padded, body), count));
-}
-
-Lanes ForEachLane(std::span<const Lanes> operands, Formula body) {
-  const Lanes first = operands[0];
-  if (first.count() == 1) return body(operands);
-  llvm::IRBuilder<>& b = first.b();
-  llvm::BasicBlock* before = b.GetInsertBlock();
-  auto* loop = llvm::BasicBlock::Create(b.getContext(), "lane", before->getParent());
-  auto* after = llvm::BasicBlock::Create(b.getContext(), "", before->getParent());
-  b.CreateBr(loop);
-  b.SetInsertPoint(loop);
-  llvm::PHINode* lane = b.CreatePHI(b.getInt32Ty(), 2);
-  llvm::PHINode* partial = b.CreatePHI(first.type(), 2);
-  llvm::SmallVector<Lanes> scalars;
-  for (Lanes x : operands) scalars.push_back(x.With(ExtractLane(x, lane)));
-  llvm::Value* result = InsertLane(partial, body(scalars), lane);
-  const Lanes next = first.With(lane) + 1;
-  lane->addIncoming(b.getInt32(0), before);
-  lane->addIncoming(next.value(), b.GetInsertBlock());
-  partial->addIncoming(first.value(), before);
-  partial->addIncoming(result, b.GetInsertBlock());
-  b.CreateCondBr((next < first.count()).value(), loop, after);
-  b.SetInsertPoint(after);
-  return first.With(result);
-}
-
-Lanes CallLibm(std::string_view name, std::span<const Lanes> operands) {
-  const Lanes first = operands[0];
-  const llvm::SmallVector<llvm::Type*> types(operands.size(), first.type());
-  llvm::FunctionCallee function = first.context().module().getOrInsertFunction(
-      Format("{}{}", name, first.bits() == 32 ? "f" : ""),
-      llvm::FunctionType::get(first.type(), types, false));
-  llvm::CallInst* call = first.b().CreateCall(function, Values(operands));
-  call->setDoesNotAccessMemory();  // Nothing reads errno.
-  call->setDoesNotThrow();
-  // LLVM would fold or rewrite the call for some operands, and those might round differently.
-  call->addFnAttr(llvm::Attribute::NoBuiltin);
-  return first.With(call);
 }
 
 Lanes MapLibm(std::string_view name, std::span<const Lanes> operands) {

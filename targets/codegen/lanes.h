@@ -111,13 +111,7 @@ Lanes Resize(Lanes x, int bits, bool is_signed = false);  // An integer or a flo
 using Formula = absl::FunctionRef<Lanes(std::span<const Lanes>)>;
 Lanes Outline(std::string_view name, std::span<const Lanes> operands, Formula body);
 
-// The value of `body`, which sees scalars, for each lane in turn. Adds blocks, as a loop.
-Lanes ForEachLane(std::span<const Lanes> operands, Formula body);
-
-// A function of libm, named without its suffix, on scalar floats or doubles.
-Lanes CallLibm(std::string_view name, std::span<const Lanes> operands);
-
-// A function of libm on each lane. Stays in the basic block.
+// A function of libm, named without its suffix, on each lane. Stays in the basic block.
 Lanes MapLibm(std::string_view name, std::span<const Lanes> operands);
 
 }  // namespace hlocc::lanes
