@@ -37,6 +37,16 @@ absl::StatusOr<Literal> ForEachProblem(const Instruction& inst, std::span<const 
 
 void Put(const Matrix& matrix, Literal& result) { result = matrix.ToLiteral(result.shape()); }
 
+// A pivot that is out of range exchanges nothing.
+void PivotsToPermutation(const Literal& pivots, Literal& result) {
+  Dims order = Iota(result.shape().element_count());
+  for (int64_t i = 0; i < pivots.shape().element_count(); ++i) {
+    const int64_t pivot = pivots.GetInt(i);
+    if (pivot >= 0 && pivot < std::ssize(order)) std::swap(order[i], order[pivot]);
+  }
+  for (int64_t i = 0; i < std::ssize(order); ++i) result.SetInt(i, order[i]);
+}
+
 void SolveBuiltIn(const LapackCall& call, Values operands, Values results) {
   std::vector<Matrix> x(operands.begin(), operands.end());
   const bool left = call.side == 'L';
@@ -68,6 +78,8 @@ void SolveBuiltIn(const LapackCall& call, Values operands, Values results) {
       for (int64_t i = 0; i < call.n; ++i) identity(i, i) = 1;
       return Put(MultiplyByQ(x[0], x[1], false, identity), results[0]);
     }
+    case LapackRoutine::kPivotsToPermutation:
+      return PivotsToPermutation(operands[0], results[0]);
     default:  // c Q is (Q^H c^H)^H.
       return Put(left ? MultiplyByQ(x[0], x[1], transpose, x[2])
                       : MultiplyByQ(x[0], x[1], !transpose, x[2].Transpose(true)).Transpose(true),

@@ -23,6 +23,8 @@ constexpr std::pair<std::string_view, CustomCallKind> kTargets[] = {
     {"TopK", K::kTopK},
     {"lapack_*", K::kLapack},
     {"blas_*", K::kLapack},
+    {"cusolver_*", K::kLapack},
+    {"cu_lu_pivots_to_permutation", K::kLapack},
     {"hlocc.collectives.*", K::kCollective},
     {"PadToStatic", K::kPadToStatic},
     {"SliceToDynamic", K::kSliceToDynamic},
@@ -38,7 +40,6 @@ constexpr std::pair<std::string_view, CustomCallKind> kTargets[] = {
     {"__cublas$*", K::kDeviceKernel},
     {"__cudnn$*", K::kDeviceKernel},
     {"__onednn$*", K::kDeviceKernel},
-    {"cusolver_*", K::kDeviceKernel},
 };
 
 }  // namespace

@@ -49,6 +49,15 @@ constexpr Signature kSignatures[] = {
     {"hetrd", "cz", R::kSytrd, "Tnn", "Tnn Rn Rp Tp I"},
 };
 
+// These have no letter for the type in their names, and one name for real and complex matrices.
+constexpr std::string_view kCusolverNames[] = {"potrf", "getrf", "geqrf", "orgqr", "ormqr"};
+constexpr std::string_view kPivotsTarget = "cu_lu_pivots_to_permutation";
+constexpr Signature kPivotsSignature = {"", "", R::kPivotsToPermutation, "Ij", "Im"};
+
+constexpr std::string_view kPrefixes = "sdcz";
+constexpr ElementType kTypes[] = {ElementType::kF32, ElementType::kF64, ElementType::kC64,
+                                  ElementType::kC128};
+
 std::vector<std::string_view> Words(std::string_view text, std::string_view separators) {
   std::vector<std::string_view> words;
   for (size_t end = 0, begin; (begin = text.find_first_not_of(separators, end)) != text.npos;) {
@@ -62,11 +71,9 @@ class CallParser {
  public:
   CallParser(const Instruction& inst, const Signature& signature, char prefix)
       : inst_(inst), signature_(signature), target_(inst.Get(attr::kCustomCallTarget)) {
-    constexpr ElementType kTypes[] = {ElementType::kF32, ElementType::kF64, ElementType::kC64,
-                                      ElementType::kC128};
     call_.routine = signature.routine;
     call_.symbol = Format("{}{}_", prefix, signature.name);
-    call_.type = kTypes[std::string_view("sdcz").find(prefix)];
+    call_.type = kTypes[kPrefixes.find(prefix)];
     call_.is_transposed = !inst.Has(attr::kOperandLayoutConstraints);
   }
 
@@ -77,6 +84,9 @@ class CallParser {
     HLOCC_RETURN_IF_ERROR(CheckLayouts());
     call_.batch = Product(batch_);
     call_.n = sizes_['n'];
+    if (call_.routine == R::kPivotsToPermutation && inst_.rank() > 0) {
+      sizes_['m'] = inst_.dims().back();
+    }
     call_.m = sizes_.contains('m') ? sizes_['m'] : call_.n;
     HLOCC_RETURN_IF_ERROR(ReadOptions());
     const int64_t k = sizes_['k'] = std::min(call_.m, call_.n);
@@ -173,12 +183,17 @@ class CallParser {
       HLOCC_RETURN_IF_ERROR(Letter("mode", signature_.modes, call_.mode));
     }
     switch (call_.routine) {
+      case R::kPotrf: {
+        if (!target_.starts_with("cusolver_")) return Letter("uplo", "LU", call_.uplo);
+        HLOCC_ASSIGN_OR_RETURN(const int32_t lower, Number("lower"));
+        call_.uplo = lower != 0 ? 'L' : 'U';
+        return absl::OkStatus();
+      }
       case R::kTrsm:
         HLOCC_RETURN_IF_ERROR(Letter("side", "LR", call_.side));
         HLOCC_RETURN_IF_ERROR(Letter("trans_x", "NTC", call_.trans));
         HLOCC_RETURN_IF_ERROR(Letter("diag", "NU", call_.diag));
         [[fallthrough]];
-      case R::kPotrf:
       case R::kSyevd:
       case R::kSytrd:
         return Letter("uplo", "LU", call_.uplo);
@@ -218,6 +233,8 @@ class CallParser {
         return sizes_['j'] <= n && n <= m;
       case R::kOrmqr:
         return sizes_['a'] == order && sizes_['j'] <= std::min(order, sizes_['b']);
+      case R::kPivotsToPermutation:
+        return sizes_['j'] <= m;
       case R::kGehrd:
         return n == 0 || (1 <= call_.low && call_.low <= call_.high && call_.high <= n);
       default:
@@ -233,25 +250,44 @@ class CallParser {
   std::map<char, int64_t> sizes_;
 };
 
-}  // namespace
+absl::StatusOr<LapackCall> ParseCusolverCall(const Instruction& call, std::string_view target) {
+  for (const Signature& signature : kSignatures) {
+    if (!Contains(kCusolverNames, signature.name) ||
+        target != Format("cusolver_{}_ffi", signature.name)) {
+      continue;
+    }
+    const int64_t type = call.operand_count() == 0 ? -1 : IndexOf(kTypes, call.operand(0)->type());
+    if (type < 0) return Error("{} needs matrices of f32, f64, c64 or c128", target);
+    return CallParser(call, signature, kPrefixes[type]).Parse();
+  }
+  return Error(
+      "{} is not supported; of cuSOLVER, hlocc runs cusolver_*_ffi for {}. Export the module for "
+      "the CPU: its lapack_*_ffi calls run on every target",
+      target, fmt::join(kCusolverNames, ", "));
+}
 
-absl::StatusOr<LapackCall> ParseLapackCall(const Instruction& call) {
+absl::StatusOr<LapackCall> Parse(const Instruction& call) {
   const std::string& target = call.Get(attr::kCustomCallTarget);
+  if (target == kPivotsTarget) return CallParser(call, kPivotsSignature, kPrefixes[0]).Parse();
+  if (target.starts_with("cusolver_")) return ParseCusolverCall(call, target);
   for (const Signature& signature : kSignatures) {
     for (const char prefix : signature.prefixes) {
       if (target != Format("lapack_{}{}_ffi", prefix, signature.name)) continue;
-      absl::StatusOr<LapackCall> parsed = CallParser(call, signature, prefix).Parse();
-      if (!parsed.ok()) return Locate(parsed.status(), call.location());
-      return parsed;
+      return CallParser(call, signature, prefix).Parse();
     }
   }
-  if (target.ends_with("_ffi")) {
-    return ErrorAt(call.location(), "hlocc does not know the LAPACK routine {}", target);
-  }
-  return ErrorAt(call.location(),
-                 "{} has the calling convention of an old jaxlib; export the module again with a "
-                 "JAX that emits lapack_*_ffi",
-                 target);
+  if (target.ends_with("_ffi")) return Error("hlocc does not know the LAPACK routine {}", target);
+  return Error(
+      "{} has the calling convention of an old jaxlib; export the module again with a JAX that "
+      "emits lapack_*_ffi",
+      target);
+}
+
+}  // namespace
+
+absl::StatusOr<LapackCall> ParseLapackCall(const Instruction& call) {
+  absl::StatusOr<LapackCall> parsed = Parse(call);
+  return parsed.ok() ? parsed : Locate(parsed.status(), call.location());
 }
 
 }  // namespace hlocc

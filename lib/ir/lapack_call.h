@@ -1,4 +1,5 @@
-// The `lapack_*_ffi` custom calls that JAX emits for its linear algebra.
+// The `lapack_*_ffi` custom calls that JAX emits for its linear algebra. When it lowers for CUDA,
+// it emits `cusolver_*_ffi` calls with the same operands and results, which are read as these.
 //
 // A call has one of two forms. As JAX writes it, it has `operand_layout_constraints`, and an m by n
 // matrix is an array [batch..., m, n] laid out by columns. Layout normalization drops the
@@ -25,6 +26,7 @@ enum class LapackRoutine : uint8_t {
   kGeqrf,  // a -> reflectors, tau[k]
   kOrgqr,  // reflectors, tau -> q; also ungqr
   kOrmqr,  // reflectors, tau, c -> product; c is m by n; also unmqr
+  kPivotsToPermutation,  // pivots, counted from zero -> order[m]; a call only for CUDA
   // From the system's LAPACK.
   kSyevd,  // a -> vectors, values, info; also heevd
   kGesdd,  // a -> a, s[k], u, vt, info
@@ -37,7 +39,7 @@ enum class LapackRoutine : uint8_t {
 };
 
 struct LapackCall {
-  bool is_built_in() const { return routine <= LapackRoutine::kOrmqr; }
+  bool is_built_in() const { return routine <= LapackRoutine::kPivotsToPermutation; }
 
   LapackRoutine routine = LapackRoutine::kPotrf;
   std::string symbol;  // In the system's library: "zheevd_".

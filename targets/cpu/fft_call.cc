@@ -2,7 +2,6 @@
 //
 // The inverse transform is the forward one read backwards, so it differs only in a table.
 #include <complex>
-#include <numbers>
 
 #include "targets/cpu/passes/fft_plan.h"
 #include "targets/cpu/routine_call.h"
@@ -16,15 +15,6 @@ using lanes::Lanes;
 constexpr int64_t kPointBytes = int64_t{2} * routines::kVectorBytes;
 // Once the transforms are this short, each is finished while it is in the first-level cache.
 constexpr int64_t kCachedPoints = 256;
-
-// exp(-2 pi i k / n), exact on the axes.
-std::complex<double> Root(int64_t k, int64_t n) {
-  const int64_t quarters = (4 * k + n / 2) / n;
-  const double angle = static_cast<double>(4 * k - quarters * n) / static_cast<double>(n);
-  std::complex<double> root = std::polar(1.0, -std::numbers::pi / 2 * angle);
-  for (int64_t i = 0; i < quarters; ++i) root = {root.imag(), -root.real()};
-  return root;
-}
 
 template <typename T>
 void AppendBytes(std::string& bytes, T value) {
@@ -69,7 +59,7 @@ class FftEmitter {
   }
 
   void EmitPasses(llvm::Value* work) {
-    llvm::Value* roots = ComplexTable("roots", n_, [&](int64_t k) { return Root(k, n_); });
+    llvm::Value* roots = ComplexTable("roots", n_, [&](int64_t k) { return UnitRoot(k, n_); });
     int64_t span = n_;
     auto radix = radices_.begin();
     auto pass = [&](llvm::Value* points, int64_t count) {
@@ -111,7 +101,7 @@ class FftEmitter {
   // -i times the roots of the real line's order, or the conjugates of those.
   llvm::Value* RealFactors() {
     return ComplexTable(plan_.inverse ? "tangle" : "untangle", n_ / 2 + 1, [&](int64_t k) {
-      const std::complex<double> root = Root(k, 2 * n_);
+      const std::complex<double> root = UnitRoot(k, 2 * n_);
       return std::complex<double>(root.imag(), plan_.inverse ? root.real() : -root.real());
     });
   }

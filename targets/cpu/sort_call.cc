@@ -6,6 +6,7 @@
 // only the k that it has selected.
 #include <llvm/IR/Module.h>
 
+#include "targets/codegen/comparators.h"
 #include "targets/codegen/elementwise_ops.h"
 #include "targets/cpu/passes/sort_plan.h"
 #include "targets/cpu/routine_call.h"
@@ -18,47 +19,6 @@ using lanes::Lanes;
 
 constexpr int kLanes = 8;
 constexpr int kRecordBytes = 8;
-
-// The value of `target`, an instruction of a comparator.
-llvm::Value* EmitInComparator(ElementwiseEmitter& emitter, const Instruction& target, int lanes,
-                              absl::FunctionRef<llvm::Value*(int64_t)> parameter) {
-  const std::vector<Instruction*>& order = target.parent()->instructions();
-  std::vector<bool> needed(order.size());
-  needed[target.position()] = true;
-  for (int64_t i = target.position(); i >= 0; --i) {
-    if (!needed[i]) continue;
-    for (const Instruction* operand : order[i]->operands()) needed[operand->position()] = true;
-  }
-  std::vector<llvm::Value*> values(order.size());
-  for (const Instruction* inst : order) {
-    if (!needed[inst->position()]) continue;
-    llvm::SmallVector<llvm::Value*> operands;
-    for (const Instruction* operand : inst->operands()) {
-      operands.push_back(values[operand->position()]);
-    }
-    values[inst->position()] =
-        inst->Is(Opcode::kParameter)  ? parameter(inst->Get(attr::kParameterNumber))
-        : inst->Is(Opcode::kConstant) ? emitter.Constant(inst->literal(), 0, lanes)
-                                      : emitter.Emit(*inst, operands);
-  }
-  return values[target.position()];
-}
-
-// How many of the top bits of an OrderedBits tell values apart.
-int KeyBits(ElementType type) {
-  if (!IsNarrowFloat(type)) return BitWidth(type);
-  // A float's sign and exponent, and enough of its mantissa even for the denormal 2^-127.
-  return 9 + std::max(GetTypeInfo(type).format.mantissa_bits, 1);
-}
-
-// An unsigned integer of 32 or 64 bits that is ordered as `x` is.
-Lanes OrderedBits(Lanes x, ElementType type, bool descending, bool total_order) {
-  const int bits = std::max(x.bits(), 32);
-  const Lanes key = IsFloat(type) ? TotalOrderKey(total_order ? x : x + 0.0)
-                                  : Resize(x, bits) << (bits - BitWidth(type));
-  const uint64_t sign = IsFloat(type) || IsSigned(type) ? uint64_t{1} << (bits - 1) : 0;
-  return key ^ (descending ? ~sign : sign);
-}
 
 // 32 bits or fewer of a key.
 struct KeyWord {

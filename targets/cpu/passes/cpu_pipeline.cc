@@ -2,9 +2,10 @@
 
 #include "passes/lowering.h"
 #include "passes/pipelines.h"
+#include "targets/codegen/passes/decompose_ffts.h"
 #include "targets/codegen/passes/kernel_passes.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/decompose_ffts.h"
+#include "targets/cpu/passes/fft_plan.h"
 
 namespace hlocc {
 
@@ -17,7 +18,7 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
   };
   return WithKernelPasses({
       {"decompose-ffts", "Expresses every FFT in those that the library routines take",
-       DecomposeFfts, kRequired},
+       [](Module& module) { return DecomposeFfts(module, MaxCpuFftPoints); }, kRequired},
       {"pack-weights", "Lays a constant or loop-invariant matrix out in panels",
        with_features(PackWeights)},
       {"pad-convolutions", "Gives convolutions an input that is already padded", PadConvolutions},

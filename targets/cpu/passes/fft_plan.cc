@@ -6,26 +6,13 @@
 
 namespace hlocc {
 
-std::vector<int64_t> FftRadices(int64_t length) {
-  int64_t twos = 0;
-  for (; length > 0 && length % 2 == 0; length /= 2) ++twos;
-  std::vector<int64_t> radices;
-  for (int64_t p = 3; p * p <= length; p += 2) {
-    for (; length % p == 0; length /= p) radices.push_back(p);
-  }
-  if (length > 1) radices.push_back(length);
-  radices.insert(radices.end(), twos / 2, 4);
-  radices.insert(radices.end(), twos % 2, 2);
-  return radices;
+int64_t MaxCpuFftPoints(int64_t lines, ElementType) {
+  // A few lines fill no vector, so they are folded into a matrix sooner.
+  return lines <= 2 ? 1 << 12 : 1 << 14;
 }
 
 FftPlan PlanFft(const Instruction& fft) {
-  const std::string& kind = fft.Get(attr::kFftType);
-  FftPlan plan;
-  plan.inverse = kind[0] == 'I';
-  plan.real = kind.ends_with("RFFT");
-  plan.points = fft.Get(attr::kFftLength).back() / (plan.real ? 2 : 1);
-  plan.lines = Product(std::span(fft.dims()).first(fft.rank() - 1));
+  FftPlan plan{{}, FftForm(fft)};
   plan.lines_per_group = routines::kVectorBytes / ByteWidth(ComponentType(fft.type()));
   plan.problems = CeilDiv(plan.lines, plan.lines_per_group);
   constexpr int64_t kPointBytes = int64_t{2} * routines::kVectorBytes;

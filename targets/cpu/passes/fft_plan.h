@@ -2,24 +2,16 @@
 // DecomposeFfts expresses every other transform in those terms.
 #pragma once
 
-#include <vector>
-
+#include "targets/codegen/passes/fft_form.h"
 #include "targets/cpu/passes/library_plan.h"
 
 namespace hlocc {
 
-// A pass of radix p takes O(p) steps for each point.
-inline constexpr int64_t kMaxFftRadix = 127;
-
-// The radices of the passes, in order: odd primes, fours, and at most one two.
-std::vector<int64_t> FftRadices(int64_t length);
+// The most complex points of a line that the routines take.
+int64_t MaxCpuFftPoints(int64_t lines, ElementType component);
 
 // Each group of lines is one problem.
-struct FftPlan : LibraryPlan {
-  bool inverse = false;
-  bool real = false;
-  int64_t points = 0;  // Of the complex transform: half the length of a real one.
-  int64_t lines = 0;
+struct FftPlan : LibraryPlan, FftForm {
   int64_t lines_per_group = 0;
 
   // Offsets in scratch.

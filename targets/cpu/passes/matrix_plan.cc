@@ -65,9 +65,9 @@ void ReserveWorkspaces(const LapackCall& call, MatrixPlan& plan) {
 }
 
 MatrixPlan PlanLapackCall(const Instruction& inst) {
-  constexpr std::string_view kNames[] = {"potrf", "getrf", "trsm",  "gtsv",  "geqrf",
-                                         "orgqr", "ormqr", "syevd", "gesdd", "gesvd",
-                                         "geev",  "gees",  "gehrd", "geqp3", "sytrd"};
+  constexpr std::string_view kNames[] = {"potrf", "getrf",  "trsm",  "gtsv",  "geqrf", "orgqr",
+                                         "ormqr", "pivots", "syevd", "gesdd", "gesvd", "geev",
+                                         "gees",  "gehrd",  "geqp3", "sytrd"};
   static_assert(std::size(kNames) == static_cast<size_t>(LapackRoutine::kSytrd) + 1);
   const absl::StatusOr<LapackCall> call = ParseLapackCall(inst);
   HLOCC_CHECK(call.ok() && call->is_transposed);
@@ -85,6 +85,10 @@ MatrixPlan PlanLapackCall(const Instruction& inst) {
                   .compute_right = call->compute_right,
                   .low = call->low,
                   .high = call->high};
+  if (call->routine == LapackRoutine::kPivotsToPermutation) {
+    plan.routine = "pivots_to_permutation";
+    plan.problem.n = inst.operand(0)->dims().back();
+  }
   if (call->routine == LapackRoutine::kOrgqr || call->routine == LapackRoutine::kOrmqr) {
     plan.problem.reflectors = inst.operand(1)->dims().back();
   }

@@ -1,23 +1,12 @@
 // How a sort or a topk runs. Each row is one problem.
 #pragma once
 
-#include <optional>
 #include <vector>
 
+#include "targets/codegen/passes/sort_keys.h"
 #include "targets/cpu/passes/library_plan.h"
 
 namespace hlocc {
-
-// A function of one element of each operand, by whose value a comparator orders them.
-struct SortKey {
-  const Instruction* value;  // In the comparator. It reads only even-numbered parameters.
-  bool descending;
-  bool total_order;
-};
-
-// The keys of a comparator of the form `f(a) < f(b)`, most significant first. It may go on with
-// `or f(a) == f(b) and g(a) < g(b)`, and so on. None for any other comparator.
-std::vector<SortKey> FindSortKeys(const Computation& comparator);
 
 struct SortPlan : LibraryPlan {
   int64_t length = 0;  // Of a row of the operands.

@@ -333,6 +333,18 @@ HLOCC_INLINE void Ormqr(const T* reflectors, const T* tau, const T* operand, T* 
 
 }  // namespace
 
+// There are n pivots, counted from zero. One that is out of range exchanges nothing.
+HLOCC_ROUTINE(void, pivots_to_permutation)
+(const int32_t* pivots, int32_t* order, const MatrixProblem* p, char*) {
+  for (int32_t i = 0; i < p->m; ++i) order[i] = i;
+  for (int64_t i = 0; i < p->n; ++i) {
+    if (pivots[i] < 0 || pivots[i] >= p->m) continue;
+    const int32_t displaced = order[i];
+    order[i] = order[pivots[i]];
+    order[pivots[i]] = displaced;
+  }
+}
+
 #define HLOCC_FACTORIZATIONS(prefix, T)                                                            \
   HLOCC_ROUTINE(void, prefix##potrf)                                                               \
   (const T* a, T* factor, int32_t* info, const MatrixProblem* p, char*) {                          \

@@ -1,36 +1,23 @@
-// The FFT routines are kept short by saying everything else in HLO, where transposes and factors
-// fuse with their neighbours and every step runs in parallel.
+// The FFT code of each target is kept short by saying everything else in HLO, where transposes and
+// factors fuse with their neighbours and every step runs in parallel.
 //
-// Several dimensions are transformed one after another. A line that is too long for the cache, or
-// too lonely to fill a vector, is folded into a matrix (the four-step method). A length with a
+// Several dimensions are transformed one after another. A line that is too long for the target is
+// folded into a matrix (the four-step method). A length with a
 // large prime factor becomes a convolution of a power-of-two length (Bluestein's method). All are
 // O(n log n).
-#include "targets/cpu/passes/decompose_ffts.h"
+#include "targets/codegen/passes/decompose_ffts.h"
 
 #include <bit>
 #include <numbers>
 
 #include "lib/ir/rewrite.h"
-#include "targets/cpu/passes/fft_plan.h"
+#include "targets/codegen/passes/fft_form.h"
 
 namespace hlocc {
 namespace {
 
-constexpr int64_t kMaxPoints = 1 << 14;
-constexpr int64_t kMaxPointsOfFewLines = 1 << 12;
-constexpr int64_t kFewLines = 2;
-
 bool IsSmooth(int64_t points) {
   return std::ranges::all_of(FftRadices(points), [](int64_t p) { return p <= kMaxFftRadix; });
-}
-
-bool RoutinesTake(int64_t lines, int64_t points) {
-  return points >= 2 && points <= (lines <= kFewLines ? kMaxPointsOfFewLines : kMaxPoints) &&
-         IsSmooth(points);
-}
-
-bool RoutinesTakeReal(int64_t lines, int64_t length) {
-  return length % 2 == 0 && RoutinesTake(lines, length / 2);
 }
 
 // The largest divisor of `n` that is at most its square root.
@@ -45,24 +32,33 @@ int64_t SmallerFactor(int64_t n) {
 // Builds transforms in one direction and precision. A line is a row of a matrix.
 class Decomposer {
  public:
-  Decomposer(Builder& b, ElementType real, bool inverse) : b_(b), real_(real), inverse_(inverse) {}
+  Decomposer(Builder& b, MaxFftPoints max_points, ElementType real, bool inverse)
+      : b_(b), max_points_(max_points), real_(real), inverse_(inverse) {}
+
+  bool TargetTakes(int64_t lines, int64_t points) const {
+    return points >= 2 && points <= max_points_(lines, real_) && IsSmooth(points);
+  }
+
+  bool TargetTakesReal(int64_t lines, int64_t length) const {
+    return length % 2 == 0 && TargetTakes(lines, length / 2);
+  }
 
   Instruction* ComplexLines(Instruction* x) {
     const int64_t n = x->dims()[1];
     if (n == 1) return x;
-    if (RoutinesTake(x->dims()[0], n)) return Fft(x, inverse_ ? "IFFT" : "FFT", n);
+    if (TargetTakes(x->dims()[0], n)) return Fft(x, inverse_ ? "IFFT" : "FFT", n);
     return IsSmooth(n) ? FourStep(x) : Bluestein(x);
   }
 
   Instruction* RealToComplexLines(Instruction* x) {
     const int64_t n = x->dims()[1];
-    if (RoutinesTakeReal(x->dims()[0], n)) return Fft(x, "RFFT", n);
+    if (TargetTakesReal(x->dims()[0], n)) return Fft(x, "RFFT", n);
     Instruction* complex = b_.Op(Opcode::kComplex, {x, b_.Splat(x->shape(), 0)});
     return b_.SliceInDim(ComplexLines(complex), 1, 0, n / 2 + 1);
   }
 
   Instruction* ComplexToRealLines(Instruction* x, int64_t n) {
-    if (RoutinesTakeReal(x->dims()[0], n)) return Fft(x, "IRFFT", n);
+    if (TargetTakesReal(x->dims()[0], n)) return Fft(x, "IRFFT", n);
     if (n > 2) {
       Instruction* mirrored =
           b_.Op(Opcode::kReverse, {b_.SliceInDim(x, 1, 1, (n + 1) / 2)}, {attr::kDimensions({1})});
@@ -149,8 +145,8 @@ class Decomposer {
     Instruction* circular = chirp(b_.Op(Opcode::kMinimum, {position, from_end}));
     Instruction* factors = b_.SliceInDim(circular, 0, 0, n);
 
-    Decomposer forward(b_, real_, /*inverse=*/false);
-    Decomposer backward(b_, real_, /*inverse=*/true);
+    Decomposer forward(b_, max_points_, real_, /*inverse=*/false);
+    Decomposer backward(b_, max_points_, real_, /*inverse=*/true);
     Instruction* filter = forward.ComplexLines(b_.Reshape(Conjugate(circular), {1, padded}));
     if (inverse_) {
       filter =
@@ -165,38 +161,40 @@ class Decomposer {
   }
 
   Builder& b_;
+  MaxFftPoints max_points_;
   ElementType real_;
   bool inverse_;
 };
 
-Instruction* Decompose(Builder& b, const Instruction& fft) {
+Instruction* Decompose(Builder& b, const Instruction& fft, MaxFftPoints max_points) {
   Instruction* x = fft.operand(0);
   if (x->shape().element_count() == 0 || fft.shape().element_count() == 0) {
     return b.Splat(fft.shape(), 0);
   }
-  const FftPlan plan = PlanFft(fft);
+  const FftForm form(fft);
   const Dims& lengths = fft.Get(attr::kFftLength);
   const int64_t n = lengths.back();
-  if (lengths.size() == 1 && (plan.real ? RoutinesTakeReal : RoutinesTake)(plan.lines, n)) {
+  Decomposer d(b, max_points, ComponentType(fft.type()), form.inverse);
+  if (lengths.size() == 1 &&
+      (form.real ? d.TargetTakesReal(form.lines, n) : d.TargetTakes(form.lines, n))) {
     return nullptr;
   }
-  Decomposer d(b, ComponentType(fft.type()), plan.inverse);
   const int64_t last = fft.rank() - 1;
-  if (!plan.real) {
+  if (!form.real) {
     x = d.ComplexAlong(x, last);
-  } else if (!plan.inverse) {
+  } else if (!form.inverse) {
     x = d.Along(x, last, [&](Instruction* lines) { return d.RealToComplexLines(lines); });
   }
   for (int64_t i = 1; i < std::ssize(lengths); ++i) x = d.ComplexAlong(x, last - i);
-  if (!plan.real || !plan.inverse) return x;
+  if (!form.real || !form.inverse) return x;
   return d.Along(x, last, [&](Instruction* lines) { return d.ComplexToRealLines(lines, n); });
 }
 
 }  // namespace
 
-absl::StatusOr<bool> DecomposeFfts(Module& module) {
-  return Rewrite(module, [](Builder& b, Instruction* inst) -> absl::StatusOr<Instruction*> {
-    return inst->Is(Opcode::kFft) ? Decompose(b, *inst) : nullptr;
+absl::StatusOr<bool> DecomposeFfts(Module& module, MaxFftPoints max_points) {
+  return Rewrite(module, [&](Builder& b, Instruction* inst) -> absl::StatusOr<Instruction*> {
+    return inst->Is(Opcode::kFft) ? Decompose(b, *inst, max_points) : nullptr;
   });
 }
 
