@@ -12,6 +12,7 @@ void EmitUpdateKernel(GpuJob& job);
 void EmitScatterKernel(GpuJob& job);
 void EmitSelectAndScatterKernel(GpuJob& job);
 void EmitCumulativeKernel(GpuJob& job);
+void EmitLibraryKernel(GpuJob& job);
 void EmitTileKernel(GpuJob& job);
 
 }  // namespace hlocc

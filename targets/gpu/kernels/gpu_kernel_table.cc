@@ -23,7 +23,7 @@ void EmitKernel(GpuJob& job) {
     case KernelKind::kCumulative:
       return EmitCumulativeKernel(job);
     case KernelKind::kLibrary:
-      HLOCC_FAIL("{} has no GPU emitter", job.kernel.root().opcode());
+      return EmitLibraryKernel(job);
     case KernelKind::kTiles:
       return EmitTileKernel(job);
   }

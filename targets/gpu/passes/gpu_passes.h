@@ -6,6 +6,7 @@
 
 namespace hlocc {
 
+absl::StatusOr<bool> ExpandFactorizations(Module& module);
 absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device);
 absl::StatusOr<bool> LegalizeBlocks(Module& module, const GpuDevice& device);
 

@@ -1,11 +1,22 @@
 #include "targets/gpu/passes/gpu_pipeline.h"
 
+#include "lib/ir/custom_call.h"
+#include "lib/ir/lapack_call.h"
 #include "passes/lowering.h"
 #include "passes/pipelines.h"
+#include "targets/codegen/passes/decompose_ffts.h"
 #include "targets/codegen/passes/kernel_passes.h"
 #include "targets/gpu/passes/gpu_passes.h"
 
 namespace hlocc {
+namespace {
+
+// Two copies of a line fit in the 64 KiB of shared memory that every device has.
+int64_t MaxGpuFftPoints(int64_t, ElementType component) {
+  return (16 << 10) / ByteWidth(component);
+}
+
+}  // namespace
 
 PassRegistry GpuPasses() {
   auto with_device = [](auto pass) {
@@ -15,6 +26,11 @@ PassRegistry GpuPasses() {
     };
   };
   return WithKernelPasses({
+      {"decompose-ffts", "Expresses every FFT in those that the library routines take",
+       [](Module& module) { return DecomposeFfts(module, MaxGpuFftPoints); }, kRequired},
+      {"expand-factorizations",
+       "Expresses linear algebra in products and block-sized factorizations", ExpandFactorizations,
+       kRequired},
       {"block-fusion", "Runs chains of kernels a tile at a time, each tile in one thread block",
        with_device(FuseBlocks)},
       {"legalize-blocks", "Takes apart the tile fusions that do not fit a thread block",
@@ -25,7 +41,9 @@ PassRegistry GpuPasses() {
 void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options) {
   pipeline.Add("defuse");
   AddTargetIndependentPasses(pipeline);
-  pipeline.Add("widen-factorizations,split-dilations,narrow-positions,tuple-simplifier,dce");
+  pipeline.Add("decompose-ffts,widen-factorizations,expand-factorizations");
+  pipeline.Add("cse,while-loop-invariant-code-motion,constant-folding");  // The FFTs' factors.
+  pipeline.Add("split-dilations,narrow-positions,tuple-simplifier,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.
   if (options.fp != FpMode::kStrict) pipeline.Add("fma-contraction,dce");
   // Blocks join kernels that follow each other in the schedule.
@@ -34,10 +52,15 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
 
 void AddGpuBackendPasses(Pipeline& pipeline, const CompileOptions&) {
   AddLoweringPasses(pipeline);
-  pipeline.Add("legalize-fusions,legalize-blocks,widen-factorizations");
+  pipeline.Add("legalize-fusions,legalize-blocks");
+  pipeline.Add("decompose-ffts,widen-factorizations,expand-factorizations");
 }
 
 bool RunsOnHost(const Instruction& inst) {
+  if (IsCustomCall(inst, CustomCallKind::kLapack)) {
+    const absl::StatusOr<LapackCall> call = ParseLapackCall(inst);
+    return !call.ok() || !call->is_built_in() || call->routine == LapackRoutine::kGtsv;
+  }
   return inst.Is(Opcode::kCustomCall) || inst.Is(Opcode::kInfeed) || inst.Is(Opcode::kOutfeed);
 }
 

@@ -1,0 +1,176 @@
+#include "targets/gpu/kernels/sort_records.h"
+
+#include "lib/ir/rewrite.h"
+#include "targets/codegen/comparators.h"
+#include "targets/codegen/elementwise_ops.h"
+
+namespace hlocc {
+namespace {
+
+using lanes::Lanes;
+
+// A comparator reads what does not fit from the operands.
+constexpr int64_t kMaxRecordBytes = 32;
+
+ElementType WordFor(int bits) { return bits <= 32 ? ElementType::kU32 : ElementType::kU64; }
+int BitsFor(int64_t value) {
+  return static_cast<int>(std::bit_width(static_cast<uint64_t>(value)));
+}
+
+Lanes UnsignedMin(Lanes x, Lanes y) { return lanes::Intrinsic(llvm::Intrinsic::umin, {x, y}); }
+
+}  // namespace
+
+RecordFormat::RecordFormat(const Instruction& inst) : inst_(inst) {
+  const Shape& shape = inst.operand(0)->shape();
+  const bool is_topk = inst.Is(Opcode::kTopk);
+  const int64_t dimension = is_topk ? shape.rank() - 1 : inst.Get(attr::kDimensions)[0];
+  length_ = shape.dim(dimension);
+  stride_ = RowMajorStrides(shape.dims())[dimension];
+  rows_ = shape.element_count() / length_;
+  position_bits_ = BitsFor(length_ - 1);
+  PackKeys(is_topk ? std::vector<SortKey>{{nullptr, inst.Get(attr::kLargest), true}}
+                   : FindSortKeys(*inst.Get(attr::kToApply)));
+  if (!has_keys() || bytes() > kMaxRecordBytes) CarryOperands();
+}
+
+void RecordFormat::PackKeys(const std::vector<SortKey>& keys) {
+  std::vector<int> used = {position_bits_};
+  for (const SortKey& key : llvm::reverse(keys)) {
+    const ElementType whole = (key.value != nullptr ? key.value : inst_.operand(0))->type();
+    const ElementType type = ComponentType(whole);
+    auto pack = [&](Lanes (*part)(Lanes)) {
+      if (used.back() + KeyBits(type) > 64) used.push_back(0);
+      keys_.push_back({key, type, part, used.size() - 1, used.back()});
+      used.back() += KeyBits(type);
+    };
+    if (IsComplex(whole)) pack(lanes::Imag);
+    pack(IsComplex(whole) ? lanes::Real : nullptr);
+  }
+  for (int bits : used) fields_.push_back(WordFor(bits));
+}
+
+void RecordFormat::CarryOperands() {
+  keys_.clear();
+  fields_ = {WordFor(BitsFor(rows_ * length_))};
+  const Computation& comparator = *inst_.Get(attr::kToApply);
+  const std::vector<Instruction*> parameters = comparator.Parameters();
+  const Users users(comparator);
+  for (int64_t i = 0; i < inst_.operand_count(); ++i) {
+    const ElementType type = inst_.operand(i)->type();
+    const bool is_read =
+        !users.Of(parameters[2 * i]).empty() || !users.Of(parameters[2 * i + 1]).empty();
+    if (!is_read || bytes() + std::max(ByteWidth(type), 4) > kMaxRecordBytes) continue;
+    carried_.push_back(i);
+    fields_.push_back(type);
+  }
+}
+
+Lanes RecordFormat::RowStart(Lanes row, int64_t length) const {
+  return Quotient(row, stride_) * (length * stride_) + Remainder(row, stride_);
+}
+
+// As it is in registers.
+int64_t RecordFormat::bytes() const {
+  int64_t bytes = 0;
+  for (ElementType type : fields_) bytes += std::max(ByteWidth(type), 4);
+  return bytes;
+}
+
+int64_t RecordFormat::ComparisonSize() const {
+  int64_t size = bytes() / 4;
+  if (has_keys()) return size;
+  for (const Instruction* inst : inst_.Get(attr::kToApply)->instructions()) {
+    if (inst->IsElementwise()) size += ElementCost(*inst);
+  }
+  return size;
+}
+
+Record RecordFormat::Make(ThreadCode& code, Lanes row_start, Lanes position) const {
+  const std::vector<ArrayRef>& operands = code.function().inputs();
+  const Lanes offset = row_start + position * stride_;
+  Record record = {Resize(has_keys() ? position : offset, BitWidth(fields_[0]))};
+  for (int64_t operand : carried_) record.push_back(code.Load(operands[operand], offset));
+  auto element = [&](int64_t parameter) {
+    return code.Read(operands[parameter / 2], offset).value();
+  };
+  for (const auto& [key, type, part, field, shift] : keys_) {
+    const Lanes value =
+        code.Of(key.value == nullptr ? element(0)
+                                     : EmitInComparator(code.arithmetic(), *key.value, 1, element));
+    Lanes bits = OrderedBits(part ? part(value) : value, type, key.descending, key.total_order);
+    bits = ShiftRightLogical(bits, bits.bits() - KeyBits(type));
+    bits = Resize(bits, BitWidth(fields_[field])) << shift;
+    if (field == record.size()) {
+      record.push_back(bits);
+    } else {
+      record[field] = record[field] | bits;
+    }
+  }
+  return record;
+}
+
+Record RecordFormat::PadUnless(Lanes real, Record record) const {
+  for (Lanes& word : std::span(record).first(has_keys() ? record.size() : 1)) {
+    word = Select(real, word, word.With(llvm::Constant::getAllOnesValue(word.type())));
+  }
+  return record;
+}
+
+Lanes RecordFormat::OffsetInRow(ThreadCode& code, const Record& record, Lanes row_start) const {
+  if (!has_keys()) return code.AsInt(record[0]) - row_start;
+  return code.AsInt(record[0] & ((uint64_t{1} << position_bits_) - 1)) * stride_;
+}
+
+Lanes RecordFormat::CallComparator(ThreadCode& code, const Record& a, const Record& b) const {
+  auto element = [&](int64_t parameter) {
+    const Record& record = parameter % 2 == 0 ? a : b;
+    const ArrayRef& operand = code.function().inputs()[parameter / 2];
+    if (const int64_t field = IndexOf(carried_, parameter / 2); field >= 0) {
+      return code.arithmetic().FromStorage(record[field + 1].value(), operand.type);
+    }
+    const Lanes last = lanes::Term(rows_ * length_ - 1).Like(record[0]);
+    return code.Read(operand, code.AsInt(UnsignedMin(record[0], last))).value();
+  };
+  const Instruction& root = *inst_.Get(attr::kToApply)->root();
+  return code.Of(EmitInComparator(code.arithmetic(), root, 1, element));
+}
+
+Lanes RecordFormat::Before(ThreadCode& code, std::span<const Lanes> a,
+                           std::span<const Lanes> b) const {
+  Lanes before = Below(a[0], b[0]);
+  if (has_keys()) {
+    for (size_t i = 1; i < a.size(); ++i) before = Below(a[i], b[i]) | (Equal(a[i], b[i]) & before);
+    return before;
+  }
+  Record later;
+  Record earlier;
+  for (size_t i = 0; i < a.size(); ++i) {
+    later.push_back(Select(before, b[i], a[i]));
+    earlier.push_back(Select(before, a[i], b[i]));
+  }
+  const Lanes is_real = NotEqual(~later[0], 0);
+  return before ^ (is_real & CallComparator(code, later, earlier));
+}
+
+void RecordFormat::Order(ThreadCode& code, std::span<Lanes> a, std::span<Lanes> b) const {
+  const Lanes in_order = Before(code, a, b);
+  for (size_t i = 0; i < a.size(); ++i) {
+    const Lanes first = Select(in_order, a[i], b[i]);
+    b[i] = Select(in_order, b[i], a[i]);
+    a[i] = first;
+  }
+}
+
+Record LoadRecord(ThreadCode& code, const RecordArrays& arrays, Lanes offset) {
+  Record record;
+  for (const ArrayRef& array : arrays) record.push_back(code.Load(array, offset));
+  return record;
+}
+
+void StoreRecord(ThreadCode& code, const RecordArrays& arrays, Lanes offset,
+                 std::span<const Lanes> record) {
+  for (size_t i = 0; i < arrays.size(); ++i) code.Store(arrays[i], offset, record[i]);
+}
+
+}  // namespace hlocc
