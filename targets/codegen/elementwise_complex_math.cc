@@ -258,7 +258,8 @@ Lanes Function(Opcode opcode, std::span<const Lanes> operands) {
     case kAcosh: {
       const Lanes w = AsinOrAcos(z, /*is_acos=*/true);
       const Lanes real = Abs(Imag(w));
-      return MakeComplex(real, CopySign(Real(w), Imag(z)));
+      const Lanes angle = CopySign(Real(w), Imag(z));
+      return MakeComplex(real, Select(IsNan(Imag(z)), Real(w), angle));
     }
     case kAtanh:
       return Atanh(z);
