@@ -38,6 +38,7 @@ hlocc_library(gpu targets/gpu LLVM DEPENDS cpu gpu_kernels)
 hlocc_library(targets targets DEPENDS interpreter cpu gpu)
 include(cmake/Routines.cmake)
 include(cmake/Gpu.cmake)
+include(cmake/Simulator.cmake)
 include(cmake/Collectives.cmake)
 
 file(GLOB tool_sources CONFIGURE_DEPENDS tools/hlocc/*.cc)

@@ -30,7 +30,7 @@ add_custom_command(
   DEPENDS hlocc ${package_dir}/WriteManPage.cmake)
 add_custom_target(hlocc_man ALL DEPENDS ${generated}/hlocc.1)
 
-install(TARGETS hlocc hlocc_runtime)
+install(TARGETS hlocc hlocc_gpu_sim_shared hlocc_runtime)
 if(TARGET hlocc_mpi)
   install(TARGETS hlocc_mpi)
   install(FILES targets/collectives/hlocc_mpi.h TYPE INCLUDE)

@@ -1,0 +1,73 @@
+// Finds races. The simulator runs one warp after another, so a missing barrier often gives the
+// right answer here and a wrong one on a card. Instead of trying schedules, it stamps each access
+// with its thread and the time, on a clock that ticks at every synchronization. Two accesses, one
+// of them a write, race unless something that joins their threads came between their stamps.
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cstdint>
+#include <vector>
+
+#include "targets/gpu/sim/program.h"
+
+namespace hlocc::sim {
+
+// From the low bits up: the thread within its block, flags, the time.
+using Stamp = uint64_t;
+inline constexpr Stamp kThreadBits = 1023;
+inline constexpr Stamp kManyLanes = 1 << 10;  // A read: other lanes of that warp read it too.
+inline constexpr Stamp kManyWarps = 1 << 11;  // A read: other warps did.
+inline constexpr Stamp kRepeated = 1 << 12;   // A write: several threads wrote the same value.
+inline constexpr Stamp kStrong = 1 << 13;     // A write: atomic or volatile.
+inline constexpr Stamp kTick = 1 << 14;
+inline constexpr Stamp kInFlight = Stamp{1} << 63;  // A write: a `cp.async` not yet waited for.
+inline constexpr Stamp kNever = 0;
+inline constexpr Stamp kHostStamp = kTick;
+inline constexpr Stamp kFirstStamp = 2 * kTick;
+
+struct Cell {
+  Stamp writer;
+  Stamp reader;
+};
+
+// When the lanes of a warp last met.
+class Meetings {
+ public:
+  void Record(Mask lanes, bool whole_warp, Stamp now) {
+    if (whole_warp) {
+      all_ = now;
+      return;
+    }
+    pairs_.resize(kLanes * kLanes);
+    for (int a = 0; a < kLanes; ++a) {
+      if (!(lanes >> a & 1)) continue;
+      for (Mask rest = lanes; rest; rest &= rest - 1) {
+        pairs_[a * kLanes + std::countr_zero(rest)] = now;
+      }
+    }
+  }
+  Stamp Last(int a, int b) const {
+    return pairs_.empty() ? all_ : std::max(all_, pairs_[a * kLanes + b]);
+  }
+
+ private:
+  Stamp all_ = kNever;
+  std::vector<Stamp> pairs_;
+};
+
+// The times of a launch that order accesses of different warps.
+struct Timeline {
+  Stamp now = kNever;
+  Stamp launch_start = kNever;
+  Stamp block_start = kNever;
+  Stamp barrier = kNever;  // The block's last, or its start.
+  // Threads may also synchronize through a fence and an atomic flag. Which saw whose flag is not
+  // followed: once any has read a flag, all that came before the last fence counts as published.
+  Stamp fence = kNever;
+  Stamp published = kNever;  // At least the start of the launch.
+
+  Stamp Tick() { return now += kTick; }
+};
+
+}  // namespace hlocc::sim
