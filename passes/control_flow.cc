@@ -1,5 +1,6 @@
 #include "passes/control_flow.h"
 
+#include "lib/analysis/while_loop.h"
 #include "passes/optimization.h"
 #include "passes/queries.h"
 
@@ -88,6 +89,14 @@ Instruction* ChangeState(Builder& b, const Instruction& loop, const StateChange&
   // These describe the old state.
   for (AttrId id : {AttrId::kSharding, AttrId::kOrigin, AttrId::kBackendConfig}) result->Erase(id);
   return change.unpack(b, Elements(b, result));
+}
+
+int64_t ElementToKeep(const Instruction& loop, const Surroundings& around,
+                      const std::vector<bool>& bypassed) {
+  for (size_t i = 0; i < bypassed.size(); ++i) {
+    if (around.used[i] && !bypassed[i]) return -1;
+  }
+  return TripCount(loop) ? -1 : IndexOf(around.used, true);
 }
 
 absl::StatusOr<bool> RewriteEach(Module& module, Opcode opcode, EachRewriter rewriter) {

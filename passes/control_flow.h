@@ -70,6 +70,12 @@ struct Surroundings {
   SideEffects& effects;
   std::vector<bool> used;  // Which elements of a tuple result are read.
 };
+
+// A loop that may never end has no result until it does, so it must keep a reader. If all that is
+// read of such a loop would be `bypassed`, this is one element that must not be. Otherwise -1.
+int64_t ElementToKeep(const Instruction& loop, const Surroundings& around,
+                      const std::vector<bool>& bypassed);
+
 using EachRewriter = absl::FunctionRef<Instruction*(Builder&, Instruction*, const Surroundings&)>;
 
 // Rewrite for the instructions of one opcode, innermost first. Tuples cancel against their users at

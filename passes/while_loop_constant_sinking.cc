@@ -32,12 +32,16 @@ Instruction* Sink(Builder& b, Instruction* inst, const Surroundings& around) {
   const std::optional<FlatLoop> loop = FlatLoop::Of(inst);
   if (!loop) return nullptr;
   Operands remainders;
-  Operands initial;
   for (int64_t i = 0; i < loop->size(); ++i) {
     remainders.push_back(loop->IsInvariant(i) ? Remainder(loop->initial(i)) : loop->initial(i));
-    if (remainders.back() != nullptr) initial.push_back(remainders.back());
   }
+  std::vector<bool> sunk;
+  for (const Instruction* remainder : remainders) sunk.push_back(remainder == nullptr);
+  if (const int64_t i = ElementToKeep(*inst, around, sunk); i >= 0)
+    remainders[i] = loop->initial(i);
   if (remainders == inst->operand(0)->operands()) return nullptr;
+  Operands initial;
+  std::ranges::remove_copy(remainders, std::back_inserter(initial), nullptr);
 
   const auto unpack = [&](Builder& inside, const Operands& elements) {
     Operands state;

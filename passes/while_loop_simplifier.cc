@@ -91,7 +91,10 @@ Operands KnownResults(Builder& b, const FlatLoop& loop, const WhileLoopFacts& fa
 Instruction* Shrink(Builder& b, const FlatLoop& loop, const Surroundings& around) {
   const WhileLoopFacts facts = AnalyzeWhileLoop(loop.inst());
   const Dims first_equal = FirstEqual(loop, facts);
-  const Operands known = KnownResults(b, loop, facts, around.used);
+  Operands known = KnownResults(b, loop, facts, around.used);
+  std::vector<bool> bypassed;
+  for (const Instruction* value : known) bypassed.push_back(value != nullptr);
+  if (const int64_t i = ElementToKeep(loop.inst(), around, bypassed); i >= 0) known[i] = nullptr;
   std::vector<bool> live(loop.size());
   for (int64_t i = 0; i < loop.size(); ++i) {
     if (around.used[i] && known[i] == nullptr) live[first_equal[i]] = true;

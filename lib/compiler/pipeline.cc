@@ -45,10 +45,12 @@ absl::StatusOr<bool> RunPass(const Pass& pass, Module& module, const CompileOpti
     stage.seconds = activity.seconds();
   }
   if (options.dump.on_hlo) options.dump.on_hlo(module, stage);
-  if (options.pipeline.verify_each) {
+  // A pass that changed nothing cannot have broken the module.
+  if (options.pipeline.verify_each && stage.changed) {
     if (const absl::Status status = Verify(module); !status.ok()) {
-      return ErrorAt(LocationOf(status), "the module is invalid after the pass '{}': {}", pass.name,
-                     MessageOf(status));
+      return Locate(absl::InternalError(Format("the module is invalid after the pass '{}': {}",
+                                               pass.name, MessageOf(status))),
+                    LocationOf(status));
     }
   }
   return stage.changed;
@@ -102,6 +104,8 @@ absl::Status Pipeline::Customize(const PipelineOptions& options) {
 }
 
 absl::StatusOr<bool> Pipeline::Run(Module& module, const CompileOptions& options) const {
+  // No pass is to blame for this.
+  if (options.pipeline.verify_each) HLOCC_RETURN_IF_ERROR(Verify(module));
   bool changed = false;
   for (const Step& step : steps_) {
     HLOCC_ASSIGN_OR_RETURN(const bool step_changed, RunStep(step, module, options));

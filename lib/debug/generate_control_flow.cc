@@ -1,5 +1,6 @@
-// Random loops, conditionals and calls. Their states are made to tempt a compiler into sharing a
-// buffer too early: elements swap, repeat, pass through, and are updated in place while still read.
+// Random loops, conditionals, calls, scans and maps. Their states are made to tempt a compiler into
+// sharing a buffer too early: elements swap, repeat, pass through, and are updated in place while
+// still read.
 
 #include "lib/debug/generation.h"
 
@@ -20,6 +21,7 @@ Operands SomeCarried(Generator& g) {
   for (int64_t count = g.Between(1, 4); count > 0; --count) {
     const bool twin = !values.empty() && g.OneIn(2);
     values.push_back(Carried(g, twin ? g.Obtain(values[0]->type(), values[0]->dims()) : g.Any()));
+    if (g.OneIn(8)) values.back() = g.b().Splat(values.back()->shape(), 0);
   }
   return values;
 }
@@ -48,6 +50,12 @@ Instruction* Successor(Generator& g, const Shape& shape, const Values& present, 
   window[0] = 1;
   Operands operands = {old.inst, Carried(g, g.Obtain(shape.type(), window)), row};
   operands.resize(shape.rank() + 2, g.b().SplatInt(row->shape(), 0));
+  if (g.OneIn(4)) {
+    // The gradient of a row.
+    operands[0] = g.b().Splat(shape, 0);
+    const Value term = {g.b().Op(kDynamicUpdateSlice, operands), old.bound};
+    return Carried(g, g.Arithmetic(kAdd, old, term));
+  }
   return g.Keep({g.b().Op(kDynamicUpdateSlice, operands), old.bound}).inst;
 }
 
@@ -121,7 +129,7 @@ Value Conditional(Generator& g) {
   if (g.depth() >= kMaxDepth) return {};
   Instruction* argument = g.b().Tuple(SomeCarried(g));
   const Shape& shape = argument->shape();
-  const int64_t count = g.Choose({1, 2, 2, 2, 3});
+  const int64_t count = g.Choose({1, 1, 2, 2, 2, 3});
   Operands operands = {count == 2 && g.OneIn(2) ? g.Obtain(kPred, {}).inst : g.Index(count)};
   std::vector<Computation*> branches;
   for (int64_t i = 0; i < count; ++i) {
@@ -131,6 +139,9 @@ Value Conditional(Generator& g) {
   Instruction* result = nullptr;
   if (count == 1 && g.OneIn(2)) {
     result = g.b().Op(kCall, {operands[1]}, {attr::kToApply(branches[0])});
+  } else if (count == 1 && g.OneIn(2)) {
+    result =
+        g.b().Op(kFusion, {operands[1]}, {attr::kFusionKind("kLoop"), attr::kCalls(branches[0])});
   } else if (operands[0]->type() == kPred) {
     result = g.b().Op(kConditional, operands,
                       {attr::kTrueComputation(branches[0]), attr::kFalseComputation(branches[1])});
@@ -142,7 +153,68 @@ Value Conditional(Generator& g) {
   return {one, CarriedBound(one->type())};
 }
 
-constexpr OpMaker kMakers[] = {{6, While}, {3, Conditional}};
+// A computation of some ops on parameters of these shapes. `finish` makes its root from them.
+Computation* Function(Generator& g, const std::vector<Shape>& shapes,
+                      absl::FunctionRef<Instruction*(const Values&)> finish) {
+  return g.Nest("function", [&] {
+    Values parameters;
+    for (const Shape& shape : shapes) {
+      Instruction* parameter = g.b().Parameter(std::ssize(parameters), shape);
+      parameters.push_back(g.Keep({parameter, CarriedBound(shape.type())}));
+    }
+    g.AddOps(g.Between(0, 3));
+    return finish(parameters);
+  });
+}
+
+// A fusion as another compiler might have left it, or as no compiler would.
+Value Fusion(Generator& g) {
+  if (g.depth() >= kMaxDepth) return {};
+  const Operands operands = SomeCarried(g);
+  std::vector<Shape> shapes;
+  for (const Instruction* operand : operands) shapes.push_back(operand->shape());
+  Value root;
+  Computation* body = Function(g, shapes, [&](const Values&) { return (root = g.Any()).inst; });
+  const std::string kind = g.Choose({"kLoop", "kInput", "kOutput", "kCustom"});
+  return {g.b().Op(kFusion, operands, {attr::kFusionKind(kind), attr::kCalls(body)}), root.bound};
+}
+
+// The body runs for each element or row, and may have arrays and loops of its own.
+bool IsCheapToRepeat(Generator& g, int64_t times) {
+  return g.depth() == 0 && times * g.max_elements() <= 20'000;
+}
+
+Value Map(Generator& g) {
+  Instruction* x = Carried(g, g.Any());
+  if (!IsCheapToRepeat(g, x->shape().element_count())) return {};
+  Instruction* y = Carried(g, g.Obtain(g.Type(), x->dims()));
+  Value root;
+  Computation* body = Function(g, {Shape(x->type()), Shape(y->type())}, [&](const Values& p) {
+    return (root = g.Arithmetic(kAdd, p[0], g.Obtain(x->type(), {}))).inst;
+  });
+  return {g.b().Op(kMap, {x, y}, {attr::kDimensions(Iota(x->rank())), attr::kToApply(body)}),
+          root.bound};
+}
+
+Value Scan(Generator& g) {
+  Instruction* x = Carried(g, g.AnyOfRank(1));
+  const int64_t dim = g.Between(0, x->rank() - 1);
+  if (!IsCheapToRepeat(g, x->dims()[dim])) return {};
+  const Shape row(x->type(), Pick(x->dims(), OtherDims(x->rank(), {dim})));
+  Instruction* carry = Carried(g, g.Obtain(row.type(), row.dims()));
+  Computation* step = Function(g, {row, row}, [&](const Values& p) {
+    Instruction* sum = Carried(g, g.Arithmetic(kAdd, p[1], g.Obtain(row.type(), row.dims())));
+    return g.b().Tuple({g.Choose({sum, sum, p[1].inst}), g.Choose({sum, sum, p[0].inst})});
+  });
+  Instruction* scan = g.b().Op(kScan, {x, carry},
+                               {attr::kDimensions({dim}), attr::kNumCarries(1),
+                                attr::kIsReverse(g.OneIn(3)), attr::kToApply(step)});
+  return g.Choose(Unpack(g, scan));
+}
+
+Value MapOrScan(Generator& g) { return g.OneIn(2) ? Map(g) : Scan(g); }
+
+constexpr OpMaker kMakers[] = {{5, While}, {3, Conditional}, {1, Fusion}, {1, MapOrScan}};
 
 }  // namespace
 

@@ -38,7 +38,11 @@ Value Unary(Generator& g) {
     opcode = g.Choose({kNegate, kNegate, kAbs, kSign, kFloor, kCeil, kRoundNearestAfz,
                        kRoundNearestEven, kIsFinite});
   }
-  return {g.b().Op(opcode, {x.inst}), std::max(x.bound, 1.0)};
+  Instruction* once = g.b().Op(opcode, {x.inst});
+  if (once->type() == type && type != kPred && !IsComplex(type) && g.OneIn(3)) {
+    once = g.b().Op(g.Choose({opcode, opcode, kAbs}), {once});
+  }
+  return {once, std::max(x.bound, 1.0)};
 }
 
 // Ops that round once, so that their results are unbounded but the same everywhere.
@@ -60,15 +64,50 @@ Value Rounding(Generator& g) {
   return {g.b().Op(kDivide, {g.Tame(x, ExactLimit(x->type())).inst, divisor}), kUnbounded};
 }
 
-// Four times one of these, at a whole number up to 3, is far from a tie. So rounding it to a whole
-// number hides the error that a math function may have.
-Value MathFunction(Generator& g) {
+// Ops that no other maker has, and whose results are exact or rounded once.
+Value Uncommon(Generator& g) {
   Value x = g.Any();
-  x = g.Tame(g.Convert(x, x->type() == kF64 ? kF64 : kF32), 3);
-  const Opcode opcode = g.Choose({kExponential, kExponential, kTanh, kSine, kCosine, kErf});
-  Instruction* y = g.b().Op(opcode, {x.inst});
-  y = g.b().Op(kMultiply, {y, g.b().Splat(y->shape(), 4)});
-  return {g.b().Op(kRoundNearestEven, {y}), 81};
+  if (IsInteger(x->type())) {
+    return {g.b().Op(g.Choose({kMulhi, kPower}), {x.inst, g.Obtain(x->type(), x->dims()).inst})};
+  }
+  if (!IsFloat(x->type()) || BitWidth(x->type()) < 16) x = g.Convert(x, kF32);
+  const Value y = g.Obtain(x->type(), x->dims());
+  const ElementType bits = IntegerType(BitWidth(x->type()), /*is_signed=*/false);
+  switch (g.Between(0, 5)) {
+    case 0:
+      return {g.b().Op(kRemainder, {x.inst, y.inst}), kUnbounded};
+    case 1:
+      return {g.b().Op(kDivide, {x.inst, g.Settled(y).inst}), kUnbounded};
+    case 2:
+      return {g.b().Op(kMultiplyAdd, {x.inst, y.inst, g.Obtain(x->type(), x->dims()).inst}),
+              kUnbounded};
+    case 3:
+      return {g.b().Op(kStochasticConvert, x->shape().WithType(g.Choose({kS8, kS32})),
+                       {x.inst, g.Wild(bits, x->dims()).inst})};
+    case 4:
+      x = g.Settled(g.Tame(x, ExactLimit(x->type())));
+      return {g.b().Op(kBitcastConvert, x->shape().WithType(bits), {x.inst})};
+    default:
+      if (IsNarrowFloat(x->type())) return {};
+      return {g.b().Op(kComplex, {g.Tame(x, 1000).inst, g.Tame(y, 1000).inst}), 1000};
+  }
+}
+
+// Two ops on few values, so that they often cancel, or nearly do: (x + y) - y, or (x - y) - y.
+Value Cancellation(Generator& g) {
+  const Value x = g.Any();
+  const Value y = g.Obtain(x->type(), x->dims());
+  const auto leaf = [&] {
+    Value v =
+        g.OneIn(5) ? Value{g.b().Splat(x->shape(), g.Choose({1, 2, 3})), 3} : g.Choose({x, y, y});
+    if (g.OneIn(4)) v.inst = g.b().Op(x->type() == kPred ? kNot : kNegate, {v.inst});
+    return v;
+  };
+  const Opcode inner = ArithmeticOp(g, x->type());
+  const Opcode opposite = inner == kAdd ? kSubtract : inner == kSubtract ? kAdd : inner;
+  const Value first = g.Arithmetic(inner, x, leaf());
+  return g.Arithmetic(g.Choose({inner, opposite, opposite, ArithmeticOp(g, x->type())}), first,
+                      leaf());
 }
 
 Value Select(Generator& g) {
@@ -83,12 +122,25 @@ Value Select(Generator& g) {
       IsComplex(a->type()) ? "NE" : g.Choose({"EQ", "NE", "LT", "LE", "GT", "GE"});
   Instruction* condition = g.b().Compare(direction, a.inst, g.Obtain(a->type(), a->dims()).inst);
   if (g.OneIn(5)) return {condition};
-  return {g.b().Select(condition, x.inst, y.inst), std::max(x.bound, y.bound)};
+  if (g.OneIn(6)) condition = g.b().Op(kNot, {condition});
+  if (g.OneIn(10)) condition = g.Obtain(kPred, {}).inst;
+  Instruction* chosen = g.b().Select(condition, x.inst, y.inst);
+  if (g.OneIn(6)) chosen = g.b().Select(condition, chosen, g.Choose({x, y}).inst);
+  return {chosen, std::max(x.bound, y.bound)};
 }
 
 Value Convert(Generator& g) {
   const Value x = g.Any();
   const int bits = BitWidth(x->type());
+  if (g.OneIn(4)) {
+    // There and back, perhaps with arithmetic in between.
+    Value other = g.Convert(x, g.Type());
+    if (g.OneIn(2)) {
+      other = g.Arithmetic(ArithmeticOp(g, other->type()), other,
+                           g.Convert(g.Obtain(x->type(), x->dims()), other->type()));
+    }
+    return g.Convert(other, x->type());
+  }
   if (!IsInteger(x->type()) || bits < 8 || !g.OneIn(4)) return g.Convert(x, g.Type());
   const ElementType type = bits == 32 && g.OneIn(2) ? kF32 : IntegerType(bits, g.OneIn(2));
   return {g.b().Op(kBitcastConvert, x->shape().WithType(type), {x.inst}), kUnbounded};
@@ -102,8 +154,9 @@ Value Iota(Generator& g) {
   return {g.b().Iota(Shape(type, like->dims()), dim), size};
 }
 
-constexpr OpMaker kMakers[] = {{12, Binary},      {5, WithConstant}, {4, Unary},   {2, Rounding},
-                               {2, MathFunction}, {4, Select},       {3, Convert}, {2, Iota}};
+constexpr OpMaker kMakers[] = {{12, Binary},  {5, WithConstant}, {4, Unary},
+                               {2, Rounding}, {2, Uncommon},     {3, Cancellation},
+                               {4, Select},   {3, Convert},      {2, Iota}};
 
 }  // namespace
 

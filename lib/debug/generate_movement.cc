@@ -107,6 +107,24 @@ Value Concatenate(Generator& g) {
   return Join(g, pieces, dim);
 }
 
+// Pieces that are neighbours, or nearly, put together again.
+Value Rejoin(Generator& g) {
+  const Value x = g.AnyOfRank(1);
+  const int64_t dim = g.Between(0, x->rank() - 1);
+  const int64_t size = x->dims()[dim];
+  Values pieces;
+  for (int64_t count = g.Between(2, 3), end = g.Between(0, size / 2); count > 0; --count) {
+    const int64_t begin = std::clamp<int64_t>(end + g.Choose({0, 0, 0, 1, -1}), 0, size);
+    end = g.Between(begin, size);
+    std::vector<SliceDim> slice;
+    for (int64_t whole : x->dims()) slice.push_back({0, whole, 1});
+    slice[dim] = {begin, end, g.Choose({1, 1, 1, 2})};
+    pieces.push_back({g.b().Slice(x.inst, slice), x.bound});
+  }
+  if (g.OneIn(4)) std::swap(pieces[0], pieces[1]);
+  return Join(g, pieces, dim);
+}
+
 Operands WithStarts(Generator& g, Operands operands, const Dims& window, bool constant) {
   const ElementType type = g.Choose({kS32, kS32, kS64, kU8});
   for (size_t d = 0; d < window.size(); ++d) {
@@ -136,8 +154,21 @@ Value Update(Generator& g) {
   for (int64_t count = constant ? g.Choose({1, 3, 20}) : g.Between(1, 2); count > 0; --count) {
     Value update = g.OneIn(2) ? g.Obtain(x->type(), window) : ReadWindow(g, x, window);
     if (g.OneIn(3) && x->type() != kPred) update.inst = g.b().Op(kNegate, {update.inst});
-    x = {g.b().Op(kDynamicUpdateSlice, WithStarts(g, {x.inst, update.inst}, window, constant)),
-         std::max(x.bound, update.bound)};
+    Operands operands = WithStarts(g, {x.inst, update.inst}, window, constant);
+    // At the place of the last read or write.
+    const Instruction* last = update->Is(kDynamicSlice) ? update.inst : x.inst;
+    if ((last->Is(kDynamicSlice) || last->Is(kDynamicUpdateSlice)) && last->rank() == x->rank() &&
+        g.OneIn(3)) {
+      std::copy(last->operands().end() - x->rank(), last->operands().end(), operands.begin() + 2);
+    }
+    x = {g.b().Op(kDynamicUpdateSlice, operands), std::max(x.bound, update.bound)};
+  }
+  if (g.OneIn(4)) {
+    Operands same_place = x->operands();
+    same_place.erase(same_place.begin());
+    same_place[0] = x.inst;
+    const Dims sizes = g.OneIn(2) ? window : Window(g, x->dims());
+    g.Keep({g.b().Op(kDynamicSlice, same_place, {attr::kDynamicSliceSizes(sizes)}), x.bound});
   }
   return x;
 }
@@ -241,7 +272,7 @@ Value Scatter(Generator& g) {
 constexpr OpMaker kMakers[] = {{4, Broadcast},    {4, Reshape}, {4, Transpose}, {2, Reverse},
                                {1, Identity},     {4, Slice},   {2, Stencil},   {3, Pad},
                                {3, Concatenate},  {3, Update},  {1, Stack},     {3, Gather},
-                               {2, DynamicSlice}, {3, Scatter}};
+                               {2, DynamicSlice}, {3, Scatter}, {1, Rejoin}};
 
 }  // namespace
 

@@ -1,4 +1,4 @@
-// Random reductions, windows, products and sorts, and the row-wise chains of them that fuse in
+// Random reductions, windows and products, and the row-wise chains of them that fuse in
 // tiles.
 
 #include <cmath>
@@ -8,36 +8,63 @@
 namespace hlocc::generation {
 namespace {
 
-constexpr int64_t kMaxProducts = 60'000'000;
+// What the evaluator does in a moment.
+constexpr int64_t kMaxWindowTerms = 2'500'000;
+int64_t MaxProducts(const Generator& g) {
+  return std::clamp<int64_t>(g.max_elements() * 100, 100'000, 40'000'000);
+}
 
 // An input with a reducer and its identity, such that `terms` elements combine alike in any order.
 struct Folding {
   Value input;
   Instruction* init;
-  Attribute reducer;
+  Computation* reducer;
   double bound;
 };
 
 Folding ChooseFolding(Generator& g, Value x, int64_t terms) {
   Opcode opcode = IsComplex(x->type()) ? kAdd : g.Choose({kAdd, kAdd, kAdd, kMaximum, kMinimum});
-  if (!IsInexact(x->type()) && g.OneIn(3)) opcode = g.Choose({kOr, kXor, kMultiply});
+  if (!IsInexact(x->type()) && g.OneIn(3)) opcode = g.Choose({kOr, kXor, kAnd, kMultiply});
   if (opcode == kAdd) x = g.Summable(x, terms);
   const bool idempotent = opcode == kMaximum || opcode == kMinimum;
-  Value init = {g.b().Splat(Shape(x->type()), opcode == kMultiply ? 1 : 0)};
+  Value init = {g.b().Splat(Shape(x->type()), opcode == kMultiply ? 1 : opcode == kAnd ? -1 : 0)};
   if (idempotent && g.OneIn(2)) init = g.Obtain(x->type(), {});
   const double copies = opcode == kAdd ? static_cast<double>(std::max<int64_t>(terms, 1)) : 1;
-  return {x, init.inst, attr::kToApply(g.b().Reducer(opcode, x->type())),
-          std::max(x.bound * copies, init.bound)};
+  return {x, init.inst, g.b().Reducer(opcode, x->type()), std::max(x.bound * copies, init.bound)};
 }
 
 Value ReduceOver(Generator& g, Value x, const Dims& dims) {
   const Folding f = ChooseFolding(g, x, Product(Pick(x->dims(), dims)));
-  return {g.b().Op(kReduce, {f.input.inst, f.init}, {attr::kDimensions(dims), f.reducer}), f.bound};
+  return {g.b().Op(kReduce, {f.input.inst, f.init},
+                   {attr::kDimensions(dims), attr::kToApply(f.reducer)}),
+          f.bound};
 }
 
 Value Reduce(Generator& g) {
   const Value x = g.AnyOfRank(1);
   return ReduceOver(g, x, g.OneIn(2) ? Dims{g.Between(0, x->rank() - 1)} : g.SomeDims(x->rank()));
+}
+
+// Two reductions in one op.
+Value Statistics(Generator& g) {
+  const Value x = g.AnyOfRank(1);
+  const Dims dims = g.SomeDims(x->rank());
+  const int64_t terms = Product(Pick(x->dims(), dims));
+  const Folding first = ChooseFolding(g, x, terms);
+  const Folding second = ChooseFolding(g, g.Obtain(g.Type(), x->dims()), terms);
+  Computation* both = g.Nest("both", [&] {
+    Builder& b = g.b();
+    Operands p;
+    for (int i = 0; i < 4; ++i)
+      p.push_back(b.Parameter(i, (i % 2 == 0 ? first : second).init->shape()));
+    return b.Tuple({b.Inline(*first.reducer, Operands{p[0], p[2]}),
+                    b.Inline(*second.reducer, Operands{p[1], p[3]})});
+  });
+  Instruction* results =
+      g.b().Op(kReduce, {first.input.inst, second.input.inst, first.init, second.init},
+               {attr::kDimensions(dims), attr::kToApply(both)});
+  g.Keep({g.b().Element(results, 0), first.bound});
+  return {g.b().Element(results, 1), second.bound};
 }
 
 // As a softmax or a normalization does: each element with a statistic of its row.
@@ -53,66 +80,22 @@ Value Normalize(Generator& g) {
   return Normalized(g, x, g.OneIn(3) ? g.SomeDims(x->rank()) : Dims{x->rank() - 1});
 }
 
-// Floats with many ties, and without a -0 whose place in a total order might be in doubt.
-Value Keys(Generator& g, Value x) {
-  x = g.Tame({g.Convert(x, kS32).inst, kUnbounded}, 7);
-  return {g.b().Convert(x.inst, g.Choose({kF32, kF32, kS32, kBF16, kF64})), x.bound};
-}
-
-// The reducer that JAX writes.
-Value ArgMax(Generator& g) {
-  const Value x = Keys(g, g.AnyOfRank(1));
-  const int64_t dim = g.Between(0, x->rank() - 1);
-  const Shape key(x->type());
-  const Shape index(g.Choose({kS32, kS64}));
-  const bool largest = g.OneIn(2);
-  Computation* reducer = g.Nest("arg_max", [&] {
-    Builder& b = g.b();
-    const Operands p = {b.Parameter(0, key), b.Parameter(1, index), b.Parameter(2, key),
-                        b.Parameter(3, index)};
-    Instruction* wins =
-        b.Op(kOr, {b.Compare(largest ? "GT" : "LT", p[0], p[2]), b.Compare("NE", p[0], p[0])});
-    Instruction* first = b.Op(kAnd, {b.Compare("EQ", p[0], p[2]), b.Compare("LT", p[1], p[3])});
-    return b.Tuple({b.Select(wins, p[0], p[2]), b.Select(b.Op(kOr, {wins, first}), p[1], p[3])});
-  });
-  Builder& b = g.b();
-  const double worst = IsFloat(x->type()) ? kUnbounded : 100;
-  Instruction* both = b.Op(kReduce,
-                           {x.inst, b.Iota(x->shape().WithType(index.type()), dim),
-                            b.Splat(key, largest ? -worst : worst), b.Splat(index, 0)},
-                           {attr::kDimensions({dim}), attr::kToApply(reducer)});
-  if (g.OneIn(2)) g.Keep({b.Element(both, 0), kUnbounded});
-  return {b.Element(both, 1)};
-}
-
-Value Sort(Generator& g) {
-  const Value x = Keys(g, g.AnyOfRank(1));
-  if (g.OneIn(3) && x->dims().back() > 0) {
-    const int64_t k = g.Between(1, x->dims().back());
-    Instruction* top = g.b().Op(kTopk, {x.inst}, {attr::kK(k), attr::kLargest(!g.OneIn(4))});
-    return {g.b().Element(top, g.Between(0, 1)), x.bound};
-  }
-  const Value payload = g.Obtain(g.Type(), x->dims());
-  Computation* less = g.Nest("before", [&] {
-    Operands p;
-    for (int i = 0; i < 4; ++i)
-      p.push_back(g.b().Parameter(i, Shape((i < 2 ? x : payload)->type())));
-    return g.b().Compare(g.Choose({"LT", "GT"}), p[0], p[1]);
-  });
-  Instruction* both = g.b().Op(kSort, {x.inst, payload.inst},
-                               {attr::kDimensions({g.Between(0, x->rank() - 1)}),
-                                attr::kIsStable(true), attr::kToApply(less)});
-  if (g.OneIn(2)) g.Keep({g.b().Element(both, 0), x.bound});
-  return {g.b().Element(both, 1), payload.bound};
-}
-
+// Mostly as a network has it. But a window may be as large as its input, as in the gradient of
+// weights, and so may the padding, which then holds whole windows.
 WindowDim ChooseWindow(Generator& g, int64_t size, bool plain) {
   WindowDim dim = {g.Between(1, 3), g.Choose({1, 1, 2, 3})};
-  const int64_t crop = !plain && size > 2 && g.OneIn(5) ? -1 : 0;
-  if (g.OneIn(2)) dim.pad_low = g.Between(crop, dim.size - 1);
-  if (g.OneIn(2)) dim.pad_high = g.Between(crop, dim.size - 1);
-  if (!plain && g.OneIn(6)) dim.base_dilation = 2;
-  if (!plain && g.OneIn(6)) dim.window_dilation = 2;
+  if (g.OneIn(4)) dim.size = g.Choose<int64_t>({4, 5, 7, std::clamp<int64_t>(size, 1, 12)});
+  const int64_t crop = !plain && g.OneIn(5) ? -std::min<int64_t>(size / 3, 3) : 0;
+  const int64_t most = !plain && g.OneIn(3) ? dim.size + 2 : dim.size - 1;
+  if (g.OneIn(2)) dim.pad_low = g.Between(crop, most);
+  if (g.OneIn(2)) dim.pad_high = g.Between(crop, most);
+  if (!plain && g.OneIn(5)) dim.base_dilation = g.Between(2, 3);
+  if (!plain && g.OneIn(6)) dim.window_dilation = g.Between(2, 3);
+  // An empty result tests little.
+  const int64_t room = (size - 1) * dim.base_dilation + dim.pad_low + dim.pad_high;
+  if (!g.OneIn(8)) dim.size = std::clamp<int64_t>(room / dim.window_dilation + 1, 1, dim.size);
+  if (plain) dim.pad_low = std::min(dim.pad_low, dim.size - 1);
+  if (plain) dim.pad_high = std::min(dim.pad_high, dim.size - 1);
   return dim;
 }
 
@@ -131,7 +114,7 @@ Value ReduceWindow(Generator& g) {
   const Dims dims = g.SomeDims(x->rank());
   const int64_t along = g.Between(0, x->rank() - 1);
   const int64_t length = x->dims()[along];
-  if (length > 0 && length * x->shape().element_count() < kMaxProducts / 10 && g.OneIn(3)) {
+  if (length > 0 && length * x->shape().element_count() < kMaxWindowTerms && g.OneIn(3)) {
     window[along].size = length;  // A cumulative op.
     (g.OneIn(4) ? window[along].pad_high : window[along].pad_low) = length - 1;
   } else {
@@ -139,13 +122,16 @@ Value ReduceWindow(Generator& g) {
   }
   int64_t terms = 1;
   for (const WindowDim& dim : window) terms *= dim.size;
+  if (terms * x->shape().element_count() > kMaxWindowTerms) return {};
   const Folding f = ChooseFolding(g, x, terms);
   Instruction* input = MaybePadded(g, f.input, dims, f.init).inst;
-  return {g.b().Op(kReduceWindow, {input, f.init}, {attr::kWindow(window), f.reducer}), f.bound};
+  return {
+      g.b().Op(kReduceWindow, {input, f.init}, {attr::kWindow(window), attr::kToApply(f.reducer)}),
+      f.bound};
 }
 
 Value SelectAndScatter(Generator& g) {
-  const Value x = Keys(g, g.AnyOfRank(1));
+  const Value x = g.Keys(g.AnyOfRank(1));
   if (x->shape().element_count() == 0) return {};
   std::vector<WindowDim> window(x->rank());
   int64_t terms = 1;
@@ -153,7 +139,9 @@ Value SelectAndScatter(Generator& g) {
     window[d] = ChooseWindow(g, x->dims()[d], true);
     terms *= window[d].size;
   }
-  if (3 * static_cast<double>(terms + 1) > ExactLimit(x->type())) return {};
+  if (3 * static_cast<double>(terms + 1) > ExactLimit(x->type()) ||
+      terms * x->shape().element_count() > kMaxWindowTerms)
+    return {};
   const Shape scalar(x->type());
   Instruction* zero = g.b().Splat(scalar, 0);
   Computation* add = g.b().Reducer(kAdd, x->type());
@@ -162,7 +150,7 @@ Value SelectAndScatter(Generator& g) {
   const Value source = g.Summable(g.Obtain(x->type(), pooled), terms);
   Computation* select = g.Nest("select", [&] {
     Instruction* first = g.b().Parameter(0, scalar);
-    return g.b().Compare("GE", first, g.b().Parameter(1, scalar));
+    return g.b().Compare(g.Choose({"GE", "GE", "GT", "LE"}), first, g.b().Parameter(1, scalar));
   });
   return {g.b().Op(kSelectAndScatter, {x.inst, source.inst, zero},
                    {attr::kWindow(window), attr::kSelect(select), attr::kScatter(add)}),
@@ -189,7 +177,7 @@ Value SumOfProducts(Generator& g, Opcode opcode, Value x, Value y, int64_t terms
     sum->set_shape(sum->shape().WithType(IsFloat(type) ? kF32 : IntegerType(32, IsSigned(type))));
   }
   const double bound = IsInexact(type) ? x.bound * y.bound * count : 0;
-  return {sum, bound <= ExactLimit(sum->type()) ? bound : kUnbounded};
+  return g.Loose({sum, bound <= ExactLimit(sum->type()) ? bound : kUnbounded});
 }
 
 Value DotWith(Generator& g, Value x, const Dims& batch, const Dims& summed, const Dims& columns,
@@ -198,7 +186,7 @@ Value DotWith(Generator& g, Value x, const Dims& batch, const Dims& summed, cons
   const Dims sizes = Concat(shared, columns);
   const Dims result = Concat(Pick(x->dims(), OtherDims(x->rank(), summed)), columns);
   if (!g.Fits(sizes) || !g.Fits(result) || result.size() > 5 ||
-      x->shape().element_count() * Product(columns) > kMaxProducts) {
+      x->shape().element_count() * Product(columns) > MaxProducts(g)) {
     return x;
   }
   const Dims order = shuffled ? g.Permutation(std::ssize(sizes)) : Iota(std::ssize(sizes));
@@ -245,7 +233,7 @@ Value RowChain(Generator& g) {
 }
 
 Value Convolution(Generator& g) {
-  Value x = Factor(g, g.AnyOfRank(g.Between(3, 4)));
+  Value x = Factor(g, g.AnyOfRank(g.Choose({2, 3, 3, 4, 4, 4, 4, 5})));
   const int64_t rank = x->rank();
   if (x->shape().element_count() == 0) return {};
   // Batch, spatial dimensions and features, mostly in that order.
@@ -271,10 +259,15 @@ Value Convolution(Generator& g) {
     sizes.push_back(window.back().size);
   }
   const int64_t terms = Product(sizes);
-  const int64_t positions = x->shape().element_count() / features;
+  int64_t positions = x->dims()[in[0]];
+  for (size_t i = 0; i < window.size(); ++i) {
+    const WindowDim& w = window[i];
+    const int64_t size = x->dims()[labels.input_spatial[i]];
+    positions *= std::max<int64_t>((size * w.base_dilation + w.pad_low + w.pad_high) / w.stride, 1);
+  }
   sizes.push_back(outputs);
-  if (!g.Fits({positions, outputs}) || !g.Fits(sizes) ||
-      positions * outputs * terms > kMaxProducts) {
+  if (std::max(positions * outputs, Product(sizes)) > std::max<int64_t>(g.max_elements(), 2000) ||
+      positions * outputs * terms > MaxProducts(g)) {
     return {};
   }
   Value y = g.Obtain(x->type(), Pick(sizes, InversePermutation(kernel)));
@@ -285,9 +278,9 @@ Value Convolution(Generator& g) {
                         attr::kFeatureGroupCount(groups), attr::kBatchGroupCount(batch_groups)});
 }
 
-constexpr OpMaker kMakers[] = {{6, Reduce}, {3, Normalize},    {1, ArgMax},
-                               {1, Sort},   {3, ReduceWindow}, {1, SelectAndScatter},
-                               {6, Dot},    {3, RowChain},     {3, Convolution}};
+constexpr OpMaker kMakers[] = {{6, Reduce},       {3, Normalize},        {1, Statistics},
+                               {3, ReduceWindow}, {1, SelectAndScatter}, {6, Dot},
+                               {3, RowChain},     {5, Convolution}};
 
 }  // namespace
 

@@ -5,6 +5,9 @@
 // and sums and products are made only while their bounds fit in the mantissa. A value without a
 // bound holds anything, NaN too, and goes only through ops that round once. `Tame` gives it a
 // bound.
+//
+// A sum of products may be either zero. In some modules `Loose` then makes it +0, and the results
+// show the sign of every zero. In the others, `Settled` does so before an op that can tell.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -47,6 +50,9 @@ std::span<const OpMaker> ElementwiseMakers();
 std::span<const OpMaker> MovementMakers();
 std::span<const OpMaker> ReductionMakers();
 std::span<const OpMaker> ControlFlowMakers();
+std::span<const OpMaker> OrderMakers();
+std::span<const OpMaker> InexactMakers();
+std::span<const OpMaker> ExpandedMakers();
 OpMaker RowChainMaker();
 
 class Generator {
@@ -73,6 +79,7 @@ class Generator {
   int64_t Size() { return Choose(sizes_); }
   Dims Sizes(int64_t rank);
   bool Fits(const Dims& sizes) const { return Product(sizes) <= max_elements_; }
+  int64_t max_elements() const { return max_elements_; }
   ElementType Type();
 
   // Values of the computation being built; recent ones are likelier.
@@ -80,6 +87,8 @@ class Generator {
   Value AnyOfRank(int64_t least);
   Value Obtain(ElementType type, const Dims& sizes);
   Value Small(ElementType type, const Dims& sizes);  // New, with a bound of 3.
+  Value Wild(ElementType type, const Dims& sizes);   // New, with edge values among any others.
+  Value Keys(Value x);                               // With many ties, and without a NaN or a -0.
   Instruction* Index(int64_t size);                  // An s32 scalar, mostly in range.
   Instruction* Indices(const Dims& sizes, int64_t size);
 
@@ -89,6 +98,12 @@ class Generator {
   // Ready to be a term of a sum of `terms`, in a wider type if need be.
   Value Summable(Value x, int64_t terms);
   Value Arithmetic(Opcode opcode, Value x, Value y);
+  Value Loose(Value x) { return shows_zero_signs_ ? WithoutNegativeZero(x) : x; }
+  Value Settled(Value x) { return shows_zero_signs_ ? x : WithoutNegativeZero(x); }
+
+  // Only at the top level.
+  Instruction* Argument(Literal value);
+  Literal ValueOf(Instruction* x);
 
   Builder& b() { return scopes_.back().builder; }
   int64_t depth() const { return std::ssize(scopes_) - 1; }
@@ -106,6 +121,9 @@ class Generator {
   Literal RandomLiteral(const Shape& shape, bool wild);
   Value Source(const Shape& shape, bool wild);
   Value Reshaped(Value x, int64_t rank);
+  Value WithoutNegativeZero(Value x);
+  void ChooseSizes();
+  Instruction* Results();
   void Finish();
 
   std::mt19937_64 random_;
@@ -113,9 +131,10 @@ class Generator {
   std::vector<Scope> scopes_;
   std::vector<OpMaker> makers_;  // Each as many times as its weight.
   Dims sizes_;
-  Dims first_sizes_;  // In a large module, of the array that it starts from.
+  Dims first_sizes_;  // In a medium or large module, of the array that it starts from.
   int64_t max_elements_;
   ElementType favourite_type_;
+  bool shows_zero_signs_;
 };
 
 }  // namespace hlocc::generation

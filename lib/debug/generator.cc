@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "lib/debug/generation.h"
+#include "lib/eval/evaluator.h"
 #include "lib/ir/rewrite.h"
 
 namespace hlocc {
@@ -19,35 +20,60 @@ double ExactLimit(ElementType type) {
 
 Generator::Generator(uint64_t seed) : random_(seed) {
   test_.module = std::make_unique<Module>(Format("seed_{}", seed));
-  // Tiny modules try the most combinations; large ones reach remainders, tiles and threads.
-  const int64_t scale = Choose({0, 0, 0, 1, 1, 1, 2, 2});
-  max_elements_ = scale == 0 ? 128 : scale == 1 ? 4096 : 600'000;
+  ChooseSizes();
+  shows_zero_signs_ = OneIn(3);
+  favourite_type_ = kF32;
+  favourite_type_ = OneIn(4) ? Type() : Choose({kF32, kF32, kF32, kS32, kS32, kF64, kBF16});
+  for (auto family : {ElementwiseMakers(), MovementMakers(), ReductionMakers(), ControlFlowMakers(),
+                      OrderMakers(), InexactMakers(), ExpandedMakers()}) {
+    // Leaving some ops out makes the others meet more often.
+    for (const OpMaker& maker : family) {
+      if (makers_.empty() || !OneIn(3)) makers_.insert(makers_.end(), maker.weight, maker);
+    }
+  }
+}
+
+// Tiny modules try the most combinations. Small ones have whole vectors and remainders, medium ones
+// long rows and several tiles of a product, and large ones do not fit in a cache.
+void Generator::ChooseSizes() {
+  enum Scale : uint8_t { kTiny, kSmall, kMedium, kLarge };
+  const int64_t percent = Between(0, 99);
+  const Scale scale = percent < 44   ? kTiny
+                      : percent < 82 ? kSmall
+                      : percent < 97 ? kMedium
+                                     : kLarge;
+  max_elements_ = std::array{128, 4096, 24'000, 600'000}[scale];
   sizes_ = {Between(1, 5), Between(2, 4)};
-  if (scale >= 1) sizes_.push_back(Choose({7, 8, 9, 15, 16, 17, 24, 31, 33}));
-  if (scale >= 1) sizes_.push_back(Between(6, 70));
-  if (scale >= 2) {
-    // A matrix, a batch of them or a batch of images, too large for a cache.
-    const int64_t elements = Between(40'000, Choose({100'000, 100'000, 550'000}));
+  if (scale >= kSmall) sizes_.push_back(Choose({7, 8, 9, 15, 16, 17, 24, 31, 32, 33}));
+  if (scale >= kSmall) sizes_.push_back(Between(6, 70));
+  if (scale == kMedium) {
+    const int64_t row = Choose({128, 256, 512, 1024, 2048, 4096}) + Choose({-1, 0, 0, 1, 4, 75});
+    const Dims shapes[] = {
+        {row * Choose({1, 1, 5})},
+        {Between(1, std::min<int64_t>(20'000 / row, 40)), row},
+        {row, Between(1, std::min<int64_t>(20'000 / row, 40))},
+        {Between(30, 140), Choose<int64_t>({32, 64, 128, Between(30, 140)})},
+        {Between(2, 5), Between(16, 66), Between(16, 66)},
+        {Between(1, 3), Between(5, 18), Between(5, 18), Choose({1, 3, 8, 16, 20})}};
+    first_sizes_ = Choose(shapes);
+  }
+  if (scale == kLarge) {
+    // A matrix, a batch of them or a batch of images.
+    const int64_t elements = Between(40'000, Choose({100'000, 100'000, 100'000, 550'000}));
     const Dims inner[] = {{Between(20, 520)},
                           {Choose({32, 64, 128, 256})},
                           {Between(40, 200), Choose<int64_t>({3, 16, 64, Between(8, 130)})},
                           {Between(12, 34), Between(12, 34), Choose({3, 8, 20, 32})}};
     first_sizes_ = Choose(inner);
     first_sizes_.insert(first_sizes_.begin(), CeilDiv(elements, Product(first_sizes_)));
-    sizes_ = Concat(first_sizes_, {sizes_[1], sizes_[2], Choose({32, 64, 96}), Between(65, 300)});
-    makers_.insert(makers_.end(), 12, RowChainMaker());
+  }
+  if (scale >= kMedium) {
+    const int64_t wide = Between(65, scale == kLarge ? 300 : 140);
+    sizes_ = Concat(first_sizes_, {sizes_[1], sizes_[2], Choose({32, 64, 96}), wide});
+    makers_.insert(makers_.end(), scale == kLarge ? 16 : 4, RowChainMaker());
   }
   if (OneIn(3)) sizes_.push_back(1);
   if (OneIn(12)) sizes_.push_back(0);
-  favourite_type_ = kF32;
-  favourite_type_ = OneIn(4) ? Type() : Choose({kF32, kF32, kF32, kS32, kS32, kF64, kBF16});
-  for (auto family :
-       {ElementwiseMakers(), MovementMakers(), ReductionMakers(), ControlFlowMakers()}) {
-    // Leaving some ops out makes the others meet more often.
-    for (const OpMaker& maker : family) {
-      if (makers_.empty() || !OneIn(3)) makers_.insert(makers_.end(), maker.weight, maker);
-    }
-  }
 }
 
 Dims Generator::Permutation(int64_t count) {
@@ -86,14 +112,22 @@ Literal Generator::RandomLiteral(const Shape& shape, bool wild) {
   const Literal edges = EdgeValues(type);
   const int width = ByteWidth(type);
   Literal literal(shape);
-  for (int64_t i = 0; i < shape.element_count(); ++i) {
+  for (int64_t i = 0, count = shape.element_count(); i < count; ++i) {
+    // Drawing every element of a large array would take longer than the run.
+    if (constexpr int64_t kDrawn = 512; i >= kDrawn) {
+      const int64_t run = std::min(Between(1, 16), count - i);
+      std::memcpy(literal.mutable_data() + i * width,
+                  literal.data() + Between(0, kDrawn - run) * width, run * width);
+      i += run - 1;
+      continue;
+    }
     const auto small = static_cast<double>(Between(IsUnsigned(type) ? 0 : -3, 3));
     if (IsComplex(type)) {
       literal.SetComplex(i, {small, static_cast<double>(Between(-3, 3))});
     } else if (type == kPred) {
       literal.SetInt(i, Between(0, 1));
     } else if (!wild) {
-      literal.SetDouble(i, small);
+      literal.SetDouble(i, small == 0 && OneIn(2) ? -0.0 : small);
     } else if (OneIn(4)) {
       const int64_t edge = Between(0, edges.shape().element_count() - 1);
       std::memcpy(literal.mutable_data() + i * width, edges.data() + edge * width, width);
@@ -106,12 +140,21 @@ Literal Generator::RandomLiteral(const Shape& shape, bool wild) {
   return literal;
 }
 
+Instruction* Generator::Argument(Literal value) {
+  test_.arguments.push_back(std::move(value));
+  return b().Parameter(std::ssize(test_.arguments) - 1, test_.arguments.back().shape());
+}
+
+Literal Generator::ValueOf(Instruction* x) {
+  b().computation()->set_root(x);
+  return Evaluate(*b().computation(), test_.arguments).value();
+}
+
 Value Generator::Source(const Shape& shape, bool wild) {
   const double bound = wild && IsFloat(shape.type()) ? kUnbounded : 3;
   constexpr int64_t kMaxConstant = 300;
   if (depth() == 0 && (shape.element_count() > kMaxConstant || !OneIn(5))) {
-    test_.arguments.push_back(RandomLiteral(shape, wild));
-    return {b().Parameter(std::ssize(test_.arguments) - 1, shape), bound};
+    return {Argument(RandomLiteral(shape, wild)), bound};
   }
   if (shape.element_count() <= kMaxConstant)
     return {b().Constant(RandomLiteral(shape, wild)), bound};
@@ -126,6 +169,20 @@ Value Generator::Source(const Shape& shape, bool wild) {
 
 Value Generator::Small(ElementType type, const Dims& sizes) {
   return Source(Shape(type, sizes), /*wild=*/false);
+}
+
+Value Generator::Wild(ElementType type, const Dims& sizes) {
+  return Source(Shape(type, sizes), /*wild=*/true);
+}
+
+Value Generator::Keys(Value x) {
+  x = Tame({Convert(x, kS32).inst, kUnbounded}, 7);
+  return {b().Convert(x.inst, Choose({kF32, kF32, kS32, kBF16, kF64})), x.bound};
+}
+
+Value Generator::WithoutNegativeZero(Value x) {
+  if (IsInexact(x->type())) x.inst = b().Op(kAdd, {x.inst, b().Splat(x->shape(), 0)});
+  return x;
 }
 
 Value Generator::Keep(Value x) {
@@ -272,7 +329,9 @@ void Generator::AddOps(int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
     const Value made = Choose(makers_).make(*this);
     // An op may grow an array, but not again and again.
-    if (made.inst != nullptr && made->shape().element_count() <= 2 * max_elements_) Keep(made);
+    if (made.inst != nullptr &&
+        made->shape().element_count() <= std::max<int64_t>(2 * max_elements_, 2000))
+      Keep(made);
   }
 }
 
@@ -284,20 +343,29 @@ Computation* Generator::Nest(std::string name, absl::FunctionRef<Instruction*()>
   return computation;
 }
 
+// The values that nothing reads, and a few that something does.
+Instruction* Generator::Results() {
+  Operands results = {Any().inst};
+  const Users users(*b().computation());
+  for (const Value& value : scopes_.back().values) {
+    if (users.Of(value.inst).empty() || OneIn(10)) results.push_back(value.inst);
+  }
+  for (Instruction* result : shows_zero_signs_ ? results : Operands()) {
+    if (!IsFloat(result->type()) || OneIn(3)) continue;
+    if (BitWidth(result->type()) < 16) result = b().Convert(result, kF32);
+    results.push_back(b().Op(kDivide, {b().Splat(result->shape(), 1), result}));
+  }
+  return results.size() == 1 ? results[0] : b().Tuple(results);
+}
+
 TestCase Generator::Run() {
   constexpr size_t kMaxDepth = 8;
   scopes_.reserve(kMaxDepth);  // References to a builder outlive calls to Nest.
   Module& module = *test_.module;
   module.set_entry(Nest("main", [&] {
-    if (!first_sizes_.empty()) Keep(Small(favourite_type_, first_sizes_));
-    AddOps(first_sizes_.empty() ? Choose({2, 4, 6, 10, 16}) : Between(1, 7));
-    // The results are the values that nothing reads, and a few that something does.
-    Operands results = {Any().inst};
-    const Users users(*b().computation());
-    for (const Value& value : scopes_.back().values) {
-      if (users.Of(value.inst).empty() || OneIn(10)) results.push_back(value.inst);
-    }
-    return results.size() == 1 ? results[0] : b().Tuple(results);
+    if (!first_sizes_.empty()) Keep(Source(Shape(favourite_type_, first_sizes_), OneIn(6)));
+    AddOps(first_sizes_.empty() ? Choose({2, 2, 3, 4, 5, 7, 12}) : Between(1, 5));
+    return Results();
   }));
   RemoveDeadCode(module);
   Finish();
@@ -317,7 +385,9 @@ void Generator::Finish() {
   }
   if (!OneIn(5)) return;
   for (Instruction* inst : entry.instructions()) {
-    if (inst->rank() < 2 || inst->operands().empty()) continue;
+    // These have layouts that matter, or are what a bitcast reads.
+    const bool matters = inst->Is(kBitcast) || inst->Is(kCustomCall) || inst->Is(kCopy);
+    if (inst->rank() < 2 || inst->operands().empty() || matters) continue;
     Shape shape = inst->shape();
     shape.set_layout(std::make_shared<Layout>(Layout{Permutation(inst->rank())}));
     inst->set_shape(std::move(shape));

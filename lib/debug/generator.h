@@ -8,7 +8,7 @@
 namespace hlocc {
 
 // The same seed gives the same module and arguments. Any right way to run them gives
-// the same results with no tolerance, but for the sign of a zero and the bits of a NaN.
+// the same results with no tolerance, where -0 equals 0 and any NaN any other.
 TestCase GenerateTestCase(uint64_t seed);
 
 }  // namespace hlocc

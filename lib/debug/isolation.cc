@@ -10,6 +10,9 @@
 #include <csignal>
 #include <cstdio>
 #include <cstring>
+#include <set>
+
+#include "lib/debug/crash_report.h"
 
 namespace hlocc {
 namespace {
@@ -22,17 +25,22 @@ constexpr int kFirstStatus = 110;
   setrlimit(RLIMIT_CORE, &no_core);
   dup2(output, STDOUT_FILENO);
   dup2(output, STDERR_FILENO);
-  const auto microseconds = static_cast<int64_t>(std::clamp(seconds * 1e6, 1.0, 1e14));
-  itimerval timer = {};
-  timer.it_value.tv_sec = microseconds / 1'000'000;
-  timer.it_value.tv_usec = static_cast<suseconds_t>(microseconds % 1'000'000);
-  setitimer(ITIMER_REAL, &timer, nullptr);
+  StopReportingCrashes();
+  RestartTimeLimit(seconds);
   const Outcome outcome = work();
   std::fputs(outcome.message.c_str(), stderr);
   _exit(outcome.kind == Outcome::kPassed ? 0 : kFirstStatus + outcome.kind);
 }
 
 }  // namespace
+
+void RestartTimeLimit(double seconds) {
+  const auto microseconds = static_cast<int64_t>(std::clamp(seconds * 1e6, 1.0, 1e14));
+  itimerval timer = {};
+  timer.it_value.tv_sec = microseconds / 1'000'000;
+  timer.it_value.tv_usec = static_cast<suseconds_t>(microseconds % 1'000'000);
+  setitimer(ITIMER_REAL, &timer, nullptr);
+}
 
 Outcome Isolate(absl::FunctionRef<Outcome()> work, double seconds) {
   std::fflush(nullptr);
@@ -70,17 +78,26 @@ absl::StatusOr<Literal> CompileAndRun(const TestCase& test, const Configuration&
   return executable->Run(test.arguments, {.threads = how.threads});
 }
 
-Outcome Check(const TestCase& test, const Configuration& how, const Literal& want,
-              const Tolerance& tolerance, double seconds) {
-  const auto work = [&]() -> Outcome {
-    const Literal before = Literal::Tuple(test.arguments).Clone();
-    const absl::StatusOr<Literal> got = CompileAndRun(test, how);
+Outcome CheckInProcess(const TestCase& test, const Configuration& how, const Literal& want,
+                       const Tolerance& tolerance) {
+  const auto executable = how.compiler->Compile(test.module->Clone(), how.options);
+  if (!executable.ok()) return {Outcome::kRefused, MessageOf(executable.status())};
+  const Literal before = Literal::Tuple(test.arguments).Clone();
+  for (int threads : std::set{1, how.threads}) {
+    const absl::StatusOr<Literal> got = (*executable)->Run(test.arguments, {.threads = threads});
     if (!got.ok()) return {Outcome::kRefused, MessageOf(got.status())};
     if (Literal::Tuple(test.arguments) != before) return {Outcome::kDiffers, "an argument changed"};
-    const std::optional<std::string> difference = FirstDifference(*got, want, tolerance);
-    return difference ? Outcome{Outcome::kDiffers, *difference} : Outcome{};
-  };
-  return Isolate(work, seconds);
+    if (const std::optional<std::string> difference = FirstDifference(*got, want, tolerance)) {
+      return {Outcome::kDiffers,
+              threads > 1 ? "only on several threads, " + *difference : *difference};
+    }
+  }
+  return {};
+}
+
+Outcome Check(const TestCase& test, const Configuration& how, const Literal& want,
+              const Tolerance& tolerance, double seconds) {
+  return Isolate([&] { return CheckInProcess(test, how, want, tolerance); }, seconds);
 }
 
 }  // namespace hlocc

@@ -20,6 +20,8 @@ struct Outcome {
 // Nothing that `work` changes in memory is seen by the caller. It may `exec` a program, which
 // passes if it exits with 0.
 Outcome Isolate(absl::FunctionRef<Outcome()> work, double seconds);
+// For isolated work of many steps: the next may take `seconds`.
+void RestartTimeLimit(double seconds);
 
 // One way to compile and run a module.
 struct Configuration {
@@ -30,7 +32,10 @@ struct Configuration {
 
 absl::StatusOr<Literal> CompileAndRun(const TestCase& test, const Configuration& how);
 
-// Compiles and runs in isolation, and compares the result with `want`.
+// Compiles, runs on one thread and on `how.threads`, and compares the results with `want`.
+Outcome CheckInProcess(const TestCase& test, const Configuration& how, const Literal& want,
+                       const Tolerance& tolerance);
+// The same in isolation.
 Outcome Check(const TestCase& test, const Configuration& how, const Literal& want,
               const Tolerance& tolerance, double seconds);
 

@@ -10,6 +10,14 @@ namespace {
 constexpr int kDoubleMantissaBits = 52;
 constexpr uint64_t LowBits(int count) { return count == 0 ? 0 : ~uint64_t{0} >> (64 - count); }
 
+// With each size a constant, so that it is one move.
+void CopyBytes(void* to, const void* from, int count) {
+  if (count == 4) return void(std::memcpy(to, from, 4));
+  if (count == 8) return void(std::memcpy(to, from, 8));
+  if (count == 2) return void(std::memcpy(to, from, 2));
+  std::memcpy(to, from, 1);
+}
+
 // Rounding to a double and then to a narrower float could round twice. Folding the bits that do
 // not fit into the last one that does (rounding to odd) leaves the second rounding to decide.
 double IntegerToDouble(uint64_t magnitude, bool will_narrow) {
@@ -25,7 +33,7 @@ int64_t DoubleToInteger(double value, const ScalarType& to) {
   if (std::isnan(value)) return 0;
   const bool is_signed = to.kind() == TypeKind::kSigned;
   const int digits = to.bits() - (is_signed ? 1 : 0);
-  const double limit = std::ldexp(1.0, digits);
+  const double limit = digits == 64 ? 0x1p64 : static_cast<double>(uint64_t{1} << digits);
   if (value >= limit) return static_cast<int64_t>(LowBits(digits));
   if (!is_signed) return value <= 0 ? 0 : static_cast<int64_t>(static_cast<uint64_t>(value));
   return static_cast<int64_t>(std::max(value, -limit));
@@ -82,7 +90,7 @@ Scalar ScalarType::LoadAny(const std::byte* element) const {
   }
   static_assert(std::endian::native == std::endian::little);
   uint64_t bits = 0;
-  for (int i = 0; i < bytes_; ++i) bits |= std::to_integer<uint64_t>(element[i]) << (8 * i);
+  CopyBytes(&bits, element, bytes_);
   return FromBits(bits);
 }
 
@@ -93,7 +101,7 @@ void ScalarType::StoreAny(std::byte* element, const Scalar& value) const {
     return;
   }
   const uint64_t bits = ToBits(value);
-  for (int i = 0; i < bytes_; ++i) element[i] = static_cast<std::byte>(bits >> (8 * i));
+  CopyBytes(element, &bits, bytes_);
 }
 
 Scalar ConvertScalar(const ScalarType& from, const ScalarType& to, const Scalar& value) {

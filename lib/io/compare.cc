@@ -1,6 +1,7 @@
 #include "lib/io/compare.h"
 
 #include <cmath>
+#include <cstring>
 #include <limits>
 
 #include "lib/support/status.h"
@@ -50,6 +51,7 @@ std::optional<std::string> DescribeMismatch(const Literal& got, const Literal& w
   if (got.type() != want.type() || got.shape().dims() != want.shape().dims()) {
     return Format("the shape is {}, expected {}", got.shape(), want.shape());
   }
+  if (got == want) return std::nullopt;
   const bool is_inexact = IsFloat(ComponentType(got.type()));
   const double relative = tolerance.relative.value_or(DefaultTolerance(got.type()));
   const double absolute = tolerance.absolute.value_or(DefaultTolerance(got.type()));
@@ -57,7 +59,9 @@ std::optional<std::string> DescribeMismatch(const Literal& got, const Literal& w
   int64_t mismatches = 0;
   int64_t worst = 0;
   double worst_excess = 0;
+  const int width = ByteWidth(got.type());
   for (int64_t i = 0; i < size; ++i) {
+    if (std::memcmp(got.data() + i * width, want.data() + i * width, width) == 0) continue;
     double excess = 0;
     if (is_inexact) {
       excess = Excess(got.GetComplex(i), want.GetComplex(i), relative, absolute);

@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "lib/support/diagnostic.h"
+#include "lib/support/running_activities.h"
 
 namespace hlocc {
 namespace {
@@ -24,8 +25,13 @@ constexpr std::string_view kClearLine = "\r\x1b[K";
 std::atomic<Verbosity> current_verbosity = Verbosity::kQuiet;
 
 struct Progress {
+  struct Running {
+    const Activity* activity;
+    std::thread::id thread;
+  };
+
   std::mutex mutex;
-  std::vector<const Activity*> activities;  // Oldest first.
+  std::vector<Running> activities;  // Oldest first.
   bool on_screen = false;
 
   void Clear() {
@@ -34,10 +40,11 @@ struct Progress {
   }
 
   void Draw() {
-    if (activities.empty() || activities.front()->seconds() < kSecondsBeforeProgress) return;
-    std::string line =
-        Format("[{:.0f} s] {}", activities.front()->seconds(), activities.front()->description());
-    if (activities.size() > 1) line += ": " + activities.back()->description();
+    if (activities.empty()) return;
+    const Activity& oldest = *activities.front().activity;
+    if (oldest.seconds() < kSecondsBeforeProgress) return;
+    std::string line = Format("[{:.0f} s] {}", oldest.seconds(), oldest.description());
+    if (activities.size() > 1) line += ": " + activities.back().activity->description();
     winsize window{};
     const bool has_width = ioctl(STDERR_FILENO, TIOCGWINSZ, &window) == 0 && window.ws_col > 0;
     line =
@@ -105,17 +112,28 @@ void PrintTo(std::FILE* stream, std::string_view text) {
   std::fflush(stream);
 }
 
+void VisitRunningActivities(absl::FunctionRef<void(std::string_view)> visit) {
+  Progress& progress = TheProgress();
+  const std::unique_lock lock(progress.mutex, std::try_to_lock);
+  if (!lock) return;
+  const auto is_own = [](auto& running) { return running.thread == std::this_thread::get_id(); };
+  const bool has_own = std::ranges::any_of(progress.activities, is_own);
+  for (const Progress::Running& running : progress.activities) {
+    if (!has_own || is_own(running)) visit(running.activity->description());
+  }
+}
+
 Activity::Activity(std::string description, Verbosity verbosity)
     : description_(std::move(description)), verbosity_(verbosity) {
   const std::lock_guard lock(TheProgress().mutex);
-  TheProgress().activities.push_back(this);
+  TheProgress().activities.push_back({this, std::this_thread::get_id()});
 }
 
 Activity::~Activity() {
   Log(verbosity_, "{} took {:.1f} ms", description_, seconds() * 1e3);
   Progress& progress = TheProgress();
   const std::lock_guard lock(progress.mutex);
-  std::erase(progress.activities, this);
+  std::erase_if(progress.activities, [&](auto& running) { return running.activity == this; });
   if (progress.activities.empty()) progress.Clear();
 }
 

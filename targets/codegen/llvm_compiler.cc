@@ -38,16 +38,12 @@ absl::StatusOr<std::string> CompileInParts(llvm::Module& ir, std::span<const Dat
   ModuleParts parts(ir);
   std::vector<absl::StatusOr<std::string>> results(parts.count());
   ParallelForEach(parts.count(), [&](int64_t i) {
-    std::unique_ptr<llvm::TargetMachine> machine = machines.Take(target);
+    std::unique_ptr<llvm::TargetMachine> machine = machines.Take(target, parts.IsOptimized(i));
     results[i] = parts.Compile(i, [&](llvm::Module& part) {
-      if (parts.IsOptimized(i)) {
-        OptimizeFunctions(part, *machine);
-      } else {
-        machine->setOptLevel(llvm::CodeGenOptLevel::None);
-      }
+      if (parts.IsOptimized(i)) OptimizeFunctions(part, *machine);
       return GenerateCode(part, *machine, CodeForm::kObject);
     });
-    if (parts.IsOptimized(i)) machines.GiveBack(target, std::move(machine));
+    machines.GiveBack(target, std::move(machine));
   });
   std::vector<std::string_view> objects;
   for (const absl::StatusOr<std::string>& result : results) {
@@ -118,7 +114,7 @@ absl::Status LlvmCompiler::ShowAndVerify(const llvm::Module& ir, const DumpHooks
   for (const ModuleHook& hook : before_.Hooks(dump, "ir-no-opt.ll")) hook(ir);
   std::string fault;
   if (llvm::raw_string_ostream stream(fault); llvm::verifyModule(ir, &stream)) {
-    return Error("internal error: hlocc emitted invalid LLVM IR\n{}", fault);
+    return absl::InternalError("hlocc emitted invalid LLVM IR\n" + fault);
   }
   return absl::OkStatus();
 }

@@ -28,35 +28,39 @@ std::unique_ptr<llvm::TargetMachine> NewWarmMachine(const LlvmTarget& target,
 
 MachinePool::~MachinePool() = default;
 
-std::deque<MachinePool::Pending>& MachinePool::IdleFor(const LlvmTarget& target) {
-  return idle_[Format("{} {} {}", target.triple.str(), target.cpu, target.features)];
+std::deque<MachinePool::Pending>& MachinePool::IdleFor(const LlvmTarget& target, bool optimizes) {
+  return idle_[Format("{} {} {} {}", target.triple.str(), target.cpu, target.features, optimizes)];
 }
 
 void MachinePool::Prepare(const LlvmTarget& target, const LlvmTarget& function_target) {
   std::lock_guard lock(mutex_);
-  std::deque<Pending>& idle = IdleFor(target);
+  std::deque<Pending>& idle = IdleFor(target, /*optimizes=*/true);
   if (!idle.empty() || AvailableCores() == 1) return;
   idle.push_back(std::async(std::launch::async | std::launch::deferred, NewWarmMachine, target,
                             function_target));
 }
 
-std::unique_ptr<llvm::TargetMachine> MachinePool::Take(const LlvmTarget& target) {
+std::unique_ptr<llvm::TargetMachine> MachinePool::Take(const LlvmTarget& target, bool optimizes) {
   Pending pending;
   {
     std::lock_guard lock(mutex_);
-    if (std::deque<Pending>& idle = IdleFor(target); !idle.empty()) {
+    if (std::deque<Pending>& idle = IdleFor(target, optimizes); !idle.empty()) {
       pending = std::move(idle.front());
       idle.pop_front();
     }
   }
-  return pending.valid() ? pending.get() : NewTargetMachine(target);
+  if (pending.valid()) return pending.get();
+  std::unique_ptr<llvm::TargetMachine> machine = NewTargetMachine(target);
+  if (!optimizes) machine->setOptLevel(llvm::CodeGenOptLevel::None);
+  return machine;
 }
 
 void MachinePool::GiveBack(const LlvmTarget& target, std::unique_ptr<llvm::TargetMachine> machine) {
+  const bool optimizes = machine->getOptLevel() != llvm::CodeGenOptLevel::None;
   std::promise<std::unique_ptr<llvm::TargetMachine>> ready;
   ready.set_value(std::move(machine));
   std::lock_guard lock(mutex_);
-  IdleFor(target).push_back(ready.get_future());
+  IdleFor(target, optimizes).push_back(ready.get_future());
 }
 
 }  // namespace hlocc

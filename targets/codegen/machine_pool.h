@@ -22,13 +22,14 @@ class MachinePool {
   // Starts making a machine for `target` that will compile functions for `function_target`.
   void Prepare(const LlvmTarget& target, const LlvmTarget& function_target);
 
-  std::unique_ptr<llvm::TargetMachine> Take(const LlvmTarget& target);
+  // A machine keeps to one level, since LLVM notes in it which instruction selector that needs.
+  std::unique_ptr<llvm::TargetMachine> Take(const LlvmTarget& target, bool optimizes);
   void GiveBack(const LlvmTarget& target, std::unique_ptr<llvm::TargetMachine> machine);
 
  private:
   using Pending = std::future<std::unique_ptr<llvm::TargetMachine>>;
 
-  std::deque<Pending>& IdleFor(const LlvmTarget& target);
+  std::deque<Pending>& IdleFor(const LlvmTarget& target, bool optimizes);
 
   std::mutex mutex_;
   std::map<std::string, std::deque<Pending>> idle_;

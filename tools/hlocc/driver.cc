@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "lib/debug/crash_report.h"
 #include "lib/io/random_values.h"
 #include "lib/ir/collective_call.h"
 #include "lib/ir/elided.h"
@@ -211,6 +212,7 @@ void Driver::Start(Arguments arguments) {
 std::vector<Unit> Driver::Read(const std::string& file) const {
   Unit whole{file, SourceFile::Load(file)};
   if (!whole.source.ok()) return {whole};
+  KeepForReproducer(file, *whole.source);
   whole.name = (*whole.source)->name();
   std::vector<Unit> parts = split_input_ ? Split(**whole.source) : std::vector<Unit>();
   return parts.empty() ? std::vector{whole} : parts;
@@ -275,6 +277,7 @@ void Driver::CheckOutput(const std::string& output,
 bool Driver::Check(const absl::Status& status, const Unit* unit) {
   if (status.ok()) return true;
   Report(status, unit != nullptr && unit->source.ok() ? unit->source->get() : nullptr);
+  if (absl::IsInternal(status)) std::abort();  // The handler says so, and saves a reproducer.
   failed_ = true;
   return false;
 }

@@ -1,15 +1,21 @@
 // hlocc fuzz: checks the targets against the evaluator on random modules, and shrinks what fails.
-#include <filesystem>
-#include <random>
+//
+// Starting a process and LLVM costs more than a small module does, so one child goes through many
+// seeds. It notes in shared memory where it is, and stops at a failure or dies of it. The parent
+// then makes that module again to shrink it, and starts another child at the next seed.
+#include <sys/mman.h>
 
+#include <filesystem>
+
+#include "lib/analysis/cost.h"
 #include "lib/debug/generator.h"
 #include "lib/debug/shrinker.h"
+#include "lib/debug/variants.h"
 #include "lib/ir/verifier.h"
 #include "lib/support/guarded_buffer.h"
 #include "lib/support/log.h"
 #include "lib/text/parser.h"
 #include "lib/text/printer.h"
-#include "passes/registry.h"
 #include "targets/registry.h"
 #include "tools/hlocc/commands.h"
 #include "tools/hlocc/driver.h"
@@ -27,68 +33,70 @@ constexpr CommandHelp kHelp = {
 constexpr double kSecondsForOneRun = 60;
 constexpr Tolerance kExact = {0, 0};
 
-// A configuration, with the flags of `hlocc run` that give it.
-struct Variant : Configuration {
-  std::string flags;
-};
+constexpr int64_t kSeedsForOneChild = 1000;
 
-std::string RandomPasses(std::mt19937_64& random) {
-  const PassRegistry& passes = CommonPasses();
-  std::vector<std::string_view> names;
-  for (uint64_t count = 1 + random() % 16; count > 0;) {
-    const Pass& pass = passes[random() % passes.size()];
-    if (pass.need == kRequired && pass.name != "inline") continue;
-    names.push_back(pass.name);
-    --count;
-  }
-  return Format("{}", fmt::join(names, ","));
+// Targets that interpret leave out the largest modules, which would take most of their time.
+bool IsWorthRunning(const Module& module, const Compiler& compiler) {
+  constexpr double kMaxInterpretedWork = 4e6;
+  if (compiler.name() != "interpreter" && compiler.name() != "gpu-sim") return true;
+  const Cost cost = CostOf(*module.entry());
+  return cost.flops + cost.bytes() <= kMaxInterpretedWork;
 }
 
-// The default way to compile for a target, and a few of the others.
-std::vector<Variant> VariantsFor(const Compiler& compiler, uint64_t seed) {
-  std::mt19937_64 random(seed);
-  const bool native = compiler.name() != "interpreter";
-  std::vector<Variant> variants(native ? 3 : 2);
-  for (size_t i = 0; i < variants.size(); ++i) {
-    Variant& variant = variants[i];
-    CompileOptions& options = variant.options;
-    variant.compiler = &compiler;
-    variant.threads = i == 0 ? 3 : static_cast<int>(1 + random() % 2);
-    options.pipeline.verify_each = true;
-    options.machine.cpu = "native";
-#ifdef __x86_64__
-    if (native && i > 0 && random() % 2 == 0) options.machine.cpu = i == 1 ? "x86-64-v2" : "x86-64";
-#endif
-    variant.flags = Format("--target={} --verify-each", compiler.name());
-    if (native)
-      variant.flags += Format(" --threads={} --cpu={}", variant.threads, options.machine.cpu);
-    if (i == 1 && native && random() % 3 != 0) {
-      options.optimize = false;
-      variant.flags += " --no-opt";
-    } else if (i == 1) {
-      options.pipeline.passes = RandomPasses(random);
-      variant.flags += " --passes=" + *options.pipeline.passes;
-    }
-  }
-  return variants;
+GuardSide GuardFor(uint64_t seed) { return seed % 4 == 3 ? GuardSide::kBefore : GuardSide::kAfter; }
+
+struct Progress {
+  static constexpr int kMaxTargets = 8;
+  static constexpr int kMaxKinds = 16;
+  static constexpr int64_t kNoTarget = -1;
+
+  int64_t done = 0;
+  int64_t target = kNoTarget;  // The one that is being checked.
+  struct Tally {
+    int64_t modules = 0;
+    int64_t kinds[kMaxKinds] = {};
+  } tallies[kMaxTargets];
+};
+
+Progress& NewSharedProgress() {
+  void* memory =
+      mmap(nullptr, sizeof(Progress), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (memory == MAP_FAILED) throw std::bad_alloc();
+  return *new (memory) Progress;
+}
+
+// The targets get the module as it was read back, and the evaluator as it was made. So whatever the
+// text loses shows in the results.
+absl::StatusOr<Literal> EvaluateAndReread(TestCase& test) {
+  HLOCC_RETURN_IF_ERROR(Verify(*test.module));
+  HLOCC_ASSIGN_OR_RETURN(Literal want, ExpectedResult(test, kSecondsForOneRun));
+  const std::string text = PrintModule(*test.module);
+  HLOCC_ASSIGN_OR_RETURN(test.module, ParseModule(text));
+  if (PrintModule(*test.module) != text) return Error("parsing changes the printed module");
+  return want;
 }
 
 class FuzzSession {
  public:
   [[noreturn]] void Main(Arguments arguments) {
     ReadFlags(arguments);
-    const Stopwatch clock;
-    int64_t done = 0;
-    for (; done < count_ && (!seconds_ || clock.seconds() < *seconds_); ++done) {
-      const uint64_t seed = static_cast<uint64_t>(seed_) + done;
-      const Activity activity(Format("fuzzing with seed {}", seed));
-      RequestGuard(seed % 4 == 3 ? GuardSide::kBefore : GuardSide::kAfter);
-      if (const absl::Status status = Try(seed); !status.ok()) {
-        Report(Error("seed {}: {}", seed, MessageOf(status)));
+    HLOCC_CHECK(compilers_.size() <= Progress::kMaxTargets &&
+                VariantKinds().size() <= Progress::kMaxKinds);
+    for (; print_ && HasMore(); ++progress_.done) {
+      PrintTo(stdout, PrintModule(*GenerateTestCase(seed()).module) + "\n// -----\n\n");
+    }
+    if (print_) Exit(kDone);
+    while (HasMore()) {
+      const Outcome outcome = Isolate([&] { return TrySeeds(); }, kSecondsForOneRun);
+      if (outcome.kind == Outcome::kPassed) continue;
+      if (const absl::Status status = ReportFailure(outcome); !status.ok()) {
+        Report(Error("seed {}: {}", seed(), MessageOf(status)));
         Exit(kBadInput);
       }
+      ++failed_;
+      ++progress_.done;
     }
-    if (!print_) PrintTo(stdout, Format("{} modules, {} failed\n", done, failed_));
+    PrintSummary();
     Exit(failed_ > 0 ? kResultsDiffer : kDone);
   }
 
@@ -107,53 +115,88 @@ class FuzzSession {
     if (!flags.Parse(arguments).empty()) flags.ExitWithError("this command takes no file");
     if (count_ == 0) count_ = seconds_ ? INT64_MAX : 100;
     if (targets.empty()) {
-      for (std::string_view name : TargetNames()) targets.emplace_back(name);
+      for (std::string_view name : TargetNames()) {
+        if (name != "gpu") targets.emplace_back(name);  // Few machines have one.
+      }
     }
     for (const std::string& name : targets) {
       auto compiler = CreateCompiler(CanonicalTargetName(name));
       if (!compiler.ok()) ExitWithUsageError(MessageOf(compiler.status()));
-      compilers_.push_back(*std::move(compiler));
+      const auto is_same = [&](auto& other) { return other->name() == (*compiler)->name(); };
+      if (std::ranges::none_of(compilers_, is_same)) compilers_.push_back(*std::move(compiler));
     }
-    EnableProgress();
   }
 
-  absl::Status Try(uint64_t seed) {
-    TestCase test = GenerateTestCase(seed);
-    const std::string text = PrintModule(*test.module);
-    if (print_) {
-      PrintTo(stdout, text + "\n// -----\n\n");
-      return absl::OkStatus();
-    }
-    HLOCC_ASSIGN_OR_RETURN(test.module, ParseModule(text));
-    HLOCC_RETURN_IF_ERROR(Verify(*test.module));
-    if (PrintModule(*test.module) != text) return Error("parsing changes the printed module");
-    HLOCC_ASSIGN_OR_RETURN(const Literal want, ExpectedResult(test, kSecondsForOneRun));
-    for (const auto& compiler : compilers_) {
-      for (const Variant& variant : VariantsFor(*compiler, seed)) {
-        const Outcome outcome = Check(test, variant, want, kExact, kSecondsForOneRun);
-        if (outcome.kind == Outcome::kPassed) continue;
-        ++failed_;
-        PrintTo(stdout,
-                Printable(Format("seed {}: {}: {}\n", seed, variant.flags, outcome.message)));
-        return directory_.empty() ? absl::OkStatus() : Keep(std::move(test), variant, outcome);
+  uint64_t seed() const { return static_cast<uint64_t>(seed_) + progress_.done; }
+  bool HasMore() const {
+    return progress_.done < count_ && (!seconds_ || clock_.seconds() < *seconds_);
+  }
+
+  // In the child.
+  Outcome TrySeeds() {
+    for (int64_t i = 0; i < kSeedsForOneChild && HasMore(); ++i, ++progress_.done) {
+      progress_.target = Progress::kNoTarget;
+      RestartTimeLimit(kSecondsForOneRun);
+      RequestGuard(GuardFor(seed()));
+      TestCase test = GenerateTestCase(seed());
+      const auto takes_it = [&](auto& compiler) { return IsWorthRunning(*test.module, *compiler); };
+      if (std::ranges::none_of(compilers_, takes_it)) continue;
+      const absl::StatusOr<Literal> want = EvaluateAndReread(test);
+      if (!want.ok()) return {Outcome::kRefused, MessageOf(want.status())};
+      for (size_t target = 0; target < compilers_.size(); ++target) {
+        if (!takes_it(compilers_[target])) continue;
+        const Variant variant = DrawVariant(*compilers_[target], seed());
+        progress_.target = static_cast<int64_t>(target);
+        ++progress_.tallies[target].modules;
+        for (int kind : variant.kinds) ++progress_.tallies[target].kinds[kind];
+        RestartTimeLimit(kSecondsForOneRun);
+        Outcome outcome = CheckInProcess(test, variant, *want, kExact);
+        if (outcome.kind != Outcome::kPassed) return outcome;
       }
     }
-    return absl::OkStatus();
+    return {};
+  }
+
+  absl::Status ReportFailure(const Outcome& outcome) const {
+    if (progress_.target == Progress::kNoTarget) {
+      PrintTo(stdout,
+              Printable(Format("seed {}: before compiling: {}\n", seed(), outcome.message)));
+      return absl::OkStatus();
+    }
+    const Variant variant = DrawVariant(*compilers_[progress_.target], seed());
+    PrintTo(stdout,
+            Printable(Format("seed {}: {}: {}\n", seed(), variant.Flags(), outcome.message)));
+    return directory_.empty() ? absl::OkStatus() : Keep(GenerateTestCase(seed()), variant, outcome);
   }
 
   absl::Status Keep(TestCase test, const Variant& variant, const Outcome& outcome) const {
     std::error_code ignored;  // Writing the file reports it.
     std::filesystem::create_directories(directory_, ignored);
     const std::string name = test.module->name();
+    RequestGuard(GuardFor(seed()));
     test = ShrinkFailure(std::move(test), outcome, variant, kExact, kSecondsForOneRun);
     const std::string command =
-        Format("hlocc run {}.hlo{} {} --reference=interpreter --rtol=0 --atol=0", name,
-               test.arguments.empty() ? "" : Format(" --input {}.npz", name), variant.flags);
+        Format("HLOCC_GUARD={} hlocc run {}.hlo{} {} --reference=interpreter --rtol=0 --atol=0",
+               GuardFor(seed()) == GuardSide::kBefore ? "before" : "after", name,
+               test.arguments.empty() ? "" : Format(" --input {}.npz", name), variant.Flags());
     const std::string path = Format("{}/{}.hlo", directory_, name);
     HLOCC_RETURN_IF_ERROR(Save(test, path, command));
     PrintTo(stdout,
             Printable(Format("  {} instructions in {}\n", CountInstructions(*test.module), path)));
     return absl::OkStatus();
+  }
+
+  void PrintSummary() const {
+    std::string text = Format("{} modules, {} failed\n", progress_.done, failed_);
+    for (size_t target = 0; target < compilers_.size(); ++target) {
+      const Progress::Tally& tally = progress_.tallies[target];
+      text += Format("{:8} on {}\n", tally.modules, compilers_[target]->name());
+      for (size_t kind = 0; kind < VariantKinds().size(); ++kind) {
+        if (tally.kinds[kind] == 0) continue;
+        text += Format("{:8}   with {}\n", tally.kinds[kind], VariantKinds()[kind]);
+      }
+    }
+    PrintTo(stdout, text);
   }
 
   std::vector<std::unique_ptr<Compiler>> compilers_;
@@ -162,6 +205,8 @@ class FuzzSession {
   std::optional<double> seconds_;
   std::string directory_;
   bool print_ = false;
+  Stopwatch clock_;
+  Progress& progress_ = NewSharedProgress();
   int64_t failed_ = 0;
 };
 

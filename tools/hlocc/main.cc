@@ -2,6 +2,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
+#include "lib/debug/crash_report.h"
 #include "lib/support/log.h"
 #include "tools/hlocc/commands.h"
 #include "tools/hlocc/exit.h"
@@ -93,5 +94,8 @@ int main(int argc, char** argv) {
   hlocc::ReportFailedAllocations();
   auto arguments = hlocc::ExpandResponseFiles({argv + 1, argv + argc});
   if (!arguments.ok()) hlocc::ExitWithUsageError(hlocc::MessageOf(arguments.status()));
+  std::vector<std::string> command = *arguments;
+  command.insert(command.begin(), argc > 0 ? argv[0] : "hlocc");
+  hlocc::ReportCrashes(std::move(command));
   hlocc::Dispatch(*std::move(arguments));
 }

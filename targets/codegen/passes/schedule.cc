@@ -27,7 +27,7 @@ class Scheduler {
       n.array = source != nullptr && source->shape().is_array() ? node(source).array : inst;
       n.is_input = source != nullptr ? node(source).is_input
                                      : inst->Is(Opcode::kParameter) || inst->Is(Opcode::kConstant);
-      n.can_move = IsKernel(*inst) && !effects.Has(*inst);
+      n.can_move = IsKernel(*inst) && inst->shape().leaf_count() > 0 && !effects.Has(*inst);
       for (const Instruction* operand : inst->operands()) {
         auto& readers = node(node(operand).array).readers;
         if (Renames(*inst) || (!readers.empty() && readers.back() == inst)) continue;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "targets/codegen/passes/kernel_config.h"
+#include "targets/codegen/passes/kernel_passes.h"
 #include "targets/codegen/passes/outline.h"
 #include "targets/codegen/passes/sequential.h"
 
@@ -189,7 +190,9 @@ bool TileRun::Refine(size_t loop) {
 }
 
 absl::StatusOr<bool> FuseTiles(Module& module, const TilingPolicy& policy) {
-  HLOCC_ASSIGN_OR_RETURN(bool changed, RewriteSequential(module, ExposeElements));
+  HLOCC_ASSIGN_OR_RETURN(bool changed, LegalizeFusions(module));  // Only kernels have index maps.
+  HLOCC_ASSIGN_OR_RETURN(const bool exposed, RewriteSequential(module, ExposeElements));
+  changed |= exposed;
   if (changed) RemoveDeadCode(module);
   for (Computation* computation : SequentialComputations(module)) {
     changed |= TileFuser(*computation, policy).Fuse();

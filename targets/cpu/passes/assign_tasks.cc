@@ -6,13 +6,13 @@
 #include "lib/analysis/cost.h"
 #include "targets/codegen/passes/kernel_config.h"
 #include "targets/codegen/passes/kernel_kind.h"
+#include "targets/codegen/passes/kernel_passes.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/passes/library_plan.h"
 
 namespace hlocc {
 namespace {
 
-constexpr double kCyclesForTask = 6000;
 // What a core does in a cycle.
 constexpr double kFlops = 24;
 constexpr double kTranscendentals = 0.7;
@@ -24,8 +24,7 @@ int64_t TaskLimit(const Instruction& inst) {
     case KernelKind::kScatter:
       return SplitScatter(Kernel(inst).root()).parts;
     case KernelKind::kLibrary:
-      // A custom call's backend_config is its own, so there is nowhere to record a count.
-      return inst.Is(Opcode::kCustomCall) ? 1 : PlanLibraryCall(inst)->problems;
+      return PlanLibraryCall(inst)->problems;
     case KernelKind::kTiles:
       return Product(ReadKernelConfig(inst).tiles);
     default:
@@ -42,12 +41,14 @@ double EstimateCycles(const Instruction& kernel) {
 
 }  // namespace
 
-absl::StatusOr<bool> AssignTasks(Module& module, int64_t max_tasks) {
-  bool changed = false;
+absl::StatusOr<bool> AssignTasks(Module& module, int64_t max_tasks, int64_t task_cycles) {
+  const auto cycles_for_task = static_cast<double>(std::max<int64_t>(task_cycles, 1));
+  HLOCC_ASSIGN_OR_RETURN(bool changed, LegalizeFusions(module));  // Only kernels have tasks.
   for (Computation* computation : SequentialComputations(module)) {
     for (Instruction* inst : computation->instructions()) {
-      if (!IsKernel(*inst)) continue;
-      const double wanted = std::min(EstimateCycles(*inst) / kCyclesForTask, 1e9);
+      // A custom call's backend_config is its own, so there is nowhere to record a count.
+      if (!IsKernel(*inst) || inst->Is(Opcode::kCustomCall)) continue;
+      const double wanted = std::min(EstimateCycles(*inst) / cycles_for_task, 1e9);
       // A power of two divides evenly among the usual numbers of cores.
       int64_t tasks = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(wanted)));
       if (tasks > 1) tasks = std::min({tasks, max_tasks, TaskLimit(*inst)});

@@ -29,10 +29,11 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
       {"parallel-task-assigner",
        "Gives each kernel the number of tasks that its cost pays for",
        [](Module& module, const PassContext& context) {
-         return AssignTasks(module, context.Get("max-parallelism"));
+         return AssignTasks(module, context.Get("max-parallelism"), context.Get("task-cycles"));
        },
        kOptional,
-       {{"max-parallelism", 64, "The most tasks that a kernel may have"}}},
+       {{"max-parallelism", 64, "The most tasks that a kernel may have"},
+        {"task-cycles", 6000, "The least work that is worth a task"}}},
   });
 }
 

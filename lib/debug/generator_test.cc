@@ -1,0 +1,30 @@
+#include "lib/debug/generator.h"
+
+#include <set>
+
+#include "lib/text/testing.h"
+
+namespace hlocc {
+namespace {
+
+TEST_CASE("the generator makes every op that runs on one device with static shapes") {
+  using enum Opcode;
+  // Each new opcode either gets a maker or is listed here.
+  std::set<Opcode> seen = {kDynamicReshape, kSetDimensionSize, kInfeed, kOutfeed,
+                           kSend,           kSendDone,         kRecv,   kRecvDone,
+                           kRaggedAllToAll};
+  for (uint64_t seed = 0; seed < 20'000 && seen.size() < AllOps().size(); ++seed) {
+    const TestCase test = GenerateTestCase(seed);
+    RequireOk(Verify(*test.module));
+    for (const Computation* computation : test.module->Computations()) {
+      for (const Instruction* inst : computation->instructions()) seen.insert(inst->opcode());
+    }
+  }
+  for (const OpInfo& op : AllOps()) {
+    INFO(op.name);
+    CHECK(seen.contains(op.opcode));
+  }
+}
+
+}  // namespace
+}  // namespace hlocc
