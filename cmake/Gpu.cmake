@@ -13,8 +13,3 @@ hlocc_embed_bitcode(
   SOURCES ${executor_sources}
   HEADERS ${executor_headers} ${hlocc_runtime_dir}/hlocc_runtime.h
   FLAGS -x c -std=c11 --target=x86_64-unknown-none-elf -Os -fPIC)
-
-hlocc_embed_bitcode(
-  hlocc_gpu_complex_bitcode
-  SOURCES ${PROJECT_SOURCE_DIR}/targets/gpu/routines/complex.c
-  FLAGS -x c -std=c11 --target=nvptx64-nvidia-cuda -march=sm_75 -nogpulib -O1)

@@ -52,7 +52,8 @@ get_property(libraries GLOBAL PROPERTY hlocc_libraries)
 install(TARGETS ${libraries} hlocc_routines DESTINATION ${CMAKE_INSTALL_LIBDIR}/hlocc)
 set(pending lib/compiler/compiler.h lib/compiler/dump.h lib/compiler/pipeline.h lib/io/array_file.h
     lib/io/binding.h lib/ir/rewrite.h lib/ir/verifier.h lib/support/diagnostic.h lib/text/parser.h
-    lib/text/printer.h targets/codegen/llvm_compiler.h targets/cpu/cpu_compiler.h targets/registry.h)
+    lib/text/printer.h targets/codegen/llvm_compiler.h targets/cpu/cpu_compiler.h
+    targets/gpu/gpu_compiler.h targets/registry.h)
 set(public_headers)
 while(pending)
   list(POP_BACK pending header)

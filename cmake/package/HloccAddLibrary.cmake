@@ -1,5 +1,5 @@
 # hlocc_add_library(<target> SOURCES <module>... [STATIC | SHARED]
-#                   [NAME <symbol>] [BIND [<key>=]<weights>...] [TARGET <cpu>]
+#                   [NAME <symbol>] [BIND [<key>=]<weights>...] [TARGET <cpu|gpu>] [GPU_ARCH <sm>]
 #                   [TRIPLE <triple>] [CPU <name>...] [FEATURES <feature>...] [OPTIONS <flag>...])
 #
 # Makes a library of HLO modules. Each gives a function and a header named after its file, or after
@@ -78,7 +78,7 @@ function(_hlocc_bind entries out_flags out_files)
 endfunction()
 
 function(hlocc_add_library target)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "STATIC;SHARED" "NAME;TARGET;TRIPLE"
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "STATIC;SHARED" "NAME;TARGET;GPU_ARCH;TRIPLE"
                         "SOURCES;BIND;CPU;FEATURES;OPTIONS")
   list(LENGTH ARG_SOURCES count)
   if(ARG_UNPARSED_ARGUMENTS)
@@ -89,15 +89,18 @@ function(hlocc_add_library target)
     message(FATAL_ERROR "hlocc_add_library: NAME is for a library of one module")
   elseif(ARG_STATIC AND ARG_SHARED)
     message(FATAL_ERROR "hlocc_add_library: a library is STATIC or SHARED, not both")
+  elseif(DEFINED ARG_GPU_ARCH AND NOT ARG_TARGET STREQUAL "gpu")
+    message(FATAL_ERROR "hlocc_add_library: GPU_ARCH needs TARGET gpu")
   endif()
 
   if(NOT ARG_TRIPLE)
     _hlocc_default_triple(ARG_TRIPLE)
   endif()
   set(flags ${ARG_OPTIONS})
-  foreach(option TARGET TRIPLE CPU FEATURES)
+  foreach(option TARGET GPU_ARCH TRIPLE CPU FEATURES)
     if(ARG_${option})
       string(TOLOWER ${option} flag)
+      string(REPLACE _ - flag ${flag})
       list(JOIN ARG_${option} "," value)
       list(APPEND flags --${flag}=${value})
     endif()
@@ -153,5 +156,8 @@ function(hlocc_add_library target)
   target_include_directories(${target} INTERFACE $<BUILD_INTERFACE:${directory}>)
   if(UNIX)
     target_link_libraries(${target} PRIVATE m)
+  endif()
+  if(ARG_TARGET STREQUAL "gpu")
+    target_link_libraries(${target} PRIVATE ${CMAKE_DL_LIBS})  # The driver is loaded at run time.
   endif()
 endfunction()

@@ -13,6 +13,7 @@ _hlocc() {
   case $previous in
     --target | --reference) choices="cpu gpu gpu-sim interpreter" ;;
     --emit) choices="obj static shared asm llvm ptx cubin fatbin" ;;
+    --gpu-arch) choices="sm_75 sm_80 sm_86 sm_87 sm_89 sm_90 sm_100 sm_103 sm_110 sm_120" ;;
     --fp) choices="strict default fast" ;;
     *)
       if [[ $word == -* ]]; then

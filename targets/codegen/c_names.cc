@@ -25,7 +25,8 @@ constexpr std::string_view kReservedWords =
 constexpr std::string_view kOtherGlobals =
     " NULL abort accept bind clock close connect div exit fma fmaf frexp gamma index j0 j1 jn"
     " kill lgamma link listen main nan pipe poll raise rand random recv rindex select send signal"
-    " sleep std step sync time wait y0 y1 yn ";
+    " sleep std step sync time wait y0 y1 yn dlerror dlopen dlsym pthread_mutex_lock"
+    " pthread_mutex_unlock ";
 
 bool IsListed(std::string_view words, std::string_view name) {
   return words.find(Format(" {} ", name)) != std::string_view::npos;

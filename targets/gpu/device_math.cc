@@ -1,5 +1,4 @@
-// Kernels call libm by its C names. libdevice has the real functions, under other names, and
-// routines/complex.c builds the complex ones from those.
+// Kernels call libm by its C names. libdevice has those functions under other names.
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Support/MemoryBuffer.h>
@@ -7,9 +6,6 @@
 #include "lib/support/diagnostic.h"
 #include "targets/codegen/bitcode_library.h"
 #include "targets/gpu/device_code.h"
-
-extern "C" const char hlocc_gpu_complex_bitcode[];
-extern "C" const size_t hlocc_gpu_complex_bitcode_size;
 
 namespace hlocc {
 namespace {
@@ -45,10 +41,8 @@ void AnswerReflection(llvm::Module& ir, int sm) {
 }  // namespace
 
 absl::Status LinkDeviceMath(llvm::Module& ir, int sm, const CudaToolkit& toolkit) {
-  if (MissingFunctions(ir).empty()) return absl::OkStatus();
-  HLOCC_RETURN_IF_ERROR(LinkBitcodeLibrary(
-      ir, {hlocc_gpu_complex_bitcode, hlocc_gpu_complex_bitcode_size}, "the complex functions"));
   const std::vector<llvm::Function*> missing = MissingFunctions(ir);
+  if (missing.empty()) return absl::OkStatus();
   const absl::StatusOr<std::string> path = toolkit.FindLibdevice();
   if (!path.ok()) {
     return Error("a kernel calls {}, but {}", missing[0]->getName().str(),

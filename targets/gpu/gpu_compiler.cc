@@ -108,6 +108,7 @@ absl::StatusOr<GpuProgram> GpuCompiler::Generate(const Module& module,
 absl::StatusOr<std::unique_ptr<Executable>> GpuCompiler::GenerateExecutable(
     std::unique_ptr<Module> module, const CompileOptions& options) const {
   HLOCC_ASSIGN_OR_RETURN(GpuProgram program, Generate(*module, options, "hlocc_program"));
+  program.ptx += CopyKernelPtx();
   HLOCC_ASSIGN_OR_RETURN(
       const CudaDevice* device,
       CudaDevice::Get(is_simulated_ ? CudaDriver::kSimulated : CudaDriver::kInstalled));
@@ -164,6 +165,7 @@ absl::StatusOr<AotResult> GpuCompiler::GenerateAheadOfTime(std::span<const Versi
                                   output == OutputKind::kLlvmIr ? &result.code : nullptr));
   if (output == OutputKind::kLlvmIr) return result;
   if (!IsDeviceCode(output)) {
+    program.ptx += CopyKernelPtx();
     HLOCC_RETURN_IF_ERROR(AssembleIfPossible(program, program.plan.sm, options.machine));
     return GenerateObject(module, program, options);
   }

@@ -26,7 +26,9 @@ int64_t CountNodes(const PlanStep& step) {
 
 class Encoder {
  public:
-  Encoder(const LaunchPlan& plan, PlanTables& tables) : plan_(plan), out_(tables) {}
+  Encoder(const LaunchPlan& plan, PlanTables& tables) : plan_(plan), out_(tables) {
+    HLOCC_CHECK(NumberOfFunction({.function = "hlocc_copy"}) == HLOCC_GPU_COPY_FUNCTION);
+  }
 
   void AddSequence(const PlanSteps& steps, bool in_graph) {
     const size_t sequence = Open(HLOCC_GPU_SEQUENCE);
@@ -147,6 +149,46 @@ class Encoder {
 };
 
 }  // namespace
+
+std::string_view CopyKernelPtx() {
+  return R"(
+.visible .entry hlocc_copy(.param .u64 from, .param .u64 to, .param .u64 bytes)
+{
+	.reg .pred %short, %done;
+	.reg .b32 %r<7>;
+	.reg .b64 %from, %to, %offset, %left;
+
+	mov.u32 %r0, %ctaid.x;
+	mov.u32 %r1, %ntid.x;
+	mov.u32 %r2, %tid.x;
+	cvt.u64.u32 %offset, %r2;
+	mad.wide.u32 %offset, %r0, %r1, %offset;
+	shl.b64 %offset, %offset, 4;
+	ld.param.u64 %from, [from];
+	ld.param.u64 %to, [to];
+	ld.param.u64 %left, [bytes];
+	add.s64 %from, %from, %offset;
+	add.s64 %to, %to, %offset;
+	sub.s64 %left, %left, %offset;
+	setp.lt.s64 %short, %left, 16;
+	@%short bra BYTES;
+	ld.global.v4.b32 {%r3, %r4, %r5, %r6}, [%from];
+	st.global.v4.b32 [%to], {%r3, %r4, %r5, %r6};
+	ret;
+BYTES:
+	setp.le.s64 %done, %left, 0;
+	@%done bra END;
+	ld.global.u8 %r3, [%from];
+	st.global.u8 [%to], %r3;
+	add.s64 %from, %from, 1;
+	add.s64 %to, %to, 1;
+	sub.s64 %left, %left, 1;
+	bra BYTES;
+END:
+	ret;
+}
+)";
+}
 
 PlanTables::PlanTables(const LaunchPlan& plan) {
   Encoder encoder(plan, *this);

@@ -10,6 +10,9 @@
 
 namespace hlocc {
 
+// The PTX of the executor's own kernel, which goes after that of the plan's.
+std::string_view CopyKernelPtx();
+
 struct PlanTables {
   explicit PlanTables(const LaunchPlan& plan);
 

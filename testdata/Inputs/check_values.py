@@ -12,9 +12,12 @@ Only its numbers count. `==` wants the same value, with the sign of a zero; `~=`
 
 The entry comes last and has no parameters and no ROOT. Its constant arrays are passed as arguments,
 so that no pass can fold what is under test; one more run leaves them in place.
+
+Without the CUDA Toolkit, a module that needs its libdevice is not run on the simulated GPU.
 """
 
 import math
+import os
 import re
 import subprocess
 import sys
@@ -25,9 +28,12 @@ RUNS = [
     ["--target=interpreter", "--passes=lower", "--verify-each"],
     ["--target=cpu"],
     ["--target=cpu", "--no-opt"],
+    ["--target=gpu-sim"],
+    ["--target=gpu-sim", "--no-opt"],
 ]
 FOLDED_RUN = ["--target=cpu"]
 
+NO_LIBDEVICE = "libdevice was not found"
 SEPARATOR = "7654321234567"
 NUMBER = re.compile(r"true|false|nan|-?inf|-?\d[\d.]*(?:e[-+]?\d+)?")
 SHAPE = re.compile(r"\w+\[[^\]]*\]")
@@ -83,10 +89,13 @@ def agrees(wanted: str, got: str, tolerance: float) -> bool:
     return not both_integers and repr(float(wanted)) == repr(float(got))
 
 
-def run(text: str, flags: list[str]) -> list[str]:
-    """The text of each checked value."""
+def run(text: str, flags: list[str]) -> list[str] | None:
+    """The text of each checked value, or None if the run needs a toolkit that is not there."""
     command = ["hlocc", "run", "-", "--full", *flags]
-    done = subprocess.run(command, input=text, stdout=subprocess.PIPE, text=True, check=False)
+    done = subprocess.run(command, input=text, capture_output=True, text=True, check=False)
+    print(done.stderr, end="", file=sys.stderr)
+    if NO_LIBDEVICE in done.stderr and "HLOCC_TESTS_HAVE_CUDA" not in os.environ:
+        return None
     return done.stdout.split(SEPARATOR)[:-1] if done.returncode == 0 else []
 
 
@@ -118,6 +127,7 @@ def main(path: str, *extra: str) -> int:
     errors = [
         f"{path}:{failure} ({' '.join(flags)})"
         for flags, values in results
+        if values is not None
         for failure in failures(checks, values)
     ]
     print(*errors, sep="\n", file=sys.stderr)

@@ -131,7 +131,7 @@ class Compilation {
  private:
   // Code for the host comes with a header, and a GPU's kernels with their plan and constants.
   void SettleCompanions() {
-    const bool is_gpu = driver_.compiler().name().starts_with("gpu");
+    const bool is_gpu = driver_.targets_gpu();
     const bool has_header = !IsDeviceCode(*kind_) && !(is_gpu && IsText(*kind_));
     if (IsDeviceCode(*kind_) && !is_gpu)
       driver_.flags().ExitWithError("ptx, cubin and fatbin need --target=gpu");

@@ -37,6 +37,7 @@ class Driver {
   void Start(Arguments arguments);
 
   const Compiler& compiler() const { return *compiler_; }
+  bool targets_gpu() const { return compiler_->name().starts_with("gpu"); }
   const std::vector<std::string>& files() const { return files_; }
   uint64_t seed() const { return seed_; }
 

@@ -80,8 +80,9 @@ std::string AsText(const Facts& facts) {
       FormatCount(total.flops), FormatCount(total.transcendentals), FormatBytes(total.bytes()),
       FormatBytes(summary.constant_bytes));
   text += facts.scratch_bytes.ok()
-              ? Format("scratch          {} on {}, with one thread\n",
-                       FormatBytes(static_cast<double>(*facts.scratch_bytes)), facts.scratch_target)
+              ? Format("scratch          {} on {}{}\n",
+                       FormatBytes(static_cast<double>(*facts.scratch_bytes)), facts.scratch_target,
+                       facts.scratch_target == "cpu" ? ", with one thread" : "")
               : Format("scratch          unknown: {}\n", MessageOf(facts.scratch_bytes.status()));
   if (!total.trip_counts_known)
     text += "A loop whose trip count is unknown counts as one iteration.\n";

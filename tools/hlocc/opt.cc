@@ -37,6 +37,10 @@ absl::StatusOr<std::string> PrintAfterPasses(const Driver& driver, Module& modul
 absl::StatusOr<std::string> PrintArtifact(const Driver& driver, std::unique_ptr<Module> module,
                                           std::string_view wanted) {
   AotOptions options{driver.OptionsFor(*module), "model"};
+  if (driver.targets_gpu()) {
+    options.output = OutputKind::kPtx;
+    if (wanted == "s") wanted = "ptx";
+  }
   std::string artifact;
   options.dump.on_artifact = [&, dump = options.dump.on_artifact](std::string_view name,
                                                                   std::string_view text) {

@@ -12,8 +12,21 @@ typedef struct CUfunc_st* hlocc_cu_function;
 typedef struct CUstream_st* hlocc_cu_stream;
 typedef struct CUevent_st* hlocc_cu_event;
 typedef struct CUgraph_st* hlocc_cu_graph;
+typedef struct CUgraphNode_st* hlocc_cu_node;
 typedef struct CUgraphExec_st* hlocc_cu_graph_exec;
 typedef unsigned hlocc_cu_enum; /* Any of the enumerations, such as CUresult. */
+
+/* CUDA_KERNEL_NODE_PARAMS_v2 */
+typedef struct hlocc_cu_launch {
+  hlocc_cu_function function;
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_bytes;
+  void** parameters;
+  void** extra;
+  void* kernel; /* This and the context are only for a null function. */
+  hlocc_cu_context context;
+} hlocc_cu_launch;
 
 #define HLOCC_CUDA_LIBRARY "libcuda.so.1"
 
@@ -56,14 +69,14 @@ enum { HLOCC_CUDA_CONSTANTS(HLOCC_CUDA_ENUMERATOR) HLOCC_CUDA_LAST_CONSTANT };
   X(cuMemFree_v2, (hlocc_cu_pointer))                                                            \
   X(cuMemcpyHtoDAsync_v2, (hlocc_cu_pointer, const void*, size_t, hlocc_cu_stream))              \
   X(cuMemcpyDtoHAsync_v2, (void*, hlocc_cu_pointer, size_t, hlocc_cu_stream))                    \
-  X(cuMemcpyDtoDAsync_v2, (hlocc_cu_pointer, hlocc_cu_pointer, size_t, hlocc_cu_stream))         \
   X(cuStreamCreate, (hlocc_cu_stream*, unsigned))                                                \
   X(cuStreamDestroy_v2, (hlocc_cu_stream))                                                       \
   X(cuStreamSynchronize, (hlocc_cu_stream))                                                      \
   X(cuStreamIsCapturing, (hlocc_cu_stream, hlocc_cu_enum*))                                      \
-  X(cuStreamBeginCapture_v2, (hlocc_cu_stream, hlocc_cu_enum))                                   \
-  X(cuStreamEndCapture, (hlocc_cu_stream, hlocc_cu_graph*))                                      \
   X(cuThreadExchangeStreamCaptureMode, (hlocc_cu_enum*))                                         \
+  X(cuGraphCreate, (hlocc_cu_graph*, unsigned))                                                  \
+  X(cuGraphAddKernelNode_v2, (hlocc_cu_node*, hlocc_cu_graph, const hlocc_cu_node*, size_t,      \
+                              const hlocc_cu_launch*))                                           \
   X(cuGraphInstantiateWithFlags, (hlocc_cu_graph_exec*, hlocc_cu_graph, unsigned long long))     \
   X(cuGraphLaunch, (hlocc_cu_graph_exec, hlocc_cu_stream))                                       \
   X(cuGraphDestroy, (hlocc_cu_graph))                                                            \

@@ -2,12 +2,22 @@
    see a value: a loop's flag, a branch's selector, or the operands of a host call.
 
    A launch costs the host a few microseconds, which is more than many kernels take. So a run of
-   steps that never waits is captured as a CUDA graph, and later costs one launch. A graph holds
-   addresses, so it is cached by them, and made only when they are seen again: a caller whose
-   buffers always move pays nothing. Under the caller's own capture, the steps go into its graph. */
+   steps that never waits becomes a CUDA graph, and later costs one launch. A graph holds addresses,
+   so it is cached by them, and made only when they are seen again: a caller whose buffers always
+   move pays nothing. Under the caller's own capture, the steps go into its graph instead.
+
+   Graphs are built node by node, since a capture would fail any other thread that synchronizes the
+   device meanwhile. And copies are kernels, since a copy node is tied to an allocation, where the
+   cache knows only an address. */
 #include "targets/gpu/runtime/internal.h"
 
-enum { ARRAY_ALIGNMENT = 16, SCRATCH_ALIGNMENT = 64 };
+enum { ARRAY_ALIGNMENT = 16, SCRATCH_ALIGNMENT = 64, COPY_THREADS = 256 };
+
+/* A graph that is being built: a chain of kernels. */
+typedef struct Chain {
+  hlocc_cu_graph graph;
+  hlocc_cu_node last;
+} Chain;
 
 typedef struct Run {
   const hlocc_gpu_program* program;
@@ -18,6 +28,7 @@ typedef struct Run {
   hlocc_cu_stream stream;
   hlocc_cu_pointer* bases;
   int uses_graphs;
+  Chain* chain; /* If set, launches go there rather than onto the stream. */
 } Run;
 
 #define CU_RUN(function, arguments) \
@@ -40,6 +51,18 @@ static int RunInside(const Run* run, const hlocc_gpu_step* step) {
   return HLOCC_OK;
 }
 
+static int Submit(const Run* run, const hlocc_cu_launch* launch) {
+  Chain* chain = run->chain;
+  if (chain == NULL) {
+    return CU_RUN(cuLaunchKernel, (launch->function, launch->grid[0], launch->grid[1],
+                                   launch->grid[2], launch->block[0], 1, 1, launch->shared_bytes,
+                                   run->stream, launch->parameters, NULL));
+  }
+  hlocc_cu_node before = chain->last;
+  return CU_RUN(cuGraphAddKernelNode_v2, (&chain->last, chain->graph,
+                                          before != NULL ? &before : NULL, before != NULL, launch));
+}
+
 /* A parameter of 32 bits is the first half of its value here: all hosts are little-endian. */
 static int Launch(const Run* run, const hlocc_gpu_step* step) {
   hlocc_cu_pointer values[step->array_count + 1];
@@ -48,16 +71,25 @@ static int Launch(const Run* run, const hlocc_gpu_step* step) {
     values[i] = AddressOf(run, ArraysOf(run, step) + i);
     parameters[i] = &values[i];
   }
-  return CU_RUN(cuLaunchKernel,
-                (run->loaded->functions[step->number], step->grid[0], step->grid[1], step->grid[2],
-                 step->threads, 1, 1, (unsigned)step->shared_bytes, run->stream, parameters, NULL));
+  const hlocc_cu_launch launch = {.function = run->loaded->functions[step->number],
+                                  .grid = {step->grid[0], step->grid[1], step->grid[2]},
+                                  .block = {step->threads, 1, 1},
+                                  .shared_bytes = (unsigned)step->shared_bytes,
+                                  .parameters = parameters};
+  return Submit(run, &launch);
 }
 
 static int Copy(const Run* run, const hlocc_gpu_array* from, const hlocc_gpu_array* to) {
-  const hlocc_cu_pointer source = AddressOf(run, from);
-  const hlocc_cu_pointer destination = AddressOf(run, to);
-  if (source == destination) return HLOCC_OK;
-  return CU_RUN(cuMemcpyDtoDAsync_v2, (destination, source, to->bytes, run->stream));
+  hlocc_cu_pointer values[] = {AddressOf(run, from), AddressOf(run, to), to->bytes};
+  if (values[0] == values[1]) return HLOCC_OK;
+  void* parameters[] = {&values[0], &values[1], &values[2]};
+  const int64_t block_bytes = (int64_t)COPY_THREADS * ARRAY_ALIGNMENT;
+  const hlocc_cu_launch launch = {
+      .function = run->loaded->functions[HLOCC_GPU_COPY_FUNCTION],
+      .grid = {(unsigned)((to->bytes + block_bytes - 1) / block_bytes), 1, 1},
+      .block = {COPY_THREADS, 1, 1},
+      .parameters = parameters};
+  return Submit(run, &launch);
 }
 
 /* Reads a pred or an s32. */
@@ -150,20 +182,18 @@ static int CallHost(const Run* run, const hlocc_gpu_step* step) {
   return status;
 }
 
-/* The default stream cannot capture, so the program's own does. Capturing runs nothing. */
-static int Capture(const Run* run, const hlocc_gpu_step* step, hlocc_cu_graph_exec* executable) {
+static int BuildGraph(const Run* run, const hlocc_gpu_step* step, hlocc_cu_graph_exec* executable) {
   const hlocc_cuda* cuda = &run->state->cuda;
   hlocc_context* context = run->context;
-  Run capture = *run;
-  capture.stream = run->loaded->stream;
-  TRY(CU(cuStreamBeginCapture_v2, (capture.stream, HLOCC_CU_STREAM_CAPTURE_MODE_RELAXED)));
-  int status = RunInside(&capture, step);
-  hlocc_cu_graph graph = NULL;
-  CU_ALSO(status, cuStreamEndCapture, (capture.stream, &graph));
+  Chain chain = {NULL, NULL};
+  Run building = *run;
+  building.chain = &chain;
+  TRY(CU(cuGraphCreate, (&chain.graph, 0)));
+  int status = RunInside(&building, step);
   hlocc_cu_graph_exec made = NULL;
-  if (status == HLOCC_OK) status = CU(cuGraphInstantiateWithFlags, (&made, graph, 0));
+  if (status == HLOCC_OK) status = CU(cuGraphInstantiateWithFlags, (&made, chain.graph, 0));
   if (status == HLOCC_OK) *executable = made;
-  if (graph != NULL) CU_ALSO(status, cuGraphDestroy, (graph));
+  CU_ALSO(status, cuGraphDestroy, (chain.graph));
   return status;
 }
 
@@ -184,7 +214,7 @@ static int LaunchIfSeen(const Run* run, const hlocc_gpu_step* step, int* was_see
     if (!HasAddresses(run, step, graph)) continue;
     *was_seen = 1;
     graph->last_use = ++run->loaded->clock;
-    if (graph->executable == NULL) TRY(Capture(run, step, &graph->executable));
+    if (graph->executable == NULL) TRY(BuildGraph(run, step, &graph->executable));
     return CU_RUN(cuGraphLaunch, (graph->executable, run->stream));
   }
   /* The driver lets a graph that is still running finish. */

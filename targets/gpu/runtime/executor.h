@@ -14,6 +14,9 @@ extern "C" {
    for each array that alternates between buffers in a loop. */
 enum { HLOCC_GPU_ZERO, HLOCC_GPU_SCRATCH, HLOCC_GPU_CONSTANTS, HLOCC_GPU_FIRST_ARGUMENT };
 
+/* Every program's first function is (from, to, bytes), with a thread for each 16 bytes. */
+enum { HLOCC_GPU_COPY_FUNCTION };
+
 /* Device memory at an offset from a base. From HLOCC_GPU_ZERO, the offset is a plain number. */
 typedef struct hlocc_gpu_array {
   int64_t base;

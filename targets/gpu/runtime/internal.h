@@ -45,14 +45,13 @@ typedef struct hlocc_gpu_graph {
   uint64_t last_use;
 } hlocc_gpu_graph;
 
-/* A program in one CUDA context. The state's mutex guards `stream`, `graphs` and `clock`. */
+/* A program in one CUDA context. The state's mutex guards `graphs` and `clock`. */
 typedef struct hlocc_gpu_loaded {
   struct hlocc_gpu_loaded* next;
   unsigned long long context_id;
   hlocc_cu_module module;
   hlocc_cu_function* functions;
   hlocc_cu_pointer constants;
-  hlocc_cu_stream stream; /* For uploading constants and for capturing graphs. */
   hlocc_gpu_graph* graphs;
   uint64_t clock;
 } hlocc_gpu_loaded;

@@ -48,20 +48,25 @@ static int FindFunctions(const hlocc_gpu_program* program, const hlocc_cuda* cud
   return HLOCC_OK;
 }
 
-/* The upload has a stream of its own, since the caller's may be capturing. */
+/* On a stream of its own, since the caller's may be capturing. */
+static int Upload(const hlocc_cuda* cuda, hlocc_cu_pointer to, const void* from, size_t bytes,
+                  hlocc_context* context) {
+  hlocc_cu_stream stream = NULL;
+  TRY(CU(cuStreamCreate, (&stream, HLOCC_CU_STREAM_NON_BLOCKING)));
+  int status = CU(cuMemcpyHtoDAsync_v2, (to, from, bytes, stream));
+  CU_ALSO(status, cuStreamSynchronize, (stream));
+  CU_ALSO(status, cuStreamDestroy_v2, (stream));
+  return status;
+}
+
 static int Load(const hlocc_gpu_program* program, const hlocc_cuda* cuda, hlocc_gpu_loaded* loaded,
                 hlocc_context* context) {
-  const hlocc_gpu_sizes* sizes = program->sizes;
-  TRY(CU(cuStreamCreate, (&loaded->stream, HLOCC_CU_STREAM_NON_BLOCKING)));
-  if (sizes->functions > 0) {
-    TRY(LoadModule(program, cuda, &loaded->module, context));
-    TRY(FindFunctions(program, cuda, loaded, context));
-  }
-  if (sizes->constant_bytes == 0) return HLOCC_OK;
-  TRY(CU(cuMemAlloc_v2, (&loaded->constants, sizes->constant_bytes)));
-  TRY(CU(cuMemcpyHtoDAsync_v2,
-         (loaded->constants, program->constants, sizes->constant_bytes, loaded->stream)));
-  return CU(cuStreamSynchronize, (loaded->stream));
+  TRY(LoadModule(program, cuda, &loaded->module, context));
+  TRY(FindFunctions(program, cuda, loaded, context));
+  const size_t bytes = program->sizes->constant_bytes;
+  if (bytes == 0) return HLOCC_OK;
+  TRY(CU(cuMemAlloc_v2, (&loaded->constants, bytes)));
+  return Upload(cuda, loaded->constants, program->constants, bytes, context);
 }
 
 /* Frees everything even after a failure. Returns `status`, or else the first failure. */
@@ -74,7 +79,6 @@ static int Unload(const hlocc_gpu_program* program, const hlocc_cuda* cuda,
   }
   if (loaded->constants != 0) CU_ALSO(status, cuMemFree_v2, (loaded->constants));
   if (loaded->module != NULL) CU_ALSO(status, cuModuleUnload, (loaded->module));
-  if (loaded->stream != NULL) CU_ALSO(status, cuStreamDestroy_v2, (loaded->stream));
   free(loaded);
   return status;
 }
