@@ -34,7 +34,17 @@ using CUfunction = Handle;
 using CUstream = Handle;
 using CUgraph = Handle;
 using CUgraphExec = Handle;
+using CUgraphNode = Handle;
 using CUevent = Handle;
+struct CUDA_KERNEL_NODE_PARAMS_v2 {  // NOLINT(readability-identifier-naming)
+  CUfunction function;
+  unsigned grid[3];
+  unsigned block[3];
+  unsigned shared_size;
+  void** parameters;
+  void** extra;
+  Handle unused[2];
+};
 
 // What belongs to the calling thread.
 // It has no destructor, since those of a program's globals, which run later, may make calls.
@@ -111,6 +121,7 @@ class Driver {
   // The buffer that holds all of these bytes, and where in it they start.
   std::pair<Buffer&, uint64_t> Span(CUdeviceptr address, size_t size);
   void FreeGlobals(const Program& program);
+  Work KernelWork(const CUDA_KERNEL_NODE_PARAMS_v2& given);  // Copies the parameters.
 
   Stream* FindStream(CUstream stream);  // Null for a default stream.
   void Enqueue(CUstream stream, Work work);

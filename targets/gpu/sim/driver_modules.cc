@@ -161,24 +161,33 @@ void Driver::cuFuncSetAttribute(CUfunction function, CUfunction_attribute attrib
   kernel.max_dynamic_shared = value;
 }
 
+Driver::Work Driver::KernelWork(const CUDA_KERNEL_NODE_PARAMS_v2& given) {
+  const Kernel& kernel = Find(Current().kernels, given.function, "kernel");
+  Launch launch = {{given.grid[0], given.grid[1], given.grid[2]},
+                   {given.block[0], given.block[1], given.block[2]},
+                   given.shared_size,
+                   PackParameters(*kernel.function, given.parameters, given.extra)};
+  CheckShape(*kernel.function, launch.grid, launch.block);
+  if (given.shared_size > kernel.max_dynamic_shared) {
+    Fail(Code::kInvalidValue, "{} may have {} bytes of dynamic shared memory, not {}",
+         kernel.function->name, kernel.max_dynamic_shared, given.shared_size);
+  }
+  return [this, function = given.function, launch = std::move(launch)] {
+    const Kernel& kernel = Find(context_->kernels, function, "kernel");
+    RunKernel(*kernel.program, *kernel.function, launch, context_->memory, ThisThread().counters);
+  };
+}
+
 void Driver::cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                             unsigned block_x, unsigned block_y, unsigned block_z,
                             unsigned shared_size, CUstream stream, void** parameters,
                             void** extra) {
-  const Kernel& kernel = Find(Current().kernels, function, "kernel");
-  Launch launch = {{grid_x, grid_y, grid_z},
-                   {block_x, block_y, block_z},
-                   shared_size,
-                   PackParameters(*kernel.function, parameters, extra)};
-  CheckShape(*kernel.function, launch.grid, launch.block);
-  if (shared_size > kernel.max_dynamic_shared) {
-    Fail(Code::kInvalidValue, "{} may have {} bytes of dynamic shared memory, not {}",
-         kernel.function->name, kernel.max_dynamic_shared, shared_size);
-  }
-  Enqueue(stream, [this, function, launch = std::move(launch)] {
-    const Kernel& kernel = Find(context_->kernels, function, "kernel");
-    RunKernel(*kernel.program, *kernel.function, launch, context_->memory, ThisThread().counters);
-  });
+  Enqueue(stream, KernelWork({function,
+                              {grid_x, grid_y, grid_z},
+                              {block_x, block_y, block_z},
+                              shared_size,
+                              parameters,
+                              extra}));
 }
 
 }  // namespace hlocc::sim

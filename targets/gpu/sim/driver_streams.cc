@@ -1,5 +1,6 @@
-// The driver's streams, graphs and events. A graph is the list of what its stream was given while
-// capturing. A call that CUDA forbids during a capture fails here too, and spoils the capture.
+// The driver's streams, graphs and events. A graph is a list of nodes, or of what its stream was
+// given while capturing. A call that CUDA forbids during a capture fails here too, and spoils the
+// capture.
 #include "targets/gpu/sim/driver.h"
 
 namespace hlocc::sim {
@@ -97,6 +98,25 @@ void Driver::cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   Capture capture = *std::exchange(found->capture, std::nullopt);
   if (capture.spoiled) Fail(Code::kCaptureInvalidated, "an earlier call spoiled the capture");
   context_->graphs[*graph = NewHandle()] = std::move(capture.work);
+}
+
+void Driver::cuGraphCreate(CUgraph* graph, unsigned flags) {
+  Any();
+  if (flags != 0) Fail(Code::kInvalidValue, "the flags must be 0");
+  context_->graphs[Out(graph) = NewHandle()] = {};
+}
+
+// A node's handle tells its graph and its position. Running nodes in order would hide a missing
+// dependency, so a graph must be one chain.
+void Driver::cuGraphAddKernelNode_v2(CUgraphNode* node, CUgraph graph,
+                                     const CUgraphNode* dependencies, size_t count,
+                                     const CUDA_KERNEL_NODE_PARAMS_v2* launch) {
+  std::vector<Work>& work = Find(Any().graphs, graph, "graph");
+  const CUgraphNode last = (graph << 32) + work.size();
+  if (work.empty() ? count != 0 : count != 1 || Out(dependencies) != last)
+    Fail(Code::kInvalidValue, "in the simulator, a node must depend on just the one before it");
+  work.push_back(KernelWork(Out(launch)));
+  Out(node) = last + 1;
 }
 
 void Driver::cuGraphInstantiateWithFlags(CUgraphExec* instance, CUgraph graph, unsigned long long) {
