@@ -30,7 +30,7 @@ class ProductEmitter {
         b_(loops_.ir()),
         emitter_(loops_, job.arithmetic, job.kernel, job.inputs),
         plan_(PlanProduct(job, product)),
-        space_(product, plan_.dims, job.RegionOf(product.dims())),
+        space_(SpaceOf(product, plan_.dims, job.RegionOf(product.dims()))),
         tiles_(CeilDiv(space_.rows(), plan_.tile_rows)),
         panels_(CeilDiv(space_.columns(), plan_.panel_width())),
         block_panels_(CeilDiv(panels_, plan_.column_blocks)),

@@ -31,7 +31,7 @@ class ProductPlanner {
   ProductPlanner(const KernelJob& job, const Instruction& product, const ProductDims& dims)
       : job_(job),
         product_(product),
-        space_(product, dims, job.RegionOf(product.dims()).In(context_)),
+        space_(SpaceOf(product, dims, job.RegionOf(product.dims()).In(context_))),
         fold_sizes_(FoldSizes(product)),
         step_(context_.Variables(fold_sizes_)) {
     plan_.dims = dims;
@@ -247,22 +247,6 @@ class ProductPlanner {
 };
 
 }  // namespace
-
-ProductSpace::ProductSpace(const Instruction& product, ProductDims dims, Region region)
-    : product_(&product), dims_(std::move(dims)), region_(std::move(region)) {}
-
-Index ProductSpace::At(IndexContext& context, const IndexExpr& batch, const IndexExpr& row,
-                       const IndexExpr& column) const {
-  Index index(product_->rank());
-  auto place = [&](const Dims& dims, const IndexExpr& position) {
-    const Index parts = context.Delinearize(position, Pick(region_.sizes, dims));
-    for (size_t i = 0; i < dims.size(); ++i) index[dims[i]] = parts[i];
-  };
-  place(dims_.batch, batch);
-  place(dims_.rows, row);
-  place(dims_.columns, dims_.groups > 1 ? batch * columns() + column : column);
-  return region_.At(std::move(index));
-}
 
 ProductPlan PlanProduct(const KernelJob& job, const Instruction& product) {
   ProductDims dims = DimsOfProduct(product);

@@ -6,31 +6,14 @@
 // second-level cache, and then used for many tiles of rows, which are read where they lie.
 #pragma once
 
-#include "targets/codegen/passes/kernel_kind.h"
+#include "targets/codegen/product_space.h"
 #include "targets/cpu/kernel_emitter.h"
 
 namespace hlocc {
 
-// A region of a dot or convolution, indexed as a batch of matrix products.
-class ProductSpace {
- public:
-  ProductSpace(const Instruction& product, ProductDims dims, Region region);
-
-  const Instruction& product() const { return *product_; }
-  int row_operand() const { return dims_.row_operand; }
-  int64_t batches() const { return Product(Pick(region_.sizes, dims_.batch)) * dims_.groups; }
-  int64_t rows() const { return Product(Pick(region_.sizes, dims_.rows)); }
-  int64_t columns() const { return Product(Pick(region_.sizes, dims_.columns)) / dims_.groups; }
-
-  // The index into the product's result.
-  Index At(IndexContext& context, const IndexExpr& batch, const IndexExpr& row,
-           const IndexExpr& column) const;
-
- private:
-  const Instruction* product_;
-  ProductDims dims_;
-  Region region_;
-};
+inline ProductSpace SpaceOf(const Instruction& product, const ProductDims& dims, Region region) {
+  return {product, dims, std::move(region.sizes), std::move(region.origin)};
+}
 
 struct ProductPlan {
   enum class Packing : uint8_t {

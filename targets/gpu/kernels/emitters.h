@@ -8,6 +8,7 @@ namespace hlocc {
 void EmitLoopKernel(GpuJob& job);
 // Returns false, and emits nothing, unless the loop kernel gains from a tile in shared memory.
 bool EmitTransposeKernel(GpuJob& job);
+void EmitProductKernel(GpuJob& job);
 void EmitUpdateKernel(GpuJob& job);
 void EmitScatterKernel(GpuJob& job);
 void EmitSelectAndScatterKernel(GpuJob& job);

@@ -13,7 +13,7 @@ void EmitKernel(GpuJob& job) {
       if (!EmitTransposeKernel(job)) EmitLoopKernel(job);
       return;
     case KernelKind::kProduct:
-      return EmitLoopKernel(job);
+      return EmitProductKernel(job);
     case KernelKind::kUpdate:
       return EmitUpdateKernel(job);
     case KernelKind::kScatter:

@@ -1,0 +1,30 @@
+// What the parts of the product's emitter share: the plan, and where a block is in it.
+#pragma once
+
+#include "targets/gpu/kernels/product_plan.h"
+#include "targets/gpu/kernels/product_shared_tile.h"
+
+namespace hlocc {
+
+struct ProductBlock {
+  GpuFunction& f;
+  const ProductMatrices& matrices;
+  const GpuProductPlan& plan;
+  IndexExpr split;
+  IndexExpr batch;
+  Sides<IndexExpr> origin;  // Of its tile.
+
+  // Where its part of the depth starts.
+  IndexExpr FirstDepth() const { return split * (plan.slabs * plan.slab_depth); }
+
+  // The run of a side's source that starts `across` into the tile and `depth` into the block's
+  // part, with guards also for the ends of the matrix. The index has the first `index_lanes` of the
+  // run.
+  Read ReadRun(int side, const IndexExpr& across, const IndexExpr& depth, int run_lanes,
+               int index_lanes) const;
+};
+
+// Tells ptxas not to unroll the loop that has just ended.
+void KeepRolled(llvm::IRBuilder<>& b);
+
+}  // namespace hlocc

@@ -1,0 +1,92 @@
+#include "targets/gpu/kernels/product_staging.h"
+
+#include <llvm/IR/IntrinsicsNVPTX.h>
+
+namespace hlocc {
+
+OperandStager::OperandStager(const ProductBlock& block, int side, BankPattern pattern)
+    : block_(block),
+      f_(block.f),
+      side_(side),
+      operand_(block.plan.operands[side]),
+      ring_(f_, operand_.type, operand_.stages,
+            operand_.along_depth ? block.plan.tile(side) : block.plan.slab_depth,
+            operand_.along_depth ? block.plan.slab_depth : block.plan.tile(side), pattern) {
+  const int64_t in_line = std::min(ring_.width() / operand_.lanes, f_.threads());
+  const Dims sizes = {f_.threads() / in_line, in_line};
+  thread_ = Linearize(AsVariables(f_.loops(), f_.thread(), sizes), sizes);
+}
+
+IndexExpr OperandStager::StageOf(const IndexExpr& slab) {
+  return AsVariable(f_.loops(), f_.indices().Mod(slab, operand_.stages), operand_.stages);
+}
+
+void OperandStager::Fetch(const IndexExpr& slab) {
+  const GpuProductPlan& plan = block_.plan;
+  IndexContext& indices = f_.indices();
+  const IndexExpr stage = StageOf(slab);
+  std::vector<Guard> exists;
+  const IndexExpr start = Confine(indices, slab, 1, plan.slabs, exists) * plan.slab_depth;
+  for (int64_t i = 0; i < plan.Runs(side_); ++i) {
+    const IndexExpr first = (thread_ + i * f_.threads()) * operand_.lanes;
+    const SharedTile::Place place = {indices.FloorDiv(first, ring_.width()),
+                                     indices.Mod(first, ring_.width()), stage};
+    Read read = block_.ReadRun(side_, operand_.along_depth ? place.line : place.position,
+                               start + (operand_.along_depth ? place.position : place.line),
+                               operand_.lanes, operand_.is_plain ? 1 : operand_.lanes);
+    if (operand_.is_async) {
+      read.guards.insert(read.guards.end(), exists.begin(), exists.end());
+      Copy(read, place);
+    } else {
+      held_.push_back({place, Load(read), f_.loops().Holds(read.guards).value});
+    }
+  }
+}
+
+void OperandStager::Deposit() {
+  for (const Held& run : std::exchange(held_, {})) {
+    llvm::Value* zero = llvm::Constant::getNullValue(run.value->getType());
+    ring_.Store(run.place, f_.ir().CreateSelect(run.is_inside, run.value, zero));
+  }
+}
+
+llvm::Value* OperandStager::InputPointer(const Read& read) {
+  const ArrayRef& input = f_.emitter().input(read.operand);
+  const IndexExpr offset = input.Offset(read.index);
+  // A copy whose guards fail reads nothing, so its address can be a plain sum, which is mostly
+  // known outside the loop.
+  return f_.loops()
+      .Address(input.base, StorageType(f_.ir().getContext(), input.type),
+               operand_.is_async ? WithoutClamps(offset) : offset)
+      .value;
+}
+
+void OperandStager::Copy(const Read& read, const SharedTile::Place& place) {
+  llvm::IRBuilder<>& b = f_.ir();
+  const int bytes = operand_.lanes * ByteWidth(operand_.type);
+  // Only the widest form can pass the first-level cache by.
+  const llvm::Intrinsic::ID id = bytes == 16  ? llvm::Intrinsic::nvvm_cp_async_cg_shared_global_16_s
+                                 : bytes == 8 ? llvm::Intrinsic::nvvm_cp_async_ca_shared_global_8_s
+                                              : llvm::Intrinsic::nvvm_cp_async_ca_shared_global_4_s;
+  llvm::Value* size =
+      b.CreateSelect(f_.loops().Holds(read.guards).value, b.getInt32(bytes), b.getInt32(0));
+  b.CreateIntrinsic(id, {ring_.Pointer(place), InputPointer(read), size});
+}
+
+llvm::Value* OperandStager::Load(const Read& read) {
+  llvm::IRBuilder<>& b = f_.ir();
+  const ElementType type = operand_.type;
+  const int bytes = operand_.lanes * ByteWidth(type);
+  // Whole words, so that narrow elements are not taken apart.
+  llvm::Type* bits = bytes <= 4 ? b.getIntNTy(8 * bytes)
+                                : StorageType(b.getContext(), ElementType::kU32, bytes / 4);
+  if (operand_.is_plain) return b.CreateAlignedLoad(bits, InputPointer(read), llvm::Align(bytes));
+  ElementwiseEmitter& arithmetic = f_.emitter().arithmetic();
+  // A narrow float is only chosen if it holds every value, so there is nothing to round.
+  llvm::Value* value =
+      arithmetic.Convert(f_.emitter().Emit({read.operand, read.index}).value, read.operand->type(),
+                         IsNarrowFloat(type) ? ElementType::kF32 : type);
+  return b.CreateBitCast(Splat(b, arithmetic.ToStorage(value, type), operand_.lanes), bits);
+}
+
+}  // namespace hlocc
