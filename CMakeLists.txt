@@ -3,16 +3,13 @@ cmake_minimum_required(VERSION 3.22)
 include(cmake/Toolchain.cmake)
 project(hlocc VERSION 0.1.0 LANGUAGES C CXX)
 
-option(HLOCC_BUILD_TESTS "Build hlocc's tests" ${PROJECT_IS_TOP_LEVEL})
-
 include(cmake/Runtime.cmake)
 if(NOT PROJECT_IS_TOP_LEVEL)
   include(cmake/Subproject.cmake)
-  if(HLOCC_EXECUTABLE)
-    return()
-  endif()
+  return()
 endif()
 
+option(HLOCC_BUILD_TESTS "Build hlocc's tests" ON)
 include(cmake/Dependencies.cmake)
 include(cmake/Instrumentation.cmake)
 include(cmake/Libraries.cmake)
@@ -50,11 +47,9 @@ target_precompile_headers(hlocc REUSE_FROM hlocc_pch)
 set_property(SOURCE tools/hlocc/main.cc PROPERTY COMPILE_DEFINITIONS
              HLOCC_VERSION="${PROJECT_VERSION}")
 
-if(PROJECT_IS_TOP_LEVEL)
-  add_executable(parse_benchmark tools/parse_benchmark/main.cc)
-  target_link_libraries(parse_benchmark PRIVATE hlocc_text)
-  target_precompile_headers(parse_benchmark REUSE_FROM hlocc_pch)
-endif()
+add_executable(parse_benchmark tools/parse_benchmark/main.cc)
+target_link_libraries(parse_benchmark PRIVATE hlocc_text)
+target_precompile_headers(parse_benchmark REUSE_FROM hlocc_pch)
 
 include(cmake/Package.cmake)
 if(HLOCC_BUILD_TESTS)

@@ -1,13 +1,4 @@
-# The program and the C++ library as a user's build names them, the installation and the packages.
-add_executable(hlocc::hlocc ALIAS hlocc)
-add_library(hlocc_library INTERFACE)
-target_link_libraries(hlocc_library INTERFACE hlocc_targets hlocc_io hlocc_llvm)
-add_library(hlocc::compiler ALIAS hlocc_library)
-
-if(NOT PROJECT_IS_TOP_LEVEL)
-  return()
-endif()
-
+# The installation and the packages.
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 set(package_dir ${CMAKE_CURRENT_LIST_DIR}/package)

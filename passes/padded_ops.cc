@@ -112,7 +112,9 @@ class OpPadder {
   Operands GivenSizes() {
     Operands sizes;
     for (size_t d = 0; d < bounds_.size(); ++d) {
-      sizes.push_back(b_.origin()->shape().is_dynamic(d) ? Bounded(Array(d + 1), d) : nullptr);
+      sizes.push_back(b_.origin()->shape().is_dynamic(d)
+                          ? static_cast<Instruction*>(Bounded(Array(d + 1), d))
+                          : nullptr);
     }
     return sizes;
   }
@@ -211,9 +213,9 @@ class OpPadder {
       if (x_.sizes[d] == nullptr) continue;
       const SliceDim& slice = inst_.Get(attr::kSlice)[d];
       const bool stays = b_.origin()->shape().is_dynamic(d) || bounds_[d] == x_.array->dims()[d];
-      x_.sizes[d] =
-          stays ? Bounded((Size(x_, d) + (slice.stride - 1 - slice.start)) / slice.stride, d)
-                : nullptr;
+      x_.sizes[d] = stays ? static_cast<Instruction*>(Bounded(
+                                (Size(x_, d) + (slice.stride - 1 - slice.start)) / slice.stride, d))
+                          : nullptr;
     }
     return Emit(x_.sizes);
   }
