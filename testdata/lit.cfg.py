@@ -42,12 +42,26 @@ for name, value in {
     "%root": os.path.dirname(config.test_source_root),
 }.items():
     config.substitutions.append((name, shlex.quote(value)))
+# A program that links code from a build with sanitizers or coverage needs their flags too.
+instrumentation = [flag for flag in config.instrumentation.split(";") if flag]
+if instrumentation:
+    config.available_features.add("instrumented")
+sanitized = "-fsanitize" in config.instrumentation
+if sanitized:
+    config.available_features.add("sanitized")
+config.substitutions += [
+    ("%instrumentation", shlex.join(instrumentation)),
+    # A sanitizer reserves terabytes of addresses.
+    ("%limit_memory", "true" if sanitized else "ulimit -v 2000000"),
+]
+config.environment["LLVM_PROFILE_FILE"] = os.environ.get("LLVM_PROFILE_FILE", os.devnull)
 # For programs that use compiled modules: strict C99, and the thread pool.
 aot_inputs = os.path.join(config.test_source_root, "aot", "Inputs")
 strict = ["-std=c99", "-O1", "-pedantic-errors", "-Wall", "-Wextra", "-Werror"]
+runtime = os.path.join(config.build_dir, "libhlocc_runtime.a")
 config.substitutions += [
     ("%c99", shlex.join([config.c_compiler, *strict, "-I.", "-I" + aot_inputs])),
-    ("%runtime", shlex.quote(os.path.join(config.build_dir, "libhlocc_runtime.a"))),
+    ("%runtime", shlex.join([runtime, *instrumentation])),
 ]
 config.available_features.add(platform.machine())
 
