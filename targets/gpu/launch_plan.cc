@@ -9,6 +9,7 @@
 #include "targets/codegen/passes/buffer_plan.h"
 #include "targets/codegen/passes/fingerprint.h"
 #include "targets/codegen/passes/kernel_kind.h"
+#include "targets/gpu/launches.h"
 #include "targets/gpu/passes/gpu_pipeline.h"
 
 namespace hlocc {
@@ -38,14 +39,18 @@ Arrays NumberLeaves(const Shape& shape, DeviceArray::Buffer buffer) {
   return leaves;
 }
 
-void MoveWorkspace(PlanSteps& steps, int64_t offset) {
+// Returns the most that a launch needs.
+int64_t MoveWorkspace(PlanSteps& steps, int64_t offset) {
+  int64_t bytes = 0;
   for (PlanStep& step : steps) {
     for (DeviceArray& array : step.arrays) {
-      if (array.buffer == DeviceArray::kWorkspace)
-        array = {DeviceArray::kScratch, 0, offset, array.bytes};
+      if (array.buffer != DeviceArray::kWorkspace) continue;
+      array = {DeviceArray::kScratch, 0, offset, array.bytes};
+      bytes = std::max(bytes, array.bytes);
     }
-    for (PlanSteps& inner : step.inner) MoveWorkspace(inner, offset);
+    for (PlanSteps& inner : step.inner) bytes = std::max(bytes, MoveWorkspace(inner, offset));
   }
+  return bytes;
 }
 
 class PlanBuilder {
@@ -64,8 +69,8 @@ class PlanBuilder {
                                      NumberLeaves(Shape::Tuple(parameters), DeviceArray::kArgument),
                                      NumberLeaves(entry.root()->shape(), DeviceArray::kResult)}));
     const int64_t workspace = RoundUp(plan_.scratch_bytes, kArenaAlignment);
-    MoveWorkspace(plan_.steps, workspace);
-    plan_.scratch_bytes = workspace + workspace_bytes_;
+    plan_.steps = EmitLaunches(std::move(plan_.steps), kernels_);
+    plan_.scratch_bytes = workspace + MoveWorkspace(plan_.steps, workspace);
     if (dump.on_artifact) dump.on_artifact("buffer-assignment.txt", buffers_.ToString());
     return std::move(plan_);
   }
@@ -163,7 +168,7 @@ class PlanBuilder {
       return absl::OkStatus();
     }
     if (IsKernel(inst)) {
-      AddLaunches(frame, inst);
+      frame.steps.push_back({PlanStep::kKernel, &inst, ArraysAround(frame, inst)});
       return absl::OkStatus();
     }
     switch (inst.opcode()) {
@@ -179,18 +184,6 @@ class PlanBuilder {
         return AddBranch(frame, inst);
       default:
         return ErrorAt(inst.location(), "the GPU target cannot compile {}", inst.opcode());
-    }
-  }
-
-  void AddLaunches(Frame& frame, const Instruction& kernel) {
-    const KernelCode& code = kernels_.CodeFor(kernel);
-    Arrays arrays = ArraysAround(frame, kernel);
-    arrays.push_back({DeviceArray::kWorkspace, 0, 0, code.workspace_bytes});
-    workspace_bytes_ = std::max(workspace_bytes_, code.workspace_bytes);
-    for (const Launch& launch : code.launches) {
-      PlanStep step{.kind = PlanStep::kLaunch, .instruction = &kernel, .launch = launch};
-      for (int number : launch.arrays) step.arrays.push_back(arrays[number]);
-      frame.steps.push_back(std::move(step));
     }
   }
 
@@ -215,7 +208,7 @@ class PlanBuilder {
     PlanStep step{.kind = PlanStep::kLoop, .instruction = &loop, .inner = {{}, {}}};
     const std::vector<int>& spares = frame.plan.steps[loop.position()].spares;
     Arrays current = LeavesOf(frame, loop);
-    Arrays next = current;
+    Arrays next = step.state = current;
     for (size_t i = 0; i < spares.size(); ++i) {
       if (spares[i] < 0) continue;
       const int64_t index = plan_.alternating_arrays++;
@@ -254,7 +247,6 @@ class PlanBuilder {
   BufferPlan buffers_;
   SideEffects effects_;
   LaunchPlan plan_;
-  int64_t workspace_bytes_ = 0;
   absl::flat_hash_map<const Instruction*, int64_t> constant_offsets_;
   absl::flat_hash_map<std::string, int64_t> host_calls_;  // By fingerprint.
 };

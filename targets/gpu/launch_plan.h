@@ -13,7 +13,17 @@ namespace hlocc {
 
 struct DeviceArray {
   // kCurrent and kNext are the two buffers of an array that alternates in a loop.
-  enum Buffer : uint8_t { kArgument, kResult, kScratch, kConstants, kCurrent, kNext, kWorkspace };
+  // Only the steps inside a resident kernel have arrays in kShared.
+  enum Buffer : uint8_t {
+    kArgument,
+    kResult,
+    kScratch,
+    kConstants,
+    kCurrent,
+    kNext,
+    kWorkspace,
+    kShared
+  };
 
   Buffer buffer = kScratch;
   int64_t index = 0;  // Of the argument, the result or the alternating array.
@@ -41,6 +51,7 @@ struct PlanStep {
     kLoop,    // inner[0] writes the flag arrays[0], and inner[1] is the body.
     kBranch,  // arrays[0] chooses among `inner`.
     kHost,    // `arrays` are the instruction's operands and then its results.
+    kKernel,  // The same for the device, before it has launches. A finished plan has none.
   };
 
   Kind kind;
@@ -51,7 +62,8 @@ struct PlanStep {
   Launch launch;
   std::optional<int64_t> trip_count;  // If it is known, the condition is empty.
   std::vector<Alternation> alternations;
-  int64_t host_call = 0;  // In LaunchPlan::host_calls.
+  std::vector<DeviceArray> state;  // Of a loop, before and after it.
+  int64_t host_call = 0;           // In LaunchPlan::host_calls.
 };
 
 struct LaunchPlan {

@@ -31,6 +31,8 @@ KernelConfig ReadKernelConfig(const Instruction& inst) {
   if (auto tasks = ours->find("tasks"); tasks != ours->end() && tasks->is_number_integer()) {
     config.tasks = std::clamp<int64_t>(tasks->get<int64_t>(), 1, kMaxTasks);
   }
+  if (auto resident = ours->find("resident"); resident != ours->end())
+    config.resident = *resident == true;
   return config;
 }
 
@@ -42,6 +44,7 @@ void WriteKernelConfig(Instruction& inst, const KernelConfig& config) {
   if (config.tasks > 1) fields.push_back(Format("\"tasks\":{}", config.tasks));
   add_list("tiles", config.tiles);
   add_list("tiled_dims", config.tiled_dims);
+  if (config.resident) fields.emplace_back("\"resident\":true");
   inst.Erase(attr::kBackendConfig);
   if (fields.empty()) return;
   inst.Set(attr::kBackendConfig(Format("{{\"hlocc\":{{{}}}}}", fmt::join(fields, ","))));

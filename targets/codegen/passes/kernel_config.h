@@ -12,6 +12,8 @@ struct KernelConfig {
   Dims tiles;
   // Of a kernel inside one: the dimension of its iteration space that each of those loops cuts.
   Dims tiled_dims;
+  // Whether a GPU runs it in one block, and in one launch with the resident kernels beside it.
+  bool resident = false;
 };
 
 // Whatever is missing or malformed, as in another compiler's config, has its default.

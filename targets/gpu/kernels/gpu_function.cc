@@ -1,6 +1,5 @@
 #include "targets/gpu/kernels/gpu_function.h"
 
-#include <llvm/ADT/StringExtras.h>
 #include <llvm/IR/InlineAsm.h>
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
@@ -8,21 +7,7 @@
 namespace hlocc {
 namespace {
 
-constexpr unsigned kGlobalSpace = 1;
-constexpr unsigned kSharedSpace = 3;
 constexpr int64_t kWorkspaceAlignment = 128;  // A line of the cache.
-constexpr size_t kMaxNameLength = 48;
-
-// Unique in the module, and fit for PTX whatever the instruction is called.
-std::string FunctionName(const GpuJob& job, std::string_view role) {
-  std::string name = job.kernel.instruction().name().substr(0, kMaxNameLength);
-  std::ranges::replace_if(name, [](char c) { return !llvm::isAlnum(c); }, '_');
-  if (!role.empty()) name += Format("_{}", role);
-  name = "k_" + name;
-  std::string unique = name;
-  for (int i = 2; job.module.getFunction(unique) != nullptr; ++i) unique = Format("{}_{}", name, i);
-  return unique;
-}
 
 }  // namespace
 
@@ -44,13 +29,19 @@ GpuFunction::GpuFunction(GpuJob& job, std::string_view role, int64_t blocks, int
       inputs_(Arrays(/*results=*/false)),
       outputs_(Arrays(/*results=*/true)),
       emitter_(loops_, job.arithmetic, job.kernel, inputs_),
-      thread_(ReadRegister(llvm::Intrinsic::nvvm_read_ptx_sreg_tid_x, threads)),
-      block_(ReadRegister(llvm::Intrinsic::nvvm_read_ptx_sreg_ctaid_x, blocks)) {}
+      thread_(BindNumber(threads, [&] { return EmitThreadNumber(b_, threads); })),
+      block_(BindNumber(blocks, [&]() -> llvm::Value* {
+        if (job.residence) return function_->getArg(function_->arg_size() - 1);
+        return EmitBlockNumber(b_, blocks);
+      })) {}
 
 llvm::Function* GpuFunction::Start(std::string_view role, int scalars) {
   std::vector<llvm::Type*> parameters(array_count_, b_.getPtrTy(kGlobalSpace));
-  parameters.insert(parameters.end(), scalars, b_.getInt32Ty());
-  launch_.function = FunctionName(job_, role);
+  for (size_t i = 0; job_.residence && i < job_.residence->is_shared.size(); ++i) {
+    if (job_.residence->is_shared[i]) parameters[i] = b_.getPtrTy(kSharedSpace);
+  }
+  parameters.insert(parameters.end(), scalars + (job_.residence ? 1 : 0), b_.getInt32Ty());
+  launch_.function = NewFunctionName(job_.module, job_.kernel.instruction(), role);
   auto* function =
       llvm::Function::Create(llvm::FunctionType::get(b_.getVoidTy(), parameters, false),
                              llvm::Function::ExternalLinkage, launch_.function, job_.module);
@@ -74,11 +65,9 @@ std::vector<ArrayRef> GpuFunction::Arrays(bool results) {
   return arrays;
 }
 
-IndexExpr GpuFunction::ReadRegister(llvm::Intrinsic::ID id, int64_t count) {
+IndexExpr GpuFunction::BindNumber(int64_t count, absl::FunctionRef<llvm::Value*()> number) {
   if (count == 1) return 0;
-  auto* number = llvm::cast<llvm::CallInst>(b_.CreateIntrinsic(id, {}));
-  number->addRangeRetAttr(llvm::ConstantRange(llvm::APInt(32, 0), llvm::APInt(32, count)));
-  return loops_.Bind(loops_.Here(b_.CreateZExt(number, b_.getInt64Ty())), {0, count - 1});
+  return loops_.Bind(loops_.Here(b_.CreateZExt(number(), b_.getInt64Ty())), {0, count - 1});
 }
 
 ArrayRef GpuFunction::Workspace(const WorkspaceArray& array) {
@@ -90,15 +79,7 @@ ArrayRef GpuFunction::Workspace(const WorkspaceArray& array) {
 }
 
 ArrayRef GpuFunction::Shared(ElementType type, Dims sizes) {
-  constexpr char kName[] = "hlocc_shared";
-  llvm::GlobalVariable* memory = job_.module.getNamedGlobal(kName);
-  if (memory == nullptr) {
-    memory = new llvm::GlobalVariable(job_.module, llvm::ArrayType::get(b_.getInt8Ty(), 0), false,
-                                      llvm::GlobalValue::ExternalLinkage, nullptr, kName, nullptr,
-                                      llvm::GlobalValue::NotThreadLocal, kSharedSpace);
-    memory->setAlignment(llvm::Align(kWorkspaceAlignment));
-  }
-  llvm::Value* base = loops_.Address(memory, b_.getInt8Ty(), shared_used_).value;
+  llvm::Value* base = loops_.Address(SharedMemory(job_.module), b_.getInt8Ty(), shared_used_).value;
   shared_used_ += RoundUp(Product(sizes) * ByteWidth(type), kGpuVectorBytes);
   launch_.shared_bytes = std::max(launch_.shared_bytes, shared_used_);
   HLOCC_CHECK(launch_.shared_bytes <= job_.device.shared_bytes);
@@ -147,7 +128,8 @@ void GpuFunction::ForEachItem(int64_t count, const Share& team, int64_t unroll,
 }
 
 void GpuFunction::Barrier() {
-  b_.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b_.getInt32(0)});
+  // A resident kernel may have more threads than this function, which wait for it elsewhere.
+  EmitBarrier(b_, job_.residence ? std::optional(threads()) : std::nullopt);
 }
 
 llvm::Value* GpuFunction::Shuffle(llvm::Intrinsic::ID id, llvm::Value* value, llvm::Value* lane,
@@ -227,10 +209,13 @@ void GpuFunction::DropUnusedArrays() {
 void GpuFunction::Finish(std::vector<int32_t> scalars) {
   b_.CreateRetVoid();
   DropUnusedArrays();
-  function_->setCallingConv(llvm::CallingConv::PTX_Kernel);
-  function_->setDoesNotThrow();
-  function_->setConvergent();
-  function_->addFnAttr("nvvm.reqntid", std::to_string(threads()));
+  if (job_.residence) {
+    function_->setLinkage(llvm::Function::InternalLinkage);
+    function_->setConvergent();
+    function_->addFnAttr(llvm::Attribute::AlwaysInline);
+  } else {
+    MarkAsKernel(*function_, threads());
+  }
   launch_.scalars = std::move(scalars);
   job_.code.launches.push_back(launch_);
 }

@@ -8,6 +8,7 @@
 
 #include "targets/codegen/element_emitter.h"
 #include "targets/gpu/kernels/gpu_kernel_table.h"
+#include "targets/gpu/kernels/nvptx.h"
 
 namespace hlocc {
 
@@ -23,6 +24,7 @@ struct GpuJob {
   const GpuDevice& device;
   ArithmeticOptions arithmetic;
   const Kernel& kernel;
+  std::optional<Residence> residence;
   KernelCode code;
 
   WorkspaceArray Reserve(const Shape& shape);
@@ -83,7 +85,7 @@ class GpuFunction {
  private:
   llvm::Function* Start(std::string_view role, int scalars);
   std::vector<ArrayRef> Arrays(bool results);
-  IndexExpr ReadRegister(llvm::Intrinsic::ID id, int64_t count);
+  IndexExpr BindNumber(int64_t count, absl::FunctionRef<llvm::Value*()> number);
   llvm::Value* Shuffle(llvm::Intrinsic::ID id, llvm::Value* value, llvm::Value* lane, int clamp);
   void DropUnusedArrays();
 
@@ -100,12 +102,6 @@ class GpuFunction {
   IndexExpr thread_;
   IndexExpr block_;
 };
-
-// The usual size of a block: whole warps, and no more than `items` need.
-inline constexpr int64_t kBlockThreads = 256;
-inline int64_t ThreadsFor(int64_t items) {
-  return std::clamp(RoundUp(items, kWarpSize), kWarpSize, kBlockThreads);
-}
 
 // Emits a function in which each thread runs `body` for one item of [0, count).
 void LaunchForEachItem(GpuJob& job, std::string_view role, int64_t count,

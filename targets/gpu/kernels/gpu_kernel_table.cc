@@ -31,11 +31,21 @@ void EmitKernel(GpuJob& job) {
 
 }  // namespace
 
-const KernelCode& GpuKernelTable::CodeFor(const Instruction& inst) {
-  auto [found, is_new] = code_.try_emplace(Fingerprint(inst));
+const KernelCode& GpuKernelTable::CodeFor(const Instruction& inst,
+                                          const std::optional<Residence>& residence) {
+  std::string key = Fingerprint(inst);
+  GpuDevice device = device_;
+  if (residence) {
+    key += '@';
+    for (bool is_shared : residence->is_shared) key += is_shared ? 's' : 'g';
+    // There is one block to fill.
+    device.multiprocessors = 1;
+    device.threads_to_fill = kBlockThreads / 2;
+  }
+  auto [found, is_new] = code_.try_emplace(std::move(key));
   if (is_new) {
     const Kernel kernel(inst);
-    GpuJob job{module_, device_, {.fp = fp_}, kernel};
+    GpuJob job{module_, device, {.fp = fp_}, kernel, residence};
     EmitKernel(job);
     found->second = std::move(job.code);
   }

@@ -32,6 +32,12 @@ struct KernelCode {
   int64_t workspace_bytes = 0;  // Device memory that they need only while they run.
 };
 
+// Asks for a kernel as functions that a resident kernel calls (resident_kernel.h). Each takes the
+// number of its block as a last parameter.
+struct Residence {
+  std::vector<bool> is_shared;  // For each operand and result: whether it is in shared memory.
+};
+
 class GpuKernelTable {
  public:
   // `module` already has the NVPTX triple and data layout. Functions of libm are called by their C
@@ -41,7 +47,11 @@ class GpuKernelTable {
 
   // `kernel` is one for IsKernel, has a result that is not empty, and does not run on the host.
   // Every array, and the workspace, is aligned to kGpuVectorBytes.
-  const KernelCode& CodeFor(const Instruction& kernel);
+  const KernelCode& CodeFor(const Instruction& kernel,
+                            const std::optional<Residence>& residence = std::nullopt);
+
+  llvm::Module& module() const { return module_; }
+  const GpuDevice& device() const { return device_; }
 
  private:
   llvm::Module& module_;

@@ -33,7 +33,7 @@ class Reduction {
 
   void Emit() {
     const int64_t items = count_ / plan_.lanes;
-    loops_.For(CeilDiv(items, plan_.groups() * job_.blocks.count), [&](const IndexExpr& round) {
+    loops_.For(Rounds(), [&](const IndexExpr& round) {
       const IndexExpr item =
           (round * job_.blocks.count + job_.blocks.index) * plan_.groups() + group_;
       // A group with no item still goes through the shuffles and barriers.
@@ -51,6 +51,9 @@ class Reduction {
     std::vector<ArrayRef> exchange;  // For each total: [lane, warp's entry].
   };
 
+  int64_t Rounds() const {
+    return CeilDiv(count_ / plan_.lanes, plan_.groups() * job_.blocks.count);
+  }
   bool IsMerger() const { return partials_ != nullptr && plan_.parts == 1; }
   int64_t Span() const { return std::max(spacing_, kWarpSize); }  // The threads of one entry.
   int64_t WarpsInGroup() const { return CeilDiv(spacing_ * plan_.fold_threads, Span()); }
@@ -161,7 +164,7 @@ class Reduction {
 
   void Publish(std::vector<Fold>& folds) {
     IndexContext& context = f_.indices();
-    f_.Barrier();  // The last round may still be reading.
+    if (Rounds() > 1) f_.Barrier();  // The last round may still be reading.
     f_.IfIn(context.Mod(f_.thread(), Span()), {0, spacing_ - 1}, [&](const IndexExpr&) {
       for (Fold& fold : folds) {
         for (size_t i = 0; i < fold.totals.size(); ++i) {

@@ -11,7 +11,6 @@
 namespace hlocc {
 namespace {
 
-constexpr int64_t kThreadsPerMultiprocessor = 512;
 constexpr int64_t kMinStretchesInSegment = 8;
 constexpr int64_t kMinSegments = 4;
 constexpr int64_t kMaxSegments = 2048;
@@ -128,7 +127,7 @@ ScanPlan PlanScan(const Instruction& root, const GpuDevice& device) {
     if (!reversed && length >= kWarpSize * most) plan.lanes = KnownMultiple(length, most);
   }
   const int64_t segments =
-      std::min({device.multiprocessors * kThreadsPerMultiprocessor / (plan.lines * plan.threads),
+      std::min({device.multiprocessors * device.threads_to_fill / (plan.lines * plan.threads),
                 length / (plan.Stretch() * kMinStretchesInSegment), kMaxSegments});
   if (segments >= kMinSegments) plan.segments = segments;
   plan.segments = CeilDiv(length, plan.StretchesInSegment() * plan.Stretch());

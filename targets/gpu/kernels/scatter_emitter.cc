@@ -22,6 +22,10 @@ llvm::Value* AddressOf(GpuFunction& f, const ArrayRef& array, const Index& index
   return f.loops().Address(array.base, type, array.Offset(index)).value;
 }
 
+const char* SpaceOf(const llvm::Value* address) {
+  return address->getType()->getPointerAddressSpace() == kSharedSpace ? "shared" : "global";
+}
+
 void UpdateAtomically(GpuFunction& f, Atomic::BinOp op, llvm::Value* address, llvm::Value* value) {
   f.ir().CreateAtomicRMW(op, address, value, {}, llvm::AtomicOrdering::Monotonic,
                          f.ir().getContext().getOrInsertSyncScopeID("device"));
@@ -138,7 +142,8 @@ class Scatter {
                                  llvm::ConstantFP::get(b.getFloatTy(), 0x1p-100));
     }
     f.loops().If(is_plain, [&] {
-      f.Ptx(b.getVoidTy(), "red.global.add.f32 [$0], $1;", "l,f", {address, update});
+      f.Ptx(b.getVoidTy(), Format("red.{}.add.f32 [$0], $1;", SpaceOf(address)), "l,f",
+            {address, update});
     });
     f.loops().If(b.CreateNot(is_plain), [&] { CompareAndSwap(f, address, update); });
   }
@@ -151,8 +156,9 @@ class Scatter {
     const int bits = 8 * ByteWidth(type);
     const char kind = bits == 16 ? 'h' : bits == 32 ? 'r' : 'l';
     llvm::Type* word = b.getIntNTy(bits);
-    llvm::Value* first = f.Ptx(word, Format("ld.relaxed.gpu.global.b{} $0, [$1];", bits),
-                               Format("={},l", kind), {address});
+    llvm::Value* first =
+        f.Ptx(word, Format("ld.relaxed.gpu.{}.b{} $0, [$1];", SpaceOf(address), bits),
+              Format("={},l", kind), {address});
     llvm::BasicBlock* before = b.GetInsertBlock();
     auto new_block = [&](const char* name) {
       return llvm::BasicBlock::Create(b.getContext(), name, before->getParent());
@@ -169,8 +175,9 @@ class Scatter {
         arithmetic.ToStorage(f.emitter().Apply(reducer_, {old, update})[0], type), word);
     b.CreateCondBr(b.CreateICmpEQ(wanted, seen), done, swap);
     b.SetInsertPoint(swap);
-    llvm::Value* found = f.Ptx(word, Format("atom.global.cas.b{} $0, [$1], $2, $3;", bits),
-                               Format("={0},l,{0},{0}", kind), {address, seen, wanted});
+    llvm::Value* found =
+        f.Ptx(word, Format("atom.{}.cas.b{} $0, [$1], $2, $3;", SpaceOf(address), bits),
+              Format("={0},l,{0},{0}", kind), {address, seen, wanted});
     b.CreateCondBr(b.CreateICmpEQ(found, seen), done, retry);
     seen->addIncoming(first, before);
     seen->addIncoming(found, swap);

@@ -8,7 +8,6 @@
 namespace hlocc {
 namespace {
 
-constexpr int64_t kThreadsPerMultiprocessor = 1024;  // Enough to hide the latency of memory.
 constexpr int64_t kSectorBytes = 32;
 constexpr int64_t kMaxCodeSize = 512;           // Of the lanes of one item, as Footprint counts it.
 constexpr int64_t kMaxUnrolledSize = 256;       // The same for copies of them.
@@ -44,7 +43,7 @@ class Planner {
         count_(Product(problem.sizes)),
         in_block_(problem.block_threads > 0),
         available_(in_block_ ? problem.block_threads
-                             : device.multiprocessors * kThreadsPerMultiprocessor),
+                             : device.multiprocessors * device.threads_to_fill),
         point_(context_.Variables(problem.sizes)),
         work_(problem.at(context_, point_)),
         footprint_(Trace(context_, kernel, work_.elements)) {

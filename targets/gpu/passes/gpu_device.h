@@ -15,9 +15,10 @@ inline constexpr int64_t kGpuVectorBytes = 16;
 inline constexpr int64_t kMaxExchangeBytes = 16 << 10;
 
 struct GpuDevice {
-  int sm = 80;                    // The compute capability, times ten.
-  int64_t multiprocessors = 108;  // Of the largest common card of the architecture.
-  int64_t shared_bytes = 166912;  // The most that one block can ask for.
+  int sm = 80;                     // The compute capability, times ten.
+  int64_t multiprocessors = 108;   // Of the largest common card of the architecture.
+  int64_t shared_bytes = 166912;   // The most that one block can ask for.
+  int64_t threads_to_fill = 1024;  // Those with which a multiprocessor hides the latency of memory.
 };
 
 // The device of `machine.gpu_arch`. The error lists the architectures.

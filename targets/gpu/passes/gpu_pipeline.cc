@@ -33,6 +33,8 @@ PassRegistry GpuPasses() {
        kRequired},
       {"block-fusion", "Runs chains of kernels a tile at a time, each tile in one thread block",
        with_device(FuseBlocks)},
+      {"resident-kernels", "Marks the kernels that are small enough to share one launch",
+       MarkResidentKernels},
       {"legalize-blocks", "Takes apart the tile fusions that do not fit a thread block",
        with_device(LegalizeBlocks), kRequired},
   });
@@ -48,6 +50,7 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
   if (options.fp != FpMode::kStrict) pipeline.Add("fma-contraction,dce");
   // Blocks join kernels that follow each other in the schedule.
   pipeline.Add("fusion,schedule,block-fusion");
+  pipeline.Add("resident-kernels");  // Last, when the sizes are final.
 }
 
 void AddGpuBackendPasses(Pipeline& pipeline, const CompileOptions&) {
