@@ -62,6 +62,9 @@ constexpr llvm::StringLiteral kSkippedOnX86[] = {
     "canon-freeze", "loop-reduce"};
 // clang-format on
 
+// On a GPU it would load three neighbours as four, past the end of their array.
+constexpr llvm::StringLiteral kWidensLoads = "load-store-vectorizer";
+
 class ShortCodeGenPipeline : public llvm::legacy::PassManager {
  public:
   explicit ShortCodeGenPipeline(const llvm::Triple& triple) : is_x86_(triple.isX86()) {}
@@ -69,7 +72,7 @@ class ShortCodeGenPipeline : public llvm::legacy::PassManager {
   void add(llvm::Pass* pass) override {
     const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
     const llvm::StringRef name = info != nullptr ? info->getPassArgument() : "";
-    if (llvm::is_contained(kSkippedPasses, name) ||
+    if (name == kWidensLoads || llvm::is_contained(kSkippedPasses, name) ||
         (is_x86_ && llvm::is_contained(kSkippedOnX86, name))) {
       delete pass;
     } else {

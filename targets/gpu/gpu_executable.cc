@@ -22,6 +22,7 @@ std::vector<Counter> NameCounters(const sim::Counters& counters) {
           {"instructions", counters.instructions},
           {"global_bytes_used", counters.global_bytes_used},
           {"global_bytes_moved", counters.global_bytes_moved},
+          {"global_bytes_missed", counters.global_bytes_missed},
           {"shared_accesses", counters.shared_accesses},
           {"bank_conflicts", counters.bank_conflicts},
           {"local_bytes", counters.local_bytes},

@@ -13,7 +13,7 @@ void EmitKernel(GpuJob& job) {
       if (!EmitTransposeKernel(job)) EmitLoopKernel(job);
       return;
     case KernelKind::kProduct:
-      return EmitProductKernel(job);
+      return job.residence ? EmitLoopKernel(job) : EmitProductKernel(job);
     case KernelKind::kUpdate:
       return EmitUpdateKernel(job);
     case KernelKind::kScatter:

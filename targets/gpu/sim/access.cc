@@ -166,7 +166,9 @@ void WarpAccess::Locate(const uint32_t* sizes) {
 
 void WarpAccess::Count() const {
   Counters& counters = warp_.block->counters;
-  if (global_) CountGlobalAccess(addresses_, global_, access_.size, counters);
+  if (global_)
+    CountGlobalAccess(addresses_, global_, access_.size, std::string_view(verb_) == "store",
+                      warp_.block->cache, counters);
   if (shared_) CountSharedAccess(addresses_, shared_, access_.size, counters);
   counters.local_bytes += int64_t{std::popcount(local_)} * access_.size;
 }
@@ -202,6 +204,10 @@ inline bool WarpAccess::Ordered(Stamp earlier, int lane, bool is_read) const {
   if (earlier < time_.published) return true;
   if ((earlier & ~kInFlight) < time_.block_start) return shared_ >> lane & 1;
   if (earlier < time_.barrier) return true;
+  if (earlier < time_.partial_barrier && warp_.first_thread < time_.partial_threads &&
+      (earlier & kThreadBits) < time_.partial_threads) {
+    return true;
+  }
   const uint64_t other = (earlier & kThreadBits) - warp_.first_thread;
   if (other >= kLanes || (earlier & (kManyWarps | kInFlight))) return false;
   if (other == lane && !(earlier & kManyLanes)) return true;

@@ -125,11 +125,12 @@ void Barrier(Decoder& d) {
     vote = d.Source(2, kPred);
   }
   d.Require(reduces ? kind >= 0 : d.Take("sync"));
-  if (d.operand_count() > (reduces ? 3 : 1))
-    Reject("barriers for part of a block are not simulated");
+  if (reduces && d.operand_count() > 3) Reject("votes of part of a block are not simulated");
+  const int64_t threads = !reduces && d.operand_count() > 1 ? d.Immediate(1) : 0;
+  if (threads % kLanes != 0) Reject("a barrier is for whole warps");
   Instruction& barrier = d.Emit(reduces ? CountVotes : nullptr, {result, vote});
   barrier.flow = Flow::kBarrier;
-  barrier.target = kind;
+  barrier.target = reduces ? kind : -threads;
   barrier.variant = d.Immediate(reduces);
   barrier.aligned = d.Take("aligned") || d.name() == "bar";
   d.function().traits.waits = true;

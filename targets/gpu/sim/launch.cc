@@ -320,10 +320,17 @@ class GridRunner {
   // No thread can go on by itself. Returns false if that is because all have exited.
   bool PassBarrier() {
     const Instruction* code = block_.program.code.data();
+    // A barrier with a count is simulated for the block's first threads, while the others wait.
+    const std::span<Group> leading = warps_[0].groups();
+    const bool is_partial =
+        !leading.empty() && leading[0].state == Group::kAtBarrier && code[leading[0].pc].target < 0;
+    const int threads = is_partial ? -code[leading[0].pc].target : threads_;
+    const auto warps =
+        std::span(warps_).first(std::min<size_t>((threads + kLanes - 1) / kLanes, warps_.size()));
     WarpRunner* first_warp = nullptr;
     Group first = {};
     block_.votes = block_.voters = 0;
-    for (WarpRunner& warp : warps_) {
+    for (WarpRunner& warp : warps) {
       for (const Group& group : warp.groups()) {
         const Instruction& here = code[group.pc];
         const int lane = std::countr_zero(group.lanes);
@@ -349,15 +356,16 @@ class GridRunner {
       }
     }
     if (first_warp == nullptr) return false;
-    if (code[first.pc].aligned && block_.voters != threads_) {
+    if ((code[first.pc].aligned || is_partial) && block_.voters != threads) {
       first_warp->Report(
           {Code::kLaunchFailed, std::countr_zero(first.lanes),
            Format("divergent barrier: {} of the block's {} threads exited without it",
-                  threads_ - block_.voters, threads_)},
+                  threads - block_.voters, threads)},
           first.pc);
     }
-    block_.time.barrier = block_.time.Tick();
-    for (WarpRunner& warp : warps_) warp.PassBarrier();
+    (is_partial ? block_.time.partial_barrier : block_.time.barrier) = block_.time.Tick();
+    block_.time.partial_threads = threads;
+    for (WarpRunner& warp : warps) warp.PassBarrier();
     return true;
   }
 

@@ -61,7 +61,9 @@ struct Timeline {
   Stamp now = kNever;
   Stamp launch_start = kNever;
   Stamp block_start = kNever;
-  Stamp barrier = kNever;  // The block's last, or its start.
+  Stamp barrier = kNever;          // The block's last, or its start.
+  Stamp partial_barrier = kNever;  // The last for only the first `partial_threads` threads.
+  int partial_threads = 0;
   // Threads may also synchronize through a fence and an atomic flag. Which saw whose flag is not
   // followed: once any has read a flag, all that came before the last fence counts as published.
   Stamp fence = kNever;

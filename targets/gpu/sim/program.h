@@ -101,7 +101,7 @@ struct Instruction {
   Row guard = kNoRow;
   std::array<Row, 14> rows = {};  // Results, then sources, unless the handler says otherwise.
   Row members = kNoRow;
-  int32_t target = 0;
+  int32_t target = 0;   // If a barrier is for only some threads, minus their number.
   int32_t variant = 0;  // For the handler.
   int32_t line = 0;
   Access access;

@@ -17,6 +17,8 @@ struct Counters {
   int64_t instructions = 0;        // Of warps.
   int64_t global_bytes_used = 0;   // The distinct bytes that each access asks for.
   int64_t global_bytes_moved = 0;  // 32 for each sector that each access touches.
+  // Those of them that pass a cache of 128 KiB, which each launch starts empty.
+  int64_t global_bytes_missed = 0;
   int64_t shared_accesses = 0;
   int64_t bank_conflicts = 0;  // The passes that shared accesses take beyond the fewest possible.
   int64_t local_bytes = 0;

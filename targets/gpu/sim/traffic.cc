@@ -47,13 +47,21 @@ int Passes(const Addresses& addresses, Mask mask, int slot_bits) {
 
 }  // namespace
 
-void CountGlobalAccess(const Addresses& addresses, Mask mask, int size, Counters& counters) {
+void CountGlobalAccess(const Addresses& addresses, Mask mask, int size, bool is_store,
+                       SectorCache& cache, Counters& counters) {
   Addresses values;
   const int count = Distinct(addresses, mask, 0, values);
-  int sectors = 1;
-  for (int i = 1; i < count; ++i) sectors += (values[i] ^ values[i - 1]) >> kSectorBits != 0;
   counters.global_bytes_used += int64_t{count} * size;
-  counters.global_bytes_moved += sectors << kSectorBits;
+  for (int i = 0; i < count; ++i) {
+    const uint64_t sector = values[i] >> kSectorBits;
+    if (i > 0 && sector == values[i - 1] >> kSectorBits) continue;
+    counters.global_bytes_moved += 1 << kSectorBits;
+    // An entry's lowest bit says that the sector is written, and so has been counted as going out.
+    uint64_t& entry = cache[(sector ^ sector / cache.size()) % cache.size()];
+    if (entry >> 1 == sector && (!is_store || (entry & 1) != 0)) continue;
+    entry = sector << 1 | is_store;
+    counters.global_bytes_missed += 1 << kSectorBits;
+  }
 }
 
 void CountSharedAccess(const Addresses& addresses, Mask mask, int size, Counters& counters) {
