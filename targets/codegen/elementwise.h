@@ -22,6 +22,7 @@ struct ArithmeticOptions {
   FpMode fp = FpMode::kDefault;
   bool has_fma = true;
   bool has_f16_conversions = true;
+  bool has_bf16_conversions = false;
 };
 
 llvm::Type* StorageType(llvm::LLVMContext& context, ElementType type, int lanes = 1);

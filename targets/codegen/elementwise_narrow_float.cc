@@ -175,6 +175,10 @@ Lanes EncodeNarrowFloat(Lanes x, ElementType type) {
 
 Lanes RoundToNarrowFloat(Lanes x, ElementType type) {
   if (x.bits() == 64) x = RoundToOdd(x);
+  if (type == ElementType::kBF16 && x.context().options.has_bf16_conversions) {
+    llvm::Type* narrow = x.type()->getWithNewType(x.b().getBFloatTy());
+    return DecodeNarrowFloat(Bits(x.With(x.b().CreateFPTrunc(x.value(), narrow))), type);
+  }
   if (type == ElementType::kBF16) {
     // A NaN's payload could carry into its sign, or round away.
     const Lanes nan = FromBits((Bits(x) & kSign) | kQuietNan);

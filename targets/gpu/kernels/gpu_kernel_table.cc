@@ -45,7 +45,8 @@ const KernelCode& GpuKernelTable::CodeFor(const Instruction& inst,
   auto [found, is_new] = code_.try_emplace(std::move(key));
   if (is_new) {
     const Kernel kernel(inst);
-    GpuJob job{module_, device, {.fp = fp_}, kernel, residence};
+    GpuJob job{
+        module_, device, {.fp = fp_, .has_bf16_conversions = device.sm >= 80}, kernel, residence};
     EmitKernel(job);
     found->second = std::move(job.code);
   }

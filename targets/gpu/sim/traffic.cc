@@ -26,6 +26,9 @@ int Distinct(const Addresses& addresses, Mask mask, int shift, Addresses& values
   return std::unique(values.begin(), values.begin() + count) - values.begin();
 }
 
+// So that arrays at round addresses do not all start in the same place of the cache.
+uint64_t Scramble(uint64_t x) { return x * 0x9e3779b97f4a7c15 >> 40; }
+
 // A slot is the banks that one lane spans.
 int Passes(const Addresses& addresses, Mask mask, int slot_bits) {
   const int slots = kBankBytes >> slot_bits;
@@ -57,7 +60,7 @@ void CountGlobalAccess(const Addresses& addresses, Mask mask, int size, bool is_
     if (i > 0 && sector == values[i - 1] >> kSectorBits) continue;
     counters.global_bytes_moved += 1 << kSectorBits;
     // An entry's lowest bit says that the sector is written, and so has been counted as going out.
-    uint64_t& entry = cache[(sector ^ sector / cache.size()) % cache.size()];
+    uint64_t& entry = cache[(sector + Scramble(sector / cache.size())) % cache.size()];
     if (entry >> 1 == sector && (!is_store || (entry & 1) != 0)) continue;
     entry = sector << 1 | is_store;
     counters.global_bytes_missed += 1 << kSectorBits;
