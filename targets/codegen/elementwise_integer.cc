@@ -16,6 +16,12 @@ Lanes Extend(Lanes x, ElementType type, bool is_signed) {
   return is_signed ? x << spare >> spare : x & ((1 << BitWidth(type)) - 1);
 }
 
+// Under a test of the amount, LLVM's NVPTX back end uses a shift that saturates, and drops the
+// test. That shift looks at only 32 bits of the amount, so the mask hides the pattern.
+Lanes ShiftAmount(Lanes amount) {
+  return amount.bits() == 64 && amount.context().triple().isNVPTX() ? amount & 63 : amount;
+}
+
 // `y` is not zero, and the quotient fits.
 Lanes Quotient(Lanes x, Lanes y, bool is_signed) {
   llvm::IRBuilder<>& b = x.b();
@@ -164,9 +170,10 @@ Lanes EmitUnwrapped(Opcode opcode, ElementType type, std::span<const Lanes> x) {
     case Opcode::kXor:
       return x[0] ^ x[1];
     case Opcode::kShiftLeft:
-      return Select(Below(x[1], width), x[0] << x[1], 0);
+      return Select(Below(x[1], width), x[0] << ShiftAmount(x[1]), 0);
     case Opcode::kShiftRightLogical:
-      return Select(Below(x[1], width), ShiftRightLogical(Extend(x[0], type, false), x[1]), 0);
+      return Select(Below(x[1], width),
+                    ShiftRightLogical(Extend(x[0], type, false), ShiftAmount(x[1])), 0);
     case Opcode::kShiftRightArithmetic:
       return Extend(x[0], type, true) >> Select(Below(x[1], width), x[1], width - 1);
     default:

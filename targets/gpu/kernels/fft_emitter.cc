@@ -235,8 +235,7 @@ class FftEmitter {
                                  : llvm::ConstantDataArray::get(module.getContext(), parts);
       table = new llvm::GlobalVariable(module, data->getType(), /*isConstant=*/true,
                                        llvm::GlobalValue::InternalLinkage, data, name, nullptr,
-                                       llvm::GlobalValue::NotThreadLocal,
-                                       f_.inputs()[0].base->getType()->getPointerAddressSpace());
+                                       llvm::GlobalValue::NotThreadLocal, kGlobalSpace);
       table->setAlignment(llvm::Align(kGpuVectorBytes));
     }
     return Read({table}, entry);
