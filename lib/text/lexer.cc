@@ -78,8 +78,8 @@ std::string_view Lexer::Since(int64_t offset) const {
 
 std::string_view Lexer::Take(size_t length) {
   if (!ok()) return Rest();
-  const std::string_view token(next_, length);
-  last_end_ = next_ + length;
+  const std::string_view token = Rest().substr(0, length);
+  last_end_ = next_ + token.size();
   MoveTo(last_end_);
   return token;
 }
