@@ -5,7 +5,7 @@
 /* A report must not look like the exit status 1 that tests expect of bad input. */
 #define COMMON_OPTIONS "exitcode=99:halt_on_error=1:allocator_may_return_null=1"
 
-/* LLVM's allocators poison memory in their headers and hand it out in the uninstrumented library. */
+/* LLVM's allocators poison memory in their headers and reuse it in the uninstrumented library. */
 const char* __asan_default_options(void) { return COMMON_OPTIONS ":allow_user_poisoning=0"; }
 const char* __ubsan_default_options(void) { return COMMON_OPTIONS ":print_stacktrace=1"; }
 const char* __tsan_default_options(void) { return COMMON_OPTIONS ":atexit_sleep_ms=0"; }
