@@ -11,6 +11,7 @@
 #include "targets/codegen/passes/kernel_kind.h"
 #include "targets/gpu/launches.h"
 #include "targets/gpu/passes/gpu_pipeline.h"
+#include "targets/gpu/passes/idle_counters.h"
 
 namespace hlocc {
 namespace {
@@ -27,6 +28,7 @@ struct Frame {
   int64_t arena = 0;
   absl::flat_hash_map<int, int64_t> stack;
   PlanSteps steps;
+  std::optional<Users> users;
 };
 
 // The leaves of `shape`, where `buffer` numbers only the arrays.
@@ -226,6 +228,14 @@ class PlanBuilder {
     }
     HLOCC_ASSIGN_OR_RETURN(step.inner[1], StepsOfCallee(frame, loop, *loop.Get(attr::kBody),
                                                         ComputationPlan::kLoopBody, current, next));
+    if (step.trip_count) {
+      if (!frame.users) frame.users.emplace(*loop.parent());
+      const std::vector<const Instruction*> idle = IdleCounters(loop, *frame.users);
+      // One that is not computed in place would leave its result unwritten.
+      std::erase_if(step.inner[1], [&](const PlanStep& inner) {
+        return Contains(idle, inner.instruction) && Contains(step.state, inner.arrays.back());
+      });
+    }
     frame.steps.push_back(std::move(step));
     return absl::OkStatus();
   }

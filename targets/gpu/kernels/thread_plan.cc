@@ -14,7 +14,7 @@ constexpr int64_t kMaxUnrolledSize = 256;       // The same for copies of them.
 constexpr int64_t kMaxUnroll = 4;               // Loads in flight, each of 16 bytes.
 constexpr int64_t kMinWithRemainder = 1 << 16;  // Fewer elements do not pay for a second body.
 constexpr int64_t kMinStepsInThread = 4;
-constexpr int64_t kMinStepsInPart = 16;  // So that partial results add little to the traffic.
+constexpr int64_t kMinStepsInPart = 64;  // So that partial results add little to the traffic.
 constexpr int64_t kMaxParts = 1024;
 // An array this many times smaller than the loop mostly comes from the cache.
 constexpr int64_t kNegligible = 8;
@@ -210,7 +210,8 @@ class Planner {
     }
     if (in_block_ || !CanLeavePartials()) return;
     const int64_t parts = std::min({available_ / (items * plan.fold_threads),
-                                    steps / (plan.fold_threads * kMinStepsInPart), kMaxParts});
+                                    steps / (plan.fold_threads * kMinStepsInThread),
+                                    steps / kMinStepsInPart, kMaxParts});
     if (parts >= 4) plan.parts = PowerOfTwoBelow(parts);
   }
 
