@@ -13,3 +13,7 @@ hlocc_embed_bitcode(
   SOURCES ${executor_sources}
   HEADERS ${executor_headers} ${hlocc_runtime_dir}/hlocc_runtime.h
   FLAGS -x c -std=c11 --target=x86_64-unknown-none-elf -Os -fPIC)
+
+# With this folder on LD_LIBRARY_PATH, a program finds the simulator where it looks for the driver.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/simulated_driver)
+file(CREATE_LINK ../libhlocc_gpu_sim.so ${PROJECT_BINARY_DIR}/simulated_driver/libcuda.so.1 SYMBOLIC)

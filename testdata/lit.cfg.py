@@ -84,3 +84,23 @@ for program in [
 ]:
     if shutil.which(program):
         config.available_features.add(program)
+
+# `REQUIRES: cuda` is for the CUDA Toolkit, whose folder is %cuda.
+ptxas = os.path.realpath(shutil.which("ptxas") or "/usr/local/cuda/bin/ptxas")
+cuda = os.environ.get("CUDA_HOME") or os.path.dirname(os.path.dirname(ptxas))
+if os.path.exists(os.path.join(cuda, "bin", "ptxas")):
+    config.available_features.add("cuda")
+    config.environment.update(CUDA_HOME=cuda, HLOCC_TESTS_HAVE_CUDA="1")
+config.substitutions.append(("%cuda", shlex.quote(cuda)))
+
+# `%with_driver PROGRAM` gives a program a libcuda.so.1: the simulator, or under `lit -Dgpu=installed`
+# the machine's own. That also turns gpu-sim into gpu, and skips what `REQUIRES: simulator`.
+if lit_config.params.get("gpu") == "installed":
+    on_gpu = os.path.join(config.test_source_root, "Inputs", "on_gpu")
+    config.environment["PATH"] = on_gpu + os.pathsep + config.environment["PATH"]
+    config.environment["HLOCC_TESTS_PROGRAM"] = os.path.join(config.build_dir, "hlocc")
+    config.substitutions.append(("%with_driver", "env"))
+else:
+    config.available_features.add("simulator")
+    driver = shlex.quote(os.path.join(config.build_dir, "simulated_driver"))
+    config.substitutions.append(("%with_driver", f"env LD_LIBRARY_PATH={driver}"))

@@ -36,7 +36,7 @@ FOLDED_RUN = ["--target=cpu"]
 NO_LIBDEVICE = "libdevice was not found"
 SEPARATOR = "7654321234567"
 NUMBER = re.compile(r"true|false|nan|-?inf|-?\d[\d.]*(?:e[-+]?\d+)?")
-SHAPE = re.compile(r"\w+\[[^\]]*\]")
+NOT_NUMBERS = re.compile(r"\w+\[[^\]]*\]|(?<=nan)\(0x\w+\)")  # Shapes, and the payloads of NaNs.
 
 
 @dataclass
@@ -104,7 +104,7 @@ def failures(checks: list[Check], values: list[str]) -> list[str]:
         return ["1: the run failed"]
     found = []
     for check, value in zip(checks, values, strict=True):
-        got = NUMBER.findall(SHAPE.sub("", value))
+        got = NUMBER.findall(NOT_NUMBERS.sub("", value))
         tolerance = 0 if check.exact else 1e-12 if re.search(r"(f64|c128)\[", value) else 2e-5
         pairs = zip(check.wanted, got, strict=False)
         if len(got) != len(check.wanted) or not all(agrees(w, g, tolerance) for w, g in pairs):

@@ -71,7 +71,7 @@ class Compilation {
     FlagSet& flags = driver_.flags();
     flags.Add("-o,--output", "OUT", "The file to write", Store(output_));
     flags.Add("--emit", "KIND",
-              "obj, static, shared, asm, llvm, ptx, cubin or fatbin (default: by suffix)",
+              "obj, static, shared, asm, llvm, ptx, cubin, fatbin (default: by suffix)",
               StoreChoice<std::optional<OutputKind>>(kind_, {{"obj", OutputKind::kObject},
                                                              {"static", OutputKind::kStaticLibrary},
                                                              {"shared", OutputKind::kSharedLibrary},
