@@ -5,6 +5,7 @@
 
 #include "targets/codegen/lanes.h"
 #include "targets/gpu/kernels/gpu_function.h"
+#include "targets/gpu/kernels/powers_of_two.h"
 
 namespace hlocc {
 
@@ -64,11 +65,5 @@ lanes::Lanes Remainder(lanes::Lanes x, int64_t divisor);
 inline lanes::Lanes Swizzle(lanes::Lanes index, int bits) {
   return index ^ ((index >> bits) & (kWarpSize - 1));
 }
-
-// The least power of two that is at least `n`, and the exponent of a power of two.
-inline int64_t PowerOfTwoAbove(int64_t n) {
-  return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(n)));
-}
-inline int Log2(int64_t power) { return std::countr_zero(static_cast<uint64_t>(power)); }
 
 }  // namespace hlocc

@@ -4,6 +4,7 @@
 
 #include "lib/analysis/reducer.h"
 #include "targets/gpu/kernels/gpu_function.h"
+#include "targets/gpu/kernels/powers_of_two.h"
 
 namespace hlocc {
 namespace {
@@ -18,9 +19,6 @@ constexpr int64_t kMinStepsInPart = 64;  // So that partial results add little t
 constexpr int64_t kMaxParts = 1024;
 // An array this many times smaller than the loop mostly comes from the cache.
 constexpr int64_t kNegligible = 8;
-
-int64_t PowerOfTwoAbove(int64_t n) { return std::bit_ceil<uint64_t>(std::max<int64_t>(n, 1)); }
-int64_t PowerOfTwoBelow(int64_t n) { return std::bit_floor<uint64_t>(std::max<int64_t>(n, 1)); }
 
 // The variable of the innermost dimension that has one.
 const Atom* Innermost(const Index& index) {
