@@ -1,5 +1,5 @@
 # The PTX simulator, compiled once for hlocc and for libhlocc_gpu_sim.so. It needs only fmt's
-# headers, and so does without hlocc_base and the precompiled header.
+# headers, and so does without hlocc_base.
 set(simulator_dir ${PROJECT_SOURCE_DIR}/targets/gpu/sim)
 file(GLOB simulator_sources CONFIGURE_DEPENDS ${simulator_dir}/*.cc)
 file(GLOB simulator_tests CONFIGURE_DEPENDS ${simulator_dir}/*_test.cc)
@@ -7,6 +7,9 @@ list(FILTER simulator_sources EXCLUDE REGEX "_test\\.cc$")
 set_property(GLOBAL APPEND PROPERTY hlocc_simulator_tests ${simulator_tests})
 
 add_library(hlocc_gpu_sim STATIC ${simulator_sources})
+target_precompile_headers(hlocc_gpu_sim PRIVATE <algorithm> <array> <chrono> <cmath> <deque>
+                          <functional> <map> <memory> <optional> <span> <string> <thread>
+                          <unordered_map> <vector>)
 set_property(GLOBAL APPEND PROPERTY hlocc_libraries hlocc_gpu_sim)
 target_link_libraries(hlocc_gpu PUBLIC hlocc_gpu_sim)
 
@@ -26,7 +29,7 @@ foreach(library hlocc_gpu_sim hlocc_gpu_sim_shared)
   target_compile_options(${library} PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                          -Wno-sign-compare -ffp-contract=off -fno-math-errno)
   if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-    target_compile_options(${library} PRIVATE -Wno-deprecated-literal-operator
-                           -Wno-deprecated-declarations)
+    target_compile_options(${library} PRIVATE "SHELL:-Xclang -fno-pch-timestamp"
+                           -Wno-deprecated-literal-operator -Wno-deprecated-declarations)
   endif()
 endforeach()

@@ -30,6 +30,7 @@ if(Catch2_VERSION VERSION_LESS 3)
 endif()
 hlocc_unit_tests(core_tests hlocc_passes hlocc_debug)
 hlocc_unit_tests(target_tests hlocc_targets hlocc_debug hlocc_llvm)
+hlocc_unit_tests(simulator_tests hlocc_gpu_sim hlocc_base)
 
 # The files under testdata run through lit.
 find_program(HLOCC_LIT NAMES lit llvm-lit HINTS ${LLVM_TOOLS_BINARY_DIR} REQUIRED)

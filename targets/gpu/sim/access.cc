@@ -2,20 +2,10 @@
 
 #include <algorithm>
 #include <cstring>
-
-#include "targets/gpu/sim/traffic.h"
+#include <functional>
 
 namespace hlocc::sim {
 namespace {
-
-// An allocation or a variable.
-struct Region {
-  uint64_t address = 0, size = 0;
-  uint8_t* data = nullptr;  // Null if there is none near the address.
-  size_t lane_stride = 0;
-  Buffer* buffer = nullptr;
-  Space space = Space::kGeneric;
-};
 
 Region RegionNear(const Warp& warp, uint64_t address) {
   const Block& block = *warp.block;
@@ -27,26 +17,18 @@ Region RegionNear(const Warp& warp, uint64_t address) {
     const uint64_t index = (address - window) >> kSharedVariableBits;
     if (index < block.shared.size()) buffer = block.shared[index].get();
   } else if (window == kParamWindow) {
-    return {window,
-            block.parameters.size(),
-            const_cast<uint8_t*>(block.parameters.data()),
-            0,
-            nullptr,
-            Space::kParam};
+    return {Space::kParam, window, block.parameters.size(), nullptr,
+            const_cast<uint8_t*>(block.parameters.data())};
   } else if (window == kLocalWindow) {
     const uint64_t index = (address - window) >> kLocalVariableBits;
     if (index >= block.program.local_variables.size()) return {};
     const LocalVariable variable = block.program.local_variables[index];
     if (variable.offset + variable.size > block.kernel.frame_size) return {};
-    return {window + LocalAddress(index),
-            static_cast<uint64_t>(variable.size),
-            warp.frames + variable.offset,
-            warp.frame_stride,
-            nullptr,
-            Space::kLocal};
+    return {Space::kLocal, window + LocalAddress(index),  static_cast<uint64_t>(variable.size),
+            nullptr,       warp.frames + variable.offset, warp.frame_stride};
   }
   if (buffer == nullptr) return {};
-  return {buffer->address(), buffer->size(), buffer->data(), 0, buffer, buffer->space()};
+  return {buffer->space(), buffer->address(), buffer->size(), buffer, buffer->data()};
 }
 
 std::string Describe(const Region& region) {
@@ -57,10 +39,15 @@ std::string Describe(const Region& region) {
                 region.space == Space::kShared ? ", shared" : "");
 }
 
+// The usual sizes need no call.
 void CopyBytes(uint8_t* to, const uint8_t* from, int size) {
-  if (size == 4) return std::memcpy(to, from, 4), void();
-  if (size == 16) return std::memcpy(to, from, 16), void();
-  std::memcpy(to, from, size);
+  if (size == 4) {
+    std::memcpy(to, from, 4);
+  } else if (size == 16) {
+    std::memcpy(to, from, 16);
+  } else {
+    std::memcpy(to, from, size);
+  }
 }
 
 }  // namespace
@@ -109,82 +96,82 @@ void EmitFence(Decoder& d) {
   });
 }
 
-WarpAccess::WarpAccess(Warp& warp, const Access& access, Row address, Mask mask, const char* verb,
-                       const uint32_t* sizes)
+RegionAccess::RegionAccess(Warp& warp, const Access& access, Row address, Mask lanes, Kind kind,
+                           const uint32_t* used)
     : warp_(warp),
       time_(warp.block->time),
       access_(access),
-      verb_(verb),
+      base_(warp.row(address)),
+      kind_(kind),
+      used_(used),
       log_size_(std::countr_zero(access.size)),
-      mask_(mask) {
-  const uint32_t* base = warp.row(address);
-  const uint64_t window = WindowOf(access.space), offset = access.offset;
-  if (access.wide_address) {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      addresses_[lane] = GetLane<uint64_t>(base, lane) + offset + window;
-    }
-  } else {
-    for (int lane = 0; lane < kLanes; ++lane) {
-      addresses_[lane] = static_cast<uint32_t>(base[lane] + offset) + window;
-    }
-  }
-  Locate(sizes);
-  Count();
-}
-
-void WarpAccess::Locate(const uint32_t* sizes) {
-  partial_ = sizes != nullptr || access_.unused_bytes != 0;
-  const uint32_t all_bytes = ~0u >> (32 - access_.size);
-  const uint64_t extent = std::bit_width(all_bytes & ~access_.unused_bytes);
-  Region region;
-  Mask* lanes_of_space = nullptr;
-  Mask of_parameters = 0;
-  for (int lane : LanesOf{mask_}) {
-    const uint64_t size = sizes ? sizes[lane] : extent;
-    uint64_t offset = addresses_[lane] - region.address;
-    if (offset >= region.size || offset + size > region.size) {
-      region = RegionNear(warp_, addresses_[lane]);
-      offset = addresses_[lane] - region.address;
-      if (offset >= region.size || offset + size > region.size) {
-        Refuse(Code::kIllegalAddress, lane, "out-of-bounds");
-      }
-      if (access_.space != Space::kGeneric && access_.space != region.space) {
-        Refuse(Code::kIllegalAddress, lane, "wrong state space for the");
-      }
-      lanes_of_space = region.space == Space::kShared  ? &shared_
-                       : region.space == Space::kLocal ? &local_
-                       : region.buffer != nullptr      ? &global_
-                                                       : &of_parameters;
-    }
-    if (addresses_[lane] & (access_.size - 1)) Refuse(Code::kMisalignedAddress, lane, "misaligned");
-    *lanes_of_space |= kLaneBits[lane];
-    data_[lane] = region.data + offset + lane * region.lane_stride;
-    buffers_[lane] = region.buffer;
-    if (partial_) unused_[lane] = access_.unused_bytes | (all_bytes & ~uint64_t{0} << size);
+      region_(RegionNear(warp, AddressOf(std::countr_zero(lanes)))),
+      shared_(region_.space == Space::kShared) {
+  Locate(lanes);
+  Counters& counters = warp.block->counters;
+  if (shared_) {
+    CountSharedAccess(offsets_, lanes_, access.size, counters);
+  } else if (region_.buffer != nullptr) {
+    warp.block->traffic.Count(region_.address, offsets_, lanes_, access.size, kind == kStore,
+                              counters);
+  } else if (region_.space == Space::kLocal) {
+    counters.local_bytes += int64_t{std::popcount(lanes_)} * access.size;
   }
 }
 
-void WarpAccess::Count() const {
-  Counters& counters = warp_.block->counters;
-  if (global_)
-    CountGlobalAccess(addresses_, global_, access_.size, std::string_view(verb_) == "store",
-                      warp_.block->cache, counters);
-  if (shared_) CountSharedAccess(addresses_, shared_, access_.size, counters);
-  counters.local_bytes += int64_t{std::popcount(local_)} * access_.size;
+// As a generic address.
+uint64_t RegionAccess::AddressOf(int lane) const {
+  return WindowOf(access_.space) + (access_.wide_address
+                                        ? GetLane<uint64_t>(base_, lane) + access_.offset
+                                        : static_cast<uint32_t>(base_[lane] + access_.offset));
 }
 
-void WarpAccess::Refuse(Code code, int lane, std::string_view problem) const {
-  const Region region = RegionNear(warp_, addresses_[lane]);
+void RegionAccess::Locate(Mask lanes) {
+  // In words, since a region is smaller than 4 GiB: the upper one must cancel.
+  const uint64_t bias = WindowOf(access_.space) + access_.offset - region_.address;
+  const uint32_t bias_low = bias, bias_high = bias >> 32, wide = access_.wide_address ? ~0u : 0;
+  const uint32_t last = region_.size - access_.size, misaligned = access_.size - 1;
+  const uint32_t start = region_.address;
+  const uint32_t* high = access_.wide_address ? base_ + kLanes : base_;
+  Mask doubtful = region_.size < access_.size ? kAllLanes : 0;
+  Offsets offsets;
+  for (int lane = 0; lane < kLanes; ++lane) {
+    const uint32_t offset = offsets[lane] = base_[lane] + bias_low;
+    const uint32_t upper = (high[lane] + bias_high + (offset < bias_low)) & wide;
+    const bool good = (offset <= last) & ((upper | ((start + offset) & misaligned)) == 0);
+    doubtful |= good ? 0 : kLaneBits[lane];
+  }
+  offsets_ = offsets;
+
+  lanes_ = lanes;
+  const int first = std::countr_zero(lanes);
+  for (int lane : LanesOf{lanes & doubtful}) {
+    const uint64_t offset = AddressOf(lane) - region_.address;
+    const uint64_t size = used_ ? std::bit_width(used_[lane]) : access_.size;
+    if (offset >= region_.size || offset + size > region_.size) {
+      if (lane == first) Refuse(Code::kIllegalAddress, lane, "out-of-bounds");
+      lanes_ &= ~kLaneBits[lane];
+    } else if (AddressOf(lane) & misaligned) {
+      Refuse(Code::kMisalignedAddress, lane, "misaligned");
+    }
+  }
+  if (access_.space != Space::kGeneric && access_.space != region_.space) {
+    Refuse(Code::kIllegalAddress, first, "wrong state space for the");
+  }
+}
+
+void RegionAccess::Refuse(Code code, int lane, std::string_view problem) const {
+  static constexpr const char* kVerbs[] = {"load", "store", "atomic update"};
+  const uint64_t address = AddressOf(lane);
   const std::string place =
-      region.space == Space::kGeneric
-          ? Format("address {:#x}, which is in no allocation",
-                   addresses_[lane] - WindowOf(access_.space))
-          : Format("offset {} of {}", static_cast<int64_t>(addresses_[lane] - region.address),
-                   Describe(region));
-  Trap(code, lane, "{} {} of {} bytes at {}", problem, verb_, int{access_.size}, place);
+      region_.space == Space::kGeneric
+          ? Format("address {:#x}, which is in no allocation", address - WindowOf(access_.space))
+          : Format("offset {} of {}", static_cast<int64_t>(address - region_.address),
+                   Describe(region_));
+  Trap(code, lane, "{} {} of {} bytes at {}", problem, kVerbs[kind_], int{access_.size}, place);
 }
 
-void WarpAccess::Race(Stamp earlier, int lane, bool is_read) const {
+void RegionAccess::Race(Stamp earlier, int lane, bool is_read) const {
   std::string other = warp_.block->ThreadName(earlier & kThreadBits);
   if (earlier & (kManyLanes | kManyWarps)) other = "other threads";
   if (earlier < time_.block_start) other += " of an earlier block";
@@ -195,34 +182,36 @@ void WarpAccess::Race(Stamp earlier, int lane, bool is_read) const {
                       other));
 }
 
-bool WarpAccess::Initialized(const Cell& cell, int lane) const {
-  return (cell.writer & ~kInFlight) >= (shared_ >> lane & 1 ? time_.block_start : kHostStamp);
+bool RegionAccess::Initialized(const Cell& cell) const {
+  return (cell.writer & ~kInFlight) >= (shared_ ? time_.block_start : kHostStamp);
+}
+
+bool RegionAccess::MetAtBarrier(Stamp earlier) const {
+  return earlier < time_.warps.Last(warp_.first_thread / kLanes, (earlier & kThreadBits) / kLanes);
 }
 
 // Whether an access that came earlier here must have done so on a card.
-inline bool WarpAccess::Ordered(Stamp earlier, int lane, bool is_read) const {
+inline bool RegionAccess::Ordered(Stamp earlier, int lane, bool is_read) const {
   if (earlier < time_.published) return true;
-  if ((earlier & ~kInFlight) < time_.block_start) return shared_ >> lane & 1;
+  if ((earlier & ~kInFlight) < time_.block_start) return shared_;
   if (earlier < time_.barrier) return true;
-  if (earlier < time_.partial_barrier && warp_.first_thread < time_.partial_threads &&
-      (earlier & kThreadBits) < time_.partial_threads) {
-    return true;
-  }
   const uint64_t other = (earlier & kThreadBits) - warp_.first_thread;
-  if (other >= kLanes || (earlier & (kManyWarps | kInFlight))) return false;
+  if (other >= kLanes || (earlier & (kManyWarps | kInFlight))) {
+    return earlier < time_.any_barrier && MetAtBarrier(earlier);
+  }
   if (other == lane && !(earlier & kManyLanes)) return true;
   return earlier < warp_.after_writes.Last(lane, other) ||
-         (is_read && earlier < warp_.after_reads.Last(lane, other));
+         (is_read && earlier < warp_.after_reads.Last(lane, other)) || MetAtBarrier(earlier);
 }
 
-inline void WarpAccess::ReadPiece(Cell& cell, int lane, int shift) {
-  if (!Initialized(cell, lane)) [[unlikely]] {
+void RegionAccess::ReadPiece(Cell& cell, int lane, int shift) {
+  if (!Initialized(cell)) {
     // A compare-and-swap loop on a byte begins by reading the word around it.
     const bool part_of_word = warp_.block->kernel.traits.swaps && access_.size == 4 && shift < 2;
     if (!part_of_word) Refuse(Code::kLaunchFailed, lane, "uninitialized memory in the");
-  } else if (access_.read_only && cell.writer >= time_.launch_start) [[unlikely]] {
+  } else if (access_.read_only && cell.writer >= time_.launch_start) {
     Refuse(Code::kLaunchFailed, lane, "this kernel writes what is read-only to the");
-  } else if (!Ordered(cell.writer, lane, /*is_read=*/false)) [[unlikely]] {
+  } else if (!Ordered(cell.writer, lane, /*is_read=*/false)) {
     const bool meant = (cell.writer & kRepeated) || (access_.strong && (cell.writer & kStrong));
     if (!meant) Race(cell.writer, lane, /*is_read=*/false);
   }
@@ -237,77 +226,107 @@ inline void WarpAccess::ReadPiece(Cell& cell, int lane, int shift) {
   }
 }
 
-void WarpAccess::Read() {
+void RegionAccess::Read() {
+  Buffer* const buffer = region_.buffer;
+  if (buffer == nullptr) return;
   if (access_.strong) {
     time_.published = std::max(time_.published, time_.fence);
     ++warp_.block->idle_polls;
   }
-  for (int lane : LanesOf{global_ | shared_}) {
-    if (partial_ && unused_[lane] != 0) [[unlikely]] {
-      for (int byte = 0; byte < access_.size; ++byte) {
-        if (unused_[lane] >> byte & 1) continue;
-        ReadPiece(*buffers_[lane]->PiecesAt(offset(lane) + byte, 0).cells, lane, 0);
-      }
-      continue;
+  Mask whole = lanes_;
+  for (int lane : LanesOf{used_ ? lanes_ : 0}) {
+    if (std::popcount(used_[lane]) == access_.size) continue;
+    whole &= ~kLaneBits[lane];
+    for (int byte : LanesOf{used_[lane]}) {
+      ReadPiece(*buffer->PiecesAt(offsets_[lane] + byte, 0).cells, lane, 0);
     }
-    const auto [cells, count, shift] = buffers_[lane]->PiecesAt(offset(lane), log_size_);
-    for (int i = 0; i < count; ++i) ReadPiece(cells[i], lane, shift);
+  }
+
+  // Most reads are of what was written long ago. These are the cases of ReadPiece() for those.
+  const Stamp settled = Settled(), barrier = time_.any_barrier, block_start = time_.block_start;
+  const Stamp oldest = shared_ ? block_start : kHostStamp;
+  const Stamp span =
+      access_.strong ? 0 : (access_.read_only ? time_.launch_start : settled) - oldest;
+  const Stamp first_stamp = StampOf(0), first_thread = warp_.first_thread;
+  const int log_size = log_size_;
+  for (int lane : LanesOf{whole}) {
+    const auto [cells, count, shift] = buffer->PiecesAt(offsets_[lane], log_size);
+    for (Cell& cell : std::span(cells, count)) {
+      const Stamp reader = cell.reader;
+      if (cell.writer - oldest < span) [[likely]] {
+        if (reader < settled) {
+          cell.reader = first_stamp + lane;
+          continue;
+        }
+        if (reader < block_start || (reader >= barrier && (reader & kManyWarps))) continue;
+        if (reader >= barrier && (reader & kThreadBits) - first_thread >= kLanes) {
+          cell.reader = reader | kManyWarps;
+          continue;
+        }
+        if ((reader & ~kManyLanes) - first_stamp < lane) {
+          cell.reader = reader | kManyLanes;
+          continue;
+        }
+      }
+      ReadPiece(cell, lane, shift);
+    }
   }
 }
 
-void WarpAccess::CheckWritable(int lane) const {
-  const bool writable =
-      buffers_[lane] ? buffers_[lane]->space() != Space::kConst : local_ >> lane & 1;
-  if (!writable) Refuse(Code::kIllegalAddress, lane, "read-only memory for the");
+void RegionAccess::CheckWritable() const {
+  if (region_.space != Space::kConst && region_.space != Space::kParam) return;
+  Refuse(Code::kIllegalAddress, std::countr_zero(lanes_), "read-only memory for the");
 }
 
 // Returns the flags for the new stamp.
-inline Stamp WarpAccess::CheckWrite(const Cell& cell, int lane, bool same_value) const {
+Stamp RegionAccess::CheckWrite(const Cell& cell, int lane, bool same_value) const {
   Stamp flags = access_.strong ? kStrong : 0;
   if (!Ordered(cell.writer, lane, /*is_read=*/false) && !(cell.writer & flags)) {
     if (!same_value || (cell.writer & kInFlight)) Race(cell.writer, lane, /*is_read=*/false);
     flags |= kRepeated;
   }
-  if (!Ordered(cell.reader, lane, /*is_read=*/true) && !(same_value && Initialized(cell, lane))) {
+  if (!Ordered(cell.reader, lane, /*is_read=*/true) && !(same_value && Initialized(cell))) {
     Race(cell.reader, lane, /*is_read=*/true);
   }
   return flags;
 }
 
-void WarpAccess::Write(const Values& values, Stamp flags) {
-  warp_.block->MemoryChanged();
-  for (int lane : LanesOf{mask_}) {
-    CheckWritable(lane);
-    if (buffers_[lane] != nullptr) {
-      const auto [cells, count, shift] = buffers_[lane]->PiecesAt(offset(lane), log_size_);
-      for (int i = 0; i < count; ++i) {
-        Cell& cell = cells[i];
-        Stamp stamp = StampOf(lane) | flags;
-        if (std::max(cell.writer, cell.reader) >= time_.published || access_.strong) {
-          const bool quiet = Ordered(cell.writer, lane, false) && Ordered(cell.reader, lane, true);
-          const int at = i << shift;
-          stamp |= CheckWrite(
-              cell, lane, !quiet && !std::memcmp(data_[lane] + at, values[lane] + at, 1 << shift));
-        }
-        cell.writer = stamp & kInFlight ? stamp & ~kRepeated : stamp;
+void RegionAccess::Write(const Values& values, Stamp flags) {
+  CheckWritable();
+  Buffer* const buffer = region_.buffer;
+  if (buffer != nullptr) warp_.block->MemoryChanged();
+  const Stamp settled = access_.strong ? kNever : Settled(), first_stamp = StampOf(0) | flags;
+  const int log_size = log_size_;
+  for (int lane : LanesOf{lanes_}) {
+    uint8_t* bytes = data(lane);
+    const auto [cells, count, shift] =
+        buffer ? buffer->PiecesAt(offsets_[lane], log_size) : Buffer::Pieces{};
+    for (int i = 0; i < count; ++i) {
+      Stamp stamp = first_stamp + lane;
+      if (std::max(cells[i].writer, cells[i].reader) >= settled) {
+        const int at = i << shift;
+        const bool same =
+            std::equal(bytes + at, bytes + at + (1 << shift), values[lane] + at, std::equal_to());
+        stamp |= CheckWrite(cells[i], lane, same && !(flags & kInFlight));
       }
+      cells[i].writer = stamp;
     }
-    CopyBytes(data_[lane], values[lane], access_.size);
+    CopyBytes(bytes, values[lane], 1 << log_size);
   }
 }
 
-void WarpAccess::Update(bool is_swap) {
-  for (int lane : LanesOf{mask_ & ~(global_ | shared_)}) {
-    Refuse(Code::kIllegalAddress, lane, "wrong state space for the");
+void RegionAccess::Update(bool is_swap) {
+  CheckWritable();
+  if (region_.buffer == nullptr) {
+    Refuse(Code::kIllegalAddress, std::countr_zero(lanes_), "wrong state space for the");
   }
   Read();
-  for (int lane : LanesOf{mask_}) {
-    CheckWritable(lane);
-    // A loop of swaps starts with a plain read, and does not mind if that is stale.
-    if (is_swap) continue;
-    const auto [cells, count, shift] = buffers_[lane]->PiecesAt(offset(lane), log_size_);
-    for (int i = 0; i < count; ++i)
-      cells[i].writer = StampOf(lane) | CheckWrite(cells[i], lane, false);
+  // A loop of swaps starts with a plain read, and does not mind if that is stale.
+  for (int lane : LanesOf{is_swap ? 0 : lanes_}) {
+    const Buffer::Pieces pieces = region_.buffer->PiecesAt(offsets_[lane], log_size_);
+    for (Cell& cell : std::span(pieces.cells, pieces.count)) {
+      cell.writer = StampOf(lane) | CheckWrite(cell, lane, /*same_value=*/false);
+    }
   }
 }
 

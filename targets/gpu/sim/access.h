@@ -2,10 +2,11 @@
 // initialization and races; sectors and bank conflicts.
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstdint>
 
 #include "targets/gpu/sim/decoder.h"
+#include "targets/gpu/sim/traffic.h"
 #include "targets/gpu/sim/warp.h"
 
 namespace hlocc::sim {
@@ -20,19 +21,32 @@ void TakeCacheHints(Decoder& d, int policy_index);
 bool TakeMemoryOrder(Decoder& d);
 void EmitFence(Decoder& d);
 
-// One access by the lanes of `mask`.
-class WarpAccess {
+// An allocation or a variable.
+struct Region {
+  Space space = Space::kGeneric;  // If there is none.
+  uint64_t address = 0, size = 0;
+  Buffer* buffer = nullptr;  // Null for locals and parameters.
+  uint8_t* data = nullptr;
+  size_t lane_stride = 0;
+};
+
+// The part of a warp's access that goes to one region, which is nearly always all of it.
+class RegionAccess {
  public:
+  enum Kind { kLoad, kStore, kUpdate };
   using Values = uint8_t[kLanes][kMaxAccessSize];
 
-  // Finds the bytes, and traps unless they are in bounds and aligned. Only the first `sizes[lane]`
-  // of a lane's need exist, if that is given.
-  WarpAccess(Warp& warp, const Access& access, Row address, Mask mask, const char* verb,
-             const uint32_t* sizes = nullptr);
+  // Takes those of `lanes` that go where the first does, and traps unless that is in bounds and
+  // aligned. Where `used` is given, it has a bit for each byte that a lane really wants.
+  RegionAccess(Warp& warp, const Access& access, Row address, Mask lanes, Kind kind,
+               const uint32_t* used);
 
-  uint8_t* data(int lane) const { return data_[lane]; }
-  Buffer* buffer(int lane) const { return buffers_[lane]; }  // Null for locals and parameters.
-  uint64_t offset(int lane) const { return addresses_[lane] - buffers_[lane]->address(); }
+  Mask lanes() const { return lanes_; }
+  const Region& region() const { return region_; }
+  uint32_t offset(int lane) const { return offsets_[lane]; }
+  uint8_t* data(int lane) const {
+    return region_.data + offsets_[lane] + lane * region_.lane_stride;
+  }
 
   // Checks and records a read. The caller then takes the bytes.
   void Read();
@@ -42,29 +56,44 @@ class WarpAccess {
   void Update(bool is_swap);
 
  private:
-  void Locate(const uint32_t* sizes);
-  void Count() const;
+  uint64_t AddressOf(int lane) const;
+  void Locate(Mask lanes);
   void ReadPiece(Cell& cell, int lane, int shift);
   Stamp CheckWrite(const Cell& cell, int lane, bool same_value) const;
-  bool Initialized(const Cell& cell, int lane) const;
+  void CheckWritable() const;
+  bool Initialized(const Cell& cell) const;
+  bool MetAtBarrier(Stamp earlier) const;
   bool Ordered(Stamp earlier, int lane, bool is_read) const;
-  void CheckWritable(int lane) const;
+  // Whatever came before this is ordered before any access of the block.
+  Stamp Settled() const {
+    return shared_ ? std::max(time_.barrier, time_.published) : time_.published;
+  }
+  Stamp StampOf(int lane) const { return time_.now + warp_.first_thread + lane; }
   [[noreturn]] void Race(Stamp earlier, int lane, bool is_read) const;
   [[noreturn]] void Refuse(Code code, int lane, std::string_view problem) const;
-  Stamp StampOf(int lane) const { return time_.now + warp_.first_thread + lane; }
 
   Warp& warp_;
   Timeline& time_;
   const Access& access_;
-  const char* verb_;
+  const uint32_t* const base_;
+  const Kind kind_;
+  const uint32_t* const used_;
   const int log_size_;
-  Mask mask_;
-  Mask global_ = 0, shared_ = 0, local_ = 0;
-  std::array<uint64_t, kLanes> addresses_;  // Generic.
-  std::array<uint8_t*, kLanes> data_;
-  std::array<Buffer*, kLanes> buffers_;
-  std::array<uint32_t, kLanes> unused_;  // Bytes to leave alone; set only if `partial_`.
-  bool partial_ = false;
+  Region region_;
+  bool shared_;
+  Mask lanes_;
+  Offsets offsets_;
 };
+
+// Calls `visit(RegionAccess&)` for each region that the lanes of `mask` go to.
+template <typename Visit>
+void ForEachRegion(Warp& warp, const Access& access, Row address, Mask mask,
+                   RegionAccess::Kind kind, Visit visit, const uint32_t* used = nullptr) {
+  while (mask != 0) {
+    RegionAccess part(warp, access, address, mask, kind, used);
+    mask &= ~part.lanes();
+    visit(part);
+  }
+}
 
 }  // namespace hlocc::sim

@@ -60,25 +60,27 @@ void RunAtomic(Warp& warp, const Instruction& instruction, Mask mask) {
   const int size = instruction.access.size;
   const Type type = {static_cast<Type::Kind>(instruction.target / 2), 8 * size,
                      instruction.target % 2 != 0};
-  WarpAccess place(warp, instruction.access, instruction.rows[0], mask, "atomic update");
-  place.Update(operation == kSwap);
   ++warp.block->counters.atomics;
   auto operand = [&](int index, int lane) -> uint64_t {
     const uint32_t* row = warp.row(instruction.rows[index]);
     return size == 8 ? GetLane<uint64_t>(row, lane) : row[lane] & ~0u >> (32 - type.bits);
   };
-  for (int lane : LanesOf{mask}) {
-    uint64_t old = 0;
-    std::memcpy(&old, place.data(lane), size);
-    const uint64_t value =
-        type.is_float()
-            ? AddFloats(type, old, operand(2, lane), place.buffer(lane)->space() == Space::kShared)
-            : Updated(operation, type, old, operand(2, lane), operand(3, lane));
-    std::memcpy(place.data(lane), &value, size);
-    if (value != old) warp.block->MemoryChanged();
-    uint32_t* result = warp.row(instruction.rows[1]);
-    size == 8 ? SetLane(result, lane, old) : SetLane<uint32_t>(result, lane, old);
-  }
+  auto update = [&](RegionAccess& part) {
+    part.Update(operation == kSwap);
+    for (int lane : LanesOf{part.lanes()}) {
+      uint64_t old = 0;
+      std::memcpy(&old, part.data(lane), size);
+      const uint64_t value =
+          type.is_float()
+              ? AddFloats(type, old, operand(2, lane), part.region().space == Space::kShared)
+              : Updated(operation, type, old, operand(2, lane), operand(3, lane));
+      std::memcpy(part.data(lane), &value, size);
+      if (value != old) warp.block->MemoryChanged();
+      uint32_t* result = warp.row(instruction.rows[1]);
+      size == 8 ? SetLane(result, lane, old) : SetLane<uint32_t>(result, lane, old);
+    }
+  };
+  ForEachRegion(warp, instruction.access, instruction.rows[0], mask, RegionAccess::kUpdate, update);
 }
 
 void Atomic(Decoder& d) {

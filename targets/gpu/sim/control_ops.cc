@@ -117,21 +117,20 @@ void Barrier(Decoder& d) {
   }
   d.Take("cta");
   const bool reduces = d.Take("red");
-  Row result = kNoRow, vote = kNoRow;
-  int kind = 0;
-  if (reduces) {
-    kind = d.TakeOneOf({"popc", "and", "or"});
-    result = d.Result(0, d.TakeType());
-    vote = d.Source(2, kPred);
-  }
+  const int kind = reduces ? d.TakeOneOf({"popc", "and", "or"}) : 0;
   d.Require(reduces ? kind >= 0 : d.Take("sync"));
-  if (reduces && d.operand_count() > 3) Reject("votes of part of a block are not simulated");
-  const int64_t threads = !reduces && d.operand_count() > 1 ? d.Immediate(1) : 0;
-  if (threads % kLanes != 0) Reject("a barrier is for whole warps");
+  const Row result = reduces ? d.Result(0, d.TakeType()) : kNoRow;
+  const bool counted = d.operand_count() > (reduces ? 3 : 1);
+  const int64_t id = d.Immediate(reduces), threads = counted ? d.Immediate(reduces + 1) : 0;
+  const Row vote = reduces ? d.Source(2 + counted, kPred) : kNoRow;
+  if (id < 0 || id >= kBarriers) Reject("there is no barrier {}", id);
+  if (threads < 0 || threads > 1024 || threads % kLanes != 0)
+    Reject("a barrier is for whole warps");
   Instruction& barrier = d.Emit(reduces ? CountVotes : nullptr, {result, vote});
   barrier.flow = Flow::kBarrier;
-  barrier.target = reduces ? kind : -threads;
-  barrier.variant = d.Immediate(reduces);
+  barrier.target = kind;
+  barrier.variant = id;
+  barrier.barrier_threads = threads;
   barrier.aligned = d.Take("aligned") || d.name() == "bar";
   d.function().traits.waits = true;
 }

@@ -70,6 +70,21 @@ class WarpRunner {
     }
   }
 
+  // Nothing in the block can run, so such lanes would wait for ever.
+  void CheckNoneWaitsForLanes() const {
+    for (const Group& group : groups_) {
+      if (group.state != Group::kAtWarpSync) continue;
+      const Mask members = warp_.row(code_[group.pc].members)[std::countr_zero(group.lanes)];
+      Report(group, Format("divergent warp: lanes {:#010x} of the member mask never come",
+                           members & warp_.live & ~group.lanes));
+    }
+  }
+
+  [[noreturn]] void Report(const Group& group, std::string message) const {
+    Report({Code::kLaunchFailed, std::countr_zero(group.lanes), std::move(message)}, group.pc);
+  }
+
+ private:
   [[noreturn]] void Report(const Fault& fault, int pc) const {
     const Block& block = *warp_.block;
     Fail(fault.code, "{}\n  in kernel {}, block ({}, {}, {}), {}\n  at line {} of the PTX: {}",
@@ -78,7 +93,6 @@ class WarpRunner {
          LineOf(block.program.text, code_[pc].line));
   }
 
- private:
   std::vector<Group>::iterator FirstReady() {
     return std::find_if(groups_.begin(), groups_.end(),
                         [](const Group& group) { return group.state == Group::kReady; });
@@ -305,7 +319,8 @@ class GridRunner {
   }
 
   void RunBlock() {
-    block_.time.block_start = block_.time.barrier = block_.time.Tick();
+    Timeline& time = block_.time;
+    time.block_start = time.barrier = time.any_barrier = time.Tick();
     block_.MemoryChanged();
     for (int thread = 0; thread < threads_;) {
       for (WarpRunner& warp : warps_) StartWarp(warp, std::exchange(thread, thread + kLanes));
@@ -319,35 +334,51 @@ class GridRunner {
 
   // No thread can go on by itself. Returns false if that is because all have exited.
   bool PassBarrier() {
+    // A warp counts as being where its first group is. CheckArrivals() looks at the rest.
+    std::array<Mask, kBarriers> warps_at = {};
+    std::array<const Instruction*, kBarriers> barriers = {};
+    Mask waiting = 0;
+    for (size_t i = 0; i < warps_.size(); ++i) {
+      warps_[i].CheckNoneWaitsForLanes();
+      if (warps_[i].groups().empty()) continue;
+      const Instruction& barrier = block_.program.code[warps_[i].groups()[0].pc];
+      barriers[barrier.variant] = &barrier;
+      warps_at[barrier.variant] |= kLaneBits[i];
+      waiting |= kLaneBits[i];
+    }
+    if (waiting == 0) return false;
+    Mask team = waiting;
+    for (int id = 0; id < kBarriers; ++id) {
+      if (warps_at[id] == 0 || barriers[id]->barrier_threads == 0) continue;
+      if (kLanes * std::popcount(warps_at[id]) >= barriers[id]->barrier_threads)
+        team = warps_at[id];
+    }
+    CheckArrivals(team);
+
+    Timeline& time = block_.time;
+    time.any_barrier = time.Tick();
+    if (team == waiting) time.barrier = time.now;
+    time.warps.Record(team, team == waiting, time.now);
+    for (int warp : LanesOf{team}) warps_[warp].PassBarrier();
+    return true;
+  }
+
+  // Faults unless these warps are all at one barrier, and are all that it waits for.
+  void CheckArrivals(Mask team) {
     const Instruction* code = block_.program.code.data();
-    // A barrier with a count is simulated for the block's first threads, while the others wait.
-    const std::span<Group> leading = warps_[0].groups();
-    const bool is_partial =
-        !leading.empty() && leading[0].state == Group::kAtBarrier && code[leading[0].pc].target < 0;
-    const int threads = is_partial ? -code[leading[0].pc].target : threads_;
-    const auto warps =
-        std::span(warps_).first(std::min<size_t>((threads + kLanes - 1) / kLanes, warps_.size()));
-    WarpRunner* first_warp = nullptr;
-    Group first = {};
+    WarpRunner& first_warp = warps_[std::countr_zero(team)];
+    const Group first = first_warp.groups()[0];
+    const Instruction& there = code[first.pc];
     block_.votes = block_.voters = 0;
-    for (WarpRunner& warp : warps) {
+    for (int index : LanesOf{team}) {
+      WarpRunner& warp = warps_[index];
       for (const Group& group : warp.groups()) {
         const Instruction& here = code[group.pc];
-        const int lane = std::countr_zero(group.lanes);
-        if (group.state == Group::kAtWarpSync) {
-          const Mask absent = warp.warp().row(here.members)[lane] & warp.warp().live & ~group.lanes;
-          warp.Report(
-              {Code::kLaunchFailed, lane,
-               Format("divergent warp: lanes {:#010x} of the member mask never come", absent)},
-              group.pc);
-        }
-        if (first_warp == nullptr) first_warp = &warp, first = group;
-        const Instruction& there = code[first.pc];
         if (group.pc != first.pc &&
-            (here.aligned || there.aligned || here.variant != there.variant)) {
-          warp.Report({Code::kLaunchFailed, lane,
-                       Format("divergent barrier: other threads wait at line {}", there.line)},
-                      group.pc);
+            (here.aligned || there.aligned || here.variant != there.variant ||
+             here.barrier_threads != there.barrier_threads)) {
+          warp.Report(group,
+                      Format("divergent barrier: other threads wait at line {}", there.line));
         }
         block_.voters += std::popcount(group.lanes);
         if (here.run != nullptr) {
@@ -355,18 +386,16 @@ class GridRunner {
         }
       }
     }
-    if (first_warp == nullptr) return false;
-    if ((code[first.pc].aligned || is_partial) && block_.voters != threads) {
-      first_warp->Report(
-          {Code::kLaunchFailed, std::countr_zero(first.lanes),
-           Format("divergent barrier: {} of the block's {} threads exited without it",
-                  threads - block_.voters, threads)},
-          first.pc);
+    const int come = kLanes * std::popcount(team);
+    if (there.barrier_threads != 0 && come != there.barrier_threads) {
+      first_warp.Report(first, Format("divergent barrier: it is for {} threads, and {} come",
+                                      there.barrier_threads, come));
     }
-    (is_partial ? block_.time.partial_barrier : block_.time.barrier) = block_.time.Tick();
-    block_.time.partial_threads = threads;
-    for (WarpRunner& warp : warps) warp.PassBarrier();
-    return true;
+    if (there.barrier_threads == 0 && there.aligned && block_.voters != threads_) {
+      first_warp.Report(first,
+                        Format("divergent barrier: {} of the block's {} threads exited without it",
+                               threads_ - block_.voters, threads_));
+    }
   }
 
   const Launch& launch_;

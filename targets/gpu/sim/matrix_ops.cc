@@ -167,11 +167,19 @@ void MultiplyMatrices(Decoder& d) {
 void RunLoadMatrix(Warp& warp, const Instruction& instruction, Mask mask) {
   RequireWholeWarp(mask);
   const Mask giving = kAllLanes >> (kLanes - 8 * instruction.variant);
-  WarpAccess place(warp, instruction.access, instruction.rows[0], giving, "load");
-  place.Read();
+  uint16_t tiles[4][8][8];
+  ForEachRegion(warp, instruction.access, instruction.rows[0], giving, RegionAccess::kLoad,
+                [&](RegionAccess& part) {
+                  if (part.region().space != Space::kShared) {
+                    Trap(Code::kIllegalAddress, std::countr_zero(part.lanes()),
+                         "ldmatrix reads only shared memory");
+                  }
+                  part.Read();
+                  for (int lane : LanesOf{part.lanes()})
+                    std::memcpy(tiles[lane / 8][lane % 8], part.data(lane), 16);
+                });
   for (int tile = 0; tile < instruction.variant; ++tile) {
-    uint16_t halves[8][8];
-    for (int row = 0; row < 8; ++row) std::memcpy(halves[row], place.data(8 * tile + row), 16);
+    auto& halves = tiles[tile];
     for (int row = 0; row < 8 && instruction.target; ++row) {
       for (int column = 0; column < row; ++column)
         std::swap(halves[row][column], halves[column][row]);

@@ -8,28 +8,52 @@
 namespace hlocc::sim {
 namespace {
 
-template <typename T>
-void RunLoad(Warp& warp, const Instruction& instruction, Mask mask) {
-  const Access& access = instruction.access;
-  WarpAccess place(warp, access, instruction.rows[0], mask, "load");
-  place.Read();
-  for (size_t i = 0; i < access.size / sizeof(T); ++i) {
+// Sets the rows from the bytes that `bytes_of(lane)` points to.
+template <typename T, typename Bytes>
+void Distribute(Warp& warp, const Instruction& instruction, Mask mask, Bytes bytes_of) {
+  const uint8_t* sources[kLanes];
+  for (int lane : LanesOf{mask}) sources[lane] = bytes_of(lane);
+  for (size_t i = 0; i < instruction.access.size / sizeof(T); ++i) {
     uint32_t* row = warp.row(instruction.rows[1 + i]);
-    const uint32_t unused = access.unused_bytes >> i * sizeof(T) & ((1 << sizeof(T)) - 1);
     for (int lane : LanesOf{mask}) {
       T value;
-      if (unused == 0) {
-        std::memcpy(&value, place.data(lane) + i * sizeof(T), sizeof(T));
-      } else {
-        uint8_t bytes[sizeof(T)];
-        for (size_t j = 0; j < sizeof(T); ++j) {
-          bytes[j] = unused >> j & 1 ? kPoison : place.data(lane)[i * sizeof(T) + j];
-        }
-        value = std::bit_cast<T>(bytes);
-      }
+      std::memcpy(&value, sources[lane] + i * sizeof(T), sizeof(T));
       SetLane(row, lane, value);
     }
   }
+}
+
+// Reads only the bytes that have a bit in `used[lane]`, and leaves the rest of `values` alone.
+void ReadSomeBytes(Warp& warp, const Access& access, Row address, Mask mask, const uint32_t* used,
+                   RegionAccess::Values& values) {
+  auto read = [&](RegionAccess& part) {
+    part.Read();
+    for (int lane : LanesOf{part.lanes()}) {
+      const int run = std::countr_one(used[lane]);
+      std::memcpy(values[lane], part.data(lane), run);
+      for (int byte : LanesOf{used[lane] & (used[lane] + 1)})
+        values[lane][byte] = part.data(lane)[byte];
+    }
+  };
+  ForEachRegion(warp, access, address, mask, RegionAccess::kLoad, read, used);
+}
+
+template <typename T>
+void RunLoad(Warp& warp, const Instruction& instruction, Mask mask) {
+  const Access& access = instruction.access;
+  if (access.used_bytes != 0) [[unlikely]] {
+    uint32_t used[kLanes];
+    std::fill_n(used, kLanes, access.used_bytes);
+    RegionAccess::Values values;
+    std::memset(values, kPoison, sizeof values);
+    ReadSomeBytes(warp, access, instruction.rows[0], mask, used, values);
+    return Distribute<T>(warp, instruction, mask, [&](int lane) { return values[lane]; });
+  }
+  ForEachRegion(
+      warp, access, instruction.rows[0], mask, RegionAccess::kLoad, [&](RegionAccess& part) {
+        part.Read();
+        Distribute<T>(warp, instruction, part.lanes(), [&](int lane) { return part.data(lane); });
+      });
 }
 
 // Of a kernel's parameter by name, which the decoder has checked.
@@ -45,7 +69,7 @@ void RunLoadParameter(Warp& warp, const Instruction& instruction, Mask mask) {
 
 template <typename T>
 void RunStore(Warp& warp, const Instruction& instruction, Mask mask) {
-  WarpAccess::Values values;
+  RegionAccess::Values values;
   for (size_t i = 0; i < instruction.access.size / sizeof(T); ++i) {
     const uint32_t* row = warp.row(instruction.rows[1 + i]);
     for (int lane = 0; lane < kLanes; ++lane) {
@@ -53,7 +77,8 @@ void RunStore(Warp& warp, const Instruction& instruction, Mask mask) {
       std::memcpy(&values[lane][i * sizeof(T)], &value, sizeof(T));
     }
   }
-  WarpAccess(warp, instruction.access, instruction.rows[0], mask, "store").Write(values);
+  ForEachRegion(warp, instruction.access, instruction.rows[0], mask, RegionAccess::kStore,
+                [&](RegionAccess& part) { part.Write(values); });
 }
 
 // What loads and stores share. Returns the type and the operands that are data.
@@ -91,7 +116,9 @@ void Load(Decoder& d) {
   const auto [type, elements] = DecodeTransfer(d, /*is_load=*/true, load);
   Access& access = load.access;
   access.read_only = d.Take("nc") || d.name() == "ldu";
-  access.unused_bytes = ~d.statement().used_bytes & ~0u >> (32 - access.size);
+  const uint32_t all_bytes = ~0u >> (32 - access.size);
+  if (all_bytes & ~d.statement().used_bytes)
+    access.used_bytes = all_bytes & d.statement().used_bytes;
   d.function().traits.waits |= access.strong;
   const bool named_parameter = access.space == Space::kParam && load.rows[0] == kZero &&
                                access.offset >= 0 && access.offset % access.size == 0 &&
@@ -124,26 +151,26 @@ void RunCopy(Warp& warp, const Instruction& instruction, Mask mask) {
   const Access& to = instruction.access;
   const uint32_t* sizes = warp.row(instruction.rows[3]);
   Mask reading = 0;
+  uint32_t used[kLanes];
   for (int lane : LanesOf{mask}) {
     if (sizes[lane] > to.size)
       Trap(Code::kLaunchFailed, lane, "the source size exceeds the copy's");
     if (sizes[lane] != 0) reading |= kLaneBits[lane];
+    used[lane] = (1 << sizes[lane]) - 1;
   }
   const Access from = {.offset = GetLane<int64_t>(warp.row(instruction.rows[2]), 0),
                        .space = Space::kGlobal,
                        .size = to.size};
-  WarpAccess source(warp, from, instruction.rows[1], reading, "load", sizes);
-  source.Read();
-  WarpAccess::Values values = {};
-  for (int lane : LanesOf{reading}) std::memcpy(values[lane], source.data(lane), sizes[lane]);
-
-  WarpAccess target(warp, to, instruction.rows[0], mask, "store");
-  target.Write(values, kInFlight);
-  for (int lane : LanesOf{mask}) {
-    warp.copies.push_back({target.buffer(lane), static_cast<uint32_t>(target.offset(lane)),
-                           static_cast<uint8_t>(std::countr_zero(to.size)),
-                           static_cast<uint8_t>(lane), warp.committed_groups[lane]});
-  }
+  RegionAccess::Values values = {};
+  ReadSomeBytes(warp, from, instruction.rows[1], reading, used, values);
+  ForEachRegion(warp, to, instruction.rows[0], mask, RegionAccess::kStore, [&](RegionAccess& part) {
+    part.Write(values, kInFlight);
+    for (int lane : LanesOf{part.lanes()}) {
+      warp.copies.push_back({part.region().buffer, part.offset(lane),
+                             static_cast<uint8_t>(std::countr_zero(to.size)),
+                             static_cast<uint8_t>(lane), warp.committed_groups[lane]});
+    }
+  });
 }
 
 void RunCommit(Warp& warp, const Instruction&, Mask mask) {

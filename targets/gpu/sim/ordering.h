@@ -31,11 +31,11 @@ struct Cell {
   Stamp reader;
 };
 
-// When the lanes of a warp last met.
+// When the lanes of a warp, or the warps of a block, last met.
 class Meetings {
  public:
-  void Record(Mask lanes, bool whole_warp, Stamp now) {
-    if (whole_warp) {
+  void Record(Mask lanes, bool all, Stamp now) {
+    if (all) {
       all_ = now;
       return;
     }
@@ -61,9 +61,9 @@ struct Timeline {
   Stamp now = kNever;
   Stamp launch_start = kNever;
   Stamp block_start = kNever;
-  Stamp barrier = kNever;          // The block's last, or its start.
-  Stamp partial_barrier = kNever;  // The last for only the first `partial_threads` threads.
-  int partial_threads = 0;
+  Stamp barrier = kNever;      // The last of the whole block, or its start.
+  Stamp any_barrier = kNever;  // The last of any of its warps.
+  Meetings warps;
   // Threads may also synchronize through a fence and an atomic flag. Which saw whose flag is not
   // followed: once any has read a flag, all that came before the last fence counts as published.
   Stamp fence = kNever;

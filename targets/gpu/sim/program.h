@@ -17,6 +17,7 @@
 namespace hlocc::sim {
 
 inline constexpr int kLanes = 32;
+inline constexpr int kBarriers = 16;
 using Mask = uint32_t;  // A set of lanes.
 inline constexpr Mask kAllLanes = ~Mask{0};
 
@@ -72,13 +73,13 @@ enum class Flow : uint8_t {
   kReturn,  // To where rows[0] says.
   kExit,
   kWarpSync,  // Runs once the lanes that the row `members` names have come.
-  kBarrier,   // Runs once the block has come.
+  kBarrier,   // Number `variant`. Runs once the block has come.
 };
 
 // How an instruction touches memory. Its address is rows[0] plus `offset`.
 struct Access {
   int64_t offset = 0;
-  uint32_t unused_bytes = 0;  // A bit for each byte that a widened load only skips over.
+  uint32_t used_bytes = 0;  // If a load was widened, a bit for each byte that is wanted.
   Space space = Space::kGeneric;
   bool wide_address = true;
   uint8_t size = 0;        // In bytes, for each lane.
@@ -101,8 +102,9 @@ struct Instruction {
   Row guard = kNoRow;
   std::array<Row, 14> rows = {};  // Results, then sources, unless the handler says otherwise.
   Row members = kNoRow;
-  int32_t target = 0;   // If a barrier is for only some threads, minus their number.
-  int32_t variant = 0;  // For the handler.
+  int32_t target = 0;
+  int32_t variant = 0;          // For the handler.
+  int32_t barrier_threads = 0;  // How many it waits for; 0 for the whole block.
   int32_t line = 0;
   Access access;
 };

@@ -44,7 +44,7 @@ struct Block {
   Dim3 index = {};
   std::vector<std::unique_ptr<Buffer>> shared;  // By variable; null if the kernel does not name it.
   Timeline time;
-  SectorCache cache = {};  // Of the whole launch.
+  GlobalTraffic traffic;   // Of the whole launch.
   int64_t idle_polls = 0;  // Strong reads since memory last changed.
   int64_t next_yield = kPollsPerTurn;
   int votes = 0;  // At a barrier: the threads whose predicate holds, and all that came.
