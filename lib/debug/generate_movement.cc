@@ -1,5 +1,7 @@
 // Random data movement, and the idioms that the optimizer looks for in it.
 
+#include <array>
+
 #include "lib/debug/generation.h"
 
 namespace hlocc::generation {
@@ -66,7 +68,7 @@ Instruction* SliceOf(Generator& g, Instruction* x, const Dims& window, bool stri
 Value Slice(Generator& g) {
   const Value x = g.AnyOfRank(1);
   const Dims window = Window(g, x->dims());
-  return {SliceOf(g, x.inst, window, g.OneIn(4)), x.bound};
+  return {SliceOf(g, x.inst, window, g.OneIn(3)), x.bound};
 }
 
 Value Stencil(Generator& g) {
@@ -269,7 +271,21 @@ Value Scatter(Generator& g) {
       IsInexact(type) ? x.bound + static_cast<double>(count) * updates.bound : 0};
 }
 
-constexpr OpMaker kMakers[] = {{4, Broadcast},    {4, Reshape}, {4, Transpose}, {2, Reverse},
+// The simplifier's rules are mostly about one of these ops on another, often of its own kind.
+Value Chain(Generator& g) {
+  constexpr std::array kLinks = {Slice,   Slice,     Slice,   Pad,         Reshape,
+                                 Reshape, Transpose, Reverse, Concatenate, Broadcast};
+  auto link = g.Choose(kLinks);
+  Value x = g.OneIn(5) ? Update(g) : link(g);
+  for (int64_t count = g.Between(1, 3); count > 0 && x.inst != nullptr && g.Fits(x->dims()); --count) {
+    g.OfferNext(x);
+    if (!g.OneIn(3)) link = g.Choose(kLinks);
+    x = link(g);
+  }
+  return x;
+}
+
+constexpr OpMaker kMakers[] = {{6, Chain}, {4, Broadcast},    {4, Reshape}, {4, Transpose}, {2, Reverse},
                                {1, Identity},     {4, Slice},   {2, Stencil},   {3, Pad},
                                {3, Concatenate},  {3, Update},  {1, Stack},     {3, Gather},
                                {2, DynamicSlice}, {3, Scatter}, {1, Rejoin}};

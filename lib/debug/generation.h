@@ -84,6 +84,7 @@ class Generator {
 
   // Values of the computation being built; recent ones are likelier.
   Value Any();
+  void OfferNext(Value x) { offered_ = x; }  // What Any gives next.
   Value AnyOfRank(int64_t least);
   Value Obtain(ElementType type, const Dims& sizes);
   Value Small(ElementType type, const Dims& sizes);  // New, with a bound of 3.
@@ -135,6 +136,7 @@ class Generator {
   int64_t max_elements_;
   ElementType favourite_type_;
   bool shows_zero_signs_;
+  Value offered_;
 };
 
 }  // namespace hlocc::generation

@@ -191,6 +191,7 @@ Value Generator::Keep(Value x) {
 }
 
 Value Generator::Any() {
+  if (offered_.inst != nullptr) return std::exchange(offered_, {});
   const int64_t count = std::ssize(scopes_.back().values);
   if (count == 0 || (depth() == 0 && OneIn(12))) {
     const Dims sizes = Sizes(Choose({0, 1, 1, 2, 2, 2, 2, 3, 3, 4}));

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "targets/codegen/passes/sequential.h"
+#include "targets/codegen/passes/kernel_passes.h"
 #include "targets/codegen/passes/tile_fusion.h"
 #include "targets/gpu/passes/block_memory.h"
 #include "targets/gpu/passes/gpu_passes.h"
@@ -101,9 +101,11 @@ absl::StatusOr<bool> LegalizeBlocks(Module& module, const GpuDevice& device) {
     if (!IsTileFusion(*inst) || PlanBlockMemory(*inst, device)) return nullptr;
     return b.Inline(*inst->Get(attr::kCalls), inst->operands());
   };
+  // Only a valid tiling has a plan for its memory.
+  HLOCC_ASSIGN_OR_RETURN(const bool legalized, LegalizeFusions(module));
   HLOCC_ASSIGN_OR_RETURN(const bool changed, RewriteSequential(module, take_apart));
   if (changed) module.RemoveUnusedComputations();
-  return changed;
+  return legalized || changed;
 }
 
 }  // namespace hlocc

@@ -4,7 +4,7 @@
 
 #include "targets/codegen/passes/kernel_config.h"
 #include "targets/codegen/passes/kernel_kind.h"
-#include "targets/codegen/passes/sequential.h"
+#include "targets/codegen/passes/kernel_passes.h"
 #include "targets/gpu/passes/gpu_passes.h"
 
 namespace hlocc {
@@ -52,7 +52,7 @@ bool IsSmall(const Instruction& inst) {
 }  // namespace
 
 absl::StatusOr<bool> MarkResidentKernels(Module& module) {
-  bool changed = false;
+  HLOCC_ASSIGN_OR_RETURN(bool changed, LegalizeFusions(module));  // Only kernels have a size.
   for (const Computation* computation : SequentialComputations(module)) {
     for (Instruction* inst : computation->instructions()) {
       // A custom call's backend_config is its own, so there is nowhere to put a mark.
