@@ -1,6 +1,7 @@
-// The emitters write short vectors and 64-bit indices, as they do for a CPU. A GPU thread has
-// scalar registers of 32 bits, so the passes here take the vectors apart, except in loads and
-// stores. LLVM's code generator then infers address spaces, and ptxas schedules and unrolls.
+// The emitters write short vectors, as they do for a CPU. A GPU thread has scalar registers, so the
+// passes here take the vectors apart, except in loads and stores. Little else is needed: the
+// emitters hoist their code and narrow their indices, and ptxas optimizes again. LLVM's whole -O2
+// pipeline makes the machine code no shorter.
 #include "targets/gpu/device_code.h"
 
 #include <llvm/Analysis/TargetLibraryInfo.h>

@@ -15,6 +15,7 @@
 #include "targets/gpu/gpu_executable.h"
 #include "targets/gpu/gpu_object.h"
 #include "targets/gpu/passes/gpu_pipeline.h"
+#include "targets/gpu/read_only.h"
 
 namespace hlocc {
 namespace {
@@ -98,6 +99,7 @@ absl::StatusOr<GpuProgram> GpuCompiler::Generate(const Module& module,
   HLOCC_RETURN_IF_ERROR(LinkDeviceMath(ir, sm, CudaToolkit(options.machine.cuda_path)));
   const std::unique_ptr<llvm::TargetMachine> machine = NewTargetMachine(DeviceTarget(sm, &ir));
   OptimizeKernels(ir, *machine, options.fp);
+  MarkReadOnlyArrays(ir, kernels.plan);
   for (const ModuleHook& hook : PostOptimizationHooks(dump)) hook(ir);
   if (ir_text != nullptr) llvm::raw_string_ostream(*ir_text) << ir;
   HLOCC_ASSIGN_OR_RETURN(std::string ptx, GenerateCode(ir, *machine, CodeForm::kAssembly));
