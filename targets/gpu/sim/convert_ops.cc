@@ -64,7 +64,7 @@ Row ToInteger(Decoder& d, const Conversion& c, Row row) {
   row = FloatSource(d, c, row);
   if (c.from != kF64) row = ToDouble(d, row, row);
   auto clamp = [](double a, int64_t lowest, uint64_t highest, uint64_t for_nan) -> uint64_t {
-    if (a != a) return for_nan;
+    if (std::isnan(a)) return for_nan;
     if (a <= static_cast<double>(lowest)) return lowest;
     if (a >= static_cast<double>(highest)) return highest;
     return a < 0 ? static_cast<int64_t>(a) : static_cast<uint64_t>(a);

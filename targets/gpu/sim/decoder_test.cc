@@ -126,6 +126,8 @@ TEST_CASE("float arithmetic") {
       min.f32 %r0, 3.0, 2.0, 1.0 = 3F800000
       copysign.f32 %r0, -1.0, 2.0 = C0000000
       mov.b64 %d1, {0f3F800000, 0f40000000}; add.rn.f32x2 %d0, %d1, %d1 = 4080000040000000
+      mov.b16 %h1, 0x4000; sub.rn.f32.f16 %r0, %h1, 0.5 = 3FC00000
+      mov.b16 %h1, 0x4040; fma.rn.f32.bf16 %r0, %h1, %h1, 1.0 = 41200000
       mov.b32 %r1, 0x7BFF0001; add.f16x2 %r0, %r1, %r1 = 7C000002
       mov.b16 %h1, 0x3F88; mov.b16 %h2, 0x0001; fma.rn.bf16 %h0, %h1, %h1, %h2 = 3F91
       mov.b16 %h1, 0x3F88; mul.rn.bf16 %h0, %h1, %h1 = 3F90

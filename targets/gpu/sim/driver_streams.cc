@@ -113,8 +113,9 @@ void Driver::cuGraphAddKernelNode_v2(CUgraphNode* node, CUgraph graph,
                                      const CUDA_KERNEL_NODE_PARAMS_v2* launch) {
   std::vector<Work>& work = Find(Any().graphs, graph, "graph");
   const CUgraphNode last = (graph << 32) + work.size();
-  if (work.empty() ? count != 0 : count != 1 || Out(dependencies) != last)
+  if (work.empty() ? count != 0 : count != 1 || Out(dependencies) != last) {
     Fail(Code::kInvalidValue, "in the simulator, a node must depend on just the one before it");
+  }
   work.push_back(KernelWork(Out(launch)));
   Out(node) = last + 1;
 }

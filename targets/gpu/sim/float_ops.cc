@@ -40,10 +40,19 @@ Row Unpacked(Decoder& d, int index, Type type, int half, bool flush) {
   return element.bits == 16 ? Widen(d, d.Temporary(), row, element) : row;
 }
 
+// The type of all sources but the last: a half in such as `fma.rn.f32.f16`.
+Type TakeLeadingType(Decoder& d, Type type) {
+  const bool adds = d.name() == "add" || d.name() == "sub" || d.name() == "fma";
+  const int half = adds && type == kF32 ? d.TakeOneOf({"f16", "bf16"}) : -1;
+  if (half < 0) return type;
+  d.RequireArchitecture(100);
+  return half == 0 ? kF16 : kBf16;
+}
+
 // `emit(result, sources)` emits the operation itself.
 template <typename Emit>
 void Elementwise(Decoder& d, Type type, int arity, Emit emit) {
-  const Type element = type.element();
+  const Type element = type.element(), leading = TakeLeadingType(d, type);
   const bool flush = d.Take("ftz"), saturate = d.Take("sat"), relu = d.Take("relu");
   if (relu) d.RequireArchitecture(80);
   d.Require((!relu || element.bits == 16) && (!saturate || element != kF64));
@@ -51,7 +60,9 @@ void Elementwise(Decoder& d, Type type, int arity, Emit emit) {
   Row halves[2] = {result};
   for (int half = 0; half <= type.paired; ++half) {
     Sources sources = {};
-    for (int i = 0; i < arity; ++i) sources[i] = Unpacked(d, i + 1, type, half, flush);
+    for (int i = 1; i <= arity; ++i) {
+      sources[i - 1] = Unpacked(d, i, i < arity ? leading : type, half, flush);
+    }
     const Row row = halves[half] = type.paired ? d.Temporary() : result;
     emit(row, sources);
     if (saturate) Saturate(d, row, row, kF32);
@@ -162,10 +173,10 @@ void MinOrMax(Decoder& d) {
     ByPrecision(type, [&]<typename T>(T) {
       auto pick = [](T a, T b, bool max, bool keep_nan) {
         const bool less = (a < b) | ((a == b) & std::signbit(a));  // -0 is less than +0.
-        return Canonical(a != a        ? (keep_nan ? a : b)
-                         : b != b      ? (keep_nan ? b : a)
-                         : less != max ? a
-                                       : b);
+        return Canonical(std::isnan(a)   ? (keep_nan ? a : b)
+                         : std::isnan(b) ? (keep_nan ? b : a)
+                         : less != max   ? a
+                                         : b);
       };
       if (arity == 3) s[1] = d.Map(d.Temporary(), pick, s[1], s[2], max, nan);
       d.Map(result, pick, s[0], s[1], max, nan);
@@ -206,7 +217,7 @@ void Test(Decoder& d) {
   d.Require(test >= 0 && !type.paired);
   ByPrecision(type, [&]<typename T>(T) {
     auto is_among = [](T a, int32_t classes) -> bool {
-      return classes & (a != a             ? kNan
+      return classes & (std::isnan(a)      ? kNan
                         : std::isinf(a)    ? kInfinite
                         : a == 0           ? kZeroValue
                         : std::isnormal(a) ? kNormal

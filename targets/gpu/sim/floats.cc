@@ -23,11 +23,11 @@ uint32_t NearestF16(float value) {
   const uint32_t denormal = BitsOf(FloatOf(magnitude) + 0.5f) - BitsOf(0.5f);
   const uint32_t normal = (magnitude - (112 << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
   const uint32_t result = magnitude < (113 << 23) ? denormal : std::min(normal, 0x7C00u);
-  return value != value ? 0x7FFF : result | (BitsOf(value) & kSignBit) >> 16;
+  return std::isnan(value) ? 0x7FFF : result | (BitsOf(value) & kSignBit) >> 16;
 }
 
 uint32_t NearestBf16(float value) {
-  return value != value ? 0x7FFF : (BitsOf(value) + 0x7FFF + (BitsOf(value) >> 16 & 1)) >> 16;
+  return std::isnan(value) ? 0x7FFF : (BitsOf(value) + 0x7FFF + (BitsOf(value) >> 16 & 1)) >> 16;
 }
 
 void RunRounded(Warp& warp, const Instruction& instruction, Mask mask) {
@@ -52,7 +52,7 @@ uint32_t Narrowed(float value, Type type, Rounding rounding, bool stay_finite) {
   const auto [exponent_bits, mantissa_bits] = EncodingOf(type.kind);
   const int place = type.kind == Type::kTf32 ? 13 : 0;
   const uint32_t sign_bit = 1 << (exponent_bits + mantissa_bits);
-  if (value != value) return (sign_bit - 1) << place;
+  if (std::isnan(value)) return (sign_bit - 1) << place;
   // e4m3 has no infinity, and only one NaN.
   const uint32_t infinity =
       type.kind == Type::kE4m3 ? sign_bit - 1 : sign_bit - (1 << mantissa_bits);

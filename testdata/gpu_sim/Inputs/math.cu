@@ -1,8 +1,11 @@
-// CUDA's math library, which is thousands of instructions that must all be right, against the host's.
+// CUDA's math library, which is thousands of instructions that must all be right, against the
+// host's.
 #include "harness.h"
 
-#define FUNCTIONS(X) \
-  X(sin) X(cos) X(tan) X(atan) X(exp) X(expm1) X(log) X(log1p) X(tanh) X(erf) X(cbrt) X(asinh) X(sqrt) X(round)
+#define FUNCTIONS(X)                                                                            \
+  X(sin)                                                                                        \
+  X(cos) X(tan) X(atan) X(exp) X(expm1) X(log) X(log1p) X(tanh) X(erf) X(cbrt) X(asinh) X(sqrt) \
+      X(round)
 #define BINARY_FUNCTIONS(X) X(pow) X(atan2) X(fmod) X(hypot) X(fmax) X(nextafter)
 
 constexpr int kCount = 512, kFunctions = 20;
@@ -20,8 +23,12 @@ BOTH void Evaluate(T x, T y, T* out) {
 }
 
 #ifdef __CUDACC__
-KERNEL floats(Data<float>* d) { Evaluate(d->x[threadIdx.x], d->y[threadIdx.x], d->out[threadIdx.x]); }
-KERNEL doubles(Data<double>* d) { Evaluate(d->x[threadIdx.x], d->y[threadIdx.x], d->out[threadIdx.x]); }
+KERNEL floats(Data<float>* d) {
+  Evaluate(d->x[threadIdx.x], d->y[threadIdx.x], d->out[threadIdx.x]);
+}
+KERNEL doubles(Data<double>* d) {
+  Evaluate(d->x[threadIdx.x], d->y[threadIdx.x], d->out[threadIdx.x]);
+}
 #else
 template <typename T>
 void Check(const char* kernel, int digits, int max_exponent) {
@@ -32,7 +39,8 @@ void Check(const char* kernel, int digits, int max_exponent) {
   for (int i = 0; i < kCount; ++i) {
     auto random = [&] {
       const int range = i % 4 == 0 ? max_exponent : 5;
-      return T(ldexp(static_cast<int64_t>(Random()), static_cast<int>(Random() % (2 * range)) - range - 63));
+      return T(ldexp(static_cast<int64_t>(Random()),
+                     static_cast<int>(Random() % (2 * range)) - range - 63));
     };
     data.x[i] = i < 64 ? special[i / 8] : random();
     data.y[i] = i < 64 ? special[i % 8] : random();

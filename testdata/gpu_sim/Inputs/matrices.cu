@@ -1,6 +1,6 @@
-// Tensor cores. The kernels that call `mma` only pass registers through. The host fills those by the
-// PTX manual's formulas ("Matrix Fragments for mma.m16n8k16" and its neighbours), each written out
-// as it stands there, and not by the one rule that the simulator uses.
+// Tensor cores. The kernels that call `mma` only pass registers through. The host fills those by
+// the PTX manual's formulas ("Matrix Fragments for mma.m16n8k16" and its neighbours), each written
+// out as it stands there, and not by the one rule that the simulator uses.
 #include "harness.h"
 
 union Registers {
@@ -21,12 +21,13 @@ struct Product {
 #ifdef __CUDACC__
 #include <cuda_pipeline.h>
 
-#define MMA(name, form, c_and_d, a_registers, b_registers)                                         \
-  KERNEL name(Fragments* all) {                                                                    \
-    Fragments& f = all[threadIdx.x];                                                               \
-    asm("mma.sync.aligned." form " " c_and_d "," a_registers "," b_registers "," c_and_d ";"       \
-        : "+r"(f.c.r[0]), "+r"(f.c.r[1]), "+r"(f.c.r[2]), "+r"(f.c.r[3])                           \
-        : "r"(f.a.r[0]), "r"(f.a.r[1]), "r"(f.a.r[2]), "r"(f.a.r[3]), "r"(f.b.r[0]), "r"(f.b.r[1])); \
+#define MMA(name, form, c_and_d, a_registers, b_registers)                                   \
+  KERNEL name(Fragments* all) {                                                              \
+    Fragments& f = all[threadIdx.x];                                                         \
+    asm("mma.sync.aligned." form " " c_and_d "," a_registers "," b_registers "," c_and_d ";" \
+        : "+r"(f.c.r[0]), "+r"(f.c.r[1]), "+r"(f.c.r[2]), "+r"(f.c.r[3])                     \
+        : "r"(f.a.r[0]), "r"(f.a.r[1]), "r"(f.a.r[2]), "r"(f.a.r[3]), "r"(f.b.r[0]),         \
+          "r"(f.b.r[1]));                                                                    \
   }
 MMA(f16_k16, "m16n8k16.row.col.f32.f16.f16.f32", "{%0,%1,%2,%3}", "{%4,%5,%6,%7}", "{%8,%9}")
 MMA(f16_sums, "m16n8k16.row.col.f16.f16.f16.f16", "{%0,%1}", "{%4,%5,%6,%7}", "{%8,%9}")
@@ -46,8 +47,10 @@ KERNEL product(Product* p) {
   __shared__ alignas(16) uint16_t a[2][16][16], b[2][16][8];
   const int lane = threadIdx.x;
   for (int stage = 0; stage < 2; ++stage) {
-    __pipeline_memcpy_async(&a[stage][lane / 2][lane % 2 * 8], &p->a[lane / 2][stage * 16 + lane % 2 * 8], 16);
-    __pipeline_memcpy_async(&b[stage][lane / 2][lane % 2 * 4], &p->b[stage * 16 + lane / 2][lane % 2 * 4], 8);
+    __pipeline_memcpy_async(&a[stage][lane / 2][lane % 2 * 8],
+                            &p->a[lane / 2][stage * 16 + lane % 2 * 8], 16);
+    __pipeline_memcpy_async(&b[stage][lane / 2][lane % 2 * 4],
+                            &p->b[stage * 16 + lane / 2][lane % 2 * 4], 8);
     __pipeline_commit();
   }
   float c[4] = {};
@@ -57,11 +60,14 @@ KERNEL product(Product* p) {
     uint32_t r[6];
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.b16 {%0,%1,%2,%3}, [%4];"
                  : "=r"(r[0]), "=r"(r[1]), "=r"(r[2]), "=r"(r[3])
-                 : "l"(&a[stage][lane % 16][lane / 16 * 8]) : "memory");
+                 : "l"(&a[stage][lane % 16][lane / 16 * 8])
+                 : "memory");
     asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0,%1}, [%2];"
                  : "=r"(r[4]), "=r"(r[5])
-                 : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(b[stage][lane % 16]))) : "memory");
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
+                 : "r"(static_cast<uint32_t>(__cvta_generic_to_shared(b[stage][lane % 16])))
+                 : "memory");
+    asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, "
+        "{%8,%9}, {%0,%1,%2,%3};"
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
         : "r"(r[0]), "r"(r[1]), "r"(r[2]), "r"(r[3]), "r"(r[4]), "r"(r[5]));
   }
@@ -76,8 +82,9 @@ void Set(Registers& registers, Type type, int i, int value) {
   uint32_t bits;
   memcpy(&bits, &single, 4);
   const uint16_t half = type == kBf16 ? bits >> 16
-                        : value == 0  ? 0
-                                      : (bits >> 16 & 0x8000) | ((bits >> 13 & 0x3FFFF) - (112 << 10));
+                        : value == 0
+                            ? 0
+                            : (bits >> 16 & 0x8000) | ((bits >> 13 & 0x3FFFF) - (112 << 10));
   if (type == kF16 || type == kBf16) memcpy(registers.bytes + 2 * i, &half, 2);
   if (type == kF32 || type == kS32) registers.r[i] = type == kF32 ? bits : value;
   if (type == kF64) registers.d[i] = value;
@@ -142,12 +149,14 @@ void CheckProduct() {
 
 int main(int, char** argv) {
   Load(argv[1]);
-  const Layout a16 = LAYOUT(i < 2 || (4 <= i && i < 6) ? g : g + 8, t * 2 + (i & 1) + (i < 4 ? 0 : 8));
+  const Layout a16 =
+      LAYOUT(i < 2 || (4 <= i && i < 6) ? g : g + 8, t * 2 + (i & 1) + (i < 4 ? 0 : 8));
   const Layout b16 = LAYOUT(t * 2 + (i & 1) + (i < 2 ? 0 : 8), g);
   Check("f16_k16", 16, 16, kF16, kF32, a16, b16);
   Check("f16_sums", 16, 16, kF16, kF16, a16, b16);
   Check("bf16_k16", 16, 16, kBf16, kF32, a16, b16);
-  Check("f16_k8", 16, 8, kF16, kF32, LAYOUT(i < 2 ? g : g + 8, t * 2 + (i & 1)), LAYOUT(t * 2 + i, g));
+  Check("f16_k8", 16, 8, kF16, kF32, LAYOUT(i < 2 ? g : g + 8, t * 2 + (i & 1)),
+        LAYOUT(t * 2 + i, g));
   Check("tf32_k8", 16, 8, kF32, kF32, LAYOUT(i == 0 || i == 2 ? g : g + 8, i < 2 ? t : t + 4),
         LAYOUT(i == 0 ? t : t + 4, g));
   Check("s8_k32", 16, 32, kS8, kS32,

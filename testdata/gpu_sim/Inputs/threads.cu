@@ -27,14 +27,29 @@ BOTH uint64_t Scramble(uint64_t x) {
   for (int round = 0; round < static_cast<int>(x % 7) + 9; ++round) {
     const short entry = table[x % 13];
     switch (x >> 20 & 7) {
-      case 0: x += Collatz(x % 1000).steps; break;
-      case 1: x ^= static_cast<int64_t>(x) / (entry | 1); break;
-      case 2: x = x << 13 | x >> 51; continue;
-      case 3: x -= static_cast<int>(x) % 77 * static_cast<int64_t>(entry); break;
-      case 4: x += static_cast<unsigned __int128>(x) * x >> 61; break;
-      case 5: x ^= static_cast<signed char>(entry) >> (x & 7); break;
-      case 6: if (entry < -20000) return x; break;
-      default: table[round % 13] = static_cast<short>(Collatz(x >> 50).value);
+      case 0:
+        x += Collatz(x % 1000).steps;
+        break;
+      case 1:
+        x ^= static_cast<int64_t>(x) / (entry | 1);
+        break;
+      case 2:
+        x = x << 13 | x >> 51;
+        continue;
+      case 3:
+        x -= static_cast<int>(x) % 77 * static_cast<int64_t>(entry);
+        break;
+      case 4:
+        x += static_cast<unsigned __int128>(x) * x >> 61;
+        break;
+      case 5:
+        x ^= static_cast<signed char>(entry) >> (x & 7);
+        break;
+      case 6:
+        if (entry < -20000) return x;
+        break;
+      default:
+        table[round % 13] = static_cast<short>(Collatz(x >> 50).value);
     }
     x = x * 0x9E3779B97F4A7C15 + round;
   }
