@@ -108,16 +108,21 @@ class SlabLoop {
       const bool is_last = step + 1 == layout_.steps;
       if (!is_last) LoadFragments(stages, step + 1);
       // After those loads, which would otherwise queue behind the copies.
-      if (step == 0 && plan_.slabs > 1) {
-        for (OperandStager& stager : stagers_) stager.Fetch(slab + stager.lead());
-        CommitCopies();
-      }
+      if (step == 0 && plan_.slabs > 1) FetchAhead(slab);
       if (is_last && plan_.slabs > 1) {
         AwaitSlab();
         LoadFragments(StagesOf(slab + 1), 0);
       }
       multiplier_.Multiply(step, current, sums_);
     }
+  }
+
+  void FetchAhead(const IndexExpr& slab) {
+    for (OperandStager& stager : stagers_) stager.Fetch(slab + stager.lead());
+    CommitCopies();
+    if (std::ranges::all_of(stagers_, &OperandStager::is_async)) return;
+    // To save registers, ptxas would move loads down to where they are stored. None crosses this.
+    f_.ir().CreateIntrinsic(llvm::Intrinsic::nvvm_bar_warp_sync, {f_.ir().getInt32(~0U)});
   }
 
   Sides<IndexExpr> StagesOf(const IndexExpr& slab) {

@@ -68,11 +68,12 @@ class Planner {
       const ElementType type = mma_types ? (*mma_types)[side] : matrices.sum_type();
       const ProductMatrices::Runs runs = matrices.RunsOf(side);
       const int most = kGpuVectorBytes / std::max(ByteWidth(type), ByteWidth(source.type()));
-      base_.operands[side] = {
-          .type = type,
-          .along_depth = runs.along_depth,
-          .lanes = std::min(runs.lanes, most),
-          .is_plain = kernel.InputNumber(&source) >= 0 && source.type() == type};
+      const bool is_input = kernel.InputNumber(&source) >= 0;
+      base_.operands[side] = {.type = type,
+                              .along_depth = runs.along_depth,
+                              .lanes = std::min(runs.lanes, most),
+                              .is_input = is_input,
+                              .is_plain = is_input && source.type() == type};
     }
   }
 
@@ -189,8 +190,9 @@ class Planner {
     for (int side : {0, 1}) {
       const GpuProductPlan::Operand& operand = plan.operands[side];
       const double bytes = static_cast<double>(plan.tile(side)) * line_bytes;
-      instructions += static_cast<double>(plan.Runs(side)) *
-                      ((matrices_.has_padding() ? 8 : 3) + (operand.is_async ? 0 : 3));
+      const int64_t address = matrices_.has_padding() ? 8 : 3;
+      const int64_t transit = operand.is_async ? 0 : operand.is_plain ? 3 : 3 + 4 * operand.lanes;
+      instructions += static_cast<double>(plan.Runs(side) * (address + transit));
       // Reads that are shorter than a line of the cache take more requests.
       cache += bytes / kCacheBytesPerCycle * (operand.along_depth ? 0.9 + 12.8 / line_bytes : 1);
       // Threads that read the same element share only half of the cost.

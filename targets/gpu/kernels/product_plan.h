@@ -23,7 +23,8 @@ struct GpuProductPlan {
     ElementType type;  // In shared memory.
     bool along_depth;
     int lanes;           // What a thread moves at once.
-    bool is_plain;       // Whether its bytes are those of an input.
+    bool is_input;       // Whether its source is in memory, rather than computed.
+    bool is_plain;       // Whether that also has the same type.
     bool is_async;       // Copied by cp.async, rather than through registers.
     int64_t stages = 1;  // Slabs in the ring.
   };

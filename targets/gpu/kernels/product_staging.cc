@@ -3,6 +3,15 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
 namespace hlocc {
+namespace {
+
+// The type in which a run travels, so that narrow elements are not taken apart.
+llvm::Type* WordsOf(llvm::IRBuilder<>& b, int bytes) {
+  return bytes <= 4 ? b.getIntNTy(8 * bytes)
+                    : StorageType(b.getContext(), ElementType::kU32, bytes / 4);
+}
+
+}  // namespace
 
 OperandStager::OperandStager(const ProductBlock& block, int side, BankPattern pattern)
     : block_(block),
@@ -33,7 +42,7 @@ void OperandStager::Fetch(const IndexExpr& slab) {
                                      indices.Mod(first, ring_.width()), stage};
     Read read = block_.ReadRun(side_, operand_.along_depth ? place.line : place.position,
                                start + (operand_.along_depth ? place.position : place.line),
-                               operand_.lanes, operand_.is_plain ? 1 : operand_.lanes);
+                               operand_.lanes, operand_.is_input ? 1 : operand_.lanes);
     if (operand_.is_async) {
       read.guards.insert(read.guards.end(), exists.begin(), exists.end());
       Copy(read, place);
@@ -45,8 +54,9 @@ void OperandStager::Fetch(const IndexExpr& slab) {
 
 void OperandStager::Deposit() {
   for (const Held& run : std::exchange(held_, {})) {
-    llvm::Value* zero = llvm::Constant::getNullValue(run.value->getType());
-    ring_.Store(run.place, f_.ir().CreateSelect(run.is_inside, run.value, zero));
+    llvm::Value* value = ToStaged(run.value);
+    llvm::Value* zero = llvm::Constant::getNullValue(value->getType());
+    ring_.Store(run.place, f_.ir().CreateSelect(run.is_inside, value, zero));
   }
 }
 
@@ -75,18 +85,27 @@ void OperandStager::Copy(const Read& read, const SharedTile::Place& place) {
 
 llvm::Value* OperandStager::Load(const Read& read) {
   llvm::IRBuilder<>& b = f_.ir();
-  const ElementType type = operand_.type;
-  const int bytes = operand_.lanes * ByteWidth(type);
-  // Whole words, so that narrow elements are not taken apart.
-  llvm::Type* bits = bytes <= 4 ? b.getIntNTy(8 * bytes)
-                                : StorageType(b.getContext(), ElementType::kU32, bytes / 4);
-  if (operand_.is_plain) return b.CreateAlignedLoad(bits, InputPointer(read), llvm::Align(bytes));
+  if (!operand_.is_input) {
+    return Splat(b, f_.emitter().Emit({read.operand, read.index}).value, operand_.lanes);
+  }
+  const int bytes = operand_.lanes * ByteWidth(read.operand->type());
+  return b.CreateAlignedLoad(WordsOf(b, bytes), InputPointer(read), llvm::Align(bytes));
+}
+
+llvm::Value* OperandStager::ToStaged(llvm::Value* loaded) {
+  if (operand_.is_plain) return loaded;
+  llvm::IRBuilder<>& b = f_.ir();
   ElementwiseEmitter& arithmetic = f_.emitter().arithmetic();
+  const ElementType from = block_.matrices.Source(side_).type();
+  const ElementType to = operand_.type;
+  if (operand_.is_input) {
+    loaded = arithmetic.FromStorage(
+        b.CreateBitCast(loaded, StorageType(b.getContext(), from, operand_.lanes)), from);
+  }
   // A narrow float is only chosen if it holds every value, so there is nothing to round.
-  llvm::Value* value =
-      arithmetic.Convert(f_.emitter().Emit({read.operand, read.index}).value, read.operand->type(),
-                         IsNarrowFloat(type) ? ElementType::kF32 : type);
-  return b.CreateBitCast(Splat(b, arithmetic.ToStorage(value, type), operand_.lanes), bits);
+  llvm::Value* value = arithmetic.Convert(loaded, from, IsNarrowFloat(to) ? ElementType::kF32 : to);
+  return b.CreateBitCast(arithmetic.ToStorage(value, to),
+                         WordsOf(b, operand_.lanes * ByteWidth(to)));
 }
 
 }  // namespace hlocc

@@ -1,9 +1,9 @@
 // Brings the slabs of one side of a product from global memory into its ring in shared memory.
 //
 // Neighbouring threads take neighbouring runs, in whichever direction the operand is contiguous.
-// Plain memory is copied by cp.async, several slabs ahead. Anything else goes through the element
-// emitter and waits in registers while the slab before it is multiplied. Padding, and what lies
-// past the ends of the matrix, becomes zero.
+// Plain memory is copied by cp.async, several slabs ahead. Anything else is loaded, or computed
+// by the element emitter, and waits in registers while the slab before it is multiplied. Padding,
+// and what lies past the ends of the matrix, becomes zero.
 #pragma once
 
 #include "targets/gpu/kernels/product_block.h"
@@ -36,6 +36,8 @@ class OperandStager {
   llvm::Value* InputPointer(const Read& read);
   void Copy(const Read& read, const SharedTile::Place& place);
   llvm::Value* Load(const Read& read);
+  // Converts what Load gave. Anything that did so sooner would wait for the memory.
+  llvm::Value* ToStaged(llvm::Value* loaded);
 
   const ProductBlock& block_;
   GpuFunction& f_;
