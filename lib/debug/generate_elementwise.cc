@@ -25,6 +25,11 @@ Value Binary(Generator& g) {
 Value WithConstant(Generator& g) {
   Value x = g.Any();
   Value y = {g.b().Splat(x->shape(), g.Choose({0.0, -0.0, 1.0, -1.0, 2.0, 3.0, 4.0})), 4};
+  if (IsInteger(x->type()) && g.OneIn(6)) return {g.b().Op(kPower, {x.inst, y.inst})};
+  if (!IsComplex(x->type()) && g.OneIn(4)) {
+    y = g.Wild(x->type(), {});
+    y.inst = g.b().Broadcast(y.inst, x->dims());
+  }
   if (g.OneIn(3)) std::swap(x, y);
   return g.Arithmetic(ArithmeticOp(g, x->type()), x, y);
 }
@@ -99,13 +104,15 @@ Value Cancellation(Generator& g) {
   const Value y = g.Obtain(x->type(), x->dims());
   const auto leaf = [&] {
     Value v =
-        g.OneIn(5) ? Value{g.b().Splat(x->shape(), g.Choose({1, 2, 3})), 3} : g.Choose({x, y, y});
+        g.OneIn(3) ? Value{g.b().Splat(x->shape(), g.Choose({1, 2, 3})), 3} : g.Choose({x, y, y});
     if (g.OneIn(4)) v.inst = g.b().Op(x->type() == kPred ? kNot : kNegate, {v.inst});
     return v;
   };
   const Opcode inner = ArithmeticOp(g, x->type());
   const Opcode opposite = inner == kAdd ? kSubtract : inner == kSubtract ? kAdd : inner;
-  const Value first = g.Arithmetic(inner, x, leaf());
+  Value first = x;
+  if (g.OneIn(4)) first.inst = g.b().Op(x->type() == kPred ? kNot : kNegate, {x.inst});
+  first = g.Arithmetic(inner, first, leaf());
   return g.Arithmetic(g.Choose({inner, opposite, opposite, ArithmeticOp(g, x->type())}), first,
                       leaf());
 }
@@ -120,7 +127,15 @@ Value Select(Generator& g) {
   const Value a = g.OneIn(2) ? x : g.Obtain(g.Type(), x->dims());
   const std::string direction =
       IsComplex(a->type()) ? "NE" : g.Choose({"EQ", "NE", "LT", "LE", "GT", "GE"});
-  Instruction* condition = g.b().Compare(direction, a.inst, g.Obtain(a->type(), a->dims()).inst);
+  const auto bit = [&](const Shape& shape) { return g.b().Splat(shape, g.Choose({0, 1})); };
+  Instruction* other = g.OneIn(8)   ? a.inst
+                       : g.OneIn(4) ? bit(a->shape())
+                                    : g.Obtain(a->type(), a->dims()).inst;
+  Instruction* condition = g.b().Compare(direction, a.inst, other);
+  if (g.OneIn(6))
+    condition = g.b().Compare(g.Choose({"EQ", "NE"}), condition, bit(condition->shape()));
+  if (g.OneIn(8))
+    condition = g.b().Select(condition, bit(condition->shape()), bit(condition->shape()));
   if (g.OneIn(5)) return {condition};
   if (g.OneIn(6)) condition = g.b().Op(kNot, {condition});
   if (g.OneIn(10)) condition = g.Obtain(kPred, {}).inst;
@@ -143,7 +158,10 @@ Value Convert(Generator& g) {
   }
   if (!IsInteger(x->type()) || bits < 8 || !g.OneIn(4)) return g.Convert(x, g.Type());
   const ElementType type = bits == 32 && g.OneIn(2) ? kF32 : IntegerType(bits, g.OneIn(2));
-  return {g.b().Op(kBitcastConvert, x->shape().WithType(type), {x.inst}), kUnbounded};
+  Instruction* cast = g.b().Op(kBitcastConvert, x->shape().WithType(type), {x.inst});
+  if (g.OneIn(3))
+    cast = g.b().Op(kBitcastConvert, x->shape().WithType(IntegerType(bits, g.OneIn(2))), {cast});
+  return {cast, kUnbounded};
 }
 
 Value Iota(Generator& g) {
@@ -151,7 +169,8 @@ Value Iota(Generator& g) {
   const int64_t dim = g.Between(0, like->rank() - 1);
   const auto size = static_cast<double>(like->dims()[dim]);
   const ElementType type = g.Choose({kS32, kS32, kS64, kU32, kU8, kF32});
-  return {g.b().Iota(Shape(type, like->dims()), dim), size};
+  Instruction* iota = g.b().Iota(Shape(type, like->dims()), dim);
+  return {g.OneIn(4) ? g.b().Transpose(iota, g.Permutation(iota->rank())) : iota, size};
 }
 
 constexpr OpMaker kMakers[] = {{12, Binary},  {5, WithConstant}, {4, Unary},

@@ -86,6 +86,7 @@ Value MathFunction(Generator& g) {
   const ElementType type = keeps_type ? x->type() : FieldType(g);
   std::vector<Opcode> opcodes;
   if (IsComplex(type)) opcodes = {kAbs, kSign, kDivide, kDivide};
+  if (!IsComplex(type)) opcodes = {kPower, kPower, kPower};
   for (const OpInfo& op : AllOps()) {
     const bool applies =
         HasTrait(op.opcode, kMathFunction | (IsComplex(type) ? kOnComplex : kOnFloats));
@@ -99,6 +100,9 @@ Value MathFunction(Generator& g) {
     if (IsComplex(type) || g.OneIn(2)) {
       Instruction* fractions = g.Argument(Fractions(g, operand->shape(), 0.9));
       operand.inst = g.b().Op(kAdd, {g.Tame(operand, 2).inst, fractions});
+    }
+    if (i == 1 && !IsComplex(type) && g.OneIn(2)) {
+      operand.inst = g.b().Splat(operand->shape(), g.Choose({0.0, 0.5, 1.0, 2.0, 3.0, -1.0}));
     }
     operands.push_back(g.Settled(operand).inst);
   }

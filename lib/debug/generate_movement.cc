@@ -71,6 +71,17 @@ Value Slice(Generator& g) {
   return {SliceOf(g, x.inst, window, g.OneIn(3)), x.bound};
 }
 
+// Cuts a little off the ends, so that enough is left to cut again.
+Value Trim(Generator& g) {
+  const Value x = g.AnyOfRank(1);
+  std::vector<SliceDim> slice;
+  for (int64_t size : x->dims()) {
+    const int64_t start = g.Between(0, size / 2);
+    slice.push_back({start, size - g.Between(0, size / 4), g.Choose({1, 1, 2, 3})});
+  }
+  return {g.b().Slice(x.inst, slice), x.bound};
+}
+
 Value Stencil(Generator& g) {
   const Value x = g.AnyOfRank(1);
   const Dims window = Window(g, x->dims());
@@ -86,7 +97,8 @@ Value Pad(Generator& g) {
     const int64_t crop = g.OneIn(3) ? x->dims()[d] / 2 : 0;
     padding[d] = {g.Between(-crop, 3), g.Between(-crop, 3), g.OneIn(4) ? g.Between(1, 2) : 0};
   }
-  const Value fill = g.OneIn(2) ? Value{g.b().Splat(Shape(x->type()), 0)} : g.Obtain(x->type(), {});
+  const Value fill =
+      !g.OneIn(3) ? Value{g.b().Splat(Shape(x->type()), 0)} : g.Obtain(x->type(), {});
   return {g.b().Op(kPad, {x.inst, fill.inst}, {attr::kPadding(padding)}),
           std::max(x.bound, fill.bound)};
 }
@@ -183,9 +195,18 @@ Value Stack(Generator& g) {
   const Dims window = scalars ? Dims(x->rank(), 1) : Window(g, x->dims());
   if (!g.Fits(Concat(window, {8}))) return {};
   const auto element = [&] { return Value{SliceOf(g, x.inst, window, false), x.bound}; };
+  Instruction* base = g.Index(x->dims()[0]);
+  const auto part = [&] {
+    Operands operands = {x.inst};
+    for (int64_t size : x->dims()) {
+      operands.push_back(
+          g.b().Op(kAdd, {base, g.b().SplatInt(base->shape(), g.Between(-2, size))}));
+    }
+    return Value{g.b().Op(kDynamicSlice, operands, {attr::kDynamicSliceSizes(window)}), x.bound};
+  };
   Values pieces;
-  for (int64_t count = g.Between(8, 14); count > 0; --count) {
-    Value piece = scalars ? element() : ReadWindow(g, x, window);
+  for (int64_t count = g.Between(7, 10); count > 0; --count) {
+    Value piece = scalars ? element() : part();
     for (int64_t i = 0; scalars && i < 3; ++i) {
       piece = g.Arithmetic(i == 1 || g.OneIn(8) ? kSubtract : kAdd, piece, element());
     }
@@ -273,11 +294,12 @@ Value Scatter(Generator& g) {
 
 // The simplifier's rules are mostly about one of these ops on another, often of its own kind.
 Value Chain(Generator& g) {
-  constexpr std::array kLinks = {Slice,   Slice,     Slice,   Pad,         Reshape,
+  constexpr std::array kLinks = {Slice,   Trim,      Trim,    Pad,         Reshape,
                                  Reshape, Transpose, Reverse, Concatenate, Broadcast};
   auto link = g.Choose(kLinks);
   Value x = g.OneIn(5) ? Update(g) : link(g);
-  for (int64_t count = g.Between(1, 3); count > 0 && x.inst != nullptr && g.Fits(x->dims()); --count) {
+  for (int64_t count = g.Between(1, 3); count > 0 && x.inst != nullptr && g.Fits(x->dims());
+       --count) {
     g.OfferNext(x);
     if (!g.OneIn(3)) link = g.Choose(kLinks);
     x = link(g);
@@ -285,10 +307,10 @@ Value Chain(Generator& g) {
   return x;
 }
 
-constexpr OpMaker kMakers[] = {{6, Chain}, {4, Broadcast},    {4, Reshape}, {4, Transpose}, {2, Reverse},
-                               {1, Identity},     {4, Slice},   {2, Stencil},   {3, Pad},
-                               {3, Concatenate},  {3, Update},  {1, Stack},     {3, Gather},
-                               {2, DynamicSlice}, {3, Scatter}, {1, Rejoin}};
+constexpr OpMaker kMakers[] = {{6, Chain},   {4, Broadcast},    {4, Reshape}, {4, Transpose},
+                               {2, Reverse}, {1, Identity},     {4, Slice},   {2, Stencil},
+                               {3, Pad},     {3, Concatenate},  {3, Update},  {1, Stack},
+                               {3, Gather},  {2, DynamicSlice}, {3, Scatter}, {1, Rejoin}};
 
 }  // namespace
 

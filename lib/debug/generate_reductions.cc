@@ -41,7 +41,8 @@ Value ReduceOver(Generator& g, Value x, const Dims& dims) {
 }
 
 Value Reduce(Generator& g) {
-  const Value x = g.AnyOfRank(1);
+  Value x = g.AnyOfRank(1);
+  if (g.OneIn(6)) x.inst = g.b().Transpose(x.inst, g.Permutation(x->rank()));
   return ReduceOver(g, x, g.OneIn(2) ? Dims{g.Between(0, x->rank() - 1)} : g.SomeDims(x->rank()));
 }
 
@@ -162,9 +163,16 @@ Value Factor(Generator& g, Value x) {
   return BitWidth(type) < 8 || type == kPred ? g.Convert(x, kF32) : x;
 }
 
+// The same values, as a transpose that does not cancel.
+Value ThroughTranspose(Generator& g, Value x) {
+  const Dims order = g.Permutation(x->rank());
+  Instruction* stored = g.b().Op(kOptBarrier, {g.b().Transpose(x.inst, order)});
+  return {g.b().Transpose(stored, InversePermutation(order)), x.bound};
+}
+
 // Products are summed in f32 or wider and rounded once, so a narrow result may lose its bound.
 Value SumOfProducts(Generator& g, Opcode opcode, Value x, Value y, int64_t terms,
-                    std::vector<Attribute> attributes) {
+                    bool may_transpose, std::vector<Attribute> attributes) {
   const ElementType type = x->type();
   const auto count = static_cast<double>(std::max<int64_t>(terms, 1) * (IsComplex(type) ? 2 : 1));
   const double room = ExactLimit(IsNarrowFloat(type) ? kF32 : type) / count;
@@ -172,11 +180,14 @@ Value SumOfProducts(Generator& g, Opcode opcode, Value x, Value y, int64_t terms
     x = g.Tame(x, std::sqrt(room));
     y = g.Tame(y, std::sqrt(room));
   }
+  if (g.OneIn(8)) x = ThroughTranspose(g, x);
+  if (g.OneIn(8)) y = ThroughTranspose(g, y);
   Instruction* sum = g.b().Op(opcode, {x.inst, y.inst}, std::move(attributes));
   if (BitWidth(type) == 8 || (BitWidth(type) == 16 && g.OneIn(2))) {
     sum->set_shape(sum->shape().WithType(IsFloat(type) ? kF32 : IntegerType(32, IsSigned(type))));
   }
   const double bound = IsInexact(type) ? x.bound * y.bound * count : 0;
+  if (may_transpose && g.OneIn(5)) sum = g.b().Transpose(sum, g.Permutation(sum->rank()));
   return g.Loose({sum, bound <= ExactLimit(sum->type()) ? bound : kUnbounded});
 }
 
@@ -199,7 +210,7 @@ Value DotWith(Generator& g, Value x, const Dims& batch, const Dims& summed, cons
       {Dims(places.begin(), first_summed), Dims(first_summed, first_summed + std::ssize(summed))}};
   const int64_t terms = Product(Pick(x->dims(), summed));
   if (shuffled && g.OneIn(3)) std::swap(x, y), std::swap(dims[0], dims[1]);
-  return SumOfProducts(g, kDot, x, y, terms,
+  return SumOfProducts(g, kDot, x, y, terms, shuffled,
                        {attr::kLhsBatchDims(dims[0][0]), attr::kLhsContractingDims(dims[0][1]),
                         attr::kRhsBatchDims(dims[1][0]), attr::kRhsContractingDims(dims[1][1])});
 }
@@ -273,7 +284,7 @@ Value Convolution(Generator& g) {
   Value y = g.Obtain(x->type(), Pick(sizes, InversePermutation(kernel)));
   if (g.OneIn(5)) y.inst = g.b().Op(kReverse, {y.inst}, {attr::kDimensions(labels.kernel_spatial)});
   x = MaybePadded(g, x, labels.input_spatial, g.b().Splat(Shape(x->type()), 0));
-  return SumOfProducts(g, kConvolution, x, y, terms,
+  return SumOfProducts(g, kConvolution, x, y, terms, /*may_transpose=*/true,
                        {attr::kWindow(window), attr::kDimLabels(labels),
                         attr::kFeatureGroupCount(groups), attr::kBatchGroupCount(batch_groups)});
 }
