@@ -74,6 +74,7 @@ class ResidentEmitter {
     EmitSteps(steps);
     b_.CreateRetVoid();
     MarkAsKernel(*function_, needs_.threads);
+    function_->addFnAttr("nvvm.minctasm", "1");  // Or ptxas saves registers for other blocks.
     return function_->getName().str();
   }
 
