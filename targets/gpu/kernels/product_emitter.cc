@@ -186,6 +186,8 @@ void EmitProductKernel(GpuJob& job) {
 
   GpuFunction f(job, Format("{}x{}x{}", plan.tile(0), plan.tile(1), plan.slab_depth),
                 Product(GridOf(matrices, plan)), plan.threads());
+  // Or ptxas may spill a few registers, in the hope of room for one more block.
+  f.ir().GetInsertBlock()->getParent()->addFnAttr("nvvm.minctasm", "1");
   const ProductBlock block = PlaceBlock(f, matrices, plan);
   const std::unique_ptr<WarpMultiplier> multiplier = MakeMultiplier(block);
   Values sums;
