@@ -72,6 +72,7 @@ class PlanBuilder {
                                      NumberLeaves(entry.root()->shape(), DeviceArray::kResult)}));
     const int64_t workspace = RoundUp(plan_.scratch_bytes, kArenaAlignment);
     plan_.steps = EmitLaunches(std::move(plan_.steps), kernels_);
+    HLOCC_RETURN_IF_ERROR(kernels_.status());
     plan_.scratch_bytes = workspace + MoveWorkspace(plan_.steps, workspace);
     if (dump.on_artifact) dump.on_artifact("buffer-assignment.txt", buffers_.ToString());
     return std::move(plan_);

@@ -188,7 +188,7 @@ class ResidentEmitter {
       for (int number : launch.arrays) arguments.push_back(Pointer(arrays[number]));
       for (int32_t scalar : launch.scalars) arguments.push_back(b_.getInt32(scalar));
       Repeat(launch.grid[0], [&](llvm::Value* block) {
-        arguments.push_back(block);
+        arguments.push_back(b_.CreateTrunc(block, b_.getInt32Ty()));
         If(b_.CreateICmpULT(thread_, b_.getInt32(launch.threads)),
            [&] { b_.CreateCall(kernels_.module().getFunction(launch.function), arguments); });
         if (launch.shared_bytes > 0) EmitBarrier(b_);  // The next block has the same memory.

@@ -7,6 +7,26 @@
 namespace hlocc {
 namespace {
 
+constexpr int64_t kMaxBlocks = INT32_MAX;
+constexpr int64_t kMaxParameterBytes = 32764;
+
+absl::Status CheckLimits(const Instruction& inst, const Launch& launch) {
+  if (launch.grid[0] > kMaxBlocks) {
+    return ErrorAt(
+        inst.location(),
+        "{} is too large for a GPU: it needs {} blocks of threads, and a launch has at most {}",
+        inst.opcode(), launch.grid[0], kMaxBlocks);
+  }
+  const int64_t max_arrays = (kMaxParameterBytes - 4 * std::ssize(launch.scalars)) / 8;
+  if (std::ssize(launch.arrays) > max_arrays) {
+    return ErrorAt(
+        inst.location(),
+        "{} is too large for a GPU: it needs {} arrays at once, and a launch has at most {}",
+        inst.opcode(), launch.arrays.size(), max_arrays);
+  }
+  return absl::OkStatus();
+}
+
 void EmitKernel(GpuJob& job) {
   switch (KindOf(job.kernel)) {
     case KernelKind::kLoop:
@@ -48,6 +68,7 @@ const KernelCode& GpuKernelTable::CodeFor(const Instruction& inst,
     GpuJob job{
         module_, device, {.fp = fp_, .has_bf16_conversions = device.sm >= 80}, kernel, residence};
     EmitKernel(job);
+    for (const Launch& launch : job.code.launches) status_.Update(CheckLimits(inst, launch));
     found->second = std::move(job.code);
   }
   return found->second;

@@ -50,6 +50,9 @@ class GpuKernelTable {
   const KernelCode& CodeFor(const Instruction& kernel,
                             const std::optional<Residence>& residence = std::nullopt);
 
+  // An error for the first kernel so far that no GPU could launch. The module is then of no use.
+  const absl::Status& status() const { return status_; }
+
   llvm::Module& module() const { return module_; }
   const GpuDevice& device() const { return device_; }
 
@@ -58,6 +61,7 @@ class GpuKernelTable {
   GpuDevice device_;
   FpMode fp_;
   std::map<std::string, KernelCode> code_;  // By fingerprint.
+  absl::Status status_;
 };
 
 }  // namespace hlocc

@@ -12,7 +12,8 @@ constexpr int64_t kSharedAlignment = 128;  // One row of the banks.
 
 llvm::Value* ReadRegister(llvm::IRBuilder<>& b, llvm::Intrinsic::ID id, int64_t count) {
   auto* number = llvm::cast<llvm::CallInst>(b.CreateIntrinsic(id, {}));
-  number->addRangeRetAttr(llvm::ConstantRange(llvm::APInt(32, 0), llvm::APInt(32, count)));
+  const llvm::APInt end(32, std::min<int64_t>(count, INT32_MAX));  // A larger grid is refused.
+  number->addRangeRetAttr(llvm::ConstantRange(llvm::APInt(32, 0), end));
   return number;
 }
 

@@ -3,19 +3,20 @@
 //
 // - They need not, if the indices are unique.
 // - A commutative op is applied atomically, in any order.
-// - Otherwise the first of them applies them all, in the order of their indices. Two launches
-// before
-//   that find the first and the last update of each place.
+// - Otherwise the first of them applies them all, in the order of their indices. The launches
+//   before that find the first update of each place, and link each to the next.
 
 #include "lib/analysis/reducer.h"
 #include "targets/codegen/region.h"
 #include "targets/codegen/scatter_geometry.h"
 #include "targets/gpu/kernels/emitters.h"
+#include "targets/gpu/kernels/thread_code.h"
 
 namespace hlocc {
 namespace {
 
 using Atomic = llvm::AtomicRMWInst;
+using lanes::Lanes;
 
 llvm::Value* AddressOf(GpuFunction& f, const ArrayRef& array, const Index& index) {
   llvm::Type* type = StorageType(f.ir().getContext(), array.type);
@@ -26,12 +27,31 @@ const char* SpaceOf(const llvm::Value* address) {
   return address->getType()->getPointerAddressSpace() == kSharedSpace ? "shared" : "global";
 }
 
-void UpdateAtomically(GpuFunction& f, Atomic::BinOp op, llvm::Value* address, llvm::Value* value) {
-  f.ir().CreateAtomicRMW(op, address, value, {}, llvm::AtomicOrdering::Monotonic,
-                         f.ir().getContext().getOrInsertSyncScopeID("device"));
+llvm::SyncScope::ID DeviceScope(GpuFunction& f) {
+  return f.ir().getContext().getOrInsertSyncScopeID("device");
 }
 
-std::optional<Atomic::BinOp> IntegerAtomic(Opcode opcode, ElementType type) {
+// Returns what was there.
+llvm::Value* UpdateAtomically(GpuFunction& f, Atomic::BinOp op, llvm::Value* address,
+                              llvm::Value* value) {
+  return f.ir().CreateAtomicRMW(op, address, value, {}, llvm::AtomicOrdering::Monotonic,
+                                DeviceScope(f));
+}
+
+void StoreAtomically(GpuFunction& f, llvm::Value* address, llvm::Value* value) {
+  f.ir().CreateStore(value, address)->setAtomic(llvm::AtomicOrdering::Monotonic, DeviceScope(f));
+}
+
+// The position of an element among those that differ from it only in `dims`.
+IndexExpr PositionIn(const Index& index, const Dims& sizes, const Dims& dims) {
+  Index picked;
+  for (int64_t dim : dims) picked.push_back(index[dim]);
+  return Linearize(picked, Pick(sizes, dims));
+}
+
+// The atomic instruction that is exactly this op.
+std::optional<Atomic::BinOp> AtomicFor(Opcode opcode, ElementType type) {
+  if (opcode == Opcode::kAdd && type == ElementType::kF64) return Atomic::FAdd;
   if (!IsInteger(type) || BitWidth(type) < 32) return std::nullopt;
   if (opcode == Opcode::kAdd) return Atomic::Add;
   if (opcode == Opcode::kAnd) return Atomic::And;
@@ -49,7 +69,11 @@ class Scatter {
         scatter_(job.kernel.root()),
         reducer_(*scatter_.Get(attr::kToApply)),
         geometry_(scatter_),
-        sizes_(geometry_.update_sizes()) {}
+        sizes_(geometry_.update_sizes()),
+        colliding_(geometry_.CollidingDims()),
+        chosen_(Concat(scatter_.Get(attr::kInputBatchingDims),
+                       scatter_.Get(attr::kScatterDimsToOperandDims))),
+        turns_(Product(Pick(sizes_, colliding_))) {}
 
   void Emit() {
     if (Product(sizes_) == 0) return;
@@ -130,10 +154,19 @@ class Scatter {
   void ApplyAtomically(GpuFunction& f, Opcode op, llvm::Value* address, llvm::Value* update) const {
     llvm::IRBuilder<>& b = f.ir();
     const ElementType type = f.outputs()[0].type;
-    if (const auto atomic = IntegerAtomic(op, type))
-      return UpdateAtomically(f, *atomic, address, update);
-    if (op == Opcode::kAdd && type == ElementType::kF64) {
-      return UpdateAtomically(f, Atomic::FAdd, address, update);
+    if (const auto atomic = AtomicFor(op, type)) {
+      UpdateAtomically(f, *atomic, address, update);
+      return;
+    }
+    if (op == Opcode::kAdd &&
+        (type == ElementType::kF16 || (type == ElementType::kBF16 && job_.device.sm >= 90))) {
+      llvm::Value* bits =
+          b.CreateBitCast(f.emitter().arithmetic().ToStorage(update, type), b.getInt16Ty());
+      f.Ptx(b.getVoidTy(),
+            Format("red.{}.add.noftz.{} [$0], $1;", SpaceOf(address),
+                   type == ElementType::kF16 ? "f16" : "bf16"),
+            "l,h", {address, bits});
+      return;
     }
     llvm::Value* is_plain = b.getFalse();
     if (op == Opcode::kAdd && type == ElementType::kF32) {
@@ -186,68 +219,118 @@ class Scatter {
 
   // An update's turn is its position among the dimensions in which updates can collide, and its
   // place is its target's position among the dimensions that indices choose.
+  IndexExpr TurnOf(const Index& point) const { return PositionIn(point, sizes_, colliding_); }
+  IndexExpr PlaceOf(const Index& target) const {
+    return PositionIn(target, scatter_.operand(0)->dims(), chosen_);
+  }
+
+  // `turn` is an i64.
+  IndexExpr BindTurn(GpuFunction& f, Lanes turn) const {
+    return f.loops().Bind(f.loops().Here(turn.value()), {0, turns_ - 1});
+  }
+
+  Index WithTurn(GpuFunction& f, Index point, const IndexExpr& turn) const {
+    const Index parts = f.indices().Delinearize(turn, Pick(sizes_, colliding_));
+    for (size_t i = 0; i < colliding_.size(); ++i) point[colliding_[i]] = parts[i];
+    return point;
+  }
+
+  // A table holds turns, with `turns_` for none.
+  WorkspaceArray NewTable(int64_t size) {
+    return job_.Reserve(Shape(turns_ <= INT32_MAX ? ElementType::kS32 : ElementType::kS64, {size}));
+  }
+
+  static llvm::Value* AsEntry(GpuFunction& f, const WorkspaceArray& table, const IndexExpr& turn) {
+    return f.ir().CreateTrunc(f.loops().Evaluate(turn).value,
+                              f.ir().getIntNTy(BitWidth(table.shape.type())));
+  }
+
+  static Lanes LookUp(ThreadCode& code, const WorkspaceArray& table, const IndexExpr& at) {
+    GpuFunction& f = code.function();
+    return code.Of(
+        f.ir().CreateSExt(f.emitter().Read(f.Workspace(table), {at}), f.ir().getInt64Ty()));
+  }
+
+  void ForEachTurn(std::string_view role, Body body) {
+    ForEachUpdate(role, Collapse(sizes_, OtherDims(std::ssize(sizes_), colliding_)), body);
+  }
+
+  // Gives each turn the next one at its place. `heads` and `links` list a place's turns in any
+  // order. A thread walks that list and tries the turns after its own, a step of each at a time, so
+  // it is soon done whether the place has few turns or many.
+  WorkspaceArray FindSuccessors(const WorkspaceArray& heads, const WorkspaceArray& links) {
+    const WorkspaceArray successors = NewTable(turns_);
+    ForEachTurn("order", [&](GpuFunction& f, const Index& point, const Index& target) {
+      ThreadCode code(f);
+      llvm::Value* result = AddressOf(f, f.Workspace(successors), {TurnOf(point)});
+      const Lanes own = code.Of(f.loops().Evaluate(TurnOf(point)).value);
+      const Lanes none = code.Of(f.ir().getInt64(turns_));
+      ThreadCode::State state = {LookUp(code, heads, PlaceOf(target)), own + 1, none};
+      auto goes_on = [&] { return (state[0] < none) & (state[1] < state[2]); };
+      code.While(state, goes_on, [&] {
+        const Lanes listed = state[0], tried = state[1], best = state[2];
+        const auto [other, fits] =
+            geometry_.EmitTarget(f.emitter(), WithTurn(f, point, BindTurn(f, tried)));
+        const Guard same{PlaceOf(other) - PlaceOf(target), {0, 0}};
+        const Lanes collides = code.Of(fits) & code.Of(f.loops().Holds({{same}}).value);
+        const Lanes nearer = Select((listed > own) & (listed < best), listed, best);
+        state = {LookUp(code, links, BindTurn(f, listed)), tried + 1,
+                 Select(collides, tried, nearer)};
+      });
+      f.ir().CreateStore(Resize(state[2], BitWidth(successors.shape.type())).value(), result);
+    });
+    return successors;
+  }
+
   void EmitInOrder() {
-    const Dims colliding = geometry_.CollidingDims();
-    const Dims turns = Pick(sizes_, colliding);
-    const Dims chosen = Concat(scatter_.Get(attr::kInputBatchingDims),
-                               scatter_.Get(attr::kScatterDimsToOperandDims));
-    const Shape places(Product(turns) <= INT32_MAX ? ElementType::kS32 : ElementType::kS64,
-                       Pick(scatter_.operand(0)->dims(), chosen));
-    const bool overwrites = Overwrites();  // Then only the last matters.
-    const WorkspaceArray last = job_.Reserve(places);
-    const WorkspaceArray first = overwrites ? last : job_.Reserve(places);
-    auto pick = [](const Index& index, const Dims& dims) {
-      Index picked;
-      for (int64_t dim : dims) picked.push_back(index[dim]);
-      return picked;
-    };
-    auto turn_of = [&](GpuFunction& f, const Index& point) {
-      llvm::Value* turn = f.loops().Evaluate(Linearize(pick(point, colliding), turns)).value;
-      return f.ir().CreateTrunc(turn, f.ir().getIntNTy(BitWidth(places.type())));
-    };
-    const Dims one_for_each_turn = Collapse(sizes_, OtherDims(std::ssize(sizes_), colliding));
-    auto claim = [&](std::string_view role, Atomic::BinOp for_first, Atomic::BinOp for_last) {
-      ForEachUpdate(role, one_for_each_turn,
-                    [&](GpuFunction& f, const Index& point, const Index& target) {
-                      const Index place = pick(target, chosen);
-                      auto update = [&](Atomic::BinOp op, const WorkspaceArray& array) {
-                        llvm::Value* address = AddressOf(f, f.Workspace(array), place);
-                        if (op != Atomic::Xchg)
-                          return UpdateAtomically(f, op, address, turn_of(f, point));
-                        f.ir()
-                            .CreateStore(turn_of(f, point), address)
-                            ->setAtomic(llvm::AtomicOrdering::Monotonic,
-                                        f.ir().getContext().getOrInsertSyncScopeID("device"));
-                      };
-                      update(for_last, last);
-                      if (!overwrites) update(for_first, first);
-                    });
-    };
-    claim("mark", Atomic::Xchg, Atomic::Xchg);  // Any of a place's turns will do to start from.
-    claim("claim", Atomic::Min, Atomic::Max);
+    const int64_t places = Product(Pick(scatter_.operand(0)->dims(), chosen_));
+    const bool overwrites = Overwrites();  // Then only the last turn matters.
+    const WorkspaceArray owners = NewTable(places);
+    const WorkspaceArray heads = NewTable(overwrites ? 0 : places);
+    const WorkspaceArray links = NewTable(overwrites ? 0 : turns_);
+    ForEachTurn("mark", [&](GpuFunction& f, const Index& point, const Index& target) {
+      auto start = [&](const WorkspaceArray& table, const IndexExpr& turn) {
+        StoreAtomically(f, AddressOf(f, f.Workspace(table), {PlaceOf(target)}),
+                        AsEntry(f, table, turn));
+      };
+      start(owners, TurnOf(point));  // Any of a place's turns will do.
+      if (!overwrites) start(heads, turns_);
+    });
+    ForEachTurn("claim", [&](GpuFunction& f, const Index& point, const Index& target) {
+      auto enter = [&](Atomic::BinOp op, const WorkspaceArray& table) {
+        return UpdateAtomically(f, op, AddressOf(f, f.Workspace(table), {PlaceOf(target)}),
+                                AsEntry(f, table, TurnOf(point)));
+      };
+      enter(overwrites ? Atomic::Max : Atomic::Min, owners);
+      if (overwrites) return;
+      f.emitter().Write(f.Workspace(links), {TurnOf(point)}, enter(Atomic::Xchg, heads));
+    });
+    const WorkspaceArray successors = overwrites ? links : FindSuccessors(heads, links);
 
     ForEachUpdate([&](GpuFunction& f, const Index& point, const Index& target) {
-      llvm::IRBuilder<>& b = f.ir();
-      LoopBuilder& loops = f.loops();
-      const Index place = pick(target, chosen);
-      loops.If(b.CreateICmpEQ(f.emitter().Read(f.Workspace(first), place), turn_of(f, point)), [&] {
-        Values values = ReadAll(f, target);
-        if (overwrites) return WriteAll(f, target, Combine(f, values, point));
-        const IndexRange range{0, Product(turns) - 1};
-        llvm::Value* end = b.CreateSExt(f.emitter().Read(f.Workspace(last), place), b.getInt64Ty());
-        loops.For(Linearize(pick(point, colliding), turns), loops.Bind(loops.Here(end), range) + 1,
-                  range, values, [&](const IndexExpr& turn) {
-                    Index other = point;
-                    const Index parts = f.indices().Delinearize(turn, turns);
-                    for (size_t i = 0; i < colliding.size(); ++i) other[colliding[i]] = parts[i];
-                    const auto [its_target, fits] = geometry_.EmitTarget(f.emitter(), other);
-                    const Guard same{Linearize(pick(its_target, chosen), places.dims()) -
-                                         Linearize(place, places.dims()),
-                                     {0, 0}};
-                    loops.If(b.CreateAnd(fits, loops.Holds({{same}}).value), values,
-                             [&] { loops.Fence([&] { values = Combine(f, values, other); }); });
-                  });
-        WriteAll(f, target, values);
+      ThreadCode code(f);
+      const Lanes own = code.Of(f.loops().Evaluate(TurnOf(point)).value);
+      f.loops().If(Equal(LookUp(code, owners, PlaceOf(target)), own).value(), [&] {
+        const Values first = Combine(f, ReadAll(f, target), point);
+        if (overwrites) return WriteAll(f, target, first);
+        ThreadCode::State state;  // The values, and then the next turn.
+        auto set = [&](const Values& values, const IndexExpr& turn) {
+          state.clear();
+          for (llvm::Value* value : values) state.push_back(code.Of(value));
+          state.push_back(LookUp(code, successors, turn));
+        };
+        auto values = [&] {
+          Values all;
+          for (size_t i = 0; i < first.size(); ++i) all.push_back(state[i].value());
+          return all;
+        };
+        set(first, TurnOf(point));
+        auto goes_on = [&] { return state.back() < code.Of(f.ir().getInt64(turns_)); };
+        code.While(state, goes_on, [&] {
+          const IndexExpr turn = BindTurn(f, state.back());
+          set(Combine(f, values(), WithTurn(f, point, turn)), turn);
+        });
+        WriteAll(f, target, values());
       });
     });
   }
@@ -257,6 +340,9 @@ class Scatter {
   const Computation& reducer_;
   ScatterGeometry geometry_;
   const Dims& sizes_;  // Of the updates.
+  Dims colliding_;
+  Dims chosen_;
+  int64_t turns_;
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ void EmitSelectAndScatterKernel(GpuJob& job) {
   auto reach = [&](int64_t i) { return (window[i].size - 1) * window[i].window_dilation; };
   Dims covering;  // The most windows over one element, along each dimension.
   for (int64_t i = 0; i < root.rank(); ++i) {
-    covering.push_back(windows == 0 ? 0 : reach(i) / window[i].stride + 1);
+    covering.push_back(std::min(reach(i) / window[i].stride + 1, source->dims()[i]));
   }
   LoopNest nest = LoopNest::Plain(covering);
   for (Loop& loop : nest.loops) loop.unrolled = Product(covering) <= kMaxUnrolledFold;
@@ -38,8 +38,11 @@ void EmitSelectAndScatterKernel(GpuJob& job) {
       std::vector<Guard> guards;
       for (int64_t i = 0; i < root.rank(); ++i) {
         const IndexExpr position = index[i] * window[i].base_dilation + window[i].pad_low;
-        const IndexExpr start =
-            context.FloorDiv(position, window[i].stride) - (covering[i] - 1) + candidates[0][i];
+        const IndexExpr first =
+            covering[i] == source->dims()[i]
+                ? IndexExpr()
+                : context.FloorDiv(position, window[i].stride) - (covering[i] - 1);
+        const IndexExpr start = first + candidates[0][i];
         const IndexExpr distance = position - start * window[i].stride;
         const IndexRange starts{0, source->dims()[i] - 1};
         for (const Guard& guard :

@@ -14,7 +14,7 @@ constexpr int64_t kBankBytes = 4;
 constexpr int64_t kMinTileElements = 256;
 constexpr int64_t kElementsInThread = 8;
 constexpr int64_t kMaxUnrolledBody = 16;  // Instructions of the kernel.
-constexpr int64_t kMaxStagedBytes = 16;   // For one position of the tile.
+constexpr int64_t kMaxStagedBytes = 8;    // For one position, if several transposes share a walk.
 
 // Dimensions of the result that are contiguous on one side, walked as one.
 struct Axis {
@@ -81,7 +81,7 @@ std::vector<const Instruction*> FindTransposes(const Kernel& kernel) {
                inst->Get(attr::kDimensions) != found[0]->Get(attr::kDimensions) ||
                OutputIndex(context, kernel, inst, point) !=
                    OutputIndex(context, kernel, found[0], point) ||
-               bytes + ByteWidth(inst->type()) > kMaxStagedBytes / 2) {
+               bytes + ByteWidth(inst->type()) > kMaxStagedBytes) {
       continue;
     }
     found.push_back(inst);
