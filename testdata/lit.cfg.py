@@ -90,7 +90,8 @@ ptxas = os.path.realpath(shutil.which("ptxas") or "/usr/local/cuda/bin/ptxas")
 cuda = os.environ.get("CUDA_HOME") or os.path.dirname(os.path.dirname(ptxas))
 if os.path.exists(os.path.join(cuda, "bin", "ptxas")):
     config.available_features.add("cuda")
-    config.environment.update(CUDA_HOME=cuda, HLOCC_TESTS_HAVE_CUDA="1")
+    config.environment["HLOCC_TESTS_HAVE_CUDA"] = "1"
+config.environment["CUDA_HOME"] = cuda
 config.substitutions.append(("%cuda", shlex.quote(cuda)))
 
 # `%with_driver PROGRAM` gives a program a libcuda.so.1: the simulator, or under `lit -Dgpu=installed`

@@ -120,21 +120,19 @@ def check_tests(stage: Stage) -> Outcome:
 
 
 def run_own_runner(stage: Stage, runner: Path) -> Outcome:
-    """Times a small sample, to find how large a one fits."""
-
-    def sample(count: int) -> Outcome | None:
+    """Each sample's time shows how large a one still fits. The runner's last line counts cases."""
+    count, passed, summary = 4 * JOBS, True, ""
+    while True:
+        before = stage.seconds_left()
         command: Command = [sys.executable, runner, "--hlocc", HLOCC, f"--sample={count}"]
         status, text = stage.call([*command, "--", "--target=gpu"])
-        return None if status is None else Outcome(status == 0, text.strip().split("\n")[-1])
-
-    small = 4 * JOBS
-    before = stage.seconds_left()
-    first = sample(small)
-    if first is None:
-        return Outcome(False, f"{small} cases did not finish in time")
-    fitting = int(0.8 * small * stage.seconds_left() / (before - stage.seconds_left()))
-    second = sample(fitting) if fitting > small else None
-    return first if second is None else Outcome(first.passed and second.passed, second.summary)
+        if status is None:
+            return Outcome(passed and bool(summary), summary or "no sample finished in time")
+        passed, summary = passed and status == 0, text.strip().split("\n")[-1]
+        fitting = int(0.8 * count * stage.seconds_left() / (before - stage.seconds_left()))
+        if fitting <= count or sum(map(int, re.findall(r"\d+", summary))) < count:
+            return Outcome(passed, summary)
+        count = fitting
 
 
 def check_corpora(stage: Stage) -> Outcome:

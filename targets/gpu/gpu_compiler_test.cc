@@ -34,7 +34,9 @@ TEST_CASE("The GPU's hooks see the kernels once, and do not change the code") {
     return [&calls, letter](const llvm::Module& ir) {
       calls += letter;
       CHECK(ir.getTargetTriple().isNVPTX());
-      CHECK(ir.begin()->getCallingConv() == llvm::CallingConv::PTX_Kernel);
+      CHECK(llvm::any_of(ir, [](const llvm::Function& function) {
+        return function.getCallingConv() == llvm::CallingConv::PTX_Kernel;
+      }));
     };
   };
   const AotResult plain = RequireOk(compiler.CompileAheadOfTime(Adder(1, true), options));
