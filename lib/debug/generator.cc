@@ -38,9 +38,9 @@ Generator::Generator(uint64_t seed) : random_(seed) {
 void Generator::ChooseSizes() {
   enum Scale : uint8_t { kTiny, kSmall, kMedium, kLarge };
   const int64_t percent = Between(0, 99);
-  const Scale scale = percent < 44   ? kTiny
-                      : percent < 82 ? kSmall
-                      : percent < 97 ? kMedium
+  const Scale scale = percent < 48   ? kTiny
+                      : percent < 84 ? kSmall
+                      : percent < 98 ? kMedium
                                      : kLarge;
   max_elements_ = std::array{128, 4096, 24'000, 600'000}[scale];
   sizes_ = {Between(1, 5), Between(2, 4)};
@@ -365,7 +365,7 @@ TestCase Generator::Run() {
   Module& module = *test_.module;
   module.set_entry(Nest("main", [&] {
     if (!first_sizes_.empty()) Keep(Source(Shape(favourite_type_, first_sizes_), OneIn(6)));
-    AddOps(first_sizes_.empty() ? Choose({2, 2, 3, 4, 5, 7, 12}) : Between(1, 5));
+    AddOps(first_sizes_.empty() ? Choose({1, 2, 2, 2, 3, 3, 4, 5, 10}) : Between(1, 4));
     return Results();
   }));
   RemoveDeadCode(module);
