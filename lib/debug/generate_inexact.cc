@@ -303,7 +303,8 @@ Value BatchNorm(Generator& g) {
   const int64_t which = opcode == kBatchNormInference ? 0 : g.Choose({0, 0, 1, 2});
   if (opcode != kBatchNormInference) result = g.b().Element(result, which);
   // Sums in f32 of many fractions drift, and those of a gradient may cancel.
-  const auto terms = static_cast<double>(like->shape().element_count() / like->dims()[feature]);
+  const auto terms =
+      static_cast<double>(Product(Pick(like->dims(), OtherDims(like->rank(), {feature}))));
   return SnappedAsWhole(g, result,
                         16 * (opcode == kBatchNormGrad && which > 0 ? terms : std::sqrt(terms)));
 }

@@ -27,7 +27,7 @@ constexpr CommandHelp kHelp = {
     "fuzz", "",
     "Checks hlocc against its evaluator on random modules, and shrinks those that fail.",
     "  hlocc fuzz --seconds 60\n"
-    "  hlocc fuzz --target=cpu --seed 5000 --count 1000 --save failures\n"
+    "  hlocc fuzz --target=gpu-sim --seed 5000 --count 1000 --save failures\n"
     "  hlocc fuzz --seed 17 --count 1 --print\n"};
 
 constexpr double kSecondsForOneRun = 60;
@@ -104,7 +104,8 @@ class FuzzSession {
   void ReadFlags(Arguments arguments) {
     FlagSet flags(kHelp);
     std::vector<std::string> targets;
-    flags.Add("--target", "T", "Check only this target; repeatable", StoreCommaSeparated(targets));
+    flags.Add("--target", "T", "A target to check; repeatable (default: cpu,interpreter)",
+              StoreCommaSeparated(targets));
     flags.Add("--seed", "N", "The seed of the first module (default: 0)",
               Store(seed_, 0, INT64_MAX));
     flags.Add("--count", "N", "How many modules (default: 100, or no limit with --seconds)",
@@ -114,11 +115,7 @@ class FuzzSession {
     flags.AddSwitch("--print", "Print the modules rather than run them", Store(print_));
     if (!flags.Parse(arguments).empty()) flags.ExitWithError("this command takes no file");
     if (count_ == 0) count_ = seconds_ ? INT64_MAX : 100;
-    if (targets.empty()) {
-      for (std::string_view name : TargetNames()) {
-        if (name != "gpu") targets.emplace_back(name);  // Few machines have one.
-      }
-    }
+    if (targets.empty()) targets = {"cpu", "interpreter"};  // The others need the CUDA Toolkit.
     for (const std::string& name : targets) {
       auto compiler = CreateCompiler(CanonicalTargetName(name));
       if (!compiler.ok()) ExitWithUsageError(MessageOf(compiler.status()));
