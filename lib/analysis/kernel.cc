@@ -118,7 +118,8 @@ Kernel::Kernel(const Instruction& inst) : inst_(&inst) {
   if (root->Is(Opcode::kTuple)) {
     for (const Instruction* operand : root->operands()) outputs_.push_back({operand});
   } else {
-    for (int64_t i = 0; i < root->shape().leaf_count(); ++i) outputs_.push_back({root, {}, i});
+    const int64_t leaves = root->shape().leaf_count();
+    for (int64_t i = 0; i < leaves; ++i) outputs_.push_back({root, {}, i});
   }
 }
 

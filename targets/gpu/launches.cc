@@ -1,23 +1,31 @@
 #include "targets/gpu/launches.h"
 
 #include "targets/codegen/passes/kernel_config.h"
+#include "targets/codegen/passes/kernel_kind.h"
 #include "targets/gpu/resident_kernel.h"
 
 namespace hlocc {
 namespace {
 
 constexpr int64_t kMaxResidentCopy = 16 << 10;
-// The size of a resident kernel, counted in the arrays that its steps name. A loop repays more
-// code.
-constexpr int64_t kMaxSizeOfSeries = 256;
-constexpr int64_t kMaxSizeOfLoop = 2048;
 
+// Of a resident kernel. LLVM's time grows with the square of a function's length.
 struct Size {
-  int64_t arrays = 0;
+  int64_t arrays = 0;  // That its steps name.
   int64_t kernels = 0;
 
   Size operator+(Size other) const { return {arrays + other.arrays, kernels + other.kernels}; }
+  bool IsBelow(Size limit) const { return arrays < limit.arrays && kernels < limit.kernels; }
 };
+
+constexpr Size kMaxSeries = {256, 128};
+constexpr Size kMaxLoop = {2048, 1024};  // A loop repays more code.
+
+int64_t KernelsIn(const Instruction& inst) {
+  if (!IsTileFusion(inst)) return 1;
+  return std::ranges::count_if(inst.Get(attr::kCalls)->instructions(),
+                               [](const Instruction* member) { return IsKernel(*member); });
+}
 
 // Nothing if the step cannot be resident.
 std::optional<Size> ResidentSize(const PlanStep& step) {
@@ -29,7 +37,7 @@ std::optional<Size> ResidentSize(const PlanStep& step) {
                           [](auto& array) { return array.home.bytes > kMaxResidentCopy; })) {
     return std::nullopt;
   }
-  Size size{std::ssize(step.arrays), is_kernel ? 1 : 0};
+  Size size{std::ssize(step.arrays), is_kernel ? KernelsIn(*step.instruction) : 0};
   for (const PlanSteps& steps : step.inner) {
     for (const PlanStep& inner : steps) {
       const std::optional<Size> its = ResidentSize(inner);
@@ -37,7 +45,7 @@ std::optional<Size> ResidentSize(const PlanStep& step) {
       size = size + *its;
     }
   }
-  return size.arrays <= kMaxSizeOfLoop ? std::optional(size) : std::nullopt;
+  return size.IsBelow(kMaxLoop) ? std::optional(size) : std::nullopt;
 }
 
 void AddLaunches(PlanStep kernel, GpuKernelTable& kernels, PlanSteps& steps) {
@@ -57,7 +65,7 @@ PlanSteps EmitLaunches(PlanSteps steps, GpuKernelTable& kernels) {
   for (auto step = steps.begin(); step != steps.end();) {
     auto end = step;
     Size size;
-    for (; end != steps.end() && size.arrays < kMaxSizeOfSeries; ++end) {
+    for (; end != steps.end() && size.IsBelow(kMaxSeries); ++end) {
       const std::optional<Size> next = ResidentSize(*end);
       if (!next) break;
       size = size + *next;
