@@ -55,20 +55,6 @@ int64_t MoveWorkspace(PlanSteps& steps, int64_t offset) {
   return bytes;
 }
 
-absl::Status CheckParameterCounts(const PlanSteps& steps) {
-  constexpr size_t kMaxParameters = 32764 / 8;
-  for (const PlanStep& step : steps) {
-    const size_t count = step.arrays.size() + step.launch.scalars.size();
-    if (step.kind == PlanStep::kLaunch && count > kMaxParameters) {
-      return ErrorAt(step.instruction->location(),
-                     "this needs a kernel with {} parameters, and a GPU allows {}", count,
-                     kMaxParameters);
-    }
-    for (const PlanSteps& inner : step.inner) HLOCC_RETURN_IF_ERROR(CheckParameterCounts(inner));
-  }
-  return absl::OkStatus();
-}
-
 class PlanBuilder {
  public:
   PlanBuilder(const Module& module, GpuKernelTable& kernels)
@@ -281,7 +267,6 @@ class PlanBuilder {
 absl::StatusOr<LaunchPlan> BuildLaunchPlan(const Module& module, Signature signature, int sm,
                                            GpuKernelTable& kernels, const DumpHooks& dump) {
   HLOCC_ASSIGN_OR_RETURN(LaunchPlan plan, PlanBuilder(module, kernels).Build(dump));
-  HLOCC_RETURN_IF_ERROR(CheckParameterCounts(plan.steps));
   plan.signature = std::move(signature);
   plan.sm = sm;
   return plan;
