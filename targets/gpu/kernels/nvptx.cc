@@ -56,8 +56,8 @@ llvm::Value* EmitBlockNumber(llvm::IRBuilder<>& b, int64_t count) {
 }
 
 void EmitBarrier(llvm::IRBuilder<>& b, std::optional<int64_t> threads) {
-  if (threads) {
-    b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_count,
+  if (threads) {  // An aligned barrier would promise that the whole block comes to it.
+    b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_count,
                       {b.getInt32(1), b.getInt32(*threads)});
   } else {
     b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
