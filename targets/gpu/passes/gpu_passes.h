@@ -7,6 +7,7 @@
 namespace hlocc {
 
 absl::StatusOr<bool> ExpandFactorizations(Module& module);
+absl::StatusOr<bool> BuildReductionTrees(Module& module);
 absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device);
 absl::StatusOr<bool> MarkResidentKernels(Module& module);
 absl::StatusOr<bool> LegalizeBlocks(Module& module, const GpuDevice& device);

@@ -31,6 +31,8 @@ PassRegistry GpuPasses() {
       {"expand-factorizations",
        "Expresses linear algebra in products and block-sized factorizations", ExpandFactorizations,
        kRequired},
+      {"reduction-trees", "Rewrites long folds that keep their order as trees of elementwise ops",
+       BuildReductionTrees},
       {"block-fusion", "Runs chains of kernels a tile at a time, each tile in one thread block",
        with_device(FuseBlocks)},
       {"resident-kernels", "Marks the kernels that are small enough to share one launch",
@@ -45,7 +47,7 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
   AddTargetIndependentPasses(pipeline);
   pipeline.Add("decompose-ffts,widen-factorizations,expand-factorizations");
   pipeline.Add("cse,while-loop-invariant-code-motion,constant-folding");  // The FFTs' factors.
-  pipeline.Add("split-dilations,narrow-positions,tuple-simplifier,dce");
+  pipeline.Add("split-dilations,narrow-positions,reduction-trees,tuple-simplifier,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.
   if (options.fp != FpMode::kStrict) pipeline.Add("fma-contraction,dce");
   // Blocks join kernels that follow each other in the schedule.

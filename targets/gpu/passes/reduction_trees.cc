@@ -1,0 +1,105 @@
+// Threads can share a fold only if its steps may be taken in any order (reducer.h). Any other long
+// fold with few results would keep a few threads busy and the device idle. This pass rewrites it as
+// elementwise code that combines neighbours, which asks only that the reducer be associative:
+//
+//   reduce(x)  ->  reduce(f(x[0::2], x[1::2])), until few steps are left
+//   running total of x  ->  x[i] = f(x[i - d], x[i]), for d = 1, 2, 4 and so on
+
+#include "lib/analysis/index_map.h"
+#include "lib/analysis/reducer.h"
+#include "passes/apply.h"
+#include "targets/codegen/passes/sequential.h"
+#include "targets/gpu/passes/gpu_passes.h"
+
+namespace hlocc {
+namespace {
+
+constexpr int64_t kMinSteps = 512;
+constexpr int64_t kMaxStepsLeft = 32;
+constexpr int64_t kMaxIndependentFolds = 8192;
+
+Operands Combine(Builder& b, const Computation& reducer, Operands first, const Operands& second) {
+  first.insert(first.end(), second.begin(), second.end());
+  Instruction* result = ApplyToArrays(b, reducer, first);
+  if (result->shape().is_array()) return {result};
+  Operands results;
+  for (size_t i = 0; i < second.size(); ++i) results.push_back(b.Element(result, i));
+  return results;
+}
+
+Operands Slices(Builder& b, Operands arrays, int64_t dim, SliceDim part) {
+  for (Instruction*& array : arrays) {
+    std::vector<SliceDim> slice;
+    for (int64_t size : array->dims()) slice.push_back({0, size, 1});
+    slice[dim] = part;
+    array = b.Slice(array, slice);
+  }
+  return arrays;
+}
+
+Instruction* ReduceByTree(Builder& b, const Instruction& reduce, Operands inputs) {
+  const Computation& reducer = *reduce.Get(attr::kToApply);
+  Dims reduced = reduce.Get(attr::kDimensions);
+  std::ranges::sort(reduced);
+  int64_t dim = reduced[0];
+  int64_t steps = Product(FoldSizes(reduce));
+  if (reduced.size() > 1) {
+    const Dims kept = OtherDims(inputs[0]->rank(), reduced);
+    for (Instruction*& x : inputs) {
+      x = b.Reshape(b.Transpose(x, Concat(kept, reduced)), Concat(ResultDims(reduce), {steps}));
+    }
+    dim = std::ssize(kept);
+  }
+  std::vector<Operands> unpaired;  // The last of each odd count, which follow all that is left.
+  for (; steps > kMaxStepsLeft; steps /= 2) {
+    if (steps % 2 != 0) unpaired.push_back(Slices(b, inputs, dim, {steps - 1, steps, 1}));
+    const int64_t end = steps / 2 * 2;
+    const Operands even = Slices(b, inputs, dim, {0, end, 2});
+    inputs = Combine(b, reducer, even, Slices(b, inputs, dim, {1, end, 2}));
+  }
+  Operands operands = reduce.operands();
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Operands pieces = {inputs[i]};
+    for (auto last = unpaired.rbegin(); last != unpaired.rend(); ++last)
+      pieces.push_back((*last)[i]);
+    operands[i] = b.Concatenate(pieces, dim);
+  }
+  return b.Op(Opcode::kReduce, reduce.shape(), operands,
+              {attr::kDimensions({dim}), attr::kToApply(reduce.Get(attr::kToApply))});
+}
+
+Instruction* ScanByDoubling(Builder& b, const Instruction& scan, Cumulative along) {
+  const Computation& reducer = *scan.Get(attr::kToApply);
+  const auto [dim, reversed] = along;
+  const int64_t length = scan.dims()[dim];
+  Instruction* x = scan.operand(0);
+  for (int64_t d = 1; d < length; d *= 2) {
+    Instruction* earlier = b.SliceInDim(x, dim, 0, length - d);
+    Instruction* both = Combine(b, reducer, {earlier}, {b.SliceInDim(x, dim, d, length)})[0];
+    x = reversed ? b.Concatenate({both, b.SliceInDim(x, dim, length - d, length)}, dim)
+                 : b.Concatenate({b.SliceInDim(x, dim, 0, d), both}, dim);
+  }
+  return Combine(b, reducer, {b.Broadcast(scan.operand(1), scan.dims())}, {x})[0];
+}
+
+Instruction* BuildTree(Builder& b, Instruction* fold) {
+  const std::optional<Cumulative> along = MatchCumulative(*fold);
+  if ((!along && !fold->Is(Opcode::kReduce)) || CanFoldAcrossLanes(*fold)) return nullptr;
+  const int64_t steps = Product(FoldSizes(*fold));
+  const int64_t elements = fold->operand(0)->shape().element_count();
+  if (steps < kMinSteps || elements == 0 || elements / steps > kMaxIndependentFolds) return nullptr;
+  const Operands inputs(fold->operands().begin(),
+                        fold->operands().begin() + fold->operand_count() / 2);
+  Operands pairs = inputs;
+  pairs.insert(pairs.end(), inputs.begin(), inputs.end());
+  if (!CanApplyToArrays(*fold->Get(attr::kToApply), pairs)) return nullptr;
+  return along ? ScanByDoubling(b, *fold, *along) : ReduceByTree(b, *fold, inputs);
+}
+
+}  // namespace
+
+absl::StatusOr<bool> BuildReductionTrees(Module& module) {
+  return RewriteSequential(module, BuildTree);
+}
+
+}  // namespace hlocc
