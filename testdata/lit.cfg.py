@@ -94,8 +94,8 @@ if os.path.exists(os.path.join(cuda, "bin", "ptxas")):
 config.environment["CUDA_HOME"] = cuda
 config.substitutions.append(("%cuda", shlex.quote(cuda)))
 
-# `%with_driver PROGRAM` gives a program a libcuda.so.1: the simulator, or under `lit -Dgpu=installed`
-# the machine's own. That also turns gpu-sim into gpu, and skips what `REQUIRES: simulator`.
+# `%with_driver PROGRAM` gives a program the simulator as its libcuda.so.1. `lit -Dgpu=installed`
+# leaves it the machine's own, turns gpu-sim into gpu, and skips what `REQUIRES: simulator`.
 if lit_config.params.get("gpu") == "installed":
     on_gpu = os.path.join(config.test_source_root, "Inputs", "on_gpu")
     config.environment["PATH"] = on_gpu + os.pathsep + config.environment["PATH"]

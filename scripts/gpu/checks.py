@@ -147,7 +147,7 @@ def check_corpora(stage: Stage) -> Outcome:
             modules = shuffled(list(corpus.rglob("*.hlo")))
             outcomes.append(part.call_each({m.name: against_interpreter(m) for m in modules}))
     lines = [f"{c.name}: {o.summary}" for c, o in zip(corpora, outcomes, strict=True)]
-    return Outcome(all(o.passed for o in outcomes), "\n  ".join(lines) or "skipped: none was packed")
+    return Outcome(all(o.passed for o in outcomes), "\n  ".join(lines) or "skipped: none is packed")
 
 
 def check_under_sanitizer(stage: Stage) -> Outcome:

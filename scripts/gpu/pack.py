@@ -49,7 +49,8 @@ def add_llvm(build: Path, folder: Path) -> None:
     tools = Path(re.findall(r'llvm_tools_dir = r"(.*)"', settings)[0])
     for name in TEST_TOOLS:
         copy(tools / name, folder / name)
-        for library in re.findall(r"=> (\S*/lib(?:z3|zstd)\.so\S*)", output_of("ldd", tools / name)):
+        needed = output_of("ldd", tools / name)
+        for library in re.findall(r"=> (\S*/lib(?:z3|zstd)\.so\S*)", needed):
             copy(Path(library), folder / "lib" / Path(library).name)
     places = [tools.parent / "utils" / "lit", *map(Path, sys.path)]
     lit = next((p / "lit" for p in places if (p / "lit" / "main.py").exists()), None)
