@@ -91,6 +91,8 @@ cuda = os.environ.get("CUDA_HOME") or os.path.dirname(os.path.dirname(ptxas))
 if os.path.exists(os.path.join(cuda, "bin", "ptxas")):
     config.available_features.add("cuda")
     config.environment["HLOCC_TESTS_HAVE_CUDA"] = "1"
+else:
+    lit_config.note("no CUDA Toolkit: check-values skips the GPU runs that need libdevice")
 config.environment["CUDA_HOME"] = cuda
 config.substitutions.append(("%cuda", shlex.quote(cuda)))
 
