@@ -67,6 +67,9 @@ config.available_features.add(platform.machine())
 
 # Jobs stay on this machine, in shared memory, and end within a minute.
 mpirun = "mpirun --allow-run-as-root --oversubscribe --timeout 60 --mca btl self,vader"
+if sanitized:
+    # Open MPI leaks from plugins that it has unloaded, which no suppression can name.
+    mpirun += " -x LSAN_OPTIONS=detect_leaks=0"
 config.substitutions.append(("%mpirun", mpirun + " --mca pml ob1 --mca oob_tcp_if_include lo"))
 if shutil.which("mpirun") and os.path.exists(os.path.join(config.build_dir, "libhlocc_mpi.so")):
     config.available_features.add("mpi")
