@@ -25,6 +25,9 @@ class Image : public LoadedObject, private llvm::SectionMemoryManager {
       if (name.empty() || !(llvm::cantFail(symbol.getFlags()) & symbol.SF_Undefined)) continue;
       HLOCC_ASSIGN_OR_RETURN(imports_[name], resolve(name));
     }
+    for (const llvm::object::SectionRef& section : object->sections()) {
+      relocations_ += std::distance(section.relocation_begin(), section.relocation_end());
+    }
     linker_.loadObject(*object);
     if (!linker_.hasError()) linker_.resolveRelocations();
     std::string error = linker_.getErrorString().str();
@@ -39,10 +42,23 @@ class Image : public LoadedObject, private llvm::SectionMemoryManager {
   }
 
  private:
+  // On x86-64 a call to an import goes through a table of addresses, which the linker leaves out of
+  // these sizes. Mapped apart, the table may be out of the code's reach, and nothing checks that.
+  void reserveAllocationSpace(uintptr_t code_size, llvm::Align code_align, uintptr_t constant_size,
+                              llvm::Align constant_align, uintptr_t data_size,
+                              llvm::Align data_align) override {
+    SectionMemoryManager::reserveAllocationSpace(
+        code_size, code_align, constant_size, constant_align,
+        data_size + (relocations_ + kPaddingEntries) * sizeof(void*), data_align);
+  }
+
   uint64_t getSymbolAddress(const std::string& name) override {
     return reinterpret_cast<uint64_t>(imports_.at(name));
   }
 
+  static constexpr size_t kPaddingEntries = 8;  // For aligning the table.
+
+  size_t relocations_ = 0;  // Each needs at most one entry of the table.
   std::map<std::string, void*> imports_;
   llvm::RuntimeDyld linker_;
 };
