@@ -16,6 +16,11 @@ if(HLOCC_SANITIZE MATCHES address)
   # Outlined checks compile faster.
   add_compile_options(-fsanitize-address-outline-instrumentation)
 endif()
+if(HLOCC_SANITIZE MATCHES undefined)
+  # These call generated code. The check reads the bytes before the callee, which may be unmapped.
+  set_property(SOURCE targets/cpu/cpu_executable.cc targets/cpu/elementwise_test.cc
+               targets/gpu/gpu_executable.cc APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
+endif()
 if(HLOCC_COVERAGE)
   list(APPEND hlocc_instrumentation -fprofile-instr-generate)
   # Most counts are differences of others, so a lost update would mark a line as run.

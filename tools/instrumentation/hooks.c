@@ -8,7 +8,10 @@
 /* LLVM's allocators poison memory in their headers and reuse it in the uninstrumented library. */
 const char* __asan_default_options(void) { return COMMON_OPTIONS ":allow_user_poisoning=0"; }
 const char* __ubsan_default_options(void) { return COMMON_OPTIONS ":print_stacktrace=1"; }
-const char* __tsan_default_options(void) { return COMMON_OPTIONS ":atexit_sleep_ms=0"; }
+/* hlocc exits without joining a thread that prepared a code generator which it did not need. */
+const char* __tsan_default_options(void) {
+  return COMMON_OPTIONS ":atexit_sleep_ms=0:report_thread_leaks=0";
+}
 
 /* hlocc and its children exit without running the handlers that would save counts or find leaks. */
 __attribute__((weak)) int __llvm_profile_write_file(void);
