@@ -41,7 +41,7 @@ absl::Status LinkBitcodeLibrary(llvm::Module& module, std::string_view bitcode,
   if (!library) return Error("cannot read {}: {}", name, llvm::toString(library.takeError()));
   for (const llvm::Function& wanted : module) {
     const llvm::Function* found = (*library)->getFunction(wanted.getName());
-    if (wanted.isDeclaration() && found != nullptr &&
+    if (wanted.isDeclaration() && found != nullptr && !found->hasLocalLinkage() &&
         found->getFunctionType() != wanted.getFunctionType()) {
       return Error("{} has another type in {}", wanted.getName().str(), name);
     }

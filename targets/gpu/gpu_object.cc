@@ -71,7 +71,8 @@ llvm::Constant* GpuObject::EmitHostCallTable() {
       if (*suffix != '\0') fields.push_back(function);
     }
   }
-  return EmitConstant(ir(), llvm::ConstantStruct::getAnon(ir().getContext(), fields), "host_calls");
+  return EmitConstant(ir(), llvm::ConstantStruct::getAnon(ir().getContext(), fields),
+                      "hlocc.host_calls");
 }
 
 // An `hlocc_gpu_program`.
@@ -89,7 +90,7 @@ llvm::Constant* GpuObject::EmitProgram() {
            table("function_shared_bytes", tables_.function_shared_bytes), EmitHostCallTable(),
            table("constants", program_.plan.constants), table("cubin", program_.cubin),
            table("ptx", std::span(ptx.c_str(), ptx.size() + 1))}),
-      "program");
+      "hlocc.program");
 }
 
 void GpuObject::EmitFunctions() {
@@ -99,7 +100,7 @@ void GpuObject::EmitFunctions() {
   auto* state_type = llvm::ArrayType::get(b.getInt64Ty(), sizeof(hlocc_gpu_state) / 8);
   auto* state = new llvm::GlobalVariable(ir(), state_type, /*isConstant=*/false,
                                          llvm::GlobalValue::InternalLinkage,
-                                         llvm::Constant::getNullValue(state_type), "state");
+                                         llvm::Constant::getNullValue(state_type), "hlocc.state");
 
   // Exports a function that calls the executor's with `leading` and then its own arguments.
   auto forward = [&](const char* suffix, llvm::ArrayRef<llvm::Type*> parameters, const char* callee,

@@ -135,6 +135,8 @@ class Compilation {
     const bool has_header = !IsDeviceCode(*kind_) && !(is_gpu && IsText(*kind_));
     if (IsDeviceCode(*kind_) && !is_gpu)
       driver_.flags().ExitWithError("ptx, cubin and fatbin need --target=gpu");
+    if (!driver_.options().machine.gpu_arch.empty() && !is_gpu)
+      driver_.flags().ExitWithError("--gpu-arch needs --target=gpu");
     if (!has_header && !header_.empty())
       driver_.flags().ExitWithError("a GPU's kernels alone have no header; write an object");
     if (IsStream(output_)) return;

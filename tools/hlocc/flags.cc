@@ -99,11 +99,11 @@ std::string FlagSet::Help(bool everything) const {
     (flag.is_advanced ? advanced : common) += HelpLine(flag.names, flag.placeholder, flag.help);
     if (!flag.xla_name.empty()) aliases += HelpLine(flag.xla_name, "", flag.names);
   }
+  const std::string rest =
+      everything ? Format("\nMore flags:\n{}\nXLA's spellings:\n{}", advanced, aliases)
+                 : HelpLine("--help-all", "", "Show the flags for passes, dumps and more");
   return Format("Usage: hlocc {} {} [FLAGS]\n{}\n\n{}{}\nExamples:\n{}", command_.name,
-                command_.operands, command_.summary, common,
-                everything
-                    ? Format("\nMore flags:\n{}\nXLA's spellings:\n{}", advanced, aliases)
-                    : HelpLine("--help-all", "", "Show the flags for passes, dumps and more"),
+                command_.operands, command_.summary, common, advanced.empty() ? "" : rest,
                 command_.examples);
 }
 

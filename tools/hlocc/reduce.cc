@@ -7,6 +7,7 @@
 
 #include "lib/debug/shrinker.h"
 #include "lib/support/log.h"
+#include "targets/gpu/gpu_compiler.h"
 #include "tools/hlocc/commands.h"
 #include "tools/hlocc/runner.h"
 
@@ -79,6 +80,24 @@ absl::StatusOr<TestCase> ReduceByResult(TestCase test, const Configuration& how,
   return ShrinkFailure(std::move(test), outcome, how, tolerance, seconds);
 }
 
+// Ends the process for a fault of the flags or of this machine, which every candidate would have.
+// A child asks for the GPU: CUDA does not work in the children of a process that has used it.
+void SettleMachine(Driver& driver) {
+  if (driver.compiler().name() == "gpu") {
+    const auto ask = [] {
+      const absl::StatusOr<std::string> name = InstalledGpuArchitecture();
+      return name.ok() ? Outcome{Outcome::kPassed, *name}
+                       : Outcome{Outcome::kRefused, MessageOf(name.status())};
+    };
+    const Outcome answer = Isolate(ask, kDefaultSeconds);
+    if (answer.kind != Outcome::kPassed && !driver.Check(Error("{}", answer.message)))
+      driver.Finish();
+    std::string& gpu_arch = driver.options().machine.gpu_arch;
+    if (gpu_arch.empty()) gpu_arch = answer.message;
+  }
+  driver.ValueOrExit(driver.compiler().WholePipeline(driver.options()));
+}
+
 }  // namespace
 
 void ReduceCommand(Arguments arguments) {
@@ -96,6 +115,7 @@ void ReduceCommand(Arguments arguments) {
   Runner runner(driver, Runner::kOnlyInputs);
   driver.Start(arguments);
   if (output.empty() || output == "-") flags.ExitWithError("give -o and a file for the result");
+  SettleMachine(driver);
   runner.Start();
   if (!runner.Judges().empty() && runner.Judges() != "interpreter") {
     flags.ExitWithError("the reference is the interpreter; compare with another through --script");

@@ -1,13 +1,18 @@
 /* A libcuda.so.1 that passes each call on to the simulator, or fails it. With SHIM_FAIL=NAME:CODE,
    every call of that function returns the code. A program that finds `shim` can also count calls,
-   and make the nth one fail. */
+   and make the nth one fail. As with NVIDIA's, nothing works after a fork that follows a call. */
 #include "shim.h"
+
+#include <unistd.h>
 
 #include "device.h"
 
 struct shim shim;
 
 static int forward(int number, const char* name, const word* arguments) {
+  static long owner;
+  if (owner == 0) owner = getpid();
+  if (owner != getpid()) return 3; /* CUDA_ERROR_NOT_INITIALIZED */
   const char* fail = getenv("SHIM_FAIL");
   const size_t length = strlen(name);
   if (fail != NULL && strncmp(fail, name, length) == 0 && fail[length] == ':') {
