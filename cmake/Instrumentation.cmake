@@ -17,9 +17,12 @@ if(HLOCC_SANITIZE MATCHES address)
   add_compile_options(-fsanitize-address-outline-instrumentation)
 endif()
 if(HLOCC_SANITIZE MATCHES undefined)
-  # These call generated code. The check reads the bytes before the callee, which may be unmapped.
+  # The check of a callee's type reads the bytes before it, which for generated code may be
+  # unmapped. And the simulator, like a real driver, has its own names for the API's types.
   set_property(SOURCE targets/cpu/cpu_executable.cc targets/cpu/elementwise_test.cc
-               targets/gpu/gpu_executable.cc APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
+               targets/gpu/gpu_executable.cc targets/gpu/sim/simulator.cc
+               targets/gpu/sim/shared/exports.cc
+               APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)
 endif()
 if(HLOCC_COVERAGE)
   list(APPEND hlocc_instrumentation -fprofile-instr-generate)
@@ -28,6 +31,9 @@ if(HLOCC_COVERAGE)
 endif()
 add_compile_options(${hlocc_instrumentation})
 add_link_options(${hlocc_instrumentation})
+# The pool's library was added before these options were.
+get_directory_property(options COMPILE_OPTIONS)
+target_compile_options(hlocc_runtime PRIVATE ${options})
 
 if(hlocc_instrumentation)
   add_library(hlocc_hooks OBJECT tools/instrumentation/hooks.c)
