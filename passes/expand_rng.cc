@@ -133,6 +133,14 @@ class CounterThreader {
 
   absl::StatusOr<bool> Run() {
     if (!drawing_.contains(module_.entry())) return false;
+    // The counter is threaded through loops and branches; a call is opened instead.
+    if (std::ranges::any_of(drawing_, [&](const Computation* c) { return DrawsInCall(*c); })) {
+      HLOCC_ASSIGN_OR_RETURN(const bool inlined, InlineCalls(module_));
+      if (inlined) {
+        HLOCC_RETURN_IF_ERROR(CounterThreader(module_).Run().status());
+        return true;
+      }
+    }
     HLOCC_RETURN_IF_ERROR(Thread(*module_.entry(), nullptr).status());
     module_.RemoveUnusedComputations();
     return true;
@@ -143,6 +151,11 @@ class CounterThreader {
     if (inst.Is(kRng) || inst.Is(kRngGetAndUpdateState)) return true;
     return !drawing_.empty() && std::ranges::any_of(inst.CalledComputations(),
                                                     [&](auto* c) { return drawing_.contains(c); });
+  }
+
+  bool DrawsInCall(const Computation& computation) const {
+    return std::ranges::any_of(computation.instructions(),
+                               [&](auto* inst) { return inst->Is(kCall) && Draws(*inst); });
   }
 
   // Expands the draws, starting from `counter` or else from zero. Returns the final counter.

@@ -253,7 +253,8 @@ Value Generator::Convert(Value x, ElementType type) {
 
 Value Generator::Tame(Value x, double bound) {
   if (x.bound <= bound || x->type() == kPred) return {x.inst, std::min(x.bound, bound)};
-  const double limit = std::min({bound, ExactLimit(x->type()), 7.0});
+  // Clamping to a fraction would leave values whose sums round.
+  const double limit = std::floor(std::min({bound, ExactLimit(x->type()), 7.0}));
   if (IsComplex(x->type())) {
     Instruction* real = Tame({b().Op(kReal, {x.inst}), x.bound}, limit).inst;
     return {b().Op(kComplex, {real, Tame({b().Op(kImag, {x.inst}), x.bound}, limit).inst}), limit};
@@ -263,7 +264,7 @@ Value Generator::Tame(Value x, double bound) {
     return {b().Op(kClamp, {low, x.inst, b().Splat(x->shape(), limit)}), limit};
   }
   Instruction* whole = b().Convert(x.inst, kS32);
-  whole = b().Op(kRemainder, {whole, b().Splat(whole->shape(), std::floor(limit) + 1)});
+  whole = b().Op(kRemainder, {whole, b().Splat(whole->shape(), limit + 1)});
   return {IsFloat(x->type()) ? b().Convert(whole, x->type()) : whole, limit};
 }
 
