@@ -6,6 +6,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -24,6 +25,8 @@ struct RunOptions {
   std::function<absl::Status(const Literal& array)> outfeed;
   // How this device reaches the others, for a module that has several. See hlocc_runtime.h.
   hlocc_collectives* collectives = nullptr;
+  // Makes the numbers that `rng` draws repeatable. Without it, every run draws new ones.
+  std::optional<uint64_t> seed;
 };
 
 struct KernelProfile {
