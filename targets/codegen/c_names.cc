@@ -4,6 +4,7 @@
 #include <llvm/Analysis/TargetLibraryInfo.h>
 
 #include "lib/support/diagnostic.h"
+#include "targets/codegen/libc_names.h"
 
 namespace hlocc {
 namespace {
@@ -21,27 +22,19 @@ constexpr std::string_view kReservedWords =
     " template this thread_local throw true try typedef typeid typename typeof typeof_unqual union"
     " unix unsigned using virtual void volatile while xor xor_eq ";
 
-// Names that a program or its C library defines, besides those that LLVM knows.
-constexpr std::string_view kOtherGlobals =
-    " NULL abort accept bind clock close connect div exit fma fmaf frexp gamma index j0 j1 jn"
-    " kill lgamma link listen main nan pipe poll raise rand random recv rindex select send signal"
-    " sleep std step sync time wait y0 y1 yn dlerror dlopen dlsym pthread_mutex_lock"
-    " pthread_mutex_unlock ";
-
-bool IsListed(std::string_view words, std::string_view name) {
-  return words.find(Format(" {} ", name)) != std::string_view::npos;
-}
+// Names that a program, C++ or an old C library defines.
+constexpr std::string_view kOtherGlobals = " NULL main std step ";
 
 bool IsReserved(std::string_view name) {
   return IsListed(kReservedWords, name) || name.ends_with("_t") || name.starts_with("_") ||
          llvm::StringRef(name).starts_with_insensitive("hlocc_");
 }
 
-// Generated code calls some of these, and would call itself instead.
+// LLVM emits calls to the ones that it knows, and the function would call itself instead.
 bool IsLibraryFunction(std::string_view name) {
   static const llvm::TargetLibraryInfoImpl library(llvm::Triple("x86_64-linux-gnu"));
   llvm::LibFunc function;
-  return IsListed(kOtherGlobals, name) || library.getLibFunc(name, function);
+  return IsListed(kOtherGlobals, name) || IsLibcName(name) || library.getLibFunc(name, function);
 }
 
 // The runs of ASCII letters and digits, with one underscore between each two.

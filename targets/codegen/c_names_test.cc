@@ -14,6 +14,18 @@ TEST_CASE("Any text gives a symbol that is accepted") {
   }
 }
 
+TEST_CASE("No name of a C library is defined") {
+  for (const std::string name :
+       {"mmap", "pause", "clock_gettime", "environ", "a64l", "writev", "pthread_create", "rsqrt",
+        "sinf128", "strlcpy", "kqueue", "isfinite"}) {
+    CHECK(SafeSymbol(name) == "model_" + name);
+    CHECK_FALSE(CheckSymbol(name).ok());
+  }
+  for (const std::string name :
+       {"f", "l", "map", "paus", "clock_get", "mmapf", "predict", "advance"})
+    CHECK(SafeSymbol(name) == name);
+}
+
 TEST_CASE("Good names stay as they are") {
   CHECK(SafeSymbol("ResNet_50") == "ResNet_50");
   CHECK(SafeSymbol("my-model.v2") == "my_model_v2");
