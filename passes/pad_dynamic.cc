@@ -9,6 +9,7 @@
 #include <algorithm>
 
 #include "lib/ir/custom_call.h"
+#include "lib/ir/elided.h"
 #include "passes/call_inliner.h"
 #include "passes/lowering.h"
 #include "passes/padded_ops.h"
@@ -162,7 +163,7 @@ class Padder {
     op.set_shape(StaticShape(inst.shape()));
     if (op.Has(attr::kOutfeedShape)) op.Set(attr::kOutfeedShape(arrays[0]->shape()));
     if (inst.Is(kConstant) && inst.shape().is_array()) {
-      op.Set(attr::kLiteral(inst.literal().Reshaped(op.shape())));
+      op.Set(attr::kLiteral(WithShape(inst.literal(), op.shape())));
     }
     Value value = FullSize(b, b.Clone(op, std::move(arrays)));
     for (size_t i = 0; inst.Is(kOptBarrier) && i < value.size(); ++i) value[i].sizes = all[i].sizes;

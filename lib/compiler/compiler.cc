@@ -4,6 +4,7 @@
 #include "lib/ir/elided.h"
 #include "lib/support/log.h"
 #include "lib/support/parallel.h"
+#include "lib/text/literal_printer.h"
 
 namespace hlocc {
 namespace {
@@ -29,6 +30,7 @@ std::vector<Result> CompileEach(const Compiler& compiler,
 absl::Status CheckNoElidedConstants(const Module& module) {
   const std::vector<Instruction*> elided = ElidedConstants(module);
   if (elided.empty()) return absl::OkStatus();
+  HLOCC_RETURN_IF_ERROR(CheckNoBareValue(*elided[0]));
   return ErrorAt(
       elided[0]->location(),
       "the values of the constant '{}' were left out of the text, so it cannot be run\n"

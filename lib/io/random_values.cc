@@ -308,7 +308,7 @@ std::vector<Literal> RandomArguments(const Module& module, uint64_t seed) {
 }
 
 void FillElidedConstants(Module& module, uint64_t seed) {
-  const std::vector<Instruction*> constants = ElidedConstants(module);
+  const std::vector<Instruction*> constants = FillableConstants(module);
   // Not the stream that the arguments of the same seed come from.
   const std::vector<Literal> values = RandomValues(module, constants, ~seed);
   for (size_t i = 0; i < constants.size(); ++i) constants[i]->Set(attr::kLiteral(values[i]));

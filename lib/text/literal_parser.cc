@@ -7,23 +7,14 @@
 #include <charconv>
 #include <cmath>
 
+#include "lib/ir/elided.h"
 #include "lib/ir/shape_inference.h"
 #include "lib/text/shape_parser.h"
 
 namespace hlocc {
 namespace {
 
-constexpr int64_t kMaxZeroFilled = 1 << 16;
-
-// Whether a finite value was too large for the type. Types without infinity or NaN saturate.
-bool Overflowed(ElementType type, double value, uint64_t bits) {
-  const double rounded = DecodeFloat(type, bits);
-  if (!std::isfinite(rounded)) return std::isfinite(value);
-  const FloatFormat& format = GetTypeInfo(type).format;
-  return format.non_finite == NonFinite::kNone && rounded != 0 &&
-         std::fabs(value - rounded) > std::ldexp(1, std::max(std::ilogb(rounded), 1 - format.bias) -
-                                                        format.mantissa_bits - 1);
-}
+constexpr int64_t kMaxBareZeros = 1 << 16;
 
 // `(0x1234)` after `nan` gives the mantissa bits.
 uint64_t WithNanPayload(Lexer& lexer, ElementType type, uint64_t nan) {
@@ -82,25 +73,20 @@ class ArrayParser {
       : lexer_(lexer), shape_(shape), type_(ComponentType(shape.type())) {}
 
   Literal Parse() {
-    // XLA takes a bare value for the first element of an array, and makes the others zero.
     const int64_t count = shape_.element_count();
-    const bool is_bare =
-        lexer_.Peek() != '{' && lexer_.Peek() != '[' && count > 0 && count <= kMaxZeroFilled;
-    // Check before allocating: a huge shape may come with two values.
-    if (Contains(shape_.dims(), Shape::kUnbounded) ||
-        (!is_bare && count > std::ssize(lexer_.Rest()))) {
-      lexer_.Fail(lexer_.Here(), "the text is too short to hold the elements of {}", shape_);
-      return Literal();
-    }
-    parts_ = Literal(Shape(type_, {type_ == shape_.type() ? count : 2 * count}));
-    ParseDimension(is_bare ? shape_.rank() : 0);
-    return parts_.Reshaped(shape_);
+    // A huge shape may come with two values. Those are read only to find where the list falls
+    // short.
+    has_room_ = count <= std::ssize(lexer_.Rest());
+    if (has_room_) parts_ = Literal(Shape(type_, {type_ == shape_.type() ? count : 2 * count}));
+    ParseDimension(0);
+    return lexer_.ok() ? parts_.Reshaped(shape_) : Literal();
   }
 
  private:
   void ParsePart() {
-    parts_.SetBits(next_++,
-                   is_float_ ? ParseFloatBits(lexer_, type_) : ParseIntegerBits(lexer_, type_));
+    const uint64_t bits =
+        is_float_ ? ParseFloatBits(lexer_, type_) : ParseIntegerBits(lexer_, type_);
+    if (has_room_) parts_.SetBits(next_++, bits);
   }
 
   void ParseElement() {
@@ -137,9 +123,26 @@ class ArrayParser {
   const Shape& shape_;
   const ElementType type_;  // Of the parts; a complex element has two.
   const bool is_float_ = IsFloat(type_);
+  bool has_room_ = false;
   Literal parts_;
   int64_t next_ = 0;
 };
+
+Literal ParseArray(Lexer& lexer, const Shape& shape) {
+  if (Contains(shape.dims(), Shape::kUnbounded)) {
+    lexer.Fail(lexer.Here(), "a literal cannot have shape {}", shape);
+    return Literal();
+  }
+  const int64_t count = shape.element_count();
+  const bool is_bare = shape.rank() > 0 && count > 0 && lexer.Peek() != '{' && lexer.Peek() != '[';
+  if (!is_bare) return ArrayParser(lexer, shape).Parse();
+  const Shape scalar(shape.type());
+  const Literal value = ArrayParser(lexer, scalar).Parse();
+  // Filling the array with the value, and following it with zeros, may come to the same.
+  if (count == 1) return value.Reshaped(shape);
+  if (count <= kMaxBareZeros && value == Literal(scalar)) return Literal(shape);
+  return WithBareValue(shape, value);
+}
 
 bool AcceptElision(Lexer& lexer) {
   Lexer ahead = lexer;
@@ -160,6 +163,16 @@ bool HasShapePrefix(const Lexer& lexer) {
 }
 
 }  // namespace
+
+// Types without infinity or NaN saturate.
+bool Overflowed(ElementType type, double value, uint64_t bits) {
+  const double rounded = DecodeFloat(type, bits);
+  if (!std::isfinite(rounded)) return std::isfinite(value);
+  const FloatFormat& format = GetTypeInfo(type).format;
+  return format.non_finite == NonFinite::kNone && rounded != 0 &&
+         std::fabs(value - rounded) > std::ldexp(1, std::max(std::ilogb(rounded), 1 - format.bias) -
+                                                        format.mantissa_bits - 1);
+}
 
 double ParseFloat(Lexer& lexer) {
   const std::string_view text = lexer.Rest();
@@ -190,7 +203,7 @@ Literal ParseValues(Lexer& lexer, const Shape& shape) {
   }
   if (shape.is_token()) return Literal(shape);
   if (shape.is_array()) {
-    return AcceptElision(lexer) ? Literal::Elided(shape) : ArrayParser(lexer, shape).Parse();
+    return AcceptElision(lexer) ? Literal::Elided(shape) : ParseArray(lexer, shape);
   }
   if (!shape.is_tuple()) lexer.Fail(lexer.Here(), "a literal cannot have shape {}", shape);
   if (Lexer after = lexer; AcceptElision(after)) {
@@ -213,10 +226,12 @@ Literal ParseValues(Lexer& lexer, const Shape& shape) {
 Literal ParseShapedLiteral(Lexer& lexer) {
   if (lexer.Peek() != '(' || HasShapePrefix(lexer)) {
     const Shape shape = ShapeParser(lexer, /*before_values=*/true).Parse();
+    const Location location = lexer.Here();
+    Literal literal = ParseValues(lexer, shape);
     // Only `constant(...)` has XLA's leniency about a bare value.
-    if (shape.rank() > 0 && lexer.Peek() != '{')
-      lexer.Expected(Format("'{{' and the values of {}", shape));
-    return ParseValues(lexer, shape);
+    if (const std::optional<Literal> array = FindArrayWithBareValue(literal))
+      lexer.Fail(location, "expected '{{' and the values of {}", array->shape());
+    return literal;
   }
   const Lexer::Nested nested(lexer);
   std::vector<Literal> elements;

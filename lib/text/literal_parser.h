@@ -13,4 +13,7 @@ Literal ParseShapedLiteral(Lexer& lexer);
 // A decimal number, `inf` or `nan`.
 double ParseFloat(Lexer& lexer);
 
+// Whether `value`, which was rounded to `bits`, is finite but too large for the float type.
+bool Overflowed(ElementType type, double value, uint64_t bits);
+
 }  // namespace hlocc

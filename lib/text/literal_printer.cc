@@ -6,6 +6,7 @@
 
 #include <cmath>
 
+#include "lib/ir/elided.h"
 #include "lib/text/printer.h"
 
 namespace hlocc {
@@ -13,6 +14,8 @@ namespace {
 
 // How many entries an abbreviated dimension shows at each end.
 constexpr int64_t kEdgeEntries = 3;
+// The most elements that advice lists.
+constexpr int64_t kMaxSpelledOut = 12;
 
 void AppendNan(std::string& out, ElementType type, uint64_t bits, double value) {
   const FloatFormat& format = GetTypeInfo(type).format;
@@ -124,11 +127,44 @@ void AppendValues(std::string& out, const Literal& literal, int64_t max_elements
     return AppendTuple(out, literal, [&](const Literal& x) { AppendValues(out, x, max_elements); });
   }
   if (!shape.is_array()) return;
-  if (literal.is_elided() || EntryCount(shape) > max_elements) {
+  if (const Literal* value = BareValueOf(literal)) {
+    AppendElement(out, *value, 0);
+  } else if (literal.is_elided() || EntryCount(shape) > max_elements) {
     out += "{...}";
   } else {
     AppendDimension(out, literal, 0, 0, /*abbreviate=*/false);
   }
+}
+
+absl::Status CheckNoBareValue(const Instruction& constant) {
+  const std::optional<Literal> array = FindArrayWithBareValue(constant.literal());
+  if (!array) return absl::OkStatus();
+  const Literal& value = *BareValueOf(*array);
+  const Shape shape(array->type(), array->shape().dims());
+  const auto as_constant = [](const Literal& literal) {
+    std::string values;
+    AppendValues(values, literal, kAllElements);
+    return Format("{} constant({})", literal.shape(), values);
+  };
+  std::string as_in_xla;
+  if (shape.element_count() <= kMaxSpelledOut) {
+    Literal padded(shape);
+    std::copy_n(value.data(), value.shape().byte_size(), padded.mutable_data());
+    as_in_xla = as_constant(padded);
+  } else {
+    std::vector<std::string> padding;
+    for (int64_t size : shape.dims()) padding.push_back(Format("0_{}", size - 1));
+    as_in_xla = Format("{} pad({}, {}), padding={}", shape,
+                       as_constant(value.Reshaped(Shape(shape.type(), Dims(shape.rank(), 1)))),
+                       as_constant(Literal(value.shape())), fmt::join(padding, "x"));
+  }
+  return ErrorAt(constant.location(),
+                 "the constant '{}' gives one value for {}, so it cannot be run\n"
+                 "To fill the array with it, write\n"
+                 "  {} broadcast({}), dimensions={{}}\n"
+                 "XLA takes it for the first element, and makes the others zero. For that, write\n"
+                 "  {}",
+                 constant.name(), shape, shape, as_constant(value), as_in_xla);
 }
 
 std::string PrintLiteral(const Literal& literal, int64_t max_elements) {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "lib/ir/literal.h"
+#include "lib/ir/module.h"
 
 namespace hlocc {
 
@@ -12,5 +12,9 @@ void AppendValues(std::string& out, const Literal& literal, int64_t max_elements
 
 // `s32[2]{0} {1, 0}`. Without the layout, XLA would take the values for one.
 void AppendLiteralAttribute(std::string& out, const Literal& literal);
+
+// An error if an array in the constant was written as one bare value. It shows how to write either
+// of the things that this could mean.
+absl::Status CheckNoBareValue(const Instruction& constant);
 
 }  // namespace hlocc
