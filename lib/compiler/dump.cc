@@ -66,9 +66,11 @@ class Dumper::ModuleDumper {
     const std::filesystem::path directory = state_.options.directory;
     std::error_code error;
     std::filesystem::create_directories(directory, error);
-    const absl::Status status =
+    const std::string path = directory / Format("{}.{}", file_prefix_, name);
+    absl::Status status =
         error ? Error("cannot create the directory '{}': {}", directory.string(), error.message())
-              : WriteFile(directory / Format("{}.{}", file_prefix_, name), text);
+              : CheckIsNotAnInput(path, state_.options.inputs);
+    if (status.ok()) status = WriteFile(path, text);
     const std::lock_guard lock(state_.mutex);
     state_.status.Update(status);
   }

@@ -11,6 +11,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lib/compiler/options.h"
 #include "lib/ir/module.h"
@@ -24,6 +25,7 @@ struct DumpOptions {
   std::string passes;
   bool print_changed = false;  // On standard error.
   bool time_passes = false;
+  std::vector<std::string> inputs;  // Files that no dump may replace.
 };
 
 class Dumper {

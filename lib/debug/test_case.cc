@@ -3,6 +3,8 @@
 #include <limits>
 
 #include "lib/io/array_file.h"
+#include "lib/io/npz.h"
+#include "lib/io/side_file.h"
 #include "lib/support/output_file.h"
 #include "lib/text/printer.h"
 
@@ -16,9 +18,17 @@ std::string ArgumentsPath(const std::string& path) {
 
 absl::Status Save(const TestCase& test, const std::string& path, std::string_view comment) {
   const std::vector<NamedArray> arrays = NumberArrays(Literal::Tuple(test.arguments), "arg");
-  if (!arrays.empty()) HLOCC_RETURN_IF_ERROR(WriteArrayFile(ArgumentsPath(path), arrays));
-  return WriteFile(path,
-                   (comment.empty() ? "" : Format("// {}\n", comment)) + PrintModule(*test.module));
+  OutputSet outputs;
+  HLOCC_RETURN_IF_ERROR(outputs.Add(
+      path, (comment.empty() ? "" : Format("// {}\n", comment)) + PrintModule(*test.module)));
+  if (IsStream(path)) return outputs.Commit();
+  const std::string beside = ArgumentsPath(path);
+  if (!arrays.empty()) HLOCC_RETURN_IF_ERROR(AddArrayFile(outputs, beside, arrays));
+  return outputs.Commit([&] {
+    if (!arrays.empty()) return CheckMayReplaceArguments(beside);
+    if (IsOurFile(beside, HoldsSavedArguments)) outputs.Remove(beside);
+    return absl::OkStatus();
+  });
 }
 
 std::optional<std::string> FirstDifference(const Literal& got, const Literal& want,

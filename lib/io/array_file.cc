@@ -2,16 +2,21 @@
 
 #include <unistd.h>
 
+#include <filesystem>
+#include <set>
+
 #include "lib/io/npy.h"
 #include "lib/io/npz.h"
 #include "lib/io/safetensors.h"
-#include "lib/support/output_file.h"
+#include "lib/io/shard_index.h"
 #include "lib/text/parser.h"
 
 namespace hlocc {
 namespace {
 
 using Arrays = std::vector<StoredArray>;
+
+constexpr size_t kBytesExamined = 4096;
 
 absl::StatusOr<Arrays> OpenAnyFormat(const Bytes& file) {
   const std::string_view bytes = file.view();
@@ -28,7 +33,40 @@ absl::StatusOr<Arrays> OpenAnyFormat(const Bytes& file) {
   if (bytes.starts_with("version https://git-lfs")) {
     return Error("it is a Git LFS pointer; run 'git lfs pull' to get the data");
   }
+  if (bytes.starts_with('{') || bytes.substr(0, kBytesExamined).find("weight_map") != bytes.npos)
+    return Error("it is not valid JSON with a 'weight_map', as the index of a checkpoint is");
   return Error("it is not a .npy, .npz or .safetensors file");
+}
+
+absl::StatusOr<Arrays> OpenOneFile(const std::string& path, const Bytes& file) {
+  absl::StatusOr<Arrays> arrays = OpenAnyFormat(file);
+  if (!arrays.ok()) return Blame(Format("cannot read '{}'", path), arrays.status());
+  for (StoredArray& array : *arrays) {
+    array.origin = array.key.empty() ? path : Format("'{}' in {}", array.key, path);
+  }
+  return arrays;
+}
+
+std::set<std::string> PathsOf(const ShardIndex& index) {
+  std::set<std::string> paths;
+  for (const auto& [key, path] : index) paths.insert(path);
+  return paths;
+}
+
+absl::StatusOr<Arrays> OpenShards(ShardIndex index) {
+  Arrays arrays;
+  for (const std::string& path : PathsOf(index)) {
+    HLOCC_ASSIGN_OR_RETURN(const Bytes file, Bytes::OfFile(path));
+    HLOCC_ASSIGN_OR_RETURN(Arrays shard, OpenOneFile(path, file));
+    for (StoredArray& array : shard) {
+      const auto entry = index.find(array.key);
+      if (entry == index.end() || entry->second != path) continue;
+      index.erase(entry);
+      arrays.push_back(std::move(array));
+    }
+  }
+  if (index.empty()) return arrays;
+  return Error("'{}' is not in '{}'", index.begin()->first, index.begin()->second);
 }
 
 bool Exists(const std::string& path) { return access(path.c_str(), F_OK) == 0; }
@@ -67,11 +105,14 @@ absl::StatusOr<Arrays> OpenFileOrLiteral(const std::string& value) {
   return OpenArrayFile(value);
 }
 
+// The position of the '=' after a value's key, if it has one.
+size_t EndOfKey(const std::string& value) {
+  return Exists(value) || LooksLikeLiteral(value) ? std::string::npos : value.find('=');
+}
+
 absl::StatusOr<Arrays> OpenValue(const std::string& value) {
-  const size_t equals = value.find('=');
-  if (equals == std::string::npos || Exists(value) || LooksLikeLiteral(value)) {
-    return OpenFileOrLiteral(value);
-  }
+  const size_t equals = EndOfKey(value);
+  if (equals == std::string::npos) return OpenFileOrLiteral(value);
   const std::string key = value.substr(0, equals);
   HLOCC_ASSIGN_OR_RETURN(Arrays arrays, OpenFileOrLiteral(value.substr(equals + 1)));
   if (arrays.size() != 1) {
@@ -86,12 +127,10 @@ absl::StatusOr<Arrays> OpenValue(const std::string& value) {
 
 absl::StatusOr<Arrays> OpenArrayFile(const std::string& path) {
   HLOCC_ASSIGN_OR_RETURN(const Bytes file, Bytes::OfFile(path));
-  absl::StatusOr<Arrays> arrays = OpenAnyFormat(file);
-  if (!arrays.ok()) return Blame(Format("cannot read '{}'", path), arrays.status());
-  for (StoredArray& array : *arrays) {
-    array.origin = array.key.empty() ? path : Format("'{}' in {}", array.key, path);
-  }
-  return arrays;
+  const std::optional<ShardIndex> index = ReadShardIndex(path, file.view());
+  if (!index) return OpenOneFile(path, file);
+  const absl::StatusOr<Arrays> arrays = OpenShards(*index);
+  return arrays.ok() ? arrays : Blame(Format("the shards of '{}'", path), arrays.status());
 }
 
 absl::StatusOr<Arrays> OpenArrays(std::span<const std::string> values) {
@@ -103,20 +142,36 @@ absl::StatusOr<Arrays> OpenArrays(std::span<const std::string> values) {
   return arrays;
 }
 
-absl::Status WriteArrayFile(const std::string& path, std::span<const NamedArray> arrays) {
-  HLOCC_ASSIGN_OR_RETURN(const auto out, OutputFile::Create(path));
+std::vector<std::string> FilesNamedBy(std::span<const std::string> values) {
+  std::vector<std::string> files;
+  for (const std::string& value : values) {
+    const std::string path = value.substr(EndOfKey(value) + 1);
+    if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) continue;
+    files.push_back(path);
+    const Bytes file = Bytes::OfFile(path).value_or(Bytes());
+    if (const std::optional<ShardIndex> index = ReadShardIndex(path, file.view()))
+      std::ranges::copy(PathsOf(*index), std::back_inserter(files));
+  }
+  return files;
+}
+
+absl::Status AddArrayFile(OutputSet& outputs, const std::string& path,
+                          std::span<const NamedArray> arrays) {
+  HLOCC_ASSIGN_OR_RETURN(OutputFile* const out, outputs.Add(path));
   if (path.ends_with(".npy")) {
     if (arrays.size() != 1) {
       return Error("'{}' can hold one array, but there are {}; write a .npz", path, arrays.size());
     }
     HLOCC_RETURN_IF_ERROR(out->Write(NpyHeader(arrays[0].value.shape())));
-    HLOCC_RETURN_IF_ERROR(out->Write(BytesOf(arrays[0].value)));
-  } else if (path.ends_with(".safetensors")) {
-    HLOCC_RETURN_IF_ERROR(WriteSafetensors(arrays, *out));
-  } else {
-    HLOCC_RETURN_IF_ERROR(WriteNpz(arrays, *out));
+    return out->Write(BytesOf(arrays[0].value));
   }
-  return out->Commit();
+  return path.ends_with(".safetensors") ? WriteSafetensors(arrays, *out) : WriteNpz(arrays, *out);
+}
+
+absl::Status WriteArrayFile(const std::string& path, std::span<const NamedArray> arrays) {
+  OutputSet outputs;
+  HLOCC_RETURN_IF_ERROR(AddArrayFile(outputs, path, arrays));
+  return outputs.Commit();
 }
 
 std::vector<NamedArray> NumberArrays(const Literal& value, std::string_view prefix) {

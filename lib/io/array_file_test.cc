@@ -4,7 +4,8 @@
 
 #include <filesystem>
 
-#include "lib/support/output_file.h"
+#include "lib/io/safetensors.h"
+#include "lib/support/temporary_folder.h"
 #include "lib/text/testing.h"
 
 namespace hlocc {
@@ -41,6 +42,26 @@ TEST_CASE("a data file that is cut short is refused, and a damaged one is surviv
       if (read.ok() && suffix == "npz") REQUIRE(*read == std::vector{value});
     }
     std::filesystem::remove(path);
+  }
+}
+
+TEST_CASE("tensors are aligned in a .safetensors file, and come back in their order") {
+  std::vector<Literal> values;
+  for (int i = 0; i < 4; ++i) {
+    for (const char* text : {"pred[3] {1, 0, 1}", "f64[] 1", "s16[] 2"})
+      values.push_back(LiteralOf(text));
+  }
+  const auto folder = RequireOk(TemporaryFolder::Create());
+  const std::string path = folder->PathOf("out.safetensors");
+  RequireOk(WriteArrayFile(path, NumberArrays(Literal::Tuple(values), "out")));
+  CHECK(RequireOk(ReadAll(path)) == values);
+
+  // Only a tensor that is aligned is used where it is mapped.
+  const Bytes file = RequireOk(Bytes::OfFile(path));
+  for (const StoredArray& array : RequireOk(OpenSafetensors(file))) {
+    const Literal value = RequireOk(array.read());
+    CHECK(value.data() > file.data.get());
+    CHECK(value.data() < file.data.get() + file.size);
   }
 }
 

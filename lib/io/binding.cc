@@ -2,8 +2,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
-#include <cmath>
-
+#include "lib/io/cast.h"
 #include "lib/text/printer.h"
 #include "lib/text/provenance.h"
 
@@ -82,7 +81,22 @@ bool IsSavedUntyped(ElementType type) {
   return ByteWidth(type) == 1 && (IsFloat(type) || (IsInteger(type) && BitWidth(type) < 8));
 }
 
-// Files may have any bits where a literal has zeros: above a narrow value, or in a true pred.
+// Raw bytes do not say which type they were saved from, but those of a wider one give it away.
+absl::Status CheckRawBytesFit(const Literal& bytes, const ArraySlot& slot,
+                              const std::string& origin) {
+  if (BitWidth(slot.shape.type()) == 8) return absl::OkStatus();
+  const Literal values = bytes.Reshaped(slot.shape);
+  for (int64_t i = 0, n = slot.shape.element_count(); i < n; ++i) {
+    const uint64_t byte = bytes.GetBits(i);
+    if (byte == values.GetBits(i) || byte == static_cast<uint8_t>(values.GetInt(i))) continue;
+    return ErrorAt(slot.location,
+                   "{} is {}, but {} was saved from a wider type: element {} is the byte {:#04x}",
+                   slot.description, slot.shape, origin, i, byte);
+  }
+  return absl::OkStatus();
+}
+
+// Files may have ones where a literal has zeros: above a narrow value, or in a true pred.
 Literal WithCleanBits(const Literal& array) {
   if (ByteWidth(array.type()) * 8 == BitWidth(array.type()) && array.type() != ElementType::kPred) {
     return array;
@@ -91,28 +105,6 @@ Literal WithCleanBits(const Literal& array) {
   for (int64_t i = 0, n = array.shape().element_count(); i < n; ++i)
     clean.SetBits(i, array.GetBits(i));
   return clean;
-}
-
-// Returns whether the value survived. Only rounding to a float type may change it.
-bool CastElement(const Literal& from, Literal& to, int64_t i) {
-  const std::complex<double> value = from.GetComplex(i);
-  const auto is_finite = [](std::complex<double> z) {
-    return std::isfinite(z.real()) && std::isfinite(z.imag());
-  };
-  if (IsComplex(to.type())) {
-    to.SetComplex(i, value);
-  } else if (IsFloat(to.type())) {
-    to.SetDouble(i, value.real());
-    if (value.imag() != 0) return false;
-  } else if (IsInteger(from.type()) && IsInteger(to.type())) {
-    to.SetInt(i, from.GetInt(i));
-    return to.GetComplex(i) == value;
-  } else {
-    if (!(value.real() >= -0x1p63 && value.real() < 0x1p64)) return false;
-    to.SetDouble(i, value.real());
-    return to.GetComplex(i) == value;
-  }
-  return is_finite(to.GetComplex(i)) == is_finite(value);
 }
 
 absl::StatusOr<Literal> Cast(const Literal& from, const ArraySlot& slot,
@@ -206,6 +198,7 @@ double TotalBytes(std::span<const ArraySlot> slots) {
 }
 
 absl::StatusOr<Literal> ReadInto(const ArraySlot& slot, const StoredArray& array, bool cast) {
+  if (!array.status.ok()) return Blame("cannot read " + array.origin, array.status);
   const ElementType wanted = slot.shape.type();
   if (slot.devices > 1 && array.shape.rank() > slot.shape.rank()) {
     ArraySlot stacked = slot;
@@ -215,17 +208,20 @@ absl::StatusOr<Literal> ReadInto(const ArraySlot& slot, const StoredArray& array
   }
   const bool same_dims = array.shape.dims() == slot.shape.dims();
   const bool same_type = array.untyped ? IsSavedUntyped(wanted) : array.shape.type() == wanted;
-  const bool can_cast = same_dims && !array.untyped;
+  const std::string doubt =
+      same_dims && !array.untyped ? DoubtAboutCast(array.shape.type(), wanted) : "";
+  const bool can_cast = same_dims && !array.untyped && doubt.empty();
   if (!(same_dims && same_type) && !(cast && can_cast)) {
     const std::string found = array.untyped
                                   ? Format("[{}] of raw bytes, as NumPy saves f8 and 4-bit types",
                                            fmt::join(array.shape.dims(), ","))
                                   : array.shape.ToString();
     return ErrorAt(slot.location, "{} is {}, but {} is {}{}", slot.description, slot.shape,
-                   array.origin, found, can_cast ? "; --cast-inputs converts it" : "");
+                   array.origin, found, can_cast ? "; --cast-inputs converts it" : doubt);
   }
   const absl::StatusOr<Literal> stored = array.read();
   if (!stored.ok()) return Blame("cannot read " + array.origin, stored.status());
+  if (array.untyped) HLOCC_RETURN_IF_ERROR(CheckRawBytesFit(*stored, slot, array.origin));
   if (same_type) return WithCleanBits(stored->Reshaped(slot.shape));
   HLOCC_ASSIGN_OR_RETURN(const Literal converted, Cast(*stored, slot, array.origin));
   return converted.Reshaped(slot.shape);

@@ -9,13 +9,16 @@
 #include <cerrno>
 #include <cstring>
 
+#include "lib/support/characters.h"
 #include "lib/support/memory.h"
 
 namespace hlocc {
 namespace {
 
 absl::Status CannotRead(const std::string& path) {
-  return Error("cannot read '{}': {}", path, std::strerror(errno));
+  const int error = errno;
+  return Error("cannot read '{}': {}{}", path, std::strerror(error),
+               error == ENOENT ? LookAlikeHint(path) : "");
 }
 
 absl::StatusOr<Bytes> ReadPipe(int descriptor, const std::string& path) {

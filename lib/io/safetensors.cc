@@ -41,7 +41,7 @@ struct Tensor {
   StoredArray array;
 };
 
-absl::StatusOr<Tensor> OpenTensor(const std::string& key, const Json& entry, const Bytes& data) {
+absl::StatusOr<Tensor> OpenTensor(const Json& entry, const Bytes& data) {
   const std::optional<Dims> dims = SizesAt(entry, "shape");
   const std::optional<Dims> range = SizesAt(entry, "data_offsets");
   const auto dtype = entry.find("dtype");
@@ -50,18 +50,30 @@ absl::StatusOr<Tensor> OpenTensor(const std::string& key, const Json& entry, con
   }
   const auto& name = dtype->get_ref<const std::string&>();
   const auto* const known = std::ranges::find(kDtypes, name, &Dtype::name);
-  if (known == std::end(kDtypes)) return Error("hlocc cannot read the type '{}'", name);
-  HLOCC_ASSIGN_OR_RETURN(const Shape shape, MakeArrayShape(known->type, *dims));
   const int64_t begin = range->front();
   const int64_t end = range->back();
+  if (end > data.size) return Error("the file is cut short inside its data");
+  if (known == std::end(kDtypes))
+    return Tensor{begin, UnreadableArray(Error("hlocc cannot read the type '{}'", name))};
+  HLOCC_ASSIGN_OR_RETURN(const Shape shape, MakeArrayShape(known->type, *dims));
   if (end - begin != shape.byte_size()) {
     return Error("{} takes {} bytes, but the header gives it {}", shape, shape.byte_size(),
                  end - begin);
   }
-  if (end > data.size) return Error("the file is cut short inside its data");
   const Bytes bytes = data.Slice(begin, end - begin);
-  return Tensor{begin,
-                {.key = key, .shape = shape, .read = [=] { return LiteralOfBytes(shape, bytes); }}};
+  return Tensor{begin, {.shape = shape, .read = [=] { return LiteralOfBytes(shape, bytes); }}};
+}
+
+// Writers order the data by type or by spelling, but arrays that are taken one after another, as by
+// an infeed, must come in the order in which they were numbered.
+void SortByNumber(std::vector<StoredArray>& arrays) {
+  const auto stem = [](const StoredArray& array) {
+    return std::string_view(array.key).substr(0, array.key.find_last_not_of("0123456789") + 1);
+  };
+  if (std::ranges::adjacent_find(arrays, std::not_equal_to(), stem) != arrays.end()) return;
+  std::ranges::sort(arrays, {}, [](const StoredArray& array) {
+    return std::pair(array.key.size(), std::string_view(array.key));
+  });
 }
 
 }  // namespace
@@ -83,17 +95,22 @@ absl::StatusOr<std::vector<StoredArray>> OpenSafetensors(const Bytes& file) {
   std::vector<Tensor> tensors;
   for (auto entry = header.begin(); entry != header.end(); ++entry) {
     if (entry.key() == "__metadata__") continue;
-    absl::StatusOr<Tensor> tensor = OpenTensor(entry.key(), *entry, data);
+    absl::StatusOr<Tensor> tensor = OpenTensor(*entry, data);
     if (!tensor.ok()) return Blame(Format("'{}'", entry.key()), tensor.status());
+    tensor->array.key = entry.key();
     tensors.push_back(*std::move(tensor));
   }
   std::ranges::stable_sort(tensors, {}, &Tensor::offset);
   std::vector<StoredArray> arrays;
   for (Tensor& tensor : tensors) arrays.push_back(std::move(tensor.array));
+  SortByNumber(arrays);
   return arrays;
 }
 
-absl::Status WriteSafetensors(std::span<const NamedArray> arrays, OutputFile& out) {
+absl::Status WriteSafetensors(std::span<const NamedArray> given, OutputFile& out) {
+  std::vector<NamedArray> arrays(given.begin(), given.end());
+  std::ranges::stable_sort(arrays, std::greater(),
+                           [](const NamedArray& array) { return ByteWidth(array.value.type()); });
   std::vector<std::string> entries;
   int64_t offset = 0;
   for (const auto& [key, value] : arrays) {

@@ -14,9 +14,10 @@ namespace hlocc {
 // The format has no magic number, so this only says that `file` starts as one does.
 bool LooksLikeSafetensors(std::string_view file);
 
-// In the order of their data.
+// In the order of their data, or of their numbers if the keys are `out0`, `out1` or the like.
 absl::StatusOr<std::vector<StoredArray>> OpenSafetensors(const Bytes& file);
 
+// The widest types come first, so that every tensor is aligned: the format allows no gaps.
 absl::Status WriteSafetensors(std::span<const NamedArray> arrays, OutputFile& out);
 
 }  // namespace hlocc

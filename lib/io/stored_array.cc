@@ -7,6 +7,10 @@ namespace hlocc {
 
 static_assert(std::endian::native == std::endian::little, "data files are read in place");
 
+StoredArray UnreadableArray(const absl::Status& reason) {
+  return {.read = [reason] { return reason; }, .status = reason};
+}
+
 absl::StatusOr<Shape> MakeArrayShape(ElementType type, const Dims& dims) {
   if (std::ssize(dims) > Shape::kMaxRank) {
     return Error("the array has {} dimensions; the limit is {}", dims.size(), Shape::kMaxRank);

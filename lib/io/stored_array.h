@@ -19,7 +19,12 @@ struct StoredArray {
   bool untyped = false;
   // Gives a literal of `shape`.
   std::function<absl::StatusOr<Literal>()> read;
+  // Why there is no shape, and `read` fails, as for an array of strings. That matters only if the
+  // array is used: a checkpoint may hold others beside its weights.
+  absl::Status status;
 };
+
+StoredArray UnreadableArray(const absl::Status& reason);
 
 struct NamedArray {
   std::string key;

@@ -177,6 +177,17 @@ absl::StatusOr<std::vector<ZipMember>> ListZip(const Bytes& archive) {
   return members;
 }
 
+// NumPy too writes ZIP64 sizes and no dates, but it does not pad.
+bool IsFromZipWriter(std::string_view archive, std::string_view first_member) {
+  Fields local(archive);
+  local.Expect(kLocalHeader);
+  local.Take(22);
+  const uint64_t name_bytes = local.Number(2);
+  const uint64_t extra_bytes = local.Number(2);
+  return local.Take(name_bytes) == first_member &&
+         !FindExtra(local.Take(extra_bytes), kPaddingExtra).empty();
+}
+
 // Sizes and offsets always go in ZIP64 records, so that small and large files are written alike.
 constexpr uint64_t kZip64Version = 45;
 

@@ -28,6 +28,9 @@ struct ZipMember {
 
 absl::StatusOr<std::vector<ZipMember>> ListZip(const Bytes& archive);
 
+// Whether ZipWriter wrote `archive`, with this member first.
+bool IsFromZipWriter(std::string_view archive, std::string_view first_member);
+
 // Stores members uncompressed and without dates, each at a multiple of 64 bytes. Never seeks.
 class ZipWriter {
  public:

@@ -1,14 +1,18 @@
 #include "lib/support/output_file.h"
 
+#include <absl/cleanup/cleanup.h>
+#include <absl/strings/numbers.h>
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
-#include <atomic>
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
-#include <vector>
+
+#include "lib/support/replace_files.h"
 
 namespace hlocc {
 namespace {
@@ -16,101 +20,172 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr mode_t kNewFileMode = 0666;  // Less the umask.
+constexpr int kMaxLinks = 40;          // As in Linux.
 
-std::string TemporaryNameBeside(const fs::path& destination) {
-  static std::atomic<int> count = 0;
-  return destination.parent_path() / Format(".hlocc-{}-{}.tmp", getpid(), count++);
+absl::Status CannotWrite(const std::string& path, int error = errno) {
+  return Error("cannot write '{}': {}", path, std::strerror(error));
+}
+
+bool IsInProc(const fs::path& path) {
+  struct statfs system;
+  return statfs(path.parent_path().c_str(), &system) == 0 && system.f_type == PROC_SUPER_MAGIC;
+}
+
+// Follows symbolic links to a name that need not exist. Stops in /proc, where a link stands for an
+// open file: the name that it shows may be out of date, and the file may be open for appending.
+fs::path FollowLinks(const std::string& start) {
+  std::error_code error;
+  fs::path path = fs::absolute(start, error);
+  for (int i = 0; i < kMaxLinks; ++i) {
+    const fs::path folder = fs::canonical(path.parent_path(), error);
+    if (error) break;
+    path = folder / path.filename();
+    const fs::path target = fs::read_symlink(path, error);
+    if (error || IsInProc(path)) break;
+    path = folder / target;
+  }
+  return path.empty() ? fs::path(start) : path;
+}
+
+// A descriptor of this process is shared rather than opened again, so that it keeps its position.
+int OpenStream(const std::string& path) {
+  if (path == "-") return fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0);
+  const fs::path place = FollowLinks(path);
+  std::error_code ignored;
+  if (int own = 0; fs::equivalent(place.parent_path(), "/proc/self/fd", ignored) &&
+                   absl::SimpleAtoi(place.filename().native(), &own)) {
+    return fcntl(own, F_DUPFD_CLOEXEC, 0);
+  }
+  return open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC);
 }
 
 std::string DescriptorPath(int descriptor) { return Format("/proc/self/fd/{}", descriptor); }
 
-// Returns -1 where the file system or a missing /proc does not allow it.
-int OpenNamelessFile(const fs::path& folder) {
-  const int descriptor = open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kNewFileMode);
-  if (descriptor < 0 || access(DescriptorPath(descriptor).c_str(), F_OK) == 0) return descriptor;
-  close(descriptor);
-  return -1;
+// Sets `temporary` where the file system or a missing /proc allows no file without a name.
+int OpenReplacement(const fs::path& destination, std::string& temporary) {
+  struct stat old;
+  const bool exists = stat(destination.c_str(), &old) == 0;
+  if (!exists && errno != ENOENT) return -1;
+  if (exists && S_ISDIR(old.st_mode)) return errno = EISDIR, -1;
+  const mode_t mode = exists ? old.st_mode & ACCESSPERMS : kNewFileMode;
+  int descriptor = open(destination.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, mode);
+  if (descriptor < 0 || access(DescriptorPath(descriptor).c_str(), F_OK) != 0) {
+    if (descriptor >= 0) close(descriptor);
+    const std::string name = TemporaryNameBeside(destination);
+    descriptor = open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
+    if (descriptor >= 0) temporary = name;
+  }
+  if (descriptor >= 0 && exists) {
+    // Each succeeds as far as this user and this file system allow.
+    std::ignore = fchown(descriptor, -1, old.st_gid);
+    std::ignore = fchown(descriptor, old.st_uid, -1);
+    fchmod(descriptor, mode);
+  }
+  return descriptor;
+}
+
+// Waits until no other process holds this lock, which lasts while the descriptor is open. A folder
+// takes only shared record locks, so each process takes one, and steps back if it sees another.
+// flock would be simpler, but a build that runs under `flock FOLDER` would wait for itself.
+int LockFolder(const fs::path& folder) {
+  const int descriptor = open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  const auto request = [&](int command, short type) {
+    struct flock lock = {.l_type = type, .l_whence = SEEK_SET};
+    return fcntl(descriptor, command, &lock) == 0 ? lock.l_type : F_UNLCK;
+  };
+  while (request(F_OFD_SETLK, F_RDLCK) == F_RDLCK && request(F_OFD_GETLK, F_WRLCK) != F_UNLCK) {
+    request(F_OFD_SETLK, F_UNLCK);
+    usleep(500 + getpid() % 64 * 20);
+  }
+  return descriptor;
 }
 
 }  // namespace
 
-absl::StatusOr<std::unique_ptr<OutputFile>> OutputFile::Create(const std::string& path) {
-  std::unique_ptr<OutputFile> file(new OutputFile(path));
-  struct stat existing;
-  if (path == "-") {
-    file->stream_ = stdout;
-  } else if (stat(path.c_str(), &existing) == 0 && !S_ISREG(existing.st_mode)) {
-    file->stream_ = std::fopen(path.c_str(), "wbe");
-  } else {
-    std::error_code error;
-    const fs::path destination = fs::weakly_canonical(fs::absolute(path, error), error);
-    if (error) return Error("cannot write '{}': {}", path, error.message());
-    file->destination_ = destination;
-    int descriptor = OpenNamelessFile(destination.parent_path());
-    if (descriptor < 0) {
-      const std::string name = TemporaryNameBeside(destination);
-      descriptor = open(name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kNewFileMode);
-      if (descriptor >= 0) file->temporary_ = name;
-    }
-    if (descriptor >= 0) file->stream_ = fdopen(descriptor, "wb");
-  }
-  if (file->stream_ == nullptr) return file->LastError();
-  return file;
+std::string DestinationOf(const std::string& path) {
+  if (path == "-") return "";
+  const fs::path place = FollowLinks(path);
+  std::error_code ignored;
+  return IsInProc(place) || fs::is_other(place, ignored) ? "" : place;
+}
+
+absl::Status OutputFile::Open() {
+  destination_ = DestinationOf(path_);
+  const int descriptor =
+      destination_.empty() ? OpenStream(path_) : OpenReplacement(destination_, temporary_);
+  if (descriptor >= 0) stream_ = fdopen(descriptor, "wb");
+  if (stream_ != nullptr) return absl::OkStatus();
+  const absl::Status status = CannotWrite(path_);
+  if (descriptor >= 0) close(descriptor);
+  return status;
 }
 
 OutputFile::~OutputFile() {
-  if (stream_ != nullptr && stream_ != stdout) std::fclose(stream_);
+  if (stream_ != nullptr) std::fclose(stream_);
   if (!temporary_.empty()) unlink(temporary_.c_str());
-}
-
-absl::Status OutputFile::LastError() const {
-  return Error("cannot write '{}': {}", path_, std::strerror(errno));
 }
 
 absl::Status OutputFile::Write(std::string_view bytes) {
   const bool written = bytes.empty() || std::fwrite(bytes.data(), bytes.size(), 1, stream_) == 1;
-  return written && std::fflush(stream_) == 0 ? absl::OkStatus() : LastError();
+  return written && std::fflush(stream_) == 0 ? absl::OkStatus() : CannotWrite(path_);
 }
 
-absl::Status OutputFile::Commit() {
-  if (std::fflush(stream_) != 0 || std::ferror(stream_) != 0) return LastError();
-  if (destination_.empty()) return absl::OkStatus();
-  // linkat does not replace a file, so the last step is always a rename.
-  if (temporary_.empty()) {
-    const std::string name = TemporaryNameBeside(destination_);
-    if (linkat(AT_FDCWD, DescriptorPath(fileno(stream_)).c_str(), AT_FDCWD, name.c_str(),
-               AT_SYMLINK_FOLLOW) != 0) {
-      return LastError();
-    }
-    temporary_ = name;
-  }
-  if (std::fclose(std::exchange(stream_, nullptr)) != 0) return LastError();
-  if (std::rename(temporary_.c_str(), destination_.c_str()) != 0) return LastError();
-  temporary_.clear();
-  return absl::OkStatus();
+absl::StatusOr<OutputFile*> OutputSet::Add(const std::string& path) {
+  OutputFile& file = files_.emplace_back(path);
+  HLOCC_RETURN_IF_ERROR(file.Open());
+  return &file;
 }
 
-absl::Status WriteFiles(std::span<const FileContents> files) {
-  std::vector<std::unique_ptr<OutputFile>> written;
-  for (const FileContents& file : files) {
-    HLOCC_ASSIGN_OR_RETURN(written.emplace_back(), OutputFile::Create(file.path));
-    HLOCC_RETURN_IF_ERROR(written.back()->Write(file.bytes));
+absl::Status OutputSet::Add(const std::string& path, std::string_view bytes) {
+  HLOCC_ASSIGN_OR_RETURN(OutputFile* const file, Add(path));
+  return file->Write(bytes);
+}
+
+void OutputSet::Remove(const std::string& path) { removals_.push_back(path); }
+
+absl::Status OutputSet::Commit(absl::FunctionRef<absl::Status()> check) {
+  std::vector<Replacement> changes;
+  std::vector<std::string> paths;
+  for (OutputFile& file : files_) {
+    HLOCC_CHECK(file.stream_ != nullptr && std::ferror(file.stream_) == 0);
+    if (file.destination_.empty()) continue;
+    const bool has_name = !file.temporary_.empty();
+    // A network file system may report a full disk only now.
+    if (has_name && std::fclose(std::exchange(file.stream_, nullptr)) != 0)
+      return CannotWrite(file.path_);
+    changes.push_back({file.destination_,
+                       has_name ? file.temporary_ : DescriptorPath(fileno(file.stream_)),
+                       /*is_nameless=*/!has_name});
+    paths.push_back(file.path_);
   }
-  for (const auto& file : written) HLOCC_RETURN_IF_ERROR(file->Commit());
+  if (changes.empty()) return check();
+
+  const int lock = LockFolder(fs::path(changes[0].path).parent_path());
+  const absl::Cleanup unlock = [lock] { close(lock); };
+  HLOCC_RETURN_IF_ERROR(check());
+  for (const std::string& path : removals_) {
+    changes.push_back({DestinationOf(path)});
+    paths.push_back(path);
+  }
+  if (const std::optional<ReplacementFailure> failure = ReplaceFiles(changes))
+    return CannotWrite(paths[failure->index], failure->error);
+  for (OutputFile& file : files_) file.temporary_.clear();
   return absl::OkStatus();
 }
 
 absl::Status WriteFile(const std::string& path, std::string_view bytes) {
-  const FileContents file[] = {{path, bytes}};
-  return WriteFiles(file);
+  OutputSet outputs;
+  HLOCC_RETURN_IF_ERROR(outputs.Add(path, bytes));
+  return outputs.Commit();
 }
 
 absl::Status CheckIsNotAnInput(const std::string& output, std::span<const std::string> inputs) {
   std::error_code ignored;
-  if (!fs::is_regular_file(output, ignored)) return absl::OkStatus();
+  if (output == "-" || !fs::is_regular_file(output, ignored)) return absl::OkStatus();
   for (const std::string& input : inputs) {
-    if (fs::equivalent(output, input, ignored)) {
-      return Error("writing '{}' would overwrite the input '{}'", output, input);
+    const std::string path = input == "-" ? "/dev/stdin" : input;
+    if (fs::equivalent(output, path, ignored)) {
+      return Error("writing '{}' would overwrite the input '{}'", output, path);
     }
   }
   return absl::OkStatus();

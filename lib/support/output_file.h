@@ -1,14 +1,17 @@
-// Files that appear whole or not at all.
+// Files that appear whole and together, or not at all.
 //
 // The bytes go to a file without a name in the destination's folder, which gets its name only when
-// it is complete. So a failure, a full disk or Ctrl-C leaves the old file or none.
+// every file of its set is complete. So a failure, a full disk or a signal leaves the old set.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <cstdio>
-#include <memory>
+#include <deque>
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "lib/support/status.h"
 
@@ -16,38 +19,51 @@ namespace hlocc {
 
 class OutputFile {
  public:
-  // "-" is standard output. That, a device and a pipe cannot be replaced, and are written directly.
-  static absl::StatusOr<std::unique_ptr<OutputFile>> Create(const std::string& path);
+  explicit OutputFile(std::string path) : path_(std::move(path)) {}
   OutputFile(const OutputFile&) = delete;
   ~OutputFile();  // Discards a file that was not committed.
 
-  std::FILE* stream() { return stream_; }
-  // Flushes, so that several files can all be written before any is committed.
   absl::Status Write(std::string_view bytes);
-  absl::Status Commit();
-
-  // "cannot write 'PATH': " and what errno says.
-  absl::Status LastError() const;
 
  private:
-  explicit OutputFile(std::string path) : path_(std::move(path)) {}
+  friend class OutputSet;
+
+  absl::Status Open();
 
   std::string path_;
-  std::string destination_;  // Where symbolic links lead. Empty when writing directly.
+  std::string destination_;  // Where symbolic links lead. Empty for a stream.
   std::string temporary_;    // The file's name until it is committed, if it has one.
   std::FILE* stream_ = nullptr;
 };
 
-struct FileContents {
-  std::string path;
-  std::string_view bytes;
+// Files that belong together, such as an object and its header.
+class OutputSet {
+ public:
+  // A file that replaces another keeps its mode. A stream cannot be replaced, and is written at
+  // once.
+  absl::StatusOr<OutputFile*> Add(const std::string& path);
+  absl::Status Add(const std::string& path, std::string_view bytes);
+  // Has Commit delete a file that went with the old set.
+  void Remove(const std::string& path);
+
+  // Calls `check`, and unless that fails, makes all the changes or none. Meanwhile no other process
+  // commits a set whose first file is in the same folder, so `check` may rely on what it finds.
+  absl::Status Commit(absl::FunctionRef<absl::Status()> check = absl::OkStatus);
+
+ private:
+  std::deque<OutputFile> files_;
+  std::vector<std::string> removals_;
 };
 
-// Commits none of the files unless all could be written.
-absl::Status WriteFiles(std::span<const FileContents> files);
 absl::Status WriteFile(const std::string& path, std::string_view bytes);
 
-// An error if writing `output` would destroy one of `inputs`.
+// The absolute name that writing to `path` replaces or creates. Empty for a stream, which is "-", a
+// device, a pipe, or an open descriptor such as /dev/stdout, also behind symbolic links.
+std::string DestinationOf(const std::string& path);
+// There is no place beside a stream, and its name means nothing.
+inline bool IsStream(const std::string& path) { return DestinationOf(path).empty(); }
+
+// An error if writing `output` would destroy one of `inputs`, of which "-" is standard input.
 absl::Status CheckIsNotAnInput(const std::string& output, std::span<const std::string> inputs);
 
 }  // namespace hlocc

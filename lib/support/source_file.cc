@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <cstring>
 
+#include "lib/support/characters.h"
+
 namespace hlocc {
 namespace {
 
@@ -38,7 +40,10 @@ absl::StatusOr<std::shared_ptr<const SourceFile>> SourceFile::Load(const std::st
   const bool is_stdin = path == "-";
   std::string name = is_stdin ? "<stdin>" : path;
   std::FILE* file = is_stdin ? stdin : std::fopen(path.c_str(), "rb");
-  if (file == nullptr) return Error("cannot open '{}': {}", path, std::strerror(errno));
+  if (const int error = errno; file == nullptr) {
+    return Error("cannot open '{}': {}{}", path, std::strerror(error),
+                 error == ENOENT ? LookAlikeHint(path) : "");
+  }
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> closer(is_stdin ? nullptr : file, fclose);
   HLOCC_ASSIGN_OR_RETURN(std::string text, ReadAll(file, name));
   return FromText(std::move(name), std::move(text));

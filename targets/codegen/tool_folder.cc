@@ -9,16 +9,9 @@
 namespace hlocc {
 
 absl::StatusOr<std::unique_ptr<ToolFolder>> ToolFolder::Create() {
-  llvm::SmallString<128> path;
-  if (std::error_code error = llvm::sys::fs::createUniqueDirectory("hlocc", path)) {
-    return Error("cannot make a temporary directory: {}", error.message());
-  }
-  return std::unique_ptr<ToolFolder>(new ToolFolder(std::string(path)));
+  HLOCC_ASSIGN_OR_RETURN(auto folder, TemporaryFolder::Create());
+  return std::unique_ptr<ToolFolder>(new ToolFolder(std::move(folder)));
 }
-
-ToolFolder::~ToolFolder() { std::ignore = llvm::sys::fs::remove_directories(path_); }
-
-std::string ToolFolder::PathOf(std::string_view name) const { return Format("{}/{}", path_, name); }
 
 absl::StatusOr<std::string> ToolFolder::Write(std::string_view name, std::string_view bytes) const {
   const std::string path = PathOf(name);

@@ -6,17 +6,15 @@
 #include <string_view>
 #include <vector>
 
-#include "lib/support/status.h"
+#include "lib/support/temporary_folder.h"
 
 namespace hlocc {
 
 class ToolFolder {
  public:
   static absl::StatusOr<std::unique_ptr<ToolFolder>> Create();
-  ToolFolder(const ToolFolder&) = delete;
-  ~ToolFolder();  // Removes it, with its files.
 
-  std::string PathOf(std::string_view name) const;
+  std::string PathOf(std::string_view name) const { return folder_->PathOf(name); }
   // Returns the file's path.
   absl::StatusOr<std::string> Write(std::string_view name, std::string_view bytes) const;
   absl::StatusOr<std::string> Read(std::string_view name) const;
@@ -26,9 +24,9 @@ class ToolFolder {
   absl::StatusOr<std::string> Run(const std::vector<std::string>& command) const;
 
  private:
-  explicit ToolFolder(std::string path) : path_(std::move(path)) {}
+  explicit ToolFolder(std::unique_ptr<TemporaryFolder> folder) : folder_(std::move(folder)) {}
 
-  std::string path_;
+  std::unique_ptr<TemporaryFolder> folder_;
 };
 
 }  // namespace hlocc

@@ -3,9 +3,12 @@
 
 #include "lib/io/array_file.h"
 #include "lib/io/bind_constants.h"
+#include "lib/io/side_file.h"
 #include "lib/support/output_file.h"
 #include "targets/codegen/c_names.h"
+#include "targets/side_files.h"
 #include "tools/hlocc/commands.h"
+#include "tools/hlocc/depfile.h"
 #include "tools/hlocc/driver.h"
 #include "tools/hlocc/response_file.h"
 
@@ -33,36 +36,9 @@ OutputKind KindOfSuffix(const std::string& suffix) {
   return OutputKind::kObject;
 }
 
-// Standard output, a device or a pipe: there is no place beside it, and its name means nothing.
-bool IsStream(const std::string& path) {
-  std::error_code ignored;
-  return path == "-" || fs::is_other(path, ignored);
-}
-
 // Empty, which leaves the module's own name, if the path has none to give.
 std::string SymbolOfPath(const std::string& path) {
   return IsStream(path) ? "" : SafeSymbol(fs::path(path).stem().string());
-}
-
-// Make has no way to write a line break in a path.
-absl::StatusOr<std::string> MakeRule(const std::string& target,
-                                     std::span<const std::string> prerequisites) {
-  std::string rule;
-  auto append = [&](const std::string& path) {
-    for (char c : path) {
-      if (c == ' ' || c == '\t' || c == '#' || c == ':') rule += '\\';
-      rule.append(c == '$' ? 2 : 1, c);
-    }
-  };
-  append(target);
-  rule += ':';
-  for (const std::string& path : prerequisites) {
-    if (IsStream(path)) continue;
-    rule += ' ';
-    append(path);
-  }
-  if (Contains(rule, '\n')) return Error("a depfile cannot name a path that has a line break");
-  return rule + '\n';
 }
 
 class Compilation {
@@ -107,20 +83,7 @@ class Compilation {
   [[noreturn]] void Run() {
     SettleOutputs();
     const AotResult result = Compile();
-    std::vector<FileContents> files = {{output_, result.code}};
-    if (!header_.empty()) files.push_back({header_, result.header});
-    if (!plan_.empty()) files.push_back({plan_, result.launch_plan});
-    if (!constants_.empty() && !result.constants.empty())
-      files.push_back({constants_, result.constants});
-    std::string rule;
-    if (!depfile_.empty()) {
-      std::vector<std::string> inputs = driver_.files();
-      inputs.insert(inputs.end(), weight_files_.begin(), weight_files_.end());
-      inputs.insert(inputs.end(), ResponseFiles().begin(), ResponseFiles().end());
-      rule = driver_.ValueOrExit(MakeRule(output_, inputs));
-      files.push_back({depfile_, rule});
-    }
-    if (driver_.Check(WriteFiles(files)) && kind_ != OutputKind::kSharedLibrary) {
+    if (driver_.Check(Write(result)) && kind_ != OutputKind::kSharedLibrary) {
       for (const std::string& library : result.libraries) {
         Report(Error("link {} with -l{}", output_, library), nullptr, Severity::kNote);
       }
@@ -129,6 +92,37 @@ class Compilation {
   }
 
  private:
+  absl::Status Write(const AotResult& result) const {
+    OutputSet outputs;
+    HLOCC_RETURN_IF_ERROR(outputs.Add(output_, result.code));
+    if (!header_.empty()) HLOCC_RETURN_IF_ERROR(outputs.Add(header_, result.header));
+    if (!plan_.empty()) HLOCC_RETURN_IF_ERROR(outputs.Add(plan_, result.launch_plan));
+    if (!constants_.empty() && !result.constants.empty())
+      HLOCC_RETURN_IF_ERROR(outputs.Add(constants_, result.constants));
+    if (!depfile_.empty()) HLOCC_RETURN_IF_ERROR(outputs.Add(depfile_, rule_));
+    return outputs.Commit([&] {
+      if (!plan_.empty()) return ClaimPlanAndConstants(result.constants, outputs);
+      if (!header_is_beside_) return absl::OkStatus();
+      return CheckMayReplace(header_, IsGeneratedHeader, "name the header with --header");
+    });
+  }
+
+  // Constants are bare bytes, so it is the old plan that vouches for the old constants.
+  absl::Status ClaimPlanAndConstants(std::string_view constants, OutputSet& outputs) const {
+    constexpr std::string_view kAdvice = "give -o another name";
+    std::optional<int64_t> old_size;
+    const auto is_plan = [&](std::string_view text) {
+      return (old_size = ConstantBytesOfPlan(text)).has_value();
+    };
+    HLOCC_RETURN_IF_ERROR(CheckMayReplace(plan_, is_plan, kAdvice));
+    const auto are_ours = [&](std::string_view bytes) {
+      return !bytes.empty() && (std::ssize(bytes) == old_size || bytes == constants);
+    };
+    if (!constants.empty()) return CheckMayReplace(constants_, are_ours, kAdvice);
+    if (IsOurFile(constants_, are_ours)) outputs.Remove(constants_);
+    return absl::OkStatus();
+  }
+
   // Code for the host comes with a header, and a GPU's kernels with their plan and constants.
   void SettleCompanions() {
     const bool is_gpu = driver_.targets_gpu();
@@ -143,7 +137,8 @@ class Compilation {
     const auto beside = [&](const char* suffix) {
       return fs::path(output_).replace_extension(suffix);
     };
-    if (has_header && header_.empty()) header_ = beside(".h");
+    header_is_beside_ = has_header && header_.empty();
+    if (header_is_beside_) header_ = beside(".h");
     if (!IsDeviceCode(*kind_)) return;
     plan_ = beside(".json");
     constants_ = beside(".constants");
@@ -156,23 +151,14 @@ class Compilation {
     if (!kind_) kind_ = KindOfSuffix(fs::path(output_).extension());
     SettleCompanions();
 
-    // A value of --bind is a file, a literal, or `KEY=` and either.
-    std::error_code ignored;
-    for (const std::string& value : weights_) {
-      const std::string path =
-          fs::exists(value, ignored) ? value : value.substr(value.find('=') + 1);
-      if (fs::exists(path, ignored)) weight_files_.push_back(path);
-    }
-    std::vector<fs::path> taken;
-    for (const std::string& path : {output_, header_, plan_, constants_, depfile_}) {
-      if (path.empty() || IsStream(path)) continue;
-      driver_.CheckOutput(path, weight_files_);
-      const fs::path place = fs::weakly_canonical(fs::absolute(path, ignored), ignored);
-      if (!place.empty() && Contains(taken, place)) {
-        flags.ExitWithError(Format("two of the outputs would both be '{}'", path));
-      }
-      taken.push_back(place);
-    }
+    const std::vector<std::string> weight_files = FilesNamedBy(weights_);
+    for (const std::string& path : {output_, header_, plan_, constants_, depfile_})
+      driver_.CheckOutput(path, weight_files);
+    if (depfile_.empty()) return;
+    std::vector<std::string> inputs = driver_.files();
+    inputs.insert(inputs.end(), weight_files.begin(), weight_files.end());
+    inputs.insert(inputs.end(), ResponseFiles().begin(), ResponseFiles().end());
+    rule_ = driver_.ValueOrExit(DepfileRule(output_, inputs));
   }
 
   std::vector<Job<AotOptions>> LoadJobs() {
@@ -224,9 +210,10 @@ class Compilation {
   }
 
   Driver driver_;
-  std::string output_, symbol_, header_, plan_, constants_, depfile_;
+  std::string output_, symbol_, header_, plan_, constants_, depfile_, rule_;
+  bool header_is_beside_ = false;  // Rather than where --header says.
   std::optional<OutputKind> kind_;
-  std::vector<std::string> weights_, weight_files_;
+  std::vector<std::string> weights_;
   bool cast_weights_ = false, allow_unused_weights_ = false;
   std::vector<Unit> units_;
 };

@@ -10,6 +10,7 @@
 #include "lib/support/log.h"
 #include "lib/support/memory.h"
 #include "lib/support/output_file.h"
+#include "lib/text/markdown.h"
 #include "lib/text/parser.h"
 #include "targets/registry.h"
 #include "tools/hlocc/response_file.h"
@@ -17,13 +18,12 @@
 namespace hlocc {
 namespace {
 
-// Cuts at each line that starts with the marker. A part with only blanks is dropped.
-std::vector<Unit> Split(const SourceFile& whole) {
+// Cuts `text`, a range of `whole`, at each line that starts with the marker. A part with only
+// blanks is dropped.
+void Split(const SourceFile& whole, std::string_view text, std::vector<Unit>& units) {
   constexpr std::string_view kMarker = "// -----";
-  const std::string_view text = whole.text();
-  std::vector<Unit> units;
   size_t start = 0;
-  int64_t first_line = 1;
+  int64_t first_line = whole.PositionOf(text.data() - whole.text().data()).line;
   const auto add_part = [&](size_t end) {
     const std::string_view part = text.substr(start, end - start);
     if (part.find_first_not_of(" \t\r\n") == std::string_view::npos) return;
@@ -31,7 +31,7 @@ std::vector<Unit> Split(const SourceFile& whole) {
         {Format("{}:{}", whole.name(), first_line),
          std::make_shared<const SourceFile>(whole.name(), std::string(part), first_line)});
   };
-  int64_t line = 1;
+  int64_t line = first_line;
   for (size_t begin = 0; begin < text.size(); ++line) {
     const size_t next = std::min(text.find('\n', begin), text.size() - 1) + 1;
     if (text.substr(begin).starts_with(kMarker)) {
@@ -42,6 +42,13 @@ std::vector<Unit> Split(const SourceFile& whole) {
     begin = next;
   }
   add_part(text.size());
+}
+
+std::vector<Unit> Split(const SourceFile& whole) {
+  std::vector<std::string_view> blocks = FencedModules(whole.text());
+  if (blocks.empty()) blocks.push_back(whole.text());
+  std::vector<Unit> units;
+  for (std::string_view block : blocks) Split(whole, block, units);
   return units;
 }
 
@@ -198,6 +205,7 @@ void Driver::Start(Arguments arguments) {
   ExitIfBadUsage(compiler.status());
   compiler_ = *std::move(compiler);
   CheckPipelineFlags();
+  dump_.inputs = files_;
   auto dumper = Dumper::Create(dump_);
   ExitIfBadUsage(dumper.status());
   dumper_ = *std::move(dumper);
@@ -237,7 +245,7 @@ absl::StatusOr<std::unique_ptr<Module>> Driver::Load(const Unit& unit, bool veri
 }
 
 absl::Status Driver::FillConstants(Module& module) const {
-  const std::vector<Instruction*> constants = ElidedConstants(module);
+  const std::vector<Instruction*> constants = FillableConstants(module);
   if (constants.empty()) return absl::OkStatus();
   double bytes = 0;
   for (const Instruction* constant : constants)
@@ -267,11 +275,15 @@ absl::Status Driver::CheckMemory(std::string_view what, double bytes, const Modu
                  FormatBytes(limit), largest.name(), largest.shape());
 }
 
-void Driver::CheckOutput(const std::string& output,
-                         std::span<const std::string> other_inputs) const {
+void Driver::CheckOutput(const std::string& output, std::span<const std::string> other_inputs) {
   ExitIfBadUsage(CheckIsNotAnInput(output, files_));
   ExitIfBadUsage(CheckIsNotAnInput(output, ResponseFiles()));
   ExitIfBadUsage(CheckIsNotAnInput(output, other_inputs));
+  const std::string destination = DestinationOf(output);
+  if (destination.empty()) return;
+  if (Contains(destinations_, destination))
+    flags_.ExitWithError(Format("two of the outputs would both be '{}'", output));
+  destinations_.push_back(destination);
 }
 
 bool Driver::Check(const absl::Status& status, const Unit* unit) {

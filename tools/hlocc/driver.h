@@ -53,8 +53,8 @@ class Driver {
 
   // An error, located at the module's largest array, if `bytes` exceed --max-memory.
   absl::Status CheckMemory(std::string_view what, double bytes, const Module& module) const;
-  // Ends the process if `output` is one of files() or `other_inputs`.
-  void CheckOutput(const std::string& output, std::span<const std::string> other_inputs = {}) const;
+  // Ends the process if `output` is one of files() or `other_inputs`, or an earlier output.
+  void CheckOutput(const std::string& output, std::span<const std::string> other_inputs = {});
 
   // Reports an error, which makes the exit status 1. Returns whether the status is OK.
   bool Check(const absl::Status& status, const Unit* unit = nullptr);
@@ -87,6 +87,7 @@ class Driver {
   std::optional<int64_t> max_memory_;
 
   std::vector<std::string> files_;
+  std::vector<std::string> destinations_;  // Of the outputs.
   std::unique_ptr<Compiler> compiler_;
   std::unique_ptr<Dumper> dumper_;
   bool failed_ = false;

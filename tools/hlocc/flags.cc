@@ -2,11 +2,13 @@
 
 #include <absl/strings/numbers.h>
 #include <absl/strings/str_split.h>
+#include <unistd.h>
 
 #include <CLI/App.hpp>
 #include <CLI/Config.hpp>
 #include <CLI/Formatter.hpp>
 
+#include "lib/support/characters.h"
 #include "lib/support/log.h"
 #include "tools/hlocc/exit.h"
 
@@ -22,6 +24,13 @@ std::string HelpLine(std::string_view names, std::string_view placeholder, std::
 
 std::vector<std::string> NamesOf(const Flag& flag) {
   return absl::StrSplit(flag.names + ',' + flag.xla_name, ',', absl::SkipEmpty());
+}
+
+// A word processor turns `--` into a dash.
+bool LooksLikeFlag(const std::string& word) {
+  return word.size() > 1 &&
+         (word.starts_with('-') ||
+          (FirstCharacter(word).plain.starts_with('-') && access(word.c_str(), F_OK) != 0));
 }
 
 }  // namespace
@@ -115,9 +124,10 @@ void FlagSet::ExitWithUnknownFlag(const std::string& argument) const {
   std::vector<std::string> names;
   for (const Flag& flag : flags_) std::ranges::copy(NamesOf(flag), std::back_inserter(names));
   const std::string name = argument.substr(0, argument.find('='));
-  ExitWithError(
-      Format("unknown flag '{}'{}", name,
-             DidYouMean(name, std::vector<std::string_view>(names.begin(), names.end()))));
+  std::string hint = LookAlikeHint(name);
+  if (hint.empty())
+    hint = DidYouMean(name, std::vector<std::string_view>(names.begin(), names.end()));
+  ExitWithError(Format("unknown flag '{}'{}", name, hint));
 }
 
 std::vector<std::string> FlagSet::Parse(Arguments arguments) const {
@@ -157,13 +167,13 @@ std::vector<std::string> FlagSet::Parse(Arguments arguments) const {
 
   std::vector<std::string> operands = app.remaining();
   for (const std::string& operand : operands) {
-    if (operand.size() > 1 && operand.starts_with('-')) ExitWithUnknownFlag(operand);
+    if (LooksLikeFlag(operand)) ExitWithUnknownFlag(operand);
   }
   for (size_t i = 0; i < flags_.size(); ++i) {
     for (const std::string& value : options[i]->results()) {
       if (const absl::Status status = flags_[i].set(value); !status.ok()) {
-        ExitWithError(
-            Format("{} takes {}, not '{}'", options[i]->get_name(), MessageOf(status), value));
+        ExitWithError(Format("{} takes {}, not '{}'{}", options[i]->get_name(), MessageOf(status),
+                             value, LookAlikeHint(value)));
       }
     }
   }

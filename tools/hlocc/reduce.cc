@@ -1,12 +1,12 @@
 // hlocc reduce: shrinks a module while it still fails, and writes it out with its inputs.
 #include <unistd.h>
 
-#include <cstdlib>
 #include <cstring>
-#include <filesystem>
 
 #include "lib/debug/shrinker.h"
+#include "lib/io/npz.h"
 #include "lib/support/log.h"
+#include "lib/support/temporary_folder.h"
 #include "targets/gpu/gpu_compiler.h"
 #include "tools/hlocc/commands.h"
 #include "tools/hlocc/runner.h"
@@ -22,29 +22,20 @@ constexpr CommandHelp kHelp = {
 
 constexpr double kDefaultSeconds = 60;
 
-// Asks a user's program about candidates, which it finds in a folder that lasts as long as this.
+// Asks a user's program about candidates, which it finds at `path`.
 class Script {
  public:
-  Script(std::string program, double seconds) : program_(std::move(program)), seconds_(seconds) {
-    std::error_code ignored;  // Saving a candidate reports it.
-    folder_ = std::filesystem::temp_directory_path(ignored) / "hlocc-reduce-XXXXXX";
-    made_folder_ = mkdtemp(folder_.data()) != nullptr;
-  }
-  Script(const Script&) = delete;
-  ~Script() {
-    std::error_code ignored;
-    if (made_folder_) std::filesystem::remove_all(folder_, ignored);
-  }
+  Script(std::string program, std::string path, double seconds)
+      : program_(std::move(program)), path_(std::move(path)), seconds_(seconds) {}
 
   // Whether the script ends in time with a status other than 0.
   absl::StatusOr<bool> Fails(const TestCase& test) const {
-    const std::string path = folder_ + "/candidate.hlo";
-    std::remove(ArgumentsPath(path).c_str());
-    HLOCC_RETURN_IF_ERROR(Save(test, path));
+    std::remove(ArgumentsPath(path_).c_str());  // The script may have rewritten it.
+    HLOCC_RETURN_IF_ERROR(Save(test, path_));
     const auto run = [&] {
       setpgid(0, 0);
-      execl(program_.c_str(), program_.c_str(), path.c_str(), nullptr);
-      execlp(program_.c_str(), program_.c_str(), path.c_str(), nullptr);
+      execl(program_.c_str(), program_.c_str(), path_.c_str(), nullptr);
+      execlp(program_.c_str(), program_.c_str(), path_.c_str(), nullptr);
       return Outcome{Outcome::kRefused, std::strerror(errno)};
     };
     const Outcome outcome = Isolate(run, seconds_);
@@ -56,13 +47,14 @@ class Script {
 
  private:
   std::string program_;
+  std::string path_;
   double seconds_;
-  std::string folder_;
-  bool made_folder_;
 };
 
-absl::StatusOr<TestCase> ReduceByScript(TestCase test, const Script& script,
+absl::StatusOr<TestCase> ReduceByScript(TestCase test, const std::string& program, double seconds,
                                         const PassRegistry& passes) {
+  HLOCC_ASSIGN_OR_RETURN(const auto folder, TemporaryFolder::Create());
+  const Script script(program, folder->PathOf("candidate.hlo"), seconds);
   HLOCC_ASSIGN_OR_RETURN(const bool fails, script.Fails(test));
   if (!fails) return Error("nothing to reduce: the script must end, with a status other than 0");
   return Shrink(std::move(test), passes,
@@ -114,14 +106,19 @@ void ReduceCommand(Arguments arguments) {
             Store(timeout));
   Runner runner(driver, Runner::kOnlyInputs);
   driver.Start(arguments);
-  if (output.empty() || output == "-") flags.ExitWithError("give -o and a file for the result");
+  if (output.empty()) flags.ExitWithError("give -o and a file for the result");
   SettleMachine(driver);
   runner.Start();
   if (!runner.Judges().empty() && runner.Judges() != "interpreter") {
     flags.ExitWithError("the reference is the interpreter; compare with another through --script");
   }
   runner.CheckOutput(output);
-  runner.CheckOutput(ArgumentsPath(output));
+  if (const absl::Status status = CheckIsNotAnInput(output, {&script, 1}); !status.ok())
+    flags.ExitWithError(MessageOf(status));
+  if (!IsStream(output)) {
+    runner.CheckOutput(ArgumentsPath(output));
+    if (!driver.Check(CheckMayReplaceArguments(ArgumentsPath(output)))) driver.Finish();
+  }
 
   const Unit unit = driver.ReadOnlyUnit();
   Trial trial = driver.ValueOrExit(runner.Load(unit), &unit);
@@ -131,11 +128,15 @@ void ReduceCommand(Arguments arguments) {
   const Configuration how = {&driver.compiler(), driver.options(), runner.threads()};
   absl::StatusOr<TestCase> reduced =
       script.empty() ? ReduceByResult(std::move(test), how, runner.tolerance(), seconds)
-                     : ReduceByScript(std::move(test), {script, seconds}, how.compiler->passes());
+                     : ReduceByScript(std::move(test), script, seconds, how.compiler->passes());
   const TestCase small = driver.ValueOrExit(std::move(reduced), &unit);
   if (driver.Check(Save(small, output))) {
     PrintTo(stderr, Printable(Format("reduced {} instructions to {} in {}\n", before,
                                      CountInstructions(*small.module), output)));
+    if (IsStream(output) && !small.arguments.empty()) {
+      Report(Error("its inputs are not saved: there is no place beside '{}'", output), nullptr,
+             Severity::kWarning);
+    }
   }
   driver.Finish();
 }

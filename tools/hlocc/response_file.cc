@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "lib/support/characters.h"
 #include "lib/support/source_file.h"
 
 namespace hlocc {
@@ -11,26 +12,51 @@ constexpr int kMaxFiles = 256;  // Ends a file that names itself.
 
 constinit std::vector<std::string> files_read;
 
+// The length of the backslash and line break that start `text`, or 0. Nobody sees blanks between.
+size_t ContinuationLength(std::string_view text) {
+  if (!text.starts_with('\\')) return 0;
+  const size_t end = text.find_first_not_of(" \t", 1);
+  if (end == text.npos) return text.size();
+  if (text.substr(end).starts_with("\r\n")) return end + 2;
+  return text[end] == '\n' || text[end] == '\r' ? end + 1 : 0;
+}
+
+// A file's name may have a dash or an apostrophe of any kind inside it.
+bool IsStray(const Character& character, bool starts_word) {
+  return character.is_look_alike && (starts_word || character.plain.empty() ||
+                                     character.plain == " " || character.plain == "\"");
+}
+
 absl::StatusOr<std::vector<std::string>> SplitArguments(const SourceFile& file) {
   const std::string_view text = file.text();
   std::vector<std::string> arguments;
+  bool in_word = false;
+  char quote = 0;
   for (size_t i = 0; i < text.size(); ++i) {
-    // A backslash may end a line, as in a command copied from a script.
-    const bool continues = text.substr(i).starts_with("\\\n") || text.substr(i).starts_with("\\\r");
-    if (continues || absl::ascii_isspace(text[i])) continue;
-    std::string& argument = arguments.emplace_back();
-    char quote = 0;
-    for (; i < text.size() && (quote != 0 || !absl::ascii_isspace(text[i])); ++i) {
-      if (text[i] == '\\' && quote != '\'' && i + 1 < text.size()) {
-        argument += text[++i];
-      } else if (quote == 0 ? text[i] == '"' || text[i] == '\'' : text[i] == quote) {
-        quote = quote == 0 ? text[i] : '\0';
-      } else {
-        argument += text[i];
-      }
+    const char c = text[i];
+    if (const size_t length = ContinuationLength(text.substr(i)); length > 0 && quote != '\'') {
+      i += length - 1;
+      continue;
     }
-    if (quote != 0) return Error("a quotation in '{}' does not end", file.name());
+    if (quote == 0 && (absl::ascii_isspace(c) || (c == '#' && !in_word))) {
+      if (c == '#') i = std::min(text.find_first_of("\r\n", i), text.size());
+      in_word = false;
+      continue;
+    }
+    if (quote == 0 && !IsPlainAscii(c) && IsStray(FirstCharacter(text.substr(i)), !in_word)) {
+      return Error("line {} of '{}' has {}, or put the argument in quotes", file.PositionOf(i).line,
+                   file.name(), FirstCharacter(text.substr(i)).NameAndAdvice());
+    }
+    if (!std::exchange(in_word, true)) arguments.emplace_back();
+    if (c == '\\' && quote != '\'') {
+      arguments.back() += text[++i];
+    } else if (quote == 0 ? c == '"' || c == '\'' : c == quote) {
+      quote = quote == 0 ? c : '\0';
+    } else {
+      arguments.back() += c;
+    }
   }
+  if (quote != 0) return Error("a quotation in '{}' does not end", file.name());
   return arguments;
 }
 

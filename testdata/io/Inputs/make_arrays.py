@@ -67,6 +67,19 @@ def main() -> None:
         npy("<f2", (0, 3), b"", fortran=True),
     ]
     npz("types.npz", {f"arg{i}": array for i, array in enumerate(narrow)})
+    spares = {
+        "name": npy("<U3", (), bytes(12)),
+        "x": matrix,
+        "config": npy("|O", (), pickle.dumps({})),
+        "table": npy([("a", "<f4")], (1,), bytes(4)),
+        "when": npy("<M8[s]", (), bytes(8)),
+    }
+    npz("spares.npz", spares)
+    with zipfile.ZipFile("spares.npz", "a") as archive:
+        archive.writestr("state.pkl", pickle.dumps({}))
+    packed: dict[str, object] = {"packed": {"dtype": "F4", "shape": [2], "data_offsets": [24, 25]}}
+    index = {"weight_map": {"packed": "1.safetensors", "x": "2.safetensors"}}
+    os.mkdir("sharded")
     by_columns = [VALUES[i] for i in (0, 3, 1, 4, 2, 5)]
     files = {
         "v1.npy": matrix,
@@ -78,6 +91,7 @@ def main() -> None:
         "f64.npy": npy("<f8", (2, 3), struct.pack("<6d", *VALUES)),
         "transposed.npy": npy("<f4", (3, 2), floats),
         "raw.npy": npy("|V1", (2, 3), bytes(6)),
+        "f8.npy": npy("<V1", (), b"\x38"),
         "short.npy": matrix[:-1],
         "twice.npy": matrix + matrix,
         "headless.npy": matrix[:20],
@@ -91,6 +105,10 @@ def main() -> None:
         "range.safetensors": safetensors(matrix_tensor(end=20), floats),
         "f4.safetensors": safetensors(matrix_tensor("F4"), floats),
         "entry.safetensors": safetensors({"x": [1]}, floats),
+        "spares.safetensors": safetensors(matrix_tensor() | packed, floats + b"\0"),
+        "sharded/model.safetensors.index.json": json.dumps(index).encode(),
+        "sharded/1.safetensors": safetensors(packed, bytes(25)),
+        "sharded/2.safetensors": safetensors(matrix_tensor(), floats),
         "pickle.pkl": pickle.dumps(VALUES),
         "empty.npy": b"",
         "table.csv": b"1,2,3\n4,5,6\n",
