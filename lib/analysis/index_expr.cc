@@ -1,22 +1,63 @@
 #include "lib/analysis/index_expr.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 #include <numeric>
+
+#include "lib/analysis/interval.h"
 
 namespace hlocc {
 namespace {
 
-IndexRange Scale(IndexRange range, int64_t factor) {
-  return factor >= 0 ? IndexRange{range.lo * factor, range.hi * factor}
-                     : IndexRange{range.hi * factor, range.lo * factor};
+// Half of kAnyIndex, which so also holds what FloorDiv makes of an index within this bound.
+constexpr int64_t kMaxMagnitude = kAnyIndex.hi / 2;
+
+int64_t WrappingAdd(int64_t a, int64_t b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(a) + static_cast<uint64_t>(b));
 }
 
-IndexRange Sum(IndexRange a, IndexRange b) { return {a.lo + b.lo, a.hi + b.hi}; }
+int64_t WrappingMultiply(int64_t a, int64_t b) {
+  return static_cast<int64_t>(static_cast<uint64_t>(a) * static_cast<uint64_t>(b));
+}
 
-IndexRange TermwiseRange(const IndexExpr& e) {
-  IndexRange range{e.constant(), e.constant()};
-  for (auto [atom, coefficient] : e.terms()) range = Sum(range, Scale(atom->range, coefficient));
-  return range;
+// The range of a sum of terms that vary apart. It is unknown once they could wrap.
+class RangeSum {
+ public:
+  explicit RangeSum(const IndexExpr& e) {
+    Add({1, 1}, e.constant());
+    for (auto [atom, coefficient] : e.terms()) Add(atom->range, coefficient);
+  }
+
+  RangeSum& Add(IndexRange range, int64_t factor) {
+    if (!known()) return *this;
+    const auto [lo, hi] = std::minmax({WideInt{range.lo} * factor, WideInt{range.hi} * factor});
+    lo_ += lo;
+    hi_ += hi;
+    magnitude_ += std::max(-lo, hi);
+    return *this;
+  }
+
+  bool known() const { return magnitude_ <= kMaxMagnitude; }
+  IndexRange range() const {
+    return known() ? IndexRange{static_cast<int64_t>(lo_), static_cast<int64_t>(hi_)} : kAnyIndex;
+  }
+
+ private:
+  WideInt lo_ = 0;
+  WideInt hi_ = 0;
+  WideInt magnitude_ = 0;
+};
+
+// Atoms are shared, so a walk that did not remember them could take exponential time.
+const Atom* FindUnseen(const IndexExpr& e, absl::FunctionRef<bool(const Atom&)> matches,
+                       absl::flat_hash_set<const Atom*>& seen) {
+  for (auto [atom, coefficient] : e.terms()) {
+    if (matches(*atom)) return atom;
+    if (atom->operand.is_constant() || !seen.insert(atom).second) continue;
+    if (const Atom* found = FindUnseen(atom->operand, matches, seen)) return found;
+  }
+  return nullptr;
 }
 
 // Returns q and r with e == factor * q + r, where r has the terms that `factor` does not divide.
@@ -36,17 +77,19 @@ const Atom* IndexExpr::AsAtom() const {
 }
 
 IndexRange IndexExpr::Range() const {
-  IndexRange range = TermwiseRange(*this);
+  IndexRange range = RangeSum(*this).range();
   // The two terms of a remainder move together, which their separate ranges do not show.
   for (auto [atom, coefficient] : terms_) {
     if (atom->kind != Atom::kFloorDiv || coefficient % atom->divisor != 0) continue;
-    const int64_t count = -coefficient / atom->divisor;
+    const int64_t count = -(coefficient / atom->divisor);
     const IndexExpr rest = *this - (atom->operand - IndexExpr(atom) * atom->divisor) * count;
-    const IndexRange other = Sum(TermwiseRange(rest), Scale({0, atom->divisor - 1}, count));
+    const IndexRange other = RangeSum(rest).Add({0, atom->divisor - 1}, count).range();
     range = {std::max(range.lo, other.lo), std::min(range.hi, other.hi)};
   }
   return range;
 }
+
+bool IndexExpr::MayWrap() const { return !RangeSum(*this).known(); }
 
 int IndexExpr::lanes() const {
   int lanes = 1;
@@ -65,14 +108,26 @@ int64_t IndexExpr::CoefficientOf(const Atom* atom) const {
   return found == terms_.end() ? 0 : found->coefficient;
 }
 
+const Atom* IndexExpr::FindAtom(absl::FunctionRef<bool(const Atom&)> matches) const {
+  absl::flat_hash_set<const Atom*> seen;
+  return FindUnseen(*this, matches, seen);
+}
+
 bool IndexExpr::DependsOn(const Atom* variable) const {
-  return std::ranges::any_of(terms_, [&](const Term& term) {
-    return term.atom == variable || term.atom->operand.DependsOn(variable);
-  });
+  return FindAtom([&](const Atom& atom) { return &atom == variable; }) != nullptr;
+}
+
+IndexExpr IndexExpr::WithoutClamps() const {
+  IndexExpr result = constant_;
+  for (auto [atom, coefficient] : terms_) {
+    result =
+        result + (atom->kind == Atom::kClamp ? atom->unclamped : IndexExpr(atom)) * coefficient;
+  }
+  return result;
 }
 
 IndexExpr operator+(const IndexExpr& a, const IndexExpr& b) {
-  IndexExpr sum(a.constant_ + b.constant_);
+  IndexExpr sum(WrappingAdd(a.constant_, b.constant_));
   auto x = a.terms_.begin();
   auto y = b.terms_.begin();
   while (x != a.terms_.end() || y != b.terms_.end()) {
@@ -81,7 +136,7 @@ IndexExpr operator+(const IndexExpr& a, const IndexExpr& b) {
     } else if (x == a.terms_.end() || y->atom->id < x->atom->id) {
       sum.terms_.push_back(*y++);
     } else {
-      const int64_t coefficient = x->coefficient + y->coefficient;
+      const int64_t coefficient = WrappingAdd(x->coefficient, y->coefficient);
       if (coefficient != 0) sum.terms_.push_back({x->atom, coefficient});
       ++x;
       ++y;
@@ -91,9 +146,11 @@ IndexExpr operator+(const IndexExpr& a, const IndexExpr& b) {
 }
 
 IndexExpr operator*(IndexExpr a, int64_t factor) {
-  if (factor == 0) return 0;
-  a.constant_ *= factor;
-  for (IndexExpr::Term& term : a.terms_) term.coefficient *= factor;
+  a.constant_ = WrappingMultiply(a.constant_, factor);
+  for (IndexExpr::Term& term : a.terms_)
+    term.coefficient = WrappingMultiply(term.coefficient, factor);
+  a.terms_.erase(std::ranges::remove(a.terms_, 0, &IndexExpr::Term::coefficient).begin(),
+                 a.terms_.end());
   return a;
 }
 
@@ -107,6 +164,14 @@ int LevelOf(const Index& index) {
   int level = 0;
   for (const IndexExpr& e : index) level = std::max(level, e.level());
   return level;
+}
+
+int NestedDivisions(std::span<const IndexExpr> index) {
+  int most = 0;
+  for (const IndexExpr& e : index) {
+    for (const IndexExpr::Term& term : e.terms()) most = std::max(most, term.atom->divisions);
+  }
+  return most;
 }
 
 IndexExpr Linearize(const Index& index, const Dims& sizes) {
@@ -129,7 +194,9 @@ const Atom* IndexContext::Intern(Atom::Kind kind, const IndexExpr& operand, int6
                 .lanes = kind == Atom::kLane ? static_cast<int>(range.hi + 1) : operand.lanes(),
                 .level = operand.level(),
                 .operand = operand,
-                .divisor = divisor});
+                .divisor = divisor,
+                .divisions = NestedDivisions({&operand, 1}) + (kind == Atom::kFloorDiv ? 1 : 0),
+                .unclamped = kind == Atom::kClamp ? operand.WithoutClamps() : 0});
   }
   return atom;
 }
@@ -154,10 +221,13 @@ IndexExpr IndexContext::Lane(int lanes) {
 
 IndexExpr IndexContext::FloorDiv(const IndexExpr& e, int64_t divisor) {
   if (divisor == 1) return e;
-  const auto [whole, rest] = SplitMultiples(e, divisor);
+  // That a coefficient is a multiple of something means nothing once it has wrapped.
+  const bool wraps = e.MayWrap();
+  const auto [whole, rest] = wraps ? std::pair(IndexExpr(), e) : SplitMultiples(e, divisor);
   const IndexRange range = rest.Range();
   const IndexRange quotient{hlocc::FloorDiv(range.lo, divisor), hlocc::FloorDiv(range.hi, divisor)};
   if (quotient.lo == quotient.hi) return whole + quotient.lo;
+  if (wraps) return IndexExpr(Intern(Atom::kFloorDiv, e, divisor, quotient));
 
   // (g * a + b) / (g * c) == a / c if b stays in [0, g).
   for (const IndexExpr::Term& term : rest.terms()) {
@@ -170,7 +240,8 @@ IndexExpr IndexContext::FloorDiv(const IndexExpr& e, int64_t divisor) {
   }
   // (a / b + k) / c == (a + b * k) / (b * c).
   const Atom* inner = (rest - rest.constant()).AsAtom();
-  if (inner != nullptr && inner->kind == Atom::kFloorDiv) {
+  if (inner != nullptr && inner->kind == Atom::kFloorDiv &&
+      inner->divisor <= kMaxMagnitude / divisor) {
     return whole +
            FloorDiv(inner->operand + rest.constant() * inner->divisor, inner->divisor * divisor);
   }

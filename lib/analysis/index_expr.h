@@ -8,10 +8,17 @@
 // With i in [0, 95] and a lane in [0, 7], (8 * i + lane) floordiv 64 simplifies to i floordiv 8.
 // The lane then stands only in the linear part, whose coefficient tells a plain vector load from a
 // splat or a gather.
+//
+// The price of that cancelling is terms far larger than their sum. Transposing [n, 2] takes
+// position p to n * p - (2 * n - 1) * (p floordiv 2), and each further transpose multiplies by n
+// again. So coefficients are numbers modulo 2^64, here and in the generated code. The value of an
+// index still comes out exactly, since no array has more than 2^56 elements. While its terms are
+// large enough to wrap, nothing is known of its range, and a division of it is not simplified.
 #pragma once
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/inlined_vector.h>
+#include <absl/functional/function_ref.h>
 
 #include <cstdint>
 #include <deque>
@@ -33,6 +40,9 @@ struct IndexRange {
   bool Meets(IndexRange other) const { return std::max(lo, other.lo) <= std::min(hi, other.hi); }
 };
 
+// Holds every index, with room to add two of them.
+inline constexpr IndexRange kAnyIndex = {-(int64_t{1} << 61), int64_t{1} << 61};
+
 class IndexExpr {
  public:
   struct Term {
@@ -51,10 +61,17 @@ class IndexExpr {
   const Atom* AsAtom() const;
 
   IndexRange Range() const;
+  // Whether a term, or a sum of some of them, may be too large for 64 bits.
+  bool MayWrap() const;
   int lanes() const;  // 1 if all lanes have the same value.
   int level() const;  // The deepest of its atoms.
   int64_t CoefficientOf(const Atom* atom) const;
+  // The first atom that `matches`, among its terms and those inside them, or null.
+  const Atom* FindAtom(absl::FunctionRef<bool(const Atom&)> matches) const;
   bool DependsOn(const Atom* variable) const;
+  // With the operands of its clamps in their place. For the index of a read, that is the same
+  // wherever the guards hold.
+  IndexExpr WithoutClamps() const;
 
   friend IndexExpr operator+(const IndexExpr& a, const IndexExpr& b);
   friend IndexExpr operator*(IndexExpr a, int64_t factor);
@@ -85,6 +102,8 @@ struct Atom {
   // What is divided or clamped. A variable that is read from an array has its position here.
   IndexExpr operand;
   int64_t divisor = 1;
+  int divisions = 0;    // The most that lie one inside another, with this atom.
+  IndexExpr unclamped;  // For a clamp, operand.WithoutClamps().
 };
 
 // One expression for each dimension of an array.
@@ -92,6 +111,7 @@ using Index = absl::InlinedVector<IndexExpr, 2>;
 
 int LanesOf(const Index& index);
 int LevelOf(const Index& index);
+int NestedDivisions(std::span<const IndexExpr> index);
 IndexExpr Linearize(const Index& index, const Dims& sizes);
 
 // Owns atoms, and makes equal divisions and clamps the same atom.

@@ -9,20 +9,19 @@ namespace {
 
 using Assignment = absl::flat_hash_map<const Atom*, int64_t>;
 
-int64_t Evaluate(const IndexExpr& e, const Assignment& values) {
-  int64_t sum = e.constant();
+// Modulo 2^64, as the generated code does. Adds the atoms that it meets to `values`.
+int64_t Evaluate(const IndexExpr& e, Assignment& values) {
+  auto sum = static_cast<uint64_t>(e.constant());
   for (auto [atom, coefficient] : e.terms()) {
-    int64_t value = 0;
-    if (atom->kind == Atom::kFloorDiv) {
-      value = FloorDiv(Evaluate(atom->operand, values), atom->divisor);
-    } else if (atom->kind == Atom::kClamp) {
-      value = std::clamp(Evaluate(atom->operand, values), atom->range.lo, atom->range.hi);
-    } else {
-      value = values.at(atom);
+    if (!values.contains(atom)) {
+      const int64_t operand = Evaluate(atom->operand, values);
+      values[atom] = atom->kind == Atom::kFloorDiv
+                         ? FloorDiv(operand, atom->divisor)
+                         : std::clamp(operand, atom->range.lo, atom->range.hi);
     }
-    sum += coefficient * value;
+    sum += static_cast<uint64_t>(coefficient) * static_cast<uint64_t>(values[atom]);
   }
-  return sum;
+  return static_cast<int64_t>(sum);
 }
 
 TEST_CASE("simplified indices and their ranges agree with brute force") {
@@ -60,14 +59,44 @@ TEST_CASE("simplified indices and their ranges agree with brute force") {
             : op == 3 ? FloorDiv(v, factor)
             : op == 4 ? FloorMod(v, factor)
                       : std::clamp(v, offset, offset + factor);
-        const Assignment at = {{variables[0].AsAtom(), point / sizes[1]},
-                               {variables[1].AsAtom(), point % sizes[1]}};
+        Assignment at = {{variables[0].AsAtom(), point / sizes[1]},
+                         {variables[1].AsAtom(), point % sizes[1]}};
         wrong += Evaluate(e, at) != v || !e.Range().Contains({v, v});
       }
       pool.emplace_back(e, values);
     }
   }
   CHECK(wrong == 0);
+}
+
+TEST_CASE("a chain of transposes keeps its values and ranges when its coefficients wrap") {
+  const Dims rows = GENERATE(Dims{2, 3, 5, 7}, Dims{2, 4, 256, 1 << 20}, Dims{9, 27, 81, 6561},
+                             Dims{2, 3, 1000003, 1000033});
+  const int64_t size = Product(rows);
+  IndexContext context;
+  const IndexExpr start = context.Variable({0, size - 1});
+  IndexExpr position = start;
+  Dims expected = {0, 1, size / 3, size / 2, size - 2, size - 1};
+  const Dims starts = expected;
+  bool wrapped = false;
+  int64_t wrong = 0;
+  for (int step = 0; step < 60; ++step) {
+    const int64_t m = rows[step * step % 7 % 4];
+    const Index at = context.Delinearize(position, {m, size / m});
+    position = Linearize({at[1], at[0]}, {size / m, m});
+    wrapped |= position.MayWrap();
+    const IndexRange range = position.Range();
+    for (size_t i = 0; i < starts.size(); ++i) {
+      const int64_t value = expected[i] = expected[i] % (size / m) * m + expected[i] / (size / m);
+      Assignment values = {{start.AsAtom(), starts[i]}};
+      wrong += Evaluate(position, values) != value || !range.Contains({value, value});
+    }
+  }
+  CHECK(wrapped);
+  CHECK(wrong == 0);
+  // As a tree, the expression has some 2^60 nodes.
+  CHECK(position.DependsOn(start.AsAtom()));
+  CHECK(!position.DependsOn(context.Variable({0, 1}).AsAtom()));
 }
 
 TEST_CASE("a reshape and its inverse cancel") {

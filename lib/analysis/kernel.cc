@@ -9,13 +9,17 @@ namespace {
 
 class Tracer {
  public:
-  Tracer(IndexContext& context, const Kernel& kernel, const Instruction* stop_at, int64_t max_size)
-      : context_(context), kernel_(kernel), stop_at_(stop_at), max_size_(max_size) {}
+  Tracer(IndexContext& context, const Kernel& kernel, const Instruction* stop_at,
+         TraceLimits limits)
+      : context_(context), kernel_(kernel), stop_at_(stop_at), limits_(limits) {}
+
+  bool fits() const { return footprint.size <= limits_.size && divisions_ <= limits_.divisions; }
 
   // Recurses no deeper than a fusion is long, and those are bounded.
   void Visit(const Instruction* inst, const Index& index) {
     if (inst->Is(Opcode::kConstant) && inst->rank() == 0) return;
-    if (footprint.size > max_size_ || !seen_.insert({inst, index}).second) return;
+    divisions_ = std::max(divisions_, NestedDivisions(index));
+    if (!fits() || !seen_.insert({inst, index}).second) return;
     if (kernel_.InputNumber(inst) >= 0 || inst->Is(Opcode::kIota) || inst == stop_at_) {
       const int level = std::min<int>(LevelOf(index), nests_.size() - 1);
       footprint.loads.push_back({inst, index, nests_[level].trips, fold_});
@@ -95,7 +99,8 @@ class Tracer {
   IndexContext& context_;
   const Kernel& kernel_;
   const Instruction* stop_at_;
-  int64_t max_size_;
+  TraceLimits limits_;
+  int divisions_ = 0;
   absl::flat_hash_set<Element> seen_;
   absl::flat_hash_map<Element, IndexExpr> read_indices_;  // With the limit in place of the leaf.
   std::vector<Nest> nests_ = {{1, 1}};
@@ -162,10 +167,17 @@ IndexExpr Footprint::Load::Address() const {
 }
 
 Footprint Trace(IndexContext& context, const Kernel& kernel, std::span<const Element> elements,
-                const Instruction* stop_at, int64_t max_size) {
-  Tracer tracer(context, kernel, stop_at, max_size);
+                const Instruction* stop_at) {
+  Tracer tracer(context, kernel, stop_at, {});
   for (const Element& element : elements) tracer.Visit(element.inst, element.index);
   return std::move(tracer.footprint);
+}
+
+bool TraceFits(IndexContext& context, const Kernel& kernel, std::span<const Element> elements,
+               TraceLimits limits) {
+  Tracer tracer(context, kernel, nullptr, limits);
+  for (const Element& element : elements) tracer.Visit(element.inst, element.index);
+  return tracer.fits();
 }
 
 }  // namespace hlocc

@@ -81,8 +81,17 @@ struct Footprint {
   int64_t size = 0;  // The same, with a loop's body counted once.
 };
 
-// The variables in `elements` must have level 0. Returns early once `size` is past `max_size`.
+// The variables in `elements` must have level 0.
 Footprint Trace(IndexContext& context, const Kernel& kernel, std::span<const Element> elements,
-                const Instruction* stop_at = nullptr, int64_t max_size = INT64_MAX);
+                const Instruction* stop_at = nullptr);
+
+struct TraceLimits {
+  int64_t size = INT64_MAX;   // Of the footprint.
+  int divisions = INT32_MAX;  // One inside another, in any index.
+};
+
+// Whether the trace keeps within the limits. It goes no further than they do.
+bool TraceFits(IndexContext& context, const Kernel& kernel, std::span<const Element> elements,
+               TraceLimits limits);
 
 }  // namespace hlocc

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "lib/analysis/interval.h"
 #include "lib/analysis/reducer.h"
+#include "lib/ir/shape_inference.h"
 #include "targets/codegen/passes/kernel_kind.h"
 
 namespace hlocc {
@@ -28,34 +30,22 @@ int64_t BitFloor(int64_t n) {
   return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(n, 1))));
 }
 
-// The index without its clamps, which do nothing where the guards hold.
-IndexExpr Unclamped(const IndexExpr& e) {
-  IndexExpr result = e.constant();
-  for (auto [atom, coefficient] : e.terms()) {
-    result = result + (atom->kind == Atom::kClamp ? Unclamped(atom->operand) : IndexExpr(atom)) *
-                          coefficient;
-  }
-  return result;
-}
-
 // The coefficient of `variable`, unless it also stands inside an atom.
 std::optional<int64_t> LinearCoefficient(const IndexExpr& e, const IndexExpr& variable) {
   const Atom* atom = variable.AsAtom();
   const int64_t coefficient = e.CoefficientOf(atom);
-  if ((e - variable * coefficient).DependsOn(atom)) return std::nullopt;
+  const bool is_step = -kMaxShapeBytes <= coefficient && coefficient <= kMaxShapeBytes;
+  if (!is_step || (e - variable * coefficient).DependsOn(atom)) return std::nullopt;
   return coefficient;
 }
 
 // A divisor by which some address takes `variable` apart.
 int64_t FindPeriod(const IndexExpr& e, const IndexExpr& variable, int64_t size) {
-  for (auto [atom, coefficient] : e.terms()) {
-    if (atom->kind == Atom::kFloorDiv && atom->divisor < size && size % atom->divisor == 0 &&
-        atom->operand.CoefficientOf(variable.AsAtom()) == 1) {
-      return atom->divisor;
-    }
-    if (const int64_t period = FindPeriod(atom->operand, variable, size); period > 1) return period;
-  }
-  return 1;
+  const Atom* division = e.FindAtom([&](const Atom& atom) {
+    return atom.kind == Atom::kFloorDiv && atom.divisor < size && size % atom.divisor == 0 &&
+           atom.operand.CoefficientOf(variable.AsAtom()) == 1;
+  });
+  return division == nullptr ? 1 : division->divisor;
 }
 
 // The widest power of two up to `most`, preferring one that leaves no remainder.
@@ -351,7 +341,7 @@ class LoopPlanner {
   void Cut(Loop& loop, const IndexExpr& variable, bool only_between_arrays) const {
     for (const Footprint::Border& border : footprint_.borders) {
       if (only_between_arrays && !border.between_arrays) continue;
-      const IndexExpr e = Unclamped(border.guard.expr);
+      const IndexExpr e = border.guard.expr.WithoutClamps();
       int64_t stride = LinearCoefficient(e, variable).value_or(0);
       if (stride == 0) continue;
       const IndexRange rest = (e - variable * stride).Range();
@@ -401,7 +391,7 @@ class LoopPlanner {
 }  // namespace
 
 std::optional<int64_t> StrideOf(const IndexExpr& address, const IndexExpr& variable) {
-  return LinearCoefficient(Unclamped(address), variable);
+  return LinearCoefficient(address.WithoutClamps(), variable);
 }
 
 std::vector<Loop> MergeDimensions(const Dims& sizes, const Index& variables,
@@ -412,7 +402,7 @@ std::vector<Loop> MergeDimensions(const Dims& sizes, const Index& variables,
     auto continues = [&](const IndexExpr& address) {
       const auto outer = LinearCoefficient(address, variables[loops.back().dims.back()]);
       const auto inner = LinearCoefficient(address, variables[dim]);
-      return outer && inner && *outer == *inner * sizes[dim];
+      return outer && inner && *outer == WideInt{*inner} * sizes[dim];
     };
     if (loops.empty() || !std::ranges::all_of(addresses, continues)) loops.emplace_back();
     loops.back().dims.push_back(dim);

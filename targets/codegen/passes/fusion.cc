@@ -25,6 +25,9 @@ constexpr double kFewRepeats = 4;
 constexpr int64_t kMaxJoinedOperands = 4;  // Of a concatenate inside a kernel.
 constexpr size_t kMaxUses = 64;
 constexpr int64_t kMaxOutputs = 8;
+// A reshape that does not line up with a transpose after it divides the whole index once more. Past
+// this many such divisions, one inside another, the value is stored.
+constexpr int kMaxNestedDivisions = 2;
 
 struct Group {
   Instruction* root;
@@ -157,6 +160,7 @@ class Fuser {
     const Group& group = groups_[use.group];
     if (std::ssize(group.members) >= 2 * kMaxFusionSize) return false;
     if (group.evaluations >= kMaxFusionSize && !OnlyReindexes(inst)) return false;
+    if (NestedDivisions(use.index) > kMaxNestedDivisions) return false;
     const int64_t operand_number = IndexOf(group.root->operands(), &inst);
     if (operand_number >= 0 && operand_number < OverwrittenOperands(*group.root)) return false;
     // A read that moved past an update in place would force a copy of the whole array.

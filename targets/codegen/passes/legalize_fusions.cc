@@ -11,8 +11,9 @@
 namespace hlocc {
 namespace {
 
-// The code of a fusion can grow exponentially in its length, as in a chain of stencils.
-constexpr int64_t kMaxCodeSize = 100 * kMaxFusionSize;
+// The code of a fusion can grow exponentially in its length, as in a chain of stencils, and the
+// work on an index with the cube of its divisions. Both limits are well above what `fusion` makes.
+constexpr TraceLimits kLimits = {.size = 100 * kMaxFusionSize, .divisions = 12};
 
 bool IsLoopMember(const Instruction& inst) {
   if (inst.Is(Opcode::kConstant)) return inst.shape().is_scalar();
@@ -55,7 +56,7 @@ bool IsLegal(const Instruction& fusion) {
     }
     if (Product(ResultDims(kernel.root())) == 0) return true;
   }
-  return Trace(context, kernel, elements, nullptr, kMaxCodeSize).size <= kMaxCodeSize;
+  return TraceFits(context, kernel, elements, kLimits);
 }
 
 absl::StatusOr<bool> TakeApart(Module& module, bool keep_legal) {

@@ -26,8 +26,8 @@ IndexExpr AnyRun(IndexContext& context, int64_t extent, int lanes) {
 
 // How far `address` moves with one step of `variable`, short of the end of a dimension.
 int64_t StepOf(const IndexExpr& address, const IndexExpr& variable) {
-  const int64_t step = std::abs(WithoutClamps(address).CoefficientOf(variable.AsAtom()));
-  return step == 0 ? INT64_MAX : step;
+  const int64_t step = address.WithoutClamps().CoefficientOf(variable.AsAtom());
+  return step != 0 && kAnyIndex.Contains({step, step}) ? std::abs(step) : INT64_MAX;
 }
 
 bool IsAlignedRun(const IndexExpr& address, int lanes) {
@@ -172,15 +172,6 @@ bool HoldsEveryValue(ElementType to, ElementType from) {
   return IsFloat(from) && narrow.mantissa_bits <= wide.mantissa_bits &&
          (narrow.exponent_bits < wide.exponent_bits ||
           (narrow.bias == wide.bias && narrow.non_finite == NonFinite::kIeee));
-}
-
-IndexExpr WithoutClamps(const IndexExpr& e) {
-  IndexExpr result = e.constant();
-  for (auto [atom, coefficient] : e.terms()) {
-    const bool is_clamp = atom->kind == Atom::kClamp;
-    result = result + (is_clamp ? WithoutClamps(atom->operand) : IndexExpr(atom)) * coefficient;
-  }
-  return result;
 }
 
 IndexExpr Confine(IndexContext& context, const IndexExpr& first, int lanes, int64_t extent,

@@ -69,10 +69,6 @@ class ProductMatrices {
 // Whether every value of `from` is one of `to`.
 bool HoldsEveryValue(ElementType to, ElementType from);
 
-// `e` with the operands of its clamps in their place. For the index of a read, that is the same
-// wherever the guards hold.
-IndexExpr WithoutClamps(const IndexExpr& e);
-
 // Keeps a run of `lanes` elements from `first` on, which is a multiple of that, inside `extent`.
 // Appends the guard under which it has not moved.
 IndexExpr Confine(IndexContext& context, const IndexExpr& first, int lanes, int64_t extent,

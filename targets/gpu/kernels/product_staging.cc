@@ -67,7 +67,7 @@ llvm::Value* OperandStager::InputPointer(const Read& read) {
   // known outside the loop.
   return f_.loops()
       .Address(input.base, StorageType(f_.ir().getContext(), input.type),
-               operand_.is_async ? WithoutClamps(offset) : offset)
+               operand_.is_async ? offset.WithoutClamps() : offset)
       .value;
 }
 
