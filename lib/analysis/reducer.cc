@@ -70,6 +70,29 @@ Literal IdentityOf(Opcode opcode, ElementType type) {
   return identity;
 }
 
+bool RoundsTotals(const Computation& reducer) {
+  constexpr Opcode kOnBits[] = {Opcode::kBitcastConvert, Opcode::kReducePrecision,
+                                Opcode::kStochasticConvert};
+  constexpr Opcode kChoices[] = {Opcode::kSelect, Opcode::kMaximum, Opcode::kMinimum,
+                                 Opcode::kClamp, Opcode::kTuple};
+  std::vector<bool> rounded;
+  for (const Instruction* inst : reducer.instructions()) {
+    if (Contains(kOnBits, inst->opcode())) return false;
+    auto is_rounded = [&](const Instruction* operand) { return rounded[operand->position()]; };
+    rounded.push_back(Contains(kChoices, inst->opcode())
+                          ? std::ranges::any_of(inst->operands(), is_rounded)
+                          : inst->operand_count() > 0 && IsFloat(ComponentType(inst->type())));
+  }
+  return rounded[reducer.root()->position()];
+}
+
+bool IsTypeOfTotal(const Computation& reducer, ElementType type) {
+  return IsFloat(ComponentType(type)) &&
+         std::ranges::any_of(Results(reducer), [&](const Instruction* result) {
+           return ComponentType(result->type()) == ComponentType(type);
+         });
+}
+
 std::optional<int64_t> PositionInput(const Instruction& reduce) {
   if (!reduce.Is(Opcode::kReduce) || reduce.Get(attr::kDimensions).size() != 1) return std::nullopt;
   const Operands results = Results(*reduce.Get(attr::kToApply));

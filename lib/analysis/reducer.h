@@ -16,6 +16,13 @@ std::optional<std::vector<Opcode>> SimpleReducerOps(const Computation& reducer);
 // which have none.
 Literal IdentityOf(Opcode opcode, ElementType type);
 
+// Whether a float result of `reducer` is computed, rather than chosen among its parameters, in a
+// way that would mean the same in a wider type.
+bool RoundsTotals(const Computation& reducer);
+// Whether `type` is that of a float result, or its real or complex counterpart. To keep totals
+// wider is to widen all values of these types.
+bool IsTypeOfTotal(const Computation& reducer, ElementType type);
+
 // If `reduce` is like an arg-max, in that it only chooses between elements and one of its inputs
 // is their position: the number of that input. Partial results can then be put back in order.
 std::optional<int64_t> PositionInput(const Instruction& reduce);

@@ -1,5 +1,6 @@
 #include "lib/eval/applied.h"
 
+#include "lib/analysis/reducer.h"
 #include "lib/eval/runnable.h"
 
 namespace hlocc::eval {
@@ -38,9 +39,11 @@ bool AppliedComputation::Compile() {
   return true;
 }
 
-void AppliedComputation::AccumulateWide() {
-  const Instruction* root = computation_.root();
-  rounds_ = !(steps_.size() == 1 && root->Is(Opcode::kAdd) && IsFloat(ComponentType(root->type())));
+bool AppliedComputation::AccumulateWide() {
+  if (!compiled_ || !RoundsTotals(computation_)) return false;
+  for (Step& step : steps_)
+    step.rounds = !IsTypeOfTotal(computation_, step.op.result_type().type());
+  return true;
 }
 
 void AppliedComputation::Apply() {
@@ -52,7 +55,7 @@ void AppliedComputation::Apply() {
   for (const Step& step : steps_) {
     const auto [a, b, c] = step.operands;
     const Scalar value = step.op.Apply(registers_[a], registers_[b], registers_[c]);
-    registers_[step.target] = rounds_ ? step.op.result_type().Round(value) : value;
+    registers_[step.target] = step.rounds ? step.op.result_type().Round(value) : value;
   }
   for (size_t i = 0; i < results_.size(); ++i) results_[i] = registers_[result_registers_[i]];
   status_ = evaluation_.Count(std::ssize(computation_.instructions()), /*scalar=*/true);

@@ -15,9 +15,9 @@ class AppliedComputation {
  public:
   AppliedComputation(Evaluation& evaluation, const Computation& computation);
 
-  // Lets a reducer that only adds its parameters keep its sum as a double, so that the reference
-  // does not itself drift over a long sum.
-  void AccumulateWide();
+  // Lets a reducer keep its float totals as doubles, so that the reference does not itself drift
+  // over a long sum. Returns whether it has any that it would otherwise round.
+  bool AccumulateWide();
 
   Scalar& argument(size_t i) { return registers_[i]; }
   const Scalar& result(size_t i) const { return results_[i]; }
@@ -30,6 +30,7 @@ class AppliedComputation {
     ElementOp op;
     std::array<size_t, 3> operands;
     size_t target;
+    bool rounds = true;
   };
 
   bool Compile();
@@ -43,7 +44,6 @@ class AppliedComputation {
   std::vector<size_t> result_registers_;
   std::vector<Scalar> results_;
   bool compiled_;
-  bool rounds_ = true;
   absl::Status status_;
 };
 

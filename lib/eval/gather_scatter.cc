@@ -1,5 +1,7 @@
 // Gather and scatter, a window at a time. A gather clamps a window into the operand along each
 // dimension; a scatter skips a window that is not wholly inside.
+#include <absl/container/flat_hash_map.h>
+
 #include <algorithm>
 
 #include "lib/eval/applied.h"
@@ -62,6 +64,10 @@ absl::StatusOr<Literal> Scatter(Evaluation& evaluation, const Instruction& inst,
   const std::vector<ScalarType> types = TypesOf(results);
   const std::vector<ScalarType> update_types = TypesOf(updates);
   AppliedComputation combine(evaluation, *inst.Get(attr::kToApply));
+  const bool is_wide = !inst.Get(attr::kUniqueIndices) && combine.AccumulateWide();
+  // Where in `totals` those of an element are, before they are rounded into the results.
+  absl::flat_hash_map<int64_t, size_t> places;
+  std::vector<Scalar> totals;
 
   const IndexedWindows form(inst);
   const Dims& sizes = results[0].shape().dims();
@@ -83,12 +89,18 @@ absl::StatusOr<Literal> Scatter(Evaluation& evaluation, const Instruction& inst,
     to.offset = result_view.At(start);
     for (Odometer in_window(window_sizes); !in_window.done(); in_window.Next()) {
       const int64_t target = to.At(in_window.index());
+      const size_t place = is_wide ? places.try_emplace(target, totals.size()).first->second : 0;
+      const bool is_kept = is_wide && place < totals.size();
+      if (!is_kept) totals.resize(place + count);
       for (size_t k = 0; k < count; ++k) {
-        combine.argument(k) = types[k].Load(results[k], target);
+        combine.argument(k) = is_kept ? totals[place + k] : types[k].Load(results[k], target);
         combine.argument(count + k) = update_types[k].Load(updates[k], from.At(in_window.index()));
       }
       combine.Apply();
-      for (size_t k = 0; k < count; ++k) types[k].Store(results[k], target, combine.result(k));
+      for (size_t k = 0; k < count; ++k) {
+        totals[place + k] = combine.result(k);
+        types[k].Store(results[k], target, combine.result(k));
+      }
     }
     HLOCC_RETURN_IF_ERROR(combine.status());
   }

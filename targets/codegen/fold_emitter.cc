@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/analysis/reducer.h"
+#include "targets/codegen/sum_blocks.h"
 
 namespace hlocc {
 Combiner::Combiner(ElementEmitter& emitter, const Instruction& fold)
@@ -25,6 +26,13 @@ Combiner::Combiner(ElementEmitter& emitter, const Instruction& fold)
 
 ElementType Combiner::ResultType(size_t i) const {
   return fold_.shape().is_tuple() ? fold_.shape().element(i).type() : fold_.type();
+}
+
+bool Combiner::Drifts() const {
+  for (size_t i = 0; i < ops_.size(); ++i) {
+    if (ops_[i] == Opcode::kAdd && IsFloat(ComponentType(types_[i]))) return true;
+  }
+  return false;
 }
 
 Values Combiner::Initial() {
@@ -145,6 +153,33 @@ void FoldGroup::SetTotals(size_t i, const Values& totals) {
   std::ranges::copy(totals, carried_.begin() + members_[i].first_total);
 }
 
+void FoldGroup::Walk(const LoopNest& nest, absl::FunctionRef<void(const Index&)> take) {
+  std::vector<size_t> sums;
+  SumLimits limits = kLooseSumLimits;
+  for (size_t i = 0; i < size(); ++i) {
+    if (!combiner(i).Drifts()) continue;
+    sums.push_back(i);
+    if (fold(i).inst->Has(attr::kToApply)) limits = kReductionLimits;
+  }
+  auto in_block = [&](absl::FunctionRef<void()> inside) {
+    std::vector<Values> before;
+    for (size_t i : sums) {
+      const int lanes = LanesOf(before.emplace_back(Totals(i))[0]);
+      Values start = combiner(i).Neutral();
+      for (llvm::Value*& total : start) total = Splat(emitter_.loops().ir(), total, lanes);
+      SetTotals(i, start);
+    }
+    inside();
+    for (size_t n = 0; n < sums.size(); ++n) {
+      SetTotals(sums[n], combiner(sums[n]).Merge(before[n], Totals(sums[n])));
+    }
+  };
+  emitter_.loops().ForEach(sums.empty() ? nest : CutIntoBlocks(nest, limits), carried_, in_block,
+                           [&](std::span<const Index> points) {
+                             for (const Index& point : points) take(point);
+                           });
+}
+
 void FoldGroup::Step(const Index& step) {
   LoopBuilder& loops = emitter_.loops();
   llvm::IRBuilder<>& b = loops.ir();
@@ -183,13 +218,28 @@ void FoldGroup::Step(const Index& step) {
   }
 }
 
+void RunningTotal::Walk(const LoopNest& nest, absl::FunctionRef<void(const Index&)> take) {
+  auto in_block = [&](absl::FunctionRef<void()> inside) {
+    llvm::Value* before = value();
+    llvm::Value* outer = std::exchange(before_block_, Complete(before));
+    value() = Splat(loops_.ir(), combiner_.Neutral()[0], LanesOf(before));
+    inside();
+    value() = combiner_.Merge({before}, {value()})[0];
+    before_block_ = outer;
+  };
+  loops_.ForEach(combiner_.Drifts() ? CutIntoBlocks(nest, kLooseSumLimits) : nest, carried_,
+                 in_block, [&](std::span<const Index> points) { take(points[0]); });
+}
+
+llvm::Value* RunningTotal::Complete(llvm::Value* partial) {
+  return before_block_ == nullptr ? partial : combiner_.Merge({before_block_}, {partial})[0];
+}
+
 std::vector<Values> EmitFolds(ElementEmitter& emitter, std::span<const Element> folds) {
   const LoopNest nest = emitter.FoldNest(folds[0]);
   const bool across_lanes = nest.Lanes() > 1;
   FoldGroup group(emitter, folds, across_lanes, nest.Lanes());
-  emitter.loops().ForEach(nest, group.carried(), [&](std::span<const Index> steps) {
-    for (const Index& step : steps) group.Step(step);
-  });
+  group.Walk(nest, [&](const Index& step) { group.Step(step); });
   std::vector<Values> results;
   for (size_t i = 0; i < group.size(); ++i) {
     Combiner& combiner = group.combiner(i);

@@ -1,8 +1,9 @@
 // The loops of reduce, reduce-window, dot and convolution.
 //
-// If the fold's nest has no vector loop, the lanes are elements of the result, and each is summed
-// in the order that defines the op. Otherwise the lanes are partial results of one element, which
-// are combined at the end; that takes a fold for which CanFoldAcrossLanes holds.
+// If the fold's nest has no vector loop, the lanes are elements of the result, and each takes its
+// steps in the order that defines the op. Otherwise the lanes are partial results of one element,
+// which are combined at the end; that takes a fold for which CanFoldAcrossLanes holds. Either way a
+// long sum of floats is added up in blocks (sum_blocks.h).
 #pragma once
 
 #include "targets/codegen/element_emitter.h"
@@ -19,6 +20,8 @@ class Combiner {
 
   size_t count() const { return types_.size(); }
   const std::vector<ElementType>& types() const { return types_; }  // Of the totals.
+  // Whether a total is a sum that rounds, and so needs blocks.
+  bool Drifts() const;
   Values Initial();
   // What a lane starts from if it holds a partial result.
   Values Neutral();
@@ -60,11 +63,13 @@ class FoldGroup {
   const Element& fold(size_t i) const { return members_[i].element; }
   Combiner& combiner(size_t i) { return members_[i].combiner; }
 
-  // The totals of all, for loops to carry.
+  // The totals of all, for branches to carry.
   Values& carried() { return carried_; }
   Values Totals(size_t i) const;
   void SetTotals(size_t i, const Values& totals);
 
+  // Calls `take` for each point of `nest`, to take a step or to merge something into the totals.
+  void Walk(const LoopNest& nest, absl::FunctionRef<void(const Index&)> take);
   void Step(const Index& step);
 
  private:
@@ -78,6 +83,26 @@ class FoldGroup {
   bool across_lanes_;
   std::vector<Member> members_;
   Values carried_;
+};
+
+// The total of the elements so far of one line, or of one in each lane. A sum counts from the start
+// of the current block, and what came before that is added to each result.
+class RunningTotal {
+ public:
+  RunningTotal(LoopBuilder& loops, Combiner& combiner, llvm::Value* start)
+      : loops_(loops), combiner_(combiner), carried_{start} {}
+
+  // Within a walk, of the current block. After it, of everything.
+  llvm::Value*& value() { return carried_[0]; }
+  void Walk(const LoopNest& nest, absl::FunctionRef<void(const Index&)> take);
+  // Makes a total that counts from the start of the current block count from that of the line.
+  llvm::Value* Complete(llvm::Value* partial);
+
+ private:
+  LoopBuilder& loops_;
+  Combiner& combiner_;
+  Values carried_;
+  llvm::Value* before_block_ = nullptr;
 };
 
 }  // namespace hlocc

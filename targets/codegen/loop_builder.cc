@@ -5,6 +5,8 @@
 namespace hlocc {
 namespace {
 
+constexpr auto kNoBlocks = [](absl::FunctionRef<void()>) { HLOCC_FAIL("the nest has blocks"); };
+
 // The terms of `e` that change at its deepest level.
 IndexExpr DeepestTerms(const IndexExpr& e) {
   const int level = e.level();
@@ -148,7 +150,9 @@ Placed LoopBuilder::Evaluate(const IndexExpr& e) {
            const int lanes = RegisterLanes(e.lanes());
            llvm::Value* left = Splat(b_, Resize(x.value, type), lanes);
            llvm::Value* right = Splat(b_, Resize(y.value, type), lanes);
-           return Resize(is_product ? b_.CreateNSWMul(left, right) : b_.CreateNSWAdd(left, right),
+           const bool nsw = !e.MayWrap();
+           return Resize(is_product ? b_.CreateMul(left, right, "", /*HasNUW=*/false, nsw)
+                                    : b_.CreateAdd(left, right, "", /*HasNUW=*/false, nsw),
                          b_.getInt64Ty());
          });
 }
@@ -202,7 +206,12 @@ llvm::BasicBlock* LoopBuilder::Nested(llvm::BasicBlock* block, absl::FunctionRef
 
 void LoopBuilder::For(const IndexExpr& begin, const IndexExpr& end, IndexRange range,
                       Values& carried, absl::FunctionRef<void(const IndexExpr&)> body) {
-  const bool always_runs = (end - begin).Range().lo > 0;
+  EmitLoop(begin, end, range, (end - begin).Range().lo > 0, carried, body);
+}
+
+void LoopBuilder::EmitLoop(const IndexExpr& begin, const IndexExpr& end, IndexRange range,
+                           bool always_runs, Values& carried,
+                           absl::FunctionRef<void(const IndexExpr&)> body) {
   llvm::IntegerType* type = TypeFor({begin.Range(), end.Range()});
   llvm::Value* first = Resize(Evaluate(begin).value, type);
   llvm::Value* limit = Resize(Evaluate(end).value, type);
@@ -289,11 +298,30 @@ void LoopBuilder::If(llvm::Value* condition, Values& carried, absl::FunctionRef<
 struct LoopBuilder::Walk {
   const LoopNest& nest;
   Values& carried;
+  BlockBody in_block;
   NestBody body;
   int shared_loop = -1;
   IndexExpr begin;  // This task's iterations of that loop.
   IndexExpr end;
 };
+
+// Walks number `block` of the blocks of `length` into which `count` iterations are cut. It is
+// itself cut into blocks of `lengths`.
+void LoopBuilder::WalkBlock(Walk& walk, std::span<const int64_t> lengths, const IndexExpr& block,
+                            int64_t length, int64_t count,
+                            absl::FunctionRef<void(const IndexExpr&)> body) {
+  const int64_t inner = lengths.empty() ? 1 : lengths.back();
+  auto visit = [&](const IndexExpr& i) {
+    if (lengths.empty()) return body(i);
+    walk.in_block(
+        [&] { WalkBlock(walk, lengths.first(lengths.size() - 1), i, inner, count, body); });
+  };
+  const int64_t all = CeilDiv(count, inner);
+  const int64_t each = std::min(CeilDiv(length, inner), all);
+  if (each == 1) return visit(block);
+  EmitLoop(block * each, indices_.Clamp((block + 1) * each, {0, all}), {0, all - 1},
+           /*always_runs=*/true, walk.carried, visit);
+}
 
 void LoopBuilder::WalkLoop(Walk& walk, size_t depth, const std::vector<Index>& points) {
   if (depth == walk.nest.loops.size()) return walk.body(points);
@@ -317,10 +345,15 @@ void LoopBuilder::WalkLoop(Walk& walk, size_t depth, const std::vector<Index>& p
     if (walk.shared_loop == static_cast<int>(depth)) {
       For(indices_.Clamp(walk.begin - done, {0, count}),
           indices_.Clamp(walk.end - done, {0, count}), {0, count - 1}, walk.carried, body);
-    } else if (count == 1 || loop.unrolled) {
+    } else if (loop.unrolled) {
       for (int64_t i = 0; i < count; ++i) body(i);
     } else {
-      For(0, count, {0, count - 1}, walk.carried, body);
+      // A short piece is one block, rather than one of every level.
+      std::span<const int64_t> lengths = loop.blocks;
+      while (lengths.size() > 1 && count <= lengths[lengths.size() - 2]) {
+        lengths = lengths.first(lengths.size() - 1);
+      }
+      WalkBlock(walk, lengths, 0, count, count, body);
     }
     done += count;
   };
@@ -334,8 +367,13 @@ void LoopBuilder::WalkLoop(Walk& walk, size_t depth, const std::vector<Index>& p
 }
 
 void LoopBuilder::ForEach(const LoopNest& nest, Values& carried, NestBody body) {
+  ForEach(nest, carried, kNoBlocks, body);
+}
+
+void LoopBuilder::ForEach(const LoopNest& nest, Values& carried, BlockBody in_block,
+                          NestBody body) {
   if (Product(nest.sizes) == 0) return;
-  Walk walk{nest, carried, body};
+  Walk walk{nest, carried, in_block, body};
   WalkLoop(walk, 0, {Index(nest.sizes.size())});
 }
 
@@ -345,7 +383,7 @@ void LoopBuilder::ForEach(const LoopNest& nest, const Share& share, NestBody bod
   if (nest.loops.empty()) {
     return If(Holds({{Guard{share.index, {0, 0}}}}).value, [&] { ForEach(nest, none, body); });
   }
-  Walk walk{nest, none, body, SharedLoop(nest, share.count)};
+  Walk walk{nest, none, kNoBlocks, body, SharedLoop(nest, share.count)};
   const int64_t iterations = nest.loops[walk.shared_loop].Iterations();
   walk.begin = indices_.FloorDiv(share.index * iterations, share.count);
   walk.end = indices_.FloorDiv((share.index + 1) * iterations, share.count);

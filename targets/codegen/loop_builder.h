@@ -74,7 +74,11 @@ class LoopBuilder {
   // Walks a nest. The body gets the points of one iteration, whose lanes are in their indices.
   using NestBody = absl::FunctionRef<void(std::span<const Index>)>;
   void ForEach(const LoopNest& nest, Values& carried, NestBody body);
-  // The same for a share of the nest.
+  // The same for a nest that has blocks. `in_block` emits what starts a block, calls its argument
+  // for the inside, and emits what ends it.
+  using BlockBody = absl::FunctionRef<void(absl::FunctionRef<void()> inside)>;
+  void ForEach(const LoopNest& nest, Values& carried, BlockBody in_block, NestBody body);
+  // Walks a share of a nest.
   void ForEach(const LoopNest& nest, const Share& share, NestBody body);
 
  private:
@@ -95,6 +99,10 @@ class LoopBuilder {
   void Join(Values& values, llvm::BasicBlock* from, const Values& others, llvm::BasicBlock* other);
   Placed EvaluateAtom(const Atom* atom);
   llvm::Value* EmitAtom(const Atom* atom, llvm::Value* operand);
+  void EmitLoop(const IndexExpr& begin, const IndexExpr& end, IndexRange range, bool always_runs,
+                Values& carried, absl::FunctionRef<void(const IndexExpr&)> body);
+  void WalkBlock(Walk& walk, std::span<const int64_t> lengths, const IndexExpr& block,
+                 int64_t length, int64_t count, absl::FunctionRef<void(const IndexExpr&)> body);
   void WalkLoop(Walk& walk, size_t depth, const std::vector<Index>& points);
 
   llvm::IRBuilder<>& b_;

@@ -19,6 +19,9 @@ struct Loop {
   bool unrolled = false;
   // Points at which it is cut into separate loops, so that guards are constant in each. Ascending.
   Dims breaks;
+  // The iterations in each level of blocks, innermost first: see sum_blocks.h. Each is a multiple
+  // of the one before it. The last block of a level may be short.
+  Dims blocks;
 
   bool operator==(const Loop&) const = default;
 

@@ -8,8 +8,8 @@
 //         after the last block of the depth, run the epilogue on the tile's sums
 //
 // Operands are read through the element emitter, so transposes, slices, converts and the patches
-// of a convolution take no pass of their own. Each element is summed in order along the depth, so
-// its bits do not depend on any block size.
+// of a convolution take no pass of their own. Each block of the depth is summed from zero, and then
+// added to those before it.
 
 #include "targets/cpu/product_plan.h"
 
@@ -36,7 +36,7 @@ class ProductEmitter {
         block_panels_(CeilDiv(panels_, plan_.column_blocks)),
         depth_(Product(plan_.depth_block)) {
     for (size_t i = 0; i < plan_.depth.size(); ++i) {
-      depth_blocks_.push_back(plan_.depth[i].extent / plan_.depth_block[i]);
+      depth_blocks_.push_back(CeilDiv(plan_.depth[i].extent, plan_.depth_block[i]));
     }
     if (plan_.column_packing != Packing::kNone) {
       packed_columns_ = Scratch({block_panels_, depth_, plan_.panel_width()});
@@ -46,8 +46,8 @@ class ProductEmitter {
       packed_rows_ = Scratch({depth_, RegisterLanes(plan_.tile_rows)});
     }
     if (!plan_.finishes_in_registers) {
-      sums_ = Scratch({IsDeep() ? CeilDiv(tiles_, plan_.row_blocks) : 1, plan_.tile_rows,
-                       block_panels_ * plan_.panel_width()});
+      sums_ = Scratch({IsDeep() ? CeilDiv(tiles_, plan_.row_blocks) : 1, TopLevel() + 1,
+                       plan_.tile_rows, block_panels_ * plan_.panel_width()});
     }
   }
 
@@ -59,7 +59,7 @@ class ProductEmitter {
       panel_part_ = Part(panels_, block[1], plan_.column_blocks);
       const Span tiles = Part(tiles_, block[2], plan_.row_blocks);
       loops_.For(Product(depth_blocks_), [&](const IndexExpr& depth_block) {
-        depth_block_ = depth_block;
+        EnterDepthBlock(depth_block);
         if (plan_.column_packing != Packing::kNone) PackColumns();
         Walk(tiles, [&](const IndexExpr& tile, const IndexExpr& local) {
           EmitTileOfRows(tile, IsDeep() ? local : 0);
@@ -77,6 +77,7 @@ class ProductEmitter {
   };
 
   bool IsDeep() const { return Product(depth_blocks_) > 1; }
+  int64_t TopLevel() const { return std::ssize(plan_.sum_periods); }
 
   ArrayRef Scratch(const Dims& sizes) {
     const Shape shape(plan_.type, sizes);
@@ -132,6 +133,21 @@ class ProductEmitter {
   }
   llvm::Value* IsLastBlock() { return Equals(panel_part_.first + panel_part_.count, panels_); }
 
+  void EnterDepthBlock(const IndexExpr& number) {
+    depth_block_ = number;
+    depth_origin_ = indices_.Delinearize(number, depth_blocks_);
+    overlap_ = 0;
+    for (size_t i = 0; i < depth_origin_.size(); ++i) {
+      const int64_t length = plan_.depth_block[i];
+      const int64_t last = plan_.depth[i].extent - length;
+      const IndexExpr start = depth_origin_[i] * length;
+      depth_origin_[i] = start;
+      if (last % length == 0) continue;
+      depth_origin_[i] = Name(indices_.Clamp(start, {0, last}), last + 1);
+      overlap_ = Name(start - depth_origin_[i], length);
+    }
+  }
+
   // The loops over one block of the depth, with the innermost `step` at a time.
   LoopNest DepthNest(int64_t step = 1, bool vector = false) const {
     LoopNest nest = LoopNest::Plain(plan_.depth_block);
@@ -140,17 +156,32 @@ class ProductEmitter {
     nest.loops.back().vector = vector;
     return nest;
   }
+  // Walks the steps of the current block that the one before it did not take. Not unrolled: LLVM
+  // would gather the loads of several steps, and spill sums to hold them.
+  void ForEachNewStep(Values& sums, absl::FunctionRef<void(const Index&)> body) {
+    LoopNest nest = DepthNest();
+    if (overlap_ == 0) {
+      return loops_.ForEach(nest, sums, [&](std::span<const Index> steps) { body(steps[0]); });
+    }
+    const Loop cut = nest.loops.front();  // Those outside it take one step in a block.
+    nest.loops.erase(nest.loops.begin());
+    loops_.For(overlap_, cut.extent, {0, cut.extent - 1}, sums, [&](const IndexExpr& i) {
+      loops_.ForEach(nest, sums, [&](std::span<const Index> steps) {
+        Index step = steps[0];
+        step[cut.dims[0]] = i;
+        body(step);
+      });
+    });
+  }
   IndexExpr Depth(const Index& local) const { return Linearize(local, plan_.depth_block); }
 
   // The read of one operand at a point of the current block of the depth.
   Read ReadOf(int operand, const IndexExpr& row, const IndexExpr& column, const Index& local) {
     const Dims sizes = FoldSizes(space_.product());
-    const Index block = indices_.Delinearize(depth_block_, depth_blocks_);
     Index step(sizes.size());
     for (size_t i = 0; i < plan_.depth.size(); ++i) {
       const Dims& dims = plan_.depth[i].dims;
-      const Index parts =
-          indices_.Delinearize(block[i] * plan_.depth_block[i] + local[i], Pick(sizes, dims));
+      const Index parts = indices_.Delinearize(depth_origin_[i] + local[i], Pick(sizes, dims));
       for (size_t j = 0; j < dims.size(); ++j) step[dims[j]] = parts[j];
     }
     return FoldReadsOf(indices_, space_.product(), space_.At(indices_, batch_, row, column),
@@ -278,6 +309,29 @@ class ProductEmitter {
     emitter_.WriteOutputs(job_.outputs, {{OutputIndex(indices_, job_.kernel, &product, point)}});
   }
 
+  llvm::Value* Add(llvm::Value* a, llvm::Value* b) {
+    return emitter_.arithmetic().Emit(Opcode::kAdd, plan_.type, {{a, b}});
+  }
+
+  // After the last block of each period, a level of a strip's sums goes into the next.
+  void CarrySums(const IndexExpr& strip, llvm::Value* is_last) {
+    for (int64_t level = 0; level < TopLevel(); ++level) {
+      llvm::Value* is_full = Equals(indices_.Mod(depth_block_ + 1, plan_.sum_periods[level]), 0);
+      loops_.If(b_.CreateOr(is_full, is_last), [&] {
+        loops_.For(plan_.tile_rows, [&](const IndexExpr& row) {
+          loops_.For(block_panels_ * plan_.tile_vectors, [&](const IndexExpr& vector) {
+            const IndexExpr column = vector * plan_.lanes + indices_.Lane(plan_.lanes);
+            const Index lower = {strip, level, row, column};
+            const Index upper = {strip, level + 1, row, column};
+            emitter_.Write(sums_, upper,
+                           Add(emitter_.Read(sums_, upper), emitter_.Read(sums_, lower)));
+            emitter_.Write(sums_, lower, Zero(plan_.lanes));
+          });
+        });
+      });
+    }
+  }
+
   // `strip` says where in `sums_` the tile's sums are kept.
   void EmitTileOfRows(const IndexExpr& tile, const IndexExpr& strip) {
     // Rather than have fewer rows, the last tile overlaps the one before it.
@@ -287,9 +341,9 @@ class ProductEmitter {
     if (IsDeep()) {
       loops_.If(Equals(depth_block_, 0), [&] {
         llvm::Type* type = StorageType(b_.getContext(), plan_.type);
-        b_.CreateMemSet(loops_.Address(sums_.base, type, sums_.Offset({strip, 0, 0})).value,
-                        b_.getInt8(0), sums_.Offset({1, 0, 0}).constant() * ByteWidth(plan_.type),
-                        llvm::MaybeAlign());
+        b_.CreateMemSet(
+            loops_.Address(sums_.base, type, sums_.Offset({strip, 0, 0, 0})).value, b_.getInt8(0),
+            sums_.Offset({1, 0, 0, 0}).constant() * ByteWidth(plan_.type), llvm::MaybeAlign());
       });
     }
     Walk(panel_part_, [&](const IndexExpr& panel, const IndexExpr& local_panel) {
@@ -301,27 +355,28 @@ class ProductEmitter {
                indices_.Lane(plan_.lanes);
       };
       Values sums(static_cast<size_t>(plan_.tile_rows * plan_.tile_vectors), Zero(plan_.lanes));
-      for (size_t i = 0; IsDeep() && i < sums.size(); ++i) {
-        sums[i] = emitter_.Read(sums_, {strip, row(i), column(local_panel, i)});
-      }
-      // Not unrolled: LLVM would gather the loads of several steps, and spill sums to hold them.
-      loops_.ForEach(DepthNest(), sums, [&](std::span<const Index> steps) {
-        MultiplyStep(first_row, panel, local_panel, steps[0], sums);
+      ForEachNewStep(sums, [&](const Index& step) {
+        MultiplyStep(first_row, panel, local_panel, step, sums);
       });
       for (size_t i = 0; i < sums.size(); ++i) {
         if (plan_.finishes_in_registers) {
           Finish(first_row + row(i), column(panel, i), sums[i]);
         } else {
-          emitter_.Write(sums_, {strip, row(i), column(local_panel, i)}, sums[i]);
+          const Index place = {strip, 0, row(i), column(local_panel, i)};
+          emitter_.Write(sums_, place,
+                         IsDeep() ? Add(emitter_.Read(sums_, place), sums[i]) : sums[i]);
         }
       }
     });
     if (plan_.finishes_in_registers) return;
-    loops_.If(Equals(depth_block_, Product(depth_blocks_) - 1), [&] {
+    llvm::Value* is_last = Equals(depth_block_, Product(depth_blocks_) - 1);
+    CarrySums(strip, is_last);
+    loops_.If(is_last, [&] {
       loops_.For(plan_.tile_rows, [&](const IndexExpr& row) {
         ForEachVector(plan_.epilogue_lanes, [&](const IndexExpr& column, const IndexExpr& local) {
           Finish(first_row + row, column,
-                 emitter_.Read(sums_, {strip, row, local + indices_.Lane(column.lanes())}));
+                 emitter_.Read(sums_,
+                               {strip, TopLevel(), row, local + indices_.Lane(column.lanes())}));
         });
       });
     });
@@ -341,12 +396,14 @@ class ProductEmitter {
   Dims depth_blocks_;
   ArrayRef packed_columns_;
   ArrayRef packed_rows_;
-  ArrayRef sums_;
+  ArrayRef sums_;  // [strip, level, row, column]
 
   // Where the open loops are.
   IndexExpr batch_;
   Span panel_part_{};
   IndexExpr depth_block_;
+  Index depth_origin_;
+  IndexExpr overlap_;  // The steps of its outermost loop that the block before it has taken.
 };
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/analysis/reducer.h"
+#include "targets/codegen/sum_blocks.h"
 
 namespace hlocc {
 namespace {
@@ -12,6 +13,8 @@ using Packing = ProductPlan::Packing;
 constexpr int kMaxTileRows = 8;  // Each may need an address register.
 constexpr int64_t kMaxDepthBytes = 4096;
 constexpr int64_t kMaxUnrolledEpilogue = 8;
+// For the sums of the blocks of the depth.
+constexpr SumLimits kBlockSumLimits = {.terms = 128, .above = kTileSumLimits.above};
 
 // How an operand lies in memory, seen from the micro-kernel.
 struct OperandAccess {
@@ -24,6 +27,14 @@ struct OperandAccess {
 bool IsContiguous(const IndexExpr& address) {
   const std::optional<StridedOffset> strided = AsStrided(address);
   return strided && strided->stride == 1;
+}
+
+// A multiple of `grain` near `most`, whose blocks cover `extent` with little overlap, since what
+// overlaps is packed twice.
+int64_t EvenBlock(int64_t extent, int64_t most, int64_t grain) {
+  int64_t block = RoundUp(CeilDiv(extent, CeilDiv(extent, most)), grain);
+  while (block > grain && RoundUp(extent, block) - extent > extent / 16) block -= grain;
+  return block;
 }
 
 class ProductPlanner {
@@ -127,14 +138,19 @@ class ProductPlanner {
     int64_t room =
         std::max(kMaxDepthBytes, job_.features.l2_bytes / 4 / (Panels() * plan_.panel_width())) /
         Bytes();
+    // A block may be a quarter longer than that, if it then takes a whole loop.
+    if (IsFloat(plan_.type)) room = std::min(room, kTileSumLimits.terms * 4 / 5);
+    int64_t blocks = 1;
     for (int64_t i = std::ssize(plan_.depth) - 1; i >= 0; --i) {
       const int64_t extent = plan_.depth[i].extent;
-      int64_t block = extent <= room + room / 4 ? extent : room;
-      while (extent % block != 0) --block;
-      if (block * 8 < room && block < extent && i == std::ssize(plan_.depth) - 1) block = extent;
+      const int64_t grain = i == std::ssize(plan_.depth) - 1 ? plan_.lanes : 1;
+      const int64_t block = extent <= room + room / 4 ? extent : EvenBlock(extent, room, grain);
       plan_.depth_block[i] = block;
-      if (block < extent) break;
-      room = std::max<int64_t>(room / block, 1);
+      blocks *= CeilDiv(extent, block);
+      room = block < extent ? 1 : std::max<int64_t>(room / block, 1);
+    }
+    if (IsFloat(plan_.type) && blocks > 1) {
+      plan_.sum_periods = CutIntoBlocks(LoopNest::Plain({blocks}), kBlockSumLimits).loops[0].blocks;
     }
   }
 

@@ -29,7 +29,11 @@ struct ProductPlan {
   int tile_vectors;
 
   std::vector<Loop> depth;  // The loops over the product's fold.
-  Dims depth_block;         // How much of each one block covers; a divisor of its extent.
+  // How much of each one block covers. At most one is cut anywhere but into single steps, and its
+  // last block overlaps the one before it.
+  Dims depth_block;
+  // Sums go into those of a further level after this many blocks; see sum_blocks.h.
+  Dims sum_periods;
   int64_t row_blocks = 1;
   int64_t column_blocks = 1;
   Packing row_packing = Packing::kNone;

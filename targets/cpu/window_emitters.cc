@@ -32,17 +32,20 @@ void EmitCumulativeKernel(KernelJob& job) {
   auto scan = [&](const Index& point) {
     Combiner combiner(emitter, root);
     Index index = region.At(point);
-    Values total = {Splat(b, combiner.Initial()[0], RegisterLanes(LanesOf(point)))};
-    loops.ForEach(steps, total, [&](std::span<const Index> step) {
-      index[dim] = reversed ? length - 1 - step[0][0] : step[0][0];
+    RunningTotal total(loops, combiner,
+                       Splat(b, combiner.Initial()[0], RegisterLanes(LanesOf(point))));
+    total.Walk(steps, [&](const Index& step) {
+      index[dim] = reversed ? length - 1 - step[0] : step[0];
       llvm::Value* x = Splat(b, emitter.Emit({input, index}).value, RegisterLanes(LanesOf(index)));
       x = combiner.Widen({x})[0];
       if (along_lanes) x = combiner.ScanLanes(x);
+      const Values before = {total.value()};
       llvm::Value* running =
-          (reversed ? combiner.Merge({x}, total) : combiner.Merge(total, {x}))[0];
-      total = along_lanes ? combiner.Merge(total, {SliceLanes(b, x, LanesOf(index) - 1, 1)})
-                          : Values{running};
-      emitter.Write(job.outputs[0], index, combiner.Finish({running})[0]);
+          (reversed ? combiner.Merge({x}, before) : combiner.Merge(before, {x}))[0];
+      total.value() = along_lanes
+                          ? combiner.Merge(before, {SliceLanes(b, x, LanesOf(index) - 1, 1)})[0]
+                          : running;
+      emitter.Write(job.outputs[0], index, combiner.Finish({total.Complete(running)})[0]);
     });
   };
   EmitPlannedLoops(job, emitter,

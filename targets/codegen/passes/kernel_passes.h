@@ -7,6 +7,8 @@
 namespace hlocc {
 
 absl::StatusOr<bool> Defuse(Module& module);
+absl::StatusOr<bool> WidenNarrowFolds(Module& module);
+absl::StatusOr<bool> WidenLongFolds(Module& module);
 absl::StatusOr<bool> NarrowPositions(Module& module);
 absl::StatusOr<bool> SplitDilations(Module& module);
 absl::StatusOr<bool> Fuse(Module& module);

@@ -42,6 +42,7 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   pipeline.Add("defuse");
   AddTargetIndependentPasses(pipeline);
   pipeline.Add("decompose-ffts,widen-factorizations,split-dilations");
+  pipeline.Add("widen-narrow-folds,widen-long-folds");
   // After the simplifier, which would fold these back.
   pipeline.Add("pack-weights,cse,while-loop-invariant-code-motion,constant-folding");
   pipeline.Add("narrow-positions,pad-convolutions,split-reductions,tuple-simplifier,dce");
@@ -55,6 +56,7 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
 
 void AddCpuBackendPasses(Pipeline& pipeline, const CompileOptions&, const CpuFeatures&) {
   AddLoweringPasses(pipeline);
+  pipeline.Add("widen-narrow-folds,widen-long-folds");
   pipeline.Add("legalize-fusions,decompose-ffts,widen-factorizations");
 }
 

@@ -13,6 +13,7 @@
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
+#include "targets/codegen/sum_blocks.h"
 #include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/product_epilogue.h"
 #include "targets/gpu/kernels/product_staging.h"
@@ -23,6 +24,9 @@ namespace {
 // Blocks that run at the same time take a band of up to this many rows of tiles, column by column,
 // so that the second-level cache serves both operands many times.
 constexpr int64_t kMaxBand = 16;
+// What one step on tensor cores may cost a sum, in roundings to nearest. A card can add its
+// products in two groups, and round toward zero after each.
+constexpr int64_t kRoundingsOfMma = 4;
 
 // The splits, batches, bands, columns, and rows in a band.
 Dims GridOf(const ProductMatrices& matrices, const GpuProductPlan& plan) {
@@ -54,13 +58,13 @@ class SlabLoop {
   SlabLoop(const ProductBlock& block, WarpMultiplier& multiplier)
       : f_(block.f),
         plan_(block.plan),
+        sum_type_(block.matrices.sum_type()),
         multiplier_(multiplier),
         layout_(multiplier.layout()),
         stagers_{OperandStager(block, 0, layout_.operand_banks[0]),
                  OperandStager(block, 1, layout_.operand_banks[1])},
         sums_(layout_.spread[0].count * layout_.spread[1].count,
-              llvm::Constant::getNullValue(
-                  RegisterType(f_.ir().getContext(), block.matrices.sum_type()))) {
+              llvm::Constant::getNullValue(RegisterType(f_.ir().getContext(), sum_type_))) {
     for (const OperandStager& stager : stagers_) {
       if (stager.is_async()) async_lead_ = stager.lead();
     }
@@ -73,12 +77,14 @@ class SlabLoop {
       MultiplySlab(0);
     } else {
       Values carried = State();
-      f_.loops().For(0, plan_.slabs, {0, plan_.slabs - 1}, carried, [&](const IndexExpr& slab) {
+      auto in_block = [&](absl::FunctionRef<void()> inside) { SumBlock(carried, inside); };
+      f_.loops().ForEach(SlabNest(), carried, in_block, [&](std::span<const Index> slab) {
         SetState(carried);
-        MultiplySlab(slab);
+        MultiplySlab(slab[0][0]);
         carried = State();
       });
       KeepRolled(f_.ir());
+      SetState(carried);
       AwaitCopies(0);  // Those past the end, which only write zeros.
     }
     f_.Barrier();
@@ -86,6 +92,32 @@ class SlabLoop {
   }
 
  private:
+  LoopNest SlabNest() const {
+    const LoopNest nest = LoopNest::Plain({plan_.slabs});
+    if (!IsFloat(sum_type_)) return nest;
+    const int64_t roundings = plan_.uses_mma ? layout_.steps * kRoundingsOfMma : plan_.slab_depth;
+    return CutIntoBlocks(nest, {kTileSumLimits.terms / roundings, kTileSumLimits.above});
+  }
+
+  // There are no registers for a second set of sums, so those so far wait in local memory.
+  void SumBlock(Values& carried, absl::FunctionRef<void()> inside) {
+    llvm::IRBuilder<>& b = f_.ir();
+    llvm::Type* type = carried[0]->getType();
+    llvm::BasicBlock& entry = b.GetInsertBlock()->getParent()->getEntryBlock();
+    llvm::Value* waiting = llvm::IRBuilder<>(&entry, entry.begin())
+                               .CreateAlloca(llvm::ArrayType::get(type, sums_.size()));
+    auto place = [&](size_t i) { return b.CreateConstGEP1_64(type, waiting, i); };
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      b.CreateStore(carried[i], place(i), /*isVolatile=*/true);
+      carried[i] = llvm::Constant::getNullValue(type);
+    }
+    inside();
+    KeepRolled(b);
+    for (size_t i = 0; i < sums_.size(); ++i) {
+      carried[i] = b.CreateFAdd(b.CreateLoad(type, place(i), /*isVolatile=*/true), carried[i]);
+    }
+  }
+
   void FillRings() {
     f_.loops().For(async_lead_, [&](const IndexExpr& slab) {
       for (OperandStager& stager : stagers_) {
@@ -168,6 +200,7 @@ class SlabLoop {
 
   GpuFunction& f_;
   const GpuProductPlan& plan_;
+  ElementType sum_type_;
   WarpMultiplier& multiplier_;
   const WarpMultiplier::Layout& layout_;
   Sides<OperandStager> stagers_;

@@ -1,5 +1,7 @@
 #include "targets/gpu/kernels/product_epilogue.h"
 
+#include "targets/codegen/sum_blocks.h"
+
 namespace hlocc {
 namespace {
 
@@ -54,11 +56,18 @@ llvm::Value* SumWithoutPadding(const ProductBlock& block, const Sides<IndexExpr>
   const ElementType type = block.matrices.sum_type();
   const int64_t steps = block.plan.slabs * block.plan.slab_depth;
   Values sum = {llvm::Constant::getNullValue(RegisterType(f.ir().getContext(), type))};
-  f.loops().For(0, steps, {0, steps - 1}, sum, [&](const IndexExpr& step) {
+  auto in_block = [&](absl::FunctionRef<void()> inside) {
+    llvm::Value* before = std::exchange(sum[0], llvm::Constant::getNullValue(sum[0]->getType()));
+    inside();
+    KeepRolled(f.ir());
+    sum[0] = f.ir().CreateFAdd(before, sum[0]);
+  };
+  const LoopNest nest = CutIntoBlocks(LoopNest::Plain({steps}), kTileSumLimits);
+  f.loops().ForEach(nest, sum, in_block, [&](std::span<const Index> step) {
     Sides<llvm::Value*> factors;
     std::vector<Guard> guards;
     for (int side : {0, 1}) {
-      const Read read = block.ReadRun(side, at[side], step, 1, 1);
+      const Read read = block.ReadRun(side, at[side], step[0][0], 1, 1);
       factors[side] = arithmetic.Convert(f.emitter().Emit({read.operand, read.index}).value,
                                          read.operand->type(), type);
       guards.insert(guards.end(), read.guards.begin(), read.guards.end());

@@ -115,9 +115,7 @@ class Reduction {
     const int64_t threads = plan_.parts * plan_.fold_threads;
     const int64_t rounds = steps / threads;
     const LoopNest nest{{rounds}, {{.dims = {0}, .extent = rounds, .step = plan_.unroll}}};
-    loops_.ForEach(nest, group.carried(), [&](std::span<const Index> copies) {
-      for (const Index& round : copies) take(round[0] * threads + own);
-    });
+    group.Walk(nest, [&](const Index& round) { take(round[0] * threads + own); });
     if (steps % threads == 0) return;
     const IndexRange last{0, steps % threads - 1};
     loops_.If(loops_.Holds({{Guard{own, last}}}).value, group.carried(), [&] {

@@ -50,9 +50,9 @@ class Segment {
   const IndexExpr& line() const { return place_[1]; }
   const IndexExpr& rank() const { return rank_; }
 
-  // Runs through the segment from `total`, which it returns updated. `read` gives the elements at a
+  // Runs through the segment from `start`, and returns the total. `read` gives the elements at a
   // position in the type of the total, and `write`, if there is one, takes their running totals.
-  llvm::Value* Run(llvm::Value* total, bool reversed,
+  llvm::Value* Run(llvm::Value* start, bool reversed,
                    absl::FunctionRef<llvm::Value*(const IndexExpr&)> read,
                    const std::function<void(const IndexExpr&, llvm::Value*)>& write) {
     IndexContext& context = f_.indices();
@@ -61,9 +61,9 @@ class Segment {
     auto position = [&](const IndexExpr& item) {
       return item * plan_.lanes + context.Lane(static_cast<int>(plan_.lanes));
     };
-    Values carried = {total};
-    f_.loops().For(0, stretches, {0, stretches - 1}, carried, [&](const IndexExpr& i) {
-      const IndexExpr item = (number() * stretches + i) * plan_.threads + rank_;
+    RunningTotal total(f_.loops(), combiner_, start);
+    total.Walk(LoopNest::Plain({stretches}), [&](const Index& stretch) {
+      const IndexExpr item = (number() * stretches + stretch[0]) * plan_.threads + rank_;
       llvm::Value* x =
           Splat(f_.ir(), read(position(context.Clamp(item, items))), static_cast<int>(plan_.lanes));
       if (!items.Contains(item.Range())) {
@@ -72,13 +72,15 @@ class Segment {
       }
       llvm::Value* running;
       if (plan_.threads == 1) {
-        running = carried[0] = reversed ? Merge(x, carried[0]) : Merge(carried[0], x);
+        running = total.value() = reversed ? Merge(x, total.value()) : Merge(total.value(), x);
       } else {
-        running = ScanWarp(x, carried[0]);
+        running = ScanWarp(x, total.value());
       }
-      if (write) f_.IfIn(item, items, [&](const IndexExpr& own) { write(position(own), running); });
+      if (!write) return;
+      f_.IfIn(item, items,
+              [&](const IndexExpr& own) { write(position(own), total.Complete(running)); });
     });
-    return carried[0];
+    return total.value();
   }
 
  private:

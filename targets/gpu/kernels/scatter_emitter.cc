@@ -158,16 +158,6 @@ class Scatter {
       UpdateAtomically(f, *atomic, address, update);
       return;
     }
-    if (op == Opcode::kAdd &&
-        (type == ElementType::kF16 || (type == ElementType::kBF16 && job_.device.sm >= 90))) {
-      llvm::Value* bits =
-          b.CreateBitCast(f.emitter().arithmetic().ToStorage(update, type), b.getInt16Ty());
-      f.Ptx(b.getVoidTy(),
-            Format("red.{}.add.noftz.{} [$0], $1;", SpaceOf(address),
-                   type == ElementType::kF16 ? "f16" : "bf16"),
-            "l,h", {address, bits});
-      return;
-    }
     llvm::Value* is_plain = b.getFalse();
     if (op == Opcode::kAdd && type == ElementType::kF32) {
       // The instruction flushes denormals, none of which can show in a sum with a term this large.
