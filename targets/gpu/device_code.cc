@@ -69,6 +69,7 @@ void OptimizeKernels(llvm::Module& ir, llvm::TargetMachine& machine, FpMode fp) 
   passes.add(llvm::createCFGSimplificationPass());
   passes.add(llvm::createDeadCodeEliminationPass());
   passes.run(ir);
+  llvm::for_each(ir, KeepSignsOfNans);
 }
 
 }  // namespace hlocc

@@ -16,6 +16,9 @@ LlvmTarget DeviceTarget(int sm, const llvm::Module* ir = nullptr);
 // Defines the functions of libm that `ir` calls. Needs the toolkit only if libdevice has one.
 absl::Status LinkDeviceMath(llvm::Module& ir, int sm, const CudaToolkit& toolkit);
 
+// Makes negation and absolute value change only the sign bit of a NaN. For scalar code.
+void KeepSignsOfNans(llvm::Function& function);
+
 void OptimizeKernels(llvm::Module& ir, llvm::TargetMachine& machine, FpMode fp);
 
 }  // namespace hlocc

@@ -184,12 +184,14 @@ void MinOrMax(Decoder& d) {
   });
 }
 
+// These are arithmetic, and do not give a NaN the sign that IEEE 754 asks for.
 void AbsOrNegate(Decoder& d) {
   const Type type = TakeFloat(d, 80);
   Elementwise(d, type, 1, [&](Row result, Sources s) {
     ByPrecision(type, [&]<typename T>(T) {
-      if (d.name() == "abs") d.Map(result, [](T a) { return std::fabs(a); }, s[0]);
-      if (d.name() == "neg") d.Map(result, [](T a) { return -a; }, s[0]);
+      auto abs = [](T a) { return std::isnan(a) ? Canonical(a) : std::fabs(a); };
+      auto neg = [](T a) { return std::isnan(a) ? Canonical(a) : -a; };
+      d.name() == "abs" ? d.Map(result, abs, s[0]) : d.Map(result, neg, s[0]);
     });
   });
 }
