@@ -73,11 +73,8 @@ void SolveBuiltIn(const LapackCall& call, Values operands, Values results) {
     case LapackRoutine::kGeqrf:
       Put(FactorQr(x[0]), results[1]);
       return Put(x[0], results[0]);
-    case LapackRoutine::kOrgqr: {
-      Matrix identity(call.m, call.n);
-      for (int64_t i = 0; i < call.n; ++i) identity(i, i) = 1;
-      return Put(MultiplyByQ(x[0], x[1], false, identity), results[0]);
-    }
+    case LapackRoutine::kOrgqr:
+      return Put(FormQ(x[0], x[1]), results[0]);
     case LapackRoutine::kPivotsToPermutation:
       return PivotsToPermutation(operands[0], results[0]);
     default:  // c Q is (Q^H c^H)^H.

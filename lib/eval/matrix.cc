@@ -19,6 +19,11 @@ Complex Over(Complex a, Complex b) {
 // What LAPACK compares to choose a pivot.
 double Magnitude(Complex z) { return std::fabs(z.real()) + std::fabs(z.imag()); }
 
+// The norm of a vector with one more entry. Unlike std::hypot, it keeps a NaN beside an infinity.
+double Norm(double norm, Complex entry) {
+  return std::isnan(norm + Magnitude(entry)) ? NAN : std::hypot(norm, std::abs(entry));
+}
+
 void SwapRows(Matrix& a, int64_t i, int64_t j) {
   for (int64_t column = 0; column < a.columns(); ++column) std::swap(a(i, column), a(j, column));
 }
@@ -155,15 +160,25 @@ Matrix FactorQr(Matrix& a) {
   for (int64_t k = 0; k < tau.rows(); ++k) {
     const Complex alpha = a(k, k);
     double below = 0;
-    for (int64_t i = k + 1; i < a.rows(); ++i) below = std::hypot(below, std::abs(a(i, k)));
+    for (int64_t i = k + 1; i < a.rows(); ++i) below = Norm(below, a(i, k));
     if (below == 0 && alpha.imag() == 0) continue;
-    const double beta = -std::copysign(std::hypot(std::abs(alpha), below), alpha.real());
+    const double beta = -std::copysign(Norm(below, alpha), alpha.real());
     tau(k) = (beta - alpha) / beta;
     for (int64_t i = k + 1; i < a.rows(); ++i) a(i, k) = Over(a(i, k), alpha - beta);
     a(k, k) = beta;
     Reflect(a, k, std::conj(tau(k)), a, k + 1);
   }
   return tau;
+}
+
+// A reflection leaves the columns before its own alone, so that a NaN in it does not reach them.
+Matrix FormQ(const Matrix& reflectors, const Matrix& tau) {
+  Matrix q(reflectors.rows(), reflectors.columns());
+  for (int64_t k = q.columns() - 1; k >= 0; --k) {
+    q(k, k) = 1;
+    if (k < tau.rows()) Reflect(reflectors, k, tau(k), q, k);
+  }
+  return q;
 }
 
 Matrix MultiplyByQ(const Matrix& reflectors, const Matrix& tau, bool adjoint, Matrix c) {

@@ -51,6 +51,8 @@ int64_t SolveTridiagonal(Matrix& below, Matrix& diagonal, Matrix& above, Matrix&
 // Overwrites `a` with R and, below it, the reflectors I - tau v v^H whose product is Q. Returns
 // tau.
 Matrix FactorQr(Matrix& a);
+// The first columns of Q, as many as `reflectors` has.
+Matrix FormQ(const Matrix& reflectors, const Matrix& tau);
 
 // Q c or Q^H c.
 Matrix MultiplyByQ(const Matrix& reflectors, const Matrix& tau, bool adjoint, Matrix c);

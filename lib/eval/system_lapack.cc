@@ -7,6 +7,7 @@
 
 #include "lib/eval/ops.h"
 #include "lib/eval/scalar.h"
+#include "lib/ir/lapack_workspace.h"
 #include "lib/support/lapack_library.h"
 
 namespace hlocc::eval {
@@ -44,7 +45,8 @@ class FortranCall {
     Invoke();
     for (size_t at : workspaces_) {
       // A size that came back as a float may have been rounded down.
-      const auto size = static_cast<int64_t>(arguments_[at].GetDouble(0) * (1 + 0x1p-20)) + 1;
+      const double answer = arguments_[at].GetDouble(0) * (1 + 0x1p-20) + 1;
+      const auto size = static_cast<int64_t>(std::min<double>(answer, INT32_MAX));
       arguments_[at] = Literal(Shape(arguments_[at].type(), {size}));
       arguments_[at + 1].SetInt(0, size);
     }
@@ -118,15 +120,13 @@ int64_t Eigenvectors(const LapackCall& call, FortranCall& f, const Literal& a, V
 
 int64_t SingularValues(const LapackCall& call, FortranCall& f, const Literal& a, Values out) {
   const bool divide_and_conquer = call.routine == LapackRoutine::kGesdd;
-  const int64_t k = std::min(call.m, call.n);
+  const LapackWorkspace needed(call);
   if (!divide_and_conquer) f << call.mode;
   f << call.mode << call.m << call.n << a << call.m << out[1] << out[2] << call.m << out[3]
     << std::max<int64_t>(out[3].shape().dim(1), 1);
   f.Workspace(call.type);
-  if (IsComplex(call.type)) {
-    f.Scratch(ComponentType(call.type), k * (5 * k + 2 * std::max(call.m, call.n) + 7));
-  }
-  if (divide_and_conquer) f.Scratch(ElementType::kS32, 8 * k);
+  if (IsComplex(call.type)) f.Scratch(ComponentType(call.type), needed.real_work);
+  if (divide_and_conquer) f.Scratch(ElementType::kS32, needed.integer_work);
   return f.Run();
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <string_view>
 
+#include "lib/ir/lapack_workspace.h"
 #include "lib/ir/op_forms.h"
 
 namespace hlocc {
@@ -101,6 +102,14 @@ class CallParser {
                                 call_.result_is_matrix));
     if (!SizesAgree()) {
       return Error("the sizes of the operands of {} do not fit each other or its options", target_);
+    }
+    if (!call_.is_built_in()) {
+      const LapackWorkspace needed(call_);
+      if (std::max({needed.work, needed.real_work, needed.integer_work}) > INT32_MAX) {
+        return Error(
+            "{} of a {} by {} matrix needs a workspace too large for LAPACK's 32-bit sizes",
+            target_, call_.m, call_.n);
+      }
     }
     return call_;
   }

@@ -1,8 +1,6 @@
 #include "targets/cpu/passes/matrix_plan.h"
 
-#include <limits>
-
-#include "lib/ir/lapack_call.h"
+#include "lib/ir/lapack_workspace.h"
 
 namespace hlocc {
 namespace {
@@ -29,39 +27,18 @@ MatrixPlan PlanOp(const Instruction& inst) {
   return plan;
 }
 
-// LAPACK can be asked for sizes only when the program runs. These are its documented minimums, with
-// room for its blocked algorithms.
 void ReserveWorkspaces(const LapackCall& call, MatrixPlan& plan) {
-  constexpr int64_t kBlock = 64;
-  const int64_t n = call.n;
-  const int64_t k = std::min(call.m, n);
-  const int64_t longer = std::max(call.m, n);
-  const bool vectors = call.mode != 'N';
-  int64_t work = kBlock * (call.m + n + kBlock + 2);
-  int64_t real_work = 7 * longer + 1;
-  int64_t integer_work = 8 * longer + 3;
-  int64_t matrices = 0;
-  if (call.routine == LapackRoutine::kSyevd && vectors) {
-    work += 2 * n * n;
-    real_work += 2 * n * n;
-  } else if (call.routine == LapackRoutine::kGesdd && vectors) {
-    work += 4 * k * k;
-    real_work += std::max(5 * k * k, 2 * k * (longer + k));
-  } else if (call.routine == LapackRoutine::kGeev) {
-    matrices = IsComplex(call.type) ? 1 : 3;
-  }
-  auto fitted = [](int64_t size) {
-    return std::min<int64_t>(size, std::numeric_limits<int32_t>::max());
-  };
+  const LapackWorkspace needed(call);
   const int64_t bytes = ByteWidth(call.type);
+  const int64_t matrices = call.routine != LapackRoutine::kGeev ? 0 : IsComplex(call.type) ? 1 : 3;
   routines::MatrixProblem& problem = plan.problem;
-  problem.work_size = fitted(work);
-  problem.real_work_size = fitted(real_work);
-  problem.integer_work_size = fitted(integer_work);
-  plan.Reserve(work * bytes);
-  problem.real_work_offset = plan.Reserve(IsComplex(call.type) ? real_work * bytes / 2 : 0);
-  problem.integer_work_offset = plan.Reserve(integer_work * 4);
-  problem.matrices_offset = plan.Reserve(matrices * n * n * bytes);
+  problem.work_size = std::min<int64_t>(needed.work + needed.blocking, INT32_MAX);
+  problem.real_work_size = needed.real_work;
+  problem.integer_work_size = needed.integer_work;
+  plan.Reserve(problem.work_size * bytes);
+  problem.real_work_offset = plan.Reserve(needed.real_work * bytes / 2);
+  problem.integer_work_offset = plan.Reserve(needed.integer_work * 4);
+  problem.matrices_offset = plan.Reserve(matrices * call.n * call.n * bytes);
 }
 
 MatrixPlan PlanLapackCall(const Instruction& inst) {

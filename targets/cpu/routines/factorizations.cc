@@ -275,11 +275,15 @@ template <typename T>
 HLOCC_INLINE T MakeReflector(T* x, int64_t count) {
   using R = RealOf<T>;
   R scale = Size(Im(x[0]));
+  bool is_needed = scale != 0;
   for (int64_t i = 1; i < count; ++i) {
-    if (!(Size(x[i]) <= scale)) scale = Size(x[i]);
+    is_needed |= Size(x[i]) != 0;
+    scale = Max(scale, Size(x[i]));
   }
-  if (scale == 0) return T{};
-  scale = Max(scale, Size(x[0]));
+  if (!is_needed) return T{};
+  // A NaN or an infinity reaches the norm through the sum, so the scale must be finite.
+  constexpr R kLargest = sizeof(R) == 4 ? __FLT_MAX__ : __DBL_MAX__;
+  scale = Min(Max(scale, Size(x[0])), kLargest);
   double sum = 0;
   for (int64_t i = 0; i < count; ++i) {
     const T scaled = DivideByReal(x[i], scale);

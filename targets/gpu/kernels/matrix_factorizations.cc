@@ -2,6 +2,7 @@
 // which the pass expand-factorizations cuts large ones. Results are in LAPACK's form, by columns.
 //
 // Each step finishes one column, and then the whole team updates all that lies to its right.
+#include <cfloat>
 #include <cmath>
 
 #include "targets/gpu/kernels/library_emitters.h"
@@ -74,8 +75,9 @@ Reflection FindReflection(MatrixTeam& team, Lanes k, int64_t rows) {
   };
   const Lanes alpha = a(k, k);
   const Lanes below = fold(Opcode::kMaximum, k + 1, [&](Lanes z) { return team.Magnitude(z); });
-  // Scaled, so that no square overflows.
-  const Lanes scale = AtLeast(below, team.Magnitude(alpha));
+  // Scaled, so that no square overflows. An infinity stays one.
+  const double largest = real == ElementType::kF32 ? FLT_MAX : DBL_MAX;
+  const Lanes scale = AtMost(AtLeast(below, team.Magnitude(alpha)), largest);
   const Lanes squares = fold(Opcode::kAdd, k, [&](Lanes z) {
     z = team.MapParts(z, [&](Lanes part) { return part / scale; });
     return team.RealPart(team.Apply(Opcode::kMultiply, z, team.Conjugate(z)));

@@ -89,10 +89,8 @@ class Blocker {
   Expr Cholesky(Expr a, bool lower) {
     const Exprs results = Potrf(a, lower);
     const Expr factor = Entries(a, lower ? "GE" : "LE").Select(results[0], a.Real(0));
-    Expr nan(b_, b_.Splat(Shape(ComponentType(type_)), NAN));
-    if (IsComplex(type_)) nan = nan.Apply(Opcode::kComplex, {nan});
     const Expr succeeded = results[1].Compare("EQ", results[1].Int(0));
-    return succeeded.Broadcast(a->dims(), {0}).Select(factor, nan);
+    return succeeded.Broadcast(a->dims(), {0}).Select(factor, Nan());
   }
 
   Exprs Getrf(Expr a) {
@@ -147,9 +145,33 @@ class Blocker {
                      : Multiply(Multiply(c, 'N', p, 'N'), 'N', q, 'C'));
   }
 
-  Expr Identity(Expr like) { return Entries(like, "EQ").As(type_); }
+  // The products would spread a NaN in one reflection over all of Q, although the columns before
+  // its own do not depend on it. So it is left out, and the other columns become NaN afterwards.
+  Expr Orgqr(Expr reflectors, Expr tau) {
+    const int64_t count = tau->dims()[1];
+    if (count == 0) return Identity(reflectors);
+    const Expr is_number = tau.Compare("EQ", tau);
+    const Expr v = Part(reflectors, kColumnDim, count, false);
+    const Expr q = Reflect(is_number.Broadcast(v->dims(), {0, kColumnDim}).Select(v, v.Real(0)),
+                           is_number.Select(tau, tau.Real(0)), /*left=*/true, /*adjoint=*/false,
+                           Identity(reflectors));
+    const Expr none = Index(b_, Columns(q));
+    const Expr first_nan(
+        b_, b_.Op(Opcode::kReduce, {is_number.Select(none, IndexIota(b_, tau->dims(), 1)), none},
+                  {attr::kDimensions({1}),
+                   attr::kToApply(b_.Reducer(Opcode::kMinimum, ElementType::kS64))}));
+    const Expr column = IndexIota(b_, q->dims(), kColumnDim);
+    return (column < first_nan.Broadcast(q->dims(), {0})).Select(q, Nan());
+  }
 
  private:
+  Expr Identity(Expr like) { return Entries(like, "EQ").As(type_); }
+
+  Expr Nan() {
+    const Expr nan(b_, b_.Splat(Shape(ComponentType(type_)), NAN));
+    return IsComplex(type_) ? nan.Apply(Opcode::kComplex, {nan}) : nan;
+  }
+
   Shape Ints(const Dims& sizes) const { return Shape(ElementType::kS32, Concat({batch_}, sizes)); }
 
   // A routine whose first result is like its operand.
@@ -264,7 +286,7 @@ Exprs Compute(Blocker& blocker, const LapackCall& call, bool is_op, const Exprs&
     case R::kGeqrf:
       return blocker.Geqrf(x[0]);
     case R::kOrgqr:
-      return {blocker.Reflect(x[0], x[1], true, false, blocker.Identity(x[0]))};
+      return {blocker.Orgqr(x[0], x[1])};
     default:
       return {blocker.Reflect(x[0], x[1], left, call.trans != 'N', x[2])};
   }

@@ -1,0 +1,23 @@
+// The workspaces of the routines that come from the system's LAPACK.
+//
+// LAPACK can be asked for their sizes only when the program runs, and scratch is planned before
+// that. So these are the minimums that its documentation states.
+#pragma once
+
+#include <cstdint>
+
+#include "lib/ir/lapack_call.h"
+
+namespace hlocc {
+
+// In elements. A size may exceed 32 bits, in which case the call cannot be made.
+struct LapackWorkspace {
+  explicit LapackWorkspace(const LapackCall& call);
+
+  int64_t work = 0;
+  int64_t blocking = 0;   // What `work` needs besides, for the faster blocked algorithms.
+  int64_t real_work = 0;  // Only complex routines have one.
+  int64_t integer_work = 0;
+};
+
+}  // namespace hlocc
