@@ -66,7 +66,9 @@ absl::StatusOr<bool> TakeApart(Module& module, bool keep_legal) {
   };
   // What comes out of a fusion may be another.
   for (bool changed = false;; changed = true) {
-    HLOCC_ASSIGN_OR_RETURN(const bool again, RewriteSequential(module, inline_body));
+    // Before lowering, an asynchronous computation or a scan's step is not yet sequential.
+    HLOCC_ASSIGN_OR_RETURN(const bool again, keep_legal ? RewriteSequential(module, inline_body)
+                                                        : Rewrite(module, inline_body));
     if (!again) return changed;
     module.RemoveUnusedComputations();
   }

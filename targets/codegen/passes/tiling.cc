@@ -91,6 +91,8 @@ bool IsValidTiling(const Instruction& fusion,
       }
     }
     for (int64_t i = 0; i < inst->operand_count(); ++i) {
+      // A fusion reads its operands from memory, and a constant in here has none.
+      if (inst->Is(Opcode::kFusion) && inst->operand(i)->Is(Opcode::kConstant)) return false;
       auto found = cut.find(Producer(inst->operand(i)));
       const int64_t number =
           inst->Is(Opcode::kFusion) ? i : IndexOf(inst->operands(), inst->operand(i));
