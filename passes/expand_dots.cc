@@ -3,6 +3,7 @@
 // A ragged dot becomes a loop with one full-size dot for each group. What lies outside the group is
 // removed by select and never by multiplying with zero, so that an infinity stays in its own group.
 #include "lib/ir/op_forms.h"
+#include "lib/ir/product_precision.h"
 #include "passes/expansion.h"
 #include "passes/lowering.h"
 
@@ -28,8 +29,14 @@ Expr Scaled(Expr x, Expr scale, ElementType type) {
 Instruction* ExpandScaledDot(Builder& b, const Instruction& inst) {
   const Exprs in = OperandsOf(b, inst);
   const ElementType type = inst.type() == ElementType::kF64 ? inst.type() : ElementType::kF32;
-  return b.Op(Opcode::kDot, inst.shape(), {Scaled(in[0], in[2], type), Scaled(in[1], in[3], type)},
-              inst.attributes());
+  Instruction* dot =
+      b.Op(Opcode::kDot, inst.shape(), {Scaled(in[0], in[2], type), Scaled(in[1], in[3], type)},
+           inst.attributes());
+  const DotAlgorithm* algorithm = AlgorithmOf(inst);
+  if (algorithm != nullptr && algorithm->takes_only_f8) {  // Scaled, they are f8 no more.
+    dot->Set(attr::kDotAlgorithm(std::string(algorithm->name_for_parts)));
+  }
+  return dot;
 }
 
 Instruction* ExpandRaggedDot(Builder& outer, const Instruction& inst) {

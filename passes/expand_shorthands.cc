@@ -1,6 +1,8 @@
 // Spells out the forms of core ops that code generators do not take: scalar operands of select and
-// clamp, a vector of start indices, tuple constants, bitcasts between widths, and TopK as a custom
-// call.
+// clamp, a vector of start indices, tuple constants, bitcasts between widths, TopK as a custom
+// call, the weak order, a reducer's one result in a tuple, and random bits without their state.
+#include <cmath>
+
 #include "lib/ir/custom_call.h"
 #include "passes/lowering.h"
 #include "passes/regroup.h"
@@ -21,7 +23,36 @@ bool HasStartVector(const Instruction& inst) {
          inst.operands().back()->rank() == 1;
 }
 
+// A reducer of one array that gives `(f32[])`, or null.
+Computation* TupledReducer(const Instruction& inst) {
+  if (!Contains(std::array{kReduce, kReduceWindow, kScatter, kSelectAndScatter}, inst.opcode())) {
+    return nullptr;
+  }
+  Computation* reducer = inst.Get(inst.Is(kSelectAndScatter) ? attr::kScatter : attr::kToApply);
+  return reducer->root()->shape().elements().size() == 1 ? reducer : nullptr;
+}
+
+Instruction* Untuple(Builder& b, const Instruction& inst, const Computation& reducer) {
+  Builder plain(b.module()->CloneComputation(reducer), &inst);
+  plain.computation()->set_root(plain.Element(plain.computation()->root(), 0));
+  Instruction* result = b.Clone(inst, inst.operands());
+  result->ReplaceCalledComputation(&reducer, plain.computation());
+  result->set_shape(inst.shape().Leaves()[0]);
+  return inst.shape().is_tuple() ? b.Tuple({result}) : result;
+}
+
+// The weak order is the total order of values that have one zero, and one NaN at the top. JAX's
+// sorts say the same in the same way.
+Instruction* WeakKey(Expr x) {
+  if (GetTypeInfo(x->type()).format.non_finite != NonFinite::kIeee) x = x.As(ElementType::kF32);
+  const Expr zero = x.Real(0);
+  const Expr number = x.Compare("EQ", zero).Select(zero, x);
+  return x.Compare("NE", x).Select(x.Real(NAN), number);
+}
+
 bool IsShorthand(const Instruction& inst) {
+  if (inst.Has(attr::kComparisonOrder) || TupledReducer(inst) != nullptr) return true;
+  if (inst.Is(kRngBitGenerator)) return inst.shape().is_array();
   if (inst.Is(kConstant)) return !inst.shape().is_array();
   if (inst.Is(kBitcastConvert)) return BitWidth(inst.type()) != BitWidth(inst.operand(0)->type());
   return HasScalarOperand(inst) || HasStartVector(inst) ||
@@ -39,6 +70,18 @@ absl::StatusOr<Instruction*> Expand(Builder& b, Instruction* inst) {
     operands.pop_back();
     for (int64_t d = 0; d < inst->rank(); ++d) operands.push_back(starts.At(d));
     return inst;
+  }
+  if (inst->Is(kCompare)) {
+    for (Instruction*& x : operands) x = WeakKey({b, x});
+    inst->Erase(attr::kComparisonOrder);
+    inst->Set(attr::kComparisonType("TOTALORDER"));
+    return inst;
+  }
+  if (const Computation* reducer = TupledReducer(*inst)) return Untuple(b, *inst, *reducer);
+  if (inst->Is(kRngBitGenerator)) {
+    Instruction* both = b.Clone(*inst, operands);
+    both->set_shape(Shape::Tuple({operands[0]->shape(), inst->shape()}));
+    return b.Element(both, 1);
   }
   if (inst->Is(kBitcastConvert)) return RegroupBits(b, operands[0], inst->shape());
   if (inst->Is(kCustomCall)) {

@@ -11,9 +11,9 @@ void AddLoweringPasses(Pipeline& pipeline) {
   pipeline.Add("normalize-layouts");  // Before any rewrite gives a bitcast another operand.
   pipeline.Add("remove-markers");     // Turns asynchronous computations into calls.
   pipeline.Add("inline");
-  pipeline.Add("expand-shorthands");
+  pipeline.Add("expand-shorthands,expand-gamma");
   pipeline.Add("pad-dynamic");  // The other expansions assume static shapes.
-  pipeline.Add("expand-batch-norm,expand-dots,expand-scan,expand-applied");
+  pipeline.Add("expand-batch-norm,expand-dots,expand-precision,expand-scan,expand-applied");
   pipeline.Add("inline");      // The fusions in which an expansion has just made a loop.
   pipeline.Add("expand-rng");  // Last, since its state is threaded through those loops.
 }

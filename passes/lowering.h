@@ -7,6 +7,8 @@
 // - A computation that is applied to elements holds only scalar parameters, scalar constants,
 //   elementwise ops and a root tuple.
 // - The operands of an elementwise op have its sizes, and a dynamic slice has scalar starts.
+// - No comparison has an `order`, no function a `result_accuracy`, and a product that has an
+//   `algorithm` has operands that are already rounded for it.
 // - A custom call is a user's, or else LAPACK's in the transposed form (lib/ir/lapack_call.h).
 //
 // Each pass changes nothing the second time.
@@ -46,10 +48,12 @@ bool HasDynamicShapes(const Module& module);
 
 // Each of these replaces ops with simpler ones.
 absl::StatusOr<bool> ExpandBatchNorm(Module& module);
-absl::StatusOr<bool> ExpandDots(Module& module);     // ragged-dot and scaled-dot
-absl::StatusOr<bool> ExpandScan(Module& module);     // into a loop
-absl::StatusOr<bool> ExpandApplied(Module& module);  // map, and computations that are not plain
-absl::StatusOr<bool> ExpandRng(Module& module);      // all three ops
+absl::StatusOr<bool> ExpandDots(Module& module);       // ragged-dot and scaled-dot
+absl::StatusOr<bool> ExpandPrecision(Module& module);  // algorithm and result_accuracy
+absl::StatusOr<bool> ExpandGamma(Module& module);      // JAX's calls for lgamma and digamma
+absl::StatusOr<bool> ExpandScan(Module& module);       // into a loop
+absl::StatusOr<bool> ExpandApplied(Module& module);    // map, and computations that are not plain
+absl::StatusOr<bool> ExpandRng(Module& module);        // all three ops
 absl::StatusOr<bool> ExpandShorthands(
     Module& module);  // scalar operands, tuple constants and so on
 

@@ -47,6 +47,14 @@ class OpPadder {
     }
     if (IsCustomCall(inst_, CustomCallKind::kPadToStatic)) return PadToStatic();
     if (IsCustomCall(inst_, CustomCallKind::kSliceToDynamic)) return With(x_.array, GivenSizes());
+    if (std::ranges::any_of(bounds_, [](int64_t bound) { return bound > INT32_MAX; })) {
+      return Error("{} gives a dynamic array, whose sizes are s32, but its shape is {}",
+                   inst_.opcode(), inst_.shape());
+    }
+    auto has_no_zero = [](const Padded& x) { return x.array->type() == ElementType::kF8E8M0FNU; };
+    if ((inst_.Is(kDot) || inst_.Is(kConvolution)) && std::ranges::any_of(in_, has_no_zero)) {
+      return Unsupported();
+    }
     // clang-format off
     switch (inst_.opcode()) {
       case kGetDimensionSize: return With(Size(x_, dims[0]), {});
@@ -86,7 +94,11 @@ class OpPadder {
 
   Expr Array(size_t i) { return {b_, in_[i].array}; }
   Expr Size(const Padded& x, int64_t dim) { return SizeOf(b_, x, dim); }
-  Expr Bounded(Expr size, int64_t dim) { return size.Max(size.Int(0)).Min(size.Int(bounds_[dim])); }
+  // Sums and products of sizes are worked out as indices, since they may not fit a size.
+  Expr WideSize(const Padded& x, int64_t dim) { return AsIndex(Size(x, dim)); }
+  Expr Bounded(Expr size, int64_t dim) {
+    return size.Max(size.Int(0)).Min(size.Int(bounds_[dim])).As(kSize);
+  }
   void Mask(size_t i, const Dims& dims, Instruction* fill) {
     in_[i].array = Masked(b_, in_[i], dims, fill);
   }
@@ -170,9 +182,9 @@ class OpPadder {
       if (j == first_out) return Unsupported();
       int64_t taker = first_out;
       for (int64_t d = first_out; d < j; ++d) taker = fitness(d) > fitness(taker) ? d : taker;
-      Expr total = Size(x_, first_in);
-      for (int64_t d = first_in + 1; d < i; ++d) total = total * Size(x_, d);
-      sizes[taker] = total / (product_out / bounds_[taker]);
+      Expr total = WideSize(x_, first_in);
+      for (int64_t d = first_in + 1; d < i; ++d) total = total * WideSize(x_, d);
+      sizes[taker] = (total / (product_out / bounds_[taker])).As(kSize);
     }
     return sizes;
   }
@@ -187,12 +199,12 @@ class OpPadder {
     if (only_major(x_.sizes) && only_major(result.sizes)) return std::vector{result};
     Expr place = Index(b_, 0).Broadcast(bounds_);
     for (int64_t d = 0; d < inst_.rank(); ++d) {
-      place = place * AsIndex(Size(result, d)) + IndexIota(b_, bounds_, d);
+      place = place * WideSize(result, d) + IndexIota(b_, bounds_, d);
     }
     const Dims strides = RowMajorStrides(x_.array->dims());
     Expr source = place.Int(0).Broadcast(bounds_);
     for (int64_t d = x_.array->rank() - 1; d >= 0; --d) {
-      const Expr size = AsIndex(Size(x_, d));
+      const Expr size = WideSize(x_, d);
       source = source + place % size * strides[d];
       place = place / size;
     }
@@ -203,7 +215,7 @@ class OpPadder {
     Expr source = Index(b_, 0);
     for (int64_t d = 0; d < inst_.rank(); ++d) {
       const Expr i = IndexIota(b_, bounds_, d);
-      source = source * bounds_[d] + (Contains(dims, d) ? AsIndex(Size(x_, d)) - 1 - i : i);
+      source = source * bounds_[d] + (Contains(dims, d) ? WideSize(x_, d) - 1 - i : i);
     }
     return With(Array(0).Take(source), x_.sizes);
   }
@@ -213,9 +225,10 @@ class OpPadder {
       if (x_.sizes[d] == nullptr) continue;
       const SliceDim& slice = inst_.Get(attr::kSlice)[d];
       const bool stays = b_.origin()->shape().is_dynamic(d) || bounds_[d] == x_.array->dims()[d];
-      x_.sizes[d] = stays ? static_cast<Instruction*>(Bounded(
-                                (Size(x_, d) + (slice.stride - 1 - slice.start)) / slice.stride, d))
-                          : nullptr;
+      x_.sizes[d] =
+          stays ? static_cast<Instruction*>(Bounded(
+                      (WideSize(x_, d) + (slice.stride - 1 - slice.start)) / slice.stride, d))
+                : nullptr;
     }
     return Emit(x_.sizes);
   }
@@ -225,7 +238,7 @@ class OpPadder {
     for (int64_t d = 0; d < inst_.rank(); ++d) {
       if (x_.sizes[d] == nullptr) continue;
       const PadDim& pad = inst_.Get(attr::kPadding)[d];
-      const Expr size = Size(x_, d);
+      const Expr size = WideSize(x_, d);
       x_.sizes[d] =
           Bounded(size + (size - 1).Max(size.Int(0)) * pad.interior + (pad.low + pad.high), d);
     }
@@ -275,7 +288,7 @@ class OpPadder {
     for (int64_t d = 0; d < inst_.rank(); ++d) {
       const Expr i = IndexIota(b_, bounds_, d) - Array(2 + d);
       source = source * update.array->dims()[d] + i;
-      updated = updated & (i >= 0) & (i < AsIndex(Size(update, d)));
+      updated = updated & (i >= 0) & (i < WideSize(update, d));
     }
     return With(updated.Select(Array(1).Take(source), x_.array), x_.sizes);
   }
@@ -283,7 +296,7 @@ class OpPadder {
   // For each element of the index array, the last start at which a window is within the sizes.
   Expr LastStarts(const IndexedWindows& form, const Dims& index_sizes) {
     Exprs lasts;
-    for (int64_t d : form.start_dims) lasts.push_back(AsIndex(Size(x_, d)) - form.sizes[d]);
+    for (int64_t d : form.start_dims) lasts.push_back(WideSize(x_, d) - form.sizes[d]);
     if (lasts.size() <= 1) return lasts.empty() ? Index(b_, 0) : lasts[0];
     return Stack(b_, lasts, 0).Broadcast(index_sizes, {form.index_vector_dim});
   }
@@ -324,7 +337,7 @@ class OpPadder {
 
   Instruction* WindowCount(Instruction* size, const WindowDim& w, int64_t dim) {
     if (size == nullptr) return nullptr;
-    const Expr count(b_, size);
+    const Expr count = AsIndex({b_, size});
     const Expr dilated = ((count - 1) * w.base_dilation + 1).Max(count.Int(0));
     const int64_t span = (w.size - 1) * w.window_dilation + 1;
     return Bounded((dilated + (w.pad_low + w.pad_high - span + w.stride)) / w.stride, dim);

@@ -1,11 +1,15 @@
 // Dots and convolutions. The operands are transposed into one standard order and widened to the
 // type that sums are kept in (s64, f64 or c128), so each op is a few loops around one matrix
 // product.
+#include <bit>
+#include <cmath>
+
 #include "lib/eval/elementwise.h"
 #include "lib/eval/ops.h"
 #include "lib/eval/strided.h"
 #include "lib/eval/window.h"
 #include "lib/ir/op_forms.h"
+#include "lib/ir/product_precision.h"
 
 namespace hlocc::eval {
 namespace {
@@ -14,10 +18,6 @@ ElementType SumType(ElementType result) {
   return IsComplex(result) ? ElementType::kC128
          : IsFloat(result) ? ElementType::kF64
                            : ElementType::kS64;
-}
-
-Literal Prepare(const Literal& operand, const Dims& order, ElementType result) {
-  return ConvertArray(Transposed(operand, order), SumType(result));
 }
 
 // A row-major matrix inside an array.
@@ -111,9 +111,7 @@ void CopyGroup(const Literal& group_sizes, int64_t group, int64_t ragged_dim, co
   }
 }
 
-}  // namespace
-
-Literal Dot(const Instruction& inst, const Literal& lhs, const Literal& rhs) {
+Literal DotSums(const Instruction& inst, const Literal& lhs, const Literal& rhs) {
   const Dims& lhs_batch = inst.Get(attr::kLhsBatchDims);
   const Dims& rhs_batch = inst.Get(attr::kRhsBatchDims);
   const Dims& lhs_summed = inst.Get(attr::kLhsContractingDims);
@@ -123,16 +121,119 @@ Literal Dot(const Instruction& inst, const Literal& lhs, const Literal& rhs) {
   const int64_t m = Product(Pick(lhs.shape().dims(), rows));
   const int64_t k = Product(Pick(lhs.shape().dims(), lhs_summed));
   const int64_t n = Product(Pick(rhs.shape().dims(), columns));
-  Products products = {Prepare(lhs, Concat(Concat(lhs_batch, rows), lhs_summed), inst.type()),
-                       Prepare(rhs, Concat(Concat(rhs_batch, rhs_summed), columns), inst.type()),
-                       Literal(inst.shape().WithType(SumType(inst.type()))),
+  Products products = {Transposed(lhs, Concat(Concat(lhs_batch, rows), lhs_summed)),
+                       Transposed(rhs, Concat(Concat(rhs_batch, rhs_summed), columns)),
+                       Literal(inst.shape().WithType(lhs.type())),
                        m,
                        k,
                        n};
   for (int64_t b = 0, count = Product(Pick(lhs.shape().dims(), lhs_batch)); b < count; ++b) {
     products.Add({b * m * k, k}, {b * k * n, n}, {b * m * n, n});
   }
-  return ConvertArray(products.sum, inst.type());
+  return products.sum;
+}
+
+// In the standard order the input is [spatial..., batch, feature], the kernel [spatial..., in, out]
+// and the result [spatial..., batch, out], so each tap of each group adds one matrix product.
+Literal ConvolutionSums(const Instruction& inst, const Literal& lhs, const Literal& rhs) {
+  const ConvLabels& labels = inst.Get(attr::kDimLabels);
+  const Dims input_order = Concat(labels.input_spatial, {labels.input_batch, labels.input_feature});
+  const Dims kernel_order =
+      Concat(labels.kernel_spatial, {labels.kernel_input_feature, labels.kernel_output_feature});
+  const Dims order = Concat(labels.output_spatial, {labels.output_batch, labels.output_feature});
+
+  const Shape& input = lhs.shape();
+  const int64_t feature_groups = inst.Get(attr::kFeatureGroupCount);
+  const int64_t batch_groups = inst.Get(attr::kBatchGroupCount);
+  const int64_t groups = feature_groups * batch_groups;
+  const int64_t input_batch = input.dim(labels.input_batch);
+  const int64_t features = input.dim(labels.input_feature);
+  const int64_t outputs = inst.dims()[labels.output_feature];
+  const int64_t m = input_batch / batch_groups;
+  const int64_t k = features / feature_groups;
+  const int64_t n = outputs / groups;
+  Products products = {Transposed(lhs, input_order),
+                       Transposed(rhs, kernel_order),
+                       Literal(Shape(lhs.type(), Pick(inst.dims(), order))),
+                       m,
+                       k,
+                       n};
+
+  SlidingWindow window(inst.Get(attr::kWindow), Pick(input.dims(), labels.input_spatial));
+  for (Odometer at(Pick(inst.dims(), labels.output_spatial)); !at.done(); at.Next()) {
+    for (const SlidingWindow::Tap& tap : window.At(at.index())) {
+      for (int64_t g = 0; g < groups; ++g) {
+        const int64_t first_row = tap.input * input_batch + g % batch_groups * m;
+        products.Add({first_row * features + g % feature_groups * k, features},
+                     {tap.window * k * outputs + g * n, outputs},
+                     {at.count() * m * outputs + g * n, outputs});
+      }
+    }
+  }
+  return Transposed(products.sum, InversePermutation(order));
+}
+
+// To nearest even.
+double RoundToTf32(float x) {
+  if (!std::isfinite(x) || x == 0) return x;
+  const int last_place = std::max(std::ilogb(x), -126) - kTf32MantissaBits;
+  return std::ldexp(std::nearbyint(std::ldexp(x, -last_place)), last_place);
+}
+
+// The parts into which `algorithm` splits an operand, the largest first, as f64.
+std::vector<Literal> Parts(const Literal& operand, const DotAlgorithm& algorithm) {
+  const int64_t count = operand.shape().element_count();
+  const bool from_f32 = algorithm.parts > 1 || algorithm.is_tf32;
+  Literal rest =
+      ConvertArray(operand, from_f32 ? ElementType::kF32 : algorithm.operand_type).Clone();
+  std::vector<Literal> parts;
+  while (std::ssize(parts) + 1 < algorithm.parts) {
+    Literal& part = parts.emplace_back(operand.shape().WithType(ElementType::kF64));
+    for (int64_t i = 0; i < count; ++i) {
+      const double x = rest.GetDouble(i);
+      const float cut = std::bit_cast<float>(uint32_t(rest.GetBits(i) & algorithm.part_mask()));
+      part.SetDouble(i, std::isfinite(x) ? cut : x);
+      rest.SetDouble(i, x - cut);
+    }
+  }
+  for (int64_t i = 0; algorithm.is_tf32 && i < count; ++i) {
+    rest.SetDouble(i, RoundToTf32(static_cast<float>(rest.GetDouble(i))));
+  }
+  parts.push_back(ConvertArray(ConvertArray(rest, algorithm.operand_type), ElementType::kF64));
+  return parts;
+}
+
+// `sums` takes operands of the type that sums are kept in, and gives that type.
+Literal Contract(const Instruction& inst, const Literal& lhs, const Literal& rhs,
+                 Literal (*sums)(const Instruction&, const Literal&, const Literal&)) {
+  const DotAlgorithm* algorithm = AlgorithmOf(inst);
+  if (algorithm == nullptr) {
+    const ElementType type = ProductType(lhs.type(), rhs.type(), inst.type());
+    const Literal total =
+        sums(inst, ConvertArray(lhs, SumType(type)), ConvertArray(rhs, SumType(type)));
+    return ConvertArray(ConvertArray(total, type), inst.type());
+  }
+  const std::vector<Literal> lhs_parts = Parts(lhs, *algorithm);
+  const std::vector<Literal> rhs_parts = Parts(rhs, *algorithm);
+  Literal total = sums(inst, lhs_parts[0], rhs_parts[0]);
+  for (int i = 0; i < algorithm->parts; ++i) {
+    for (int j = i == 0 ? 1 : 0; j < algorithm->parts && algorithm->Multiplies(i, j); ++j) {
+      const Literal term = sums(inst, lhs_parts[i], rhs_parts[j]);
+      for (int64_t e = 0, count = total.shape().element_count(); e < count; ++e) {
+        // An infinity has no small parts, and the first term alone has the right limit.
+        if (std::isfinite(term.GetDouble(e)))
+          total.SetDouble(e, total.GetDouble(e) + term.GetDouble(e));
+      }
+    }
+  }
+  if (algorithm->operand_type != ElementType::kF64) total = ConvertArray(total, ElementType::kF32);
+  return ConvertArray(total, inst.type());
+}
+
+}  // namespace
+
+Literal Dot(const Instruction& inst, const Literal& lhs, const Literal& rhs) {
+  return Contract(inst, lhs, rhs, DotSums);
 }
 
 Literal ScaledDot(const Instruction& inst, Values operands) {
@@ -165,44 +266,8 @@ Literal RaggedDot(const Instruction& inst, Values operands) {
   return result;
 }
 
-// In the standard order the input is [spatial..., batch, feature], the kernel [spatial..., in, out]
-// and the result [spatial..., batch, out], so each tap of each group adds one matrix product.
 Literal Convolution(const Instruction& inst, Values operands) {
-  const ConvLabels& labels = inst.Get(attr::kDimLabels);
-  const Dims input_order = Concat(labels.input_spatial, {labels.input_batch, labels.input_feature});
-  const Dims kernel_order =
-      Concat(labels.kernel_spatial, {labels.kernel_input_feature, labels.kernel_output_feature});
-  const Dims order = Concat(labels.output_spatial, {labels.output_batch, labels.output_feature});
-
-  const Shape& input = operands[0].shape();
-  const int64_t feature_groups = inst.Get(attr::kFeatureGroupCount);
-  const int64_t batch_groups = inst.Get(attr::kBatchGroupCount);
-  const int64_t groups = feature_groups * batch_groups;
-  const int64_t input_batch = input.dim(labels.input_batch);
-  const int64_t features = input.dim(labels.input_feature);
-  const int64_t outputs = inst.dims()[labels.output_feature];
-  const int64_t m = input_batch / batch_groups;
-  const int64_t k = features / feature_groups;
-  const int64_t n = outputs / groups;
-  Products products = {Prepare(operands[0], input_order, inst.type()),
-                       Prepare(operands[1], kernel_order, inst.type()),
-                       Literal(Shape(SumType(inst.type()), Pick(inst.dims(), order))),
-                       m,
-                       k,
-                       n};
-
-  SlidingWindow window(inst.Get(attr::kWindow), Pick(input.dims(), labels.input_spatial));
-  for (Odometer at(Pick(inst.dims(), labels.output_spatial)); !at.done(); at.Next()) {
-    for (const SlidingWindow::Tap& tap : window.At(at.index())) {
-      for (int64_t g = 0; g < groups; ++g) {
-        const int64_t first_row = tap.input * input_batch + g % batch_groups * m;
-        products.Add({first_row * features + g % feature_groups * k, features},
-                     {tap.window * k * outputs + g * n, outputs},
-                     {at.count() * m * outputs + g * n, outputs});
-      }
-    }
-  }
-  return Transposed(ConvertArray(products.sum, inst.type()), InversePermutation(order));
+  return Contract(inst, operands[0], operands[1], ConvolutionSums);
 }
 
 }  // namespace hlocc::eval

@@ -95,7 +95,12 @@ absl::StatusOr<Literal> Evaluation::Run(const Instruction& inst, Values operands
     case kOutfeed: return Outfeed(operands[0]);
 
     case kRng: return Rng(inst, operands, rng_counter_);
-    case kRngBitGenerator: return RngBitGenerator(inst, operands[0]);
+    case kRngBitGenerator: {
+      if (shape.is_tuple()) return RngBitGenerator(inst, operands[0]);
+      Instruction with_state = inst;
+      with_state.set_shape(Shape::Tuple({operands[0].shape(), shape}));
+      return RngBitGenerator(with_state, operands[0]).elements()[1];
+    }
     case kRngGetAndUpdateState: {
       Literal state(shape);
       state.SetBits(0, std::exchange(rng_counter_, rng_counter_ + inst.Get(attr::kDelta)));
@@ -178,6 +183,10 @@ absl::StatusOr<Literal> Evaluation::CustomCall(const Instruction& inst, Values o
     }
     case CustomCallKind::kTopK:
       return TopK(operands[0], inst.shape().element(0).dims().back(), /*largest=*/true);
+    case CustomCallKind::kLogGamma:
+      return LogGamma(operands[0]);
+    case CustomCallKind::kDigamma:
+      return Digamma(operands[0]);
     case CustomCallKind::kLapack:
       return Lapack(inst, operands);
     default:

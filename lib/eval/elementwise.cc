@@ -15,6 +15,12 @@ std::partial_ordering NumericOrder(const ScalarType& type, const Scalar& a, cons
   return a.real != b.real ? a.real <=> b.real : a.imag <=> b.imag;
 }
 
+// All NaNs are equal, and above every number.
+std::partial_ordering WeakOrder(const ScalarType&, const Scalar& a, const Scalar& b) {
+  if (!std::isunordered(a.real, b.real)) return a.real <=> b.real;
+  return std::isnan(a.real) <=> std::isnan(b.real);
+}
+
 uint64_t IntegerPower(uint64_t base, uint64_t exponent) {
   uint64_t power = 1;
   for (; exponent != 0; exponent >>= 1, base *= base) {
@@ -95,7 +101,12 @@ ElementOp::ElementOp(const Instruction& inst)
   const bool differ = direction == "NE";
   outcomes_ = {differ || direction[0] == 'L', !differ && direction[1] != 'T',
                differ || direction[0] == 'G', differ};
-  total_order_ = inst.Get(attr::kComparisonType) == "TOTALORDER";
+  order_ = inst.Get(attr::kComparisonOrder) == "WEAK" ? WeakOrder : NumericOrder;
+  if (inst.Get(attr::kComparisonType) == "TOTALORDER") {
+    order_ = [](const ScalarType& type, const Scalar& a, const Scalar& b) -> std::partial_ordering {
+      return TotalOrder(type, a, b);
+    };
+  }
 }
 
 Scalar ElementOp::Apply(const Scalar& a, const Scalar& b, const Scalar& c) const {
@@ -187,8 +198,7 @@ Scalar ElementOp::ApplyToReals(double a, double b, double c) const {
 }
 
 Scalar ElementOp::Compare(const Scalar& a, const Scalar& b) const {
-  const std::partial_ordering order =
-      total_order_ ? TotalOrder(operand_, a, b) : NumericOrder(operand_, a, b);
+  const std::partial_ordering order = order_(operand_, a, b);
   return Scalar::Bool(outcomes_[order < 0 ? 0 : order == 0 ? 1 : order > 0 ? 2 : 3]);
 }
 

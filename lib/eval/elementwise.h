@@ -29,7 +29,7 @@ class ElementOp {
   ScalarType result_;
   // For a comparison, its result when the first operand is less, equal, greater or unordered.
   std::array<bool, 4> outcomes_ = {};
-  bool total_order_ = false;
+  std::partial_ordering (*order_)(const ScalarType&, const Scalar&, const Scalar&) = nullptr;
 };
 
 // Floats are in the order -NaN, -inf, ..., -0, +0, ..., +inf, +NaN.

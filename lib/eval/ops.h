@@ -63,6 +63,10 @@ Literal Convolution(const Instruction& inst, Values operands);
 // batch_norm.cc
 Literal BatchNorm(const Instruction& inst, Values operands);
 
+// gamma.cc
+Literal LogGamma(const Literal& operand);
+Literal Digamma(const Literal& operand);
+
 // fft.cc
 Literal Fft(const Instruction& inst, const Literal& operand);
 

@@ -6,11 +6,25 @@
 #include "lib/ir/custom_call.h"
 #include "lib/ir/lapack_call.h"
 #include "lib/ir/op_forms.h"
+#include "lib/ir/product_precision.h"
+#include "lib/ir/result_accuracy.h"
+#include "lib/ir/shape_inference.h"
 
 namespace hlocc {
 namespace {
 
 using enum Opcode;
+
+// Sizes and positions that an op gives are s32.
+absl::Status CheckFitsS32(std::string_view what, int64_t value, const Shape& array) {
+  if (value <= INT32_MAX) return absl::OkStatus();
+  return Error("{} {} of {} does not fit in s32; split the dimension with a reshape", what, value,
+               array);
+}
+
+absl::Status CheckTopK(const Shape& operand) {
+  return CheckFitsS32("the last index", operand.dims().back() - 1, operand);
+}
 
 absl::Status CheckShape(const Shape& shape) {
   if (shape.type() == ElementType::kOpaque || shape.type() == ElementType::kBuffer) {
@@ -21,6 +35,10 @@ absl::Status CheckShape(const Shape& shape) {
         "{} has a dimension with no bound; export the function for fixed sizes, or write a bound "
         "such as <=128",
         shape);
+  }
+  // The sizes of a dynamic array are all s32, those that are fixed too.
+  if (shape.is_array() && !shape.is_static()) {
+    HLOCC_RETURN_IF_ERROR(CheckFitsS32("the size", std::ranges::max(shape.dims()), shape));
   }
   for (const Shape& element : shape.elements()) HLOCC_RETURN_IF_ERROR(CheckShape(element));
   return absl::OkStatus();
@@ -122,6 +140,13 @@ absl::Status CheckCustomCall(const Instruction& inst) {
       return absl::OkStatus();
     case CustomCallKind::kMarker:
       return PassesOperandsOn(inst, inst.shape()) ? absl::OkStatus() : NeedsSeveralDevices(inst);
+    case CustomCallKind::kLogGamma:
+    case CustomCallKind::kDigamma:
+      if (inst.operand_count() == 1 && IsFloat(inst.type()) &&
+          Compatible(inst.operand(0)->shape(), inst.shape())) {
+        return absl::OkStatus();
+      }
+      return Error("{} takes one floating-point array, and gives one like it", target);
     case CustomCallKind::kLapack:
       return ParseLapackCall(inst).status();
     case CustomCallKind::kCollective:
@@ -137,9 +162,14 @@ absl::Status CheckCustomCall(const Instruction& inst) {
           "before optimization, with pallas_call(..., interpret=True) for a Pallas kernel",
           target);
     default:
-      if (FitsKind(inst, kind)) return absl::OkStatus();
+      if (FitsKind(inst, kind)) break;
       return Error("{} cannot give {} from these operands", target, inst.shape());
   }
+  const Shape& operand = inst.operand(0)->shape();
+  if (IsCustomCall(inst, CustomCallKind::kTopK)) return CheckTopK(operand);
+  for (int64_t size : operand.dims())
+    HLOCC_RETURN_IF_ERROR(CheckFitsS32("the size", size, operand));
+  return absl::OkStatus();
 }
 
 absl::Status CheckGroupSizes(const Instruction& inst) {
@@ -155,6 +185,11 @@ absl::Status CheckOp(const Instruction& inst) {
   if (inst.HasTrait(kCollective)) return CheckCollective(inst);
   auto unsupported = [&](std::string_view what) {
     return Error("{} is not supported {}", inst.opcode(), what);
+  };
+  if (inst.Has(attr::kResultAccuracy)) return TypeForAccuracy(inst).status();
+  if (inst.Has(attr::kDotAlgorithm)) HLOCC_RETURN_IF_ERROR(CheckAlgorithm(inst));
+  auto involves = [&](auto test) {
+    return test(inst.type()) || std::ranges::any_of(inst.operands(), test, &Instruction::type);
   };
   const Shape kState(ElementType::kU64, {2});
   switch (inst.opcode()) {
@@ -197,11 +232,29 @@ absl::Status CheckOp(const Instruction& inst) {
       if (state != kState && state != Shape(ElementType::kU64, {3})) {
         return unsupported("unless its state is u64[2] or u64[3]");
       }
-      const ElementType type = inst.shape().element(1).type();
+      const ElementType type = inst.shape().Leaves().back().type();
       if (IsInteger(type) || (IsFloat(type) && BitWidth(type) >= 8)) break;
       return unsupported(Format("for {}", type));
     }
+    case kTopk:
+      return CheckTopK(inst.operand(0)->shape());
+    case kGetDimensionSize:
+    case kSetDimensionSize: {
+      const Shape& operand = inst.operand(0)->shape();
+      return CheckFitsS32("the size", operand.dim(inst.Get(attr::kDimensions)[0]), operand);
+    }
+    case kSelectAndScatter: {
+      double count = 1;
+      for (const WindowDim& dim : inst.Get(attr::kWindow)) count *= static_cast<double>(dim.size);
+      return count <= INT32_MAX ? absl::OkStatus()
+                                : unsupported("with a window of 2^31 elements or more");
+    }
+    case kScaledDot:
+      return involves(IsComplex) ? unsupported("on complex numbers") : absl::OkStatus();
     case kRaggedDot:
+      if (involves([](ElementType type) { return type == ElementType::kF8E8M0FNU; })) {
+        return unsupported("in f8e8m0fnu, which has no zero; convert to f32");
+      }
       return CheckGroupSizes(inst);
     default:
       break;

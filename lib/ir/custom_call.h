@@ -8,10 +8,12 @@
 namespace hlocc {
 
 enum class CustomCallKind : uint8_t {
-  kUser,            // A C function that the user supplies.
-  kMarker,          // An annotation such as `Sharding`; the result is the operand.
-  kUninitialized,   // `AllocateBuffer`: any value will do, and hlocc gives zeros.
-  kTopK,            // The same as `topk`.
+  kUser,           // A C function that the user supplies.
+  kMarker,         // An annotation such as `Sharding`; the result is the operand.
+  kUninitialized,  // `AllocateBuffer`: any value will do, and hlocc gives zeros.
+  kTopK,           // The same as `topk`.
+  kLogGamma,       // JAX's elementwise lgamma.
+  kDigamma,
   kLapack,          // See lapack_call.h.
   kCollective,      // See collective_call.h.
   kPadToStatic,     // A dynamic array as a static one, followed by its sizes.

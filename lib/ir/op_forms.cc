@@ -65,6 +65,9 @@ RaggedDotForm::RaggedDotForm(const Instruction& inst)
   }
   dot_attributes = {attr::kLhsBatchDims(batch), attr::kLhsContractingDims(contracting),
                     attr::kRhsBatchDims(rhs_batch), attr::kRhsContractingDims(rhs_contracting)};
+  if (inst.Has(attr::kOperandPrecision)) {
+    dot_attributes.push_back(attr::kOperandPrecision(inst.Get(attr::kOperandPrecision)));
+  }
 }
 
 int64_t ThreefryPairDim(const Dims& sizes) {

@@ -138,7 +138,9 @@ absl::Status CheckReducer(const Instruction& inst, const Computation& reducer, i
   std::vector<Shape> scalars;
   scalars.reserve(2 * count);
   for (int64_t i = 0; i < 2 * count; ++i) scalars.emplace_back(In(inst, i % count).type());
-  return CheckCall(reducer, scalars, OneOrTuple({scalars.begin(), scalars.begin() + count}));
+  const std::vector<Shape> results(scalars.begin(), scalars.begin() + count);
+  const bool in_tuple = reducer.root()->shape().is_tuple();
+  return CheckCall(reducer, scalars, in_tuple ? Shape::Tuple(results) : OneOrTuple(results));
 }
 
 absl::StatusOr<Dims> WindowedSizes(const Dims& sizes, const std::vector<WindowDim>& window) {

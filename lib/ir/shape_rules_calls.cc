@@ -18,12 +18,15 @@ absl::Status CheckReduction(const Instruction& inst) {
   return CheckReducer(inst, *inst.Get(attr::kToApply), count);
 }
 
+// One result may be in a tuple if the reducer's is.
 Shape ReductionResult(const Instruction& inst, const Dims& dims) {
   std::vector<Shape> results;
   for (int64_t i = 0; i < inst.operand_count() / 2; ++i) {
     results.emplace_back(In(inst, i).type(), dims);
   }
-  return OneOrTuple(std::move(results));
+  const bool in_tuple =
+      inst.shape().is_tuple() && inst.Get(attr::kToApply)->root()->shape().is_tuple();
+  return in_tuple ? Shape::Tuple(std::move(results)) : OneOrTuple(std::move(results));
 }
 
 absl::StatusOr<Dims> WindowCounts(const Instruction& inst) {
@@ -95,6 +98,7 @@ Result InferTopk(const Instruction& inst) {
 }
 
 // A step takes a slice of each input and the carries, and returns output slices and new carries.
+// A single result may be in a tuple or not.
 Result InferScan(const Instruction& inst) {
   const int64_t carries = inst.Get(attr::kNumCarries);
   HLOCC_REQUIRE(carries >= 0 && carries < inst.operand_count(),
@@ -125,7 +129,8 @@ Result InferScan(const Instruction& inst) {
     dims.insert(dims.begin() + d, steps);
     y = Shape(y.type(), std::move(dims));
   }
-  return returned.is_tuple() ? Shape::Tuple(std::move(results)) : results[0];
+  return inst.shape().is_tuple() ? Shape::Tuple(std::move(results))
+                                 : OneOrTuple(std::move(results));
 }
 
 Result InferCall(const Instruction& inst) {

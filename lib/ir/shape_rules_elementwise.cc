@@ -69,9 +69,15 @@ Result InferComplex(const Instruction& inst) {
   return shape.WithType(shape.type() == ElementType::kF32 ? ElementType::kC64 : ElementType::kC128);
 }
 
+// The parser has written every valid `order` but WEAK as a `type`, or dropped it.
 Result InferCompare(const Instruction& inst) {
+  const ElementType type = In(inst, 0).type();
+  if (inst.Has(attr::kComparisonOrder)) {
+    const std::string& order = inst.Get(attr::kComparisonOrder);
+    HLOCC_REQUIRE(!inst.Has(attr::kComparisonType), "has both 'type' and 'order'; give one");
+    HLOCC_REQUIRE(order == "WEAK" && IsFloat(type), "of {} cannot have order={}", type, order);
+  }
   if (inst.Has(attr::kComparisonType)) {
-    const ElementType type = In(inst, 0).type();
     const std::string& given = inst.Get(attr::kComparisonType);
     const std::string_view usual = IsFloat(type) || IsComplex(type) ? "FLOAT"
                                    : IsSigned(type)                 ? "SIGNED"

@@ -5,6 +5,7 @@
 #include <charconv>
 
 #include "lib/support/diagnostic.h"
+#include "lib/text/checked_values.h"
 #include "lib/text/literal_parser.h"
 #include "lib/text/shape_parser.h"
 
@@ -24,19 +25,6 @@ auto ParseBracedList(Lexer& lexer, Parse parse_item) {
   std::vector<decltype(parse_item())> items;
   lexer.List('{', '}', [&] { items.push_back(parse_item()); });
   return items;
-}
-
-std::string ParseKeyword(Lexer& lexer, const AttrInfo& info) {
-  const std::string_view word = lexer.PeekWord();
-  const std::vector<std::string_view> keywords = Split(info.keywords, ' ');
-  for (std::string_view keyword : keywords) {
-    if (std::ranges::equal(word, keyword, {}, absl::ascii_tolower, absl::ascii_tolower)) {
-      lexer.Take(word.size());
-      return std::string(keyword);
-    }
-  }
-  lexer.Expected(Format("one of {} for '{}'", fmt::join(keywords, ", "), info.name));
-  return "";
 }
 
 // `1_2x3_4`: a group for each dimension, each of `least` to `most` integers.
@@ -201,6 +189,7 @@ std::string ParseMetadata(Lexer& lexer) {
 
 std::optional<AttrValue> ParseRaw(Lexer& lexer, AttrId id, const Shape& result) {
   if (id == AttrId::kMetadata) return ParseMetadata(lexer);
+  if (std::optional<std::string> text = ParseCheckedValue(lexer, id)) return *std::move(text);
   const int64_t start = lexer.offset();
   if (Lexer ahead = lexer; id == AttrId::kSharding && ahead.Accept('{')) {
     if (ahead.Peek() == '}' && !result.is_tuple()) {
@@ -212,8 +201,6 @@ std::optional<AttrValue> ParseRaw(Lexer& lexer, AttrId id, const Shape& result) 
   }
   if (id == AttrId::kReplicaGroups) {
     SkipReplicaGroups(lexer);
-  } else if (id == AttrId::kMode) {
-    SkipValue(lexer);
   } else {
     lexer.Balanced('{', '}');
   }
@@ -246,7 +233,7 @@ std::optional<AttrValue> ParseAttributeValue(Lexer& lexer, AttrId id, const Shap
     case AttrSyntax::kFloat:
       return ParseFloat(lexer);
     case AttrSyntax::kKeyword:
-      return ParseKeyword(lexer, info);
+      return ParseKeyword(lexer, info.keywords, info.name);
     case AttrSyntax::kString:
       if (id != AttrId::kBackendConfig || lexer.Peek() != '{') return lexer.String();
       return std::string(lexer.Balanced('{', '}', /*has_comments=*/false));
@@ -276,6 +263,19 @@ std::optional<AttrValue> ParseAttributeValue(Lexer& lexer, AttrId id, const Shap
       return ParseBracedList(lexer, parse_computation);
   }
   HLOCC_FAIL("'{}' has no syntax", info.name);
+}
+
+std::string ParseKeyword(Lexer& lexer, std::string_view words, std::string_view attribute) {
+  const std::string_view word = lexer.PeekWord();
+  const std::vector<std::string_view> keywords = Split(words, ' ');
+  for (std::string_view keyword : keywords) {
+    if (std::ranges::equal(word, keyword, {}, absl::ascii_tolower, absl::ascii_tolower)) {
+      lexer.Take(word.size());
+      return std::string(keyword);
+    }
+  }
+  lexer.Expected(Format("one of {} for '{}'", fmt::join(keywords, ", "), attribute));
+  return "";
 }
 
 void SkipValue(Lexer& lexer) {

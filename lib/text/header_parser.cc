@@ -18,6 +18,7 @@ constexpr std::string_view kAttributes[] = {"entry_computation_layout",
                                             "allow_spmd_sharding_propagation_to_parameters",
                                             "allow_spmd_sharding_propagation_to_output",
                                             "origin_recovery_table",
+                                            "backend_config",
                                             "debug_attributes"};
 
 ModuleHeader::EntryLayout ParseEntryLayout(Lexer& lexer) {

@@ -6,6 +6,7 @@
 #include "lib/support/diagnostic.h"
 #include "lib/support/string_map.h"
 #include "lib/text/attribute_parser.h"
+#include "lib/text/base_two.h"
 #include "lib/text/foreign_formats.h"
 #include "lib/text/header_parser.h"
 #include "lib/text/lexer.h"
@@ -276,7 +277,7 @@ Instruction* Parser::ParseOperation(Scope& scope, std::optional<Shape> shape,
   const std::string_view word = lexer_.Word("an opcode");
   const std::optional<OpSpelling> spelling = FindOpSpelling(word);
   if (!spelling) {
-    lexer_.Fail(lexer_.Of(word), "unknown opcode '{}'{}", word, SuggestOpcode(word));
+    lexer_.Fail(lexer_.Of(word), "{}", ExplainUnknownOpcode(word));
     return nullptr;
   }
   const bool has_shape = shape.has_value();
@@ -307,6 +308,12 @@ Instruction* Parser::ParseOperation(Scope& scope, std::optional<Shape> shape,
     lexer_.Fail(selected.status());
     return selected.value_or(nullptr);
   }
+  if (spelling->is_base_two) {
+    absl::StatusOr<std::unique_ptr<Instruction>> last = ToBaseTwo(computation, *inst);
+    lexer_.Fail(last.status());
+    if (!last.ok()) return nullptr;
+    inst = *std::move(last);
+  }
   if (!options_.verbatim) SplitIndexVector(computation, *inst);
   if (name.empty()) return computation.Add(std::move(inst), Format("{}.anon", word));
   // XLA reserves the names of element types, which old text gave to instructions.
@@ -321,7 +328,7 @@ void Parser::Complete(const OpSpelling& spelling, Instruction& inst) {
     lexer_.Fail(AddDefaultComparator(*module_, inst));
   }
   const absl::Status status = CheckOperandsAndAttributes(inst);
-  if (status.ok()) return;
+  if (status.ok()) return NormalizeOrder(inst);
   if (FindAttribute(inst.opcode(), lexer_.PeekWord()) && lexer_.PeekAfterWord() == '=') {
     lexer_.Fail(lexer_.Here(), "expected ',' before the attribute '{}'", lexer_.PeekWord());
   }

@@ -9,7 +9,7 @@
 namespace hlocc {
 namespace {
 
-constexpr std::pair<std::string_view, OpSpelling> kOldOpcodes[] = {
+constexpr std::pair<std::string_view, OpSpelling> kOtherOpcodes[] = {
     {"equal-to", {Opcode::kCompare, "EQ"}},
     {"not-equal-to", {Opcode::kCompare, "NE"}},
     {"less-than", {Opcode::kCompare, "LT"}},
@@ -18,7 +18,16 @@ constexpr std::pair<std::string_view, OpSpelling> kOldOpcodes[] = {
     {"greater-than-or-equal-to", {Opcode::kCompare, "GE"}},
     {"cross-replica-sum", {Opcode::kAllReduce}},
     {"generate-token", {Opcode::kAfterAll}},
-    {"tuple-select", {.opcode = Opcode::kSelect, .is_tuple_select = true}}};
+    {"tuple-select", {.opcode = Opcode::kSelect, .is_tuple_select = true}},
+    {"fma", {Opcode::kMultiplyAdd}},
+    {"exp2", {.opcode = Opcode::kExponential, .is_base_two = true}},
+    {"log2", {.opcode = Opcode::kLog, .is_base_two = true}}};
+
+// XLA's opcodes that hlocc lacks, with what to write instead.
+constexpr std::pair<std::string_view, std::string_view> kUnsupportedOpcodes[] = {
+    {"dot-general", "scaled-dot, or scale and densify the operands before a dot"},
+    {"shuffle", "slice and concatenate, or gather"},
+    {"collective-reduce", "all-reduce"}};
 
 constexpr std::pair<std::string_view, Opcode> kAsyncSuffixes[] = {{"-start", Opcode::kAsyncStart},
                                                                   {"-update", Opcode::kAsyncUpdate},
@@ -65,7 +74,7 @@ Instruction* SelectLeaves(Builder& b, Instruction* condition, Instruction* x, In
 
 std::optional<OpSpelling> FindOpSpelling(std::string_view word) {
   if (const std::optional<Opcode> opcode = FindOpcode(word)) return OpSpelling{*opcode};
-  for (const auto& [name, spelling] : kOldOpcodes) {
+  for (const auto& [name, spelling] : kOtherOpcodes) {
     if (name == word) return spelling;
   }
   for (const auto& [suffix, step] : kAsyncSuffixes) {
@@ -78,14 +87,18 @@ std::optional<OpSpelling> FindOpSpelling(std::string_view word) {
   return std::nullopt;
 }
 
-std::string SuggestOpcode(std::string_view word) {
+std::string ExplainUnknownOpcode(std::string_view word) {
+  for (const auto& [name, instead] : kUnsupportedOpcodes) {
+    if (name == word) return Format("{} is not supported; use {}", name, instead);
+  }
+  const std::string unknown = Format("unknown opcode '{}'", word);
   word.remove_prefix(word.rfind('.') + 1);  // A dialect, as in `stablehlo.add`.
   for (const auto& [name, opcode] : kForeignOpcodes) {
     if (name == word) word = OpName(opcode);
   }
   std::vector<std::string_view> names;
   for (const OpInfo& op : AllOps()) names.push_back(op.name);
-  return DidYouMean(word, names);
+  return unknown + DidYouMean(word, names);
 }
 
 std::string_view ModernAttributeName(std::string_view name) {
@@ -104,6 +117,15 @@ std::string ParseReplicaGroupIds(Lexer& lexer) {
   for (const auto& [id, replicas] : groups)
     texts.push_back(Format("{{{}}}", fmt::join(replicas, ",")));
   return Format("{{{}}}", fmt::join(texts, ","));
+}
+
+void NormalizeOrder(Instruction& compare) {
+  if (!compare.Has(attr::kComparisonOrder) || compare.Has(attr::kComparisonType)) return;
+  const ElementType type = compare.operand(0)->type();
+  const std::string order = compare.Get(attr::kComparisonOrder);
+  if (order == "WEAK" || (order == "PARTIAL" && !IsFloat(ComponentType(type)))) return;
+  compare.Erase(attr::kComparisonOrder);
+  if (order == "TOTAL" && IsFloat(type)) compare.Set(attr::kComparisonType("TOTALORDER"));
 }
 
 absl::Status WrapAsyncOp(Module& module, Instruction& start, Opcode wrapped) {
@@ -133,7 +155,9 @@ absl::Status WrapAsyncOp(Module& module, Instruction& start, Opcode wrapped) {
   if (start.Has(attr::kBackendConfig))
     op->Set(attr::kBackendConfig(start.Get(attr::kBackendConfig)));
   start.Set(attr::kCalls(computation));
-  return CheckOperandsAndAttributes(*op);
+  HLOCC_RETURN_IF_ERROR(CheckOperandsAndAttributes(*op));
+  NormalizeOrder(*op);
+  return absl::OkStatus();
 }
 
 absl::Status AddDefaultComparator(Module& module, Instruction& sort) {

@@ -1,5 +1,5 @@
-// Spellings that are not rows of the op table: XLA's abbreviation of asynchronous ops, and the
-// opcodes and attributes of 2017 to 2019. The parser turns each into today's plain form.
+// Spellings that are not rows of the op table: XLA's abbreviation of asynchronous ops, the opcodes
+// and attributes of 2017 to 2019, and the newest. The parser turns each into one plain form.
 #pragma once
 
 #include <optional>
@@ -17,16 +17,21 @@ struct OpSpelling {
   std::string_view direction;     // Of `less-than` and its kin, which are now `compare`.
   std::optional<Opcode> wrapped;  // The `OP` of `OP-start`.
   bool is_tuple_select = false;
+  bool is_base_two = false;  // `exp2` or `log2`.
 };
 
 std::optional<OpSpelling> FindOpSpelling(std::string_view word);
-// "; did you mean ...?" for a word that is no opcode, or "".
-std::string SuggestOpcode(std::string_view word);
+// The message for a word that has no such meaning.
+std::string ExplainUnknownOpcode(std::string_view word);
 
 // Today's name for an old attribute, and otherwise `name`.
 std::string_view ModernAttributeName(std::string_view name);
 // Reads `{0,0,1,1}`, the group of each replica, and returns the text of its replica_groups.
 std::string ParseReplicaGroupIds(Lexer& lexer);
+
+// Leaves a comparison its `order` only where `type` cannot say the same: order=TOTAL on floats
+// becomes type=TOTALORDER, which every XLA reads, and the order that a type has anyway is dropped.
+void NormalizeOrder(Instruction& compare);
 
 // Moves the attributes of `wrapped` from `start` into a new computation that holds only that op.
 absl::Status WrapAsyncOp(Module& module, Instruction& start, Opcode wrapped);
