@@ -218,7 +218,7 @@ void FoldGroup::Step(const Index& step) {
   }
 }
 
-void RunningTotal::Walk(const LoopNest& nest, absl::FunctionRef<void(const Index&)> take) {
+void RunningTotal::Walk(const LoopNest& nest, LoopBuilder::NestBody body) {
   auto in_block = [&](absl::FunctionRef<void()> inside) {
     llvm::Value* before = value();
     llvm::Value* outer = std::exchange(before_block_, Complete(before));
@@ -228,7 +228,7 @@ void RunningTotal::Walk(const LoopNest& nest, absl::FunctionRef<void(const Index
     before_block_ = outer;
   };
   loops_.ForEach(combiner_.Drifts() ? CutIntoBlocks(nest, kLooseSumLimits) : nest, carried_,
-                 in_block, [&](std::span<const Index> points) { take(points[0]); });
+                 in_block, body);
 }
 
 llvm::Value* RunningTotal::Complete(llvm::Value* partial) {

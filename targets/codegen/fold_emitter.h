@@ -94,7 +94,7 @@ class RunningTotal {
 
   // Within a walk, of the current block. After it, of everything.
   llvm::Value*& value() { return carried_[0]; }
-  void Walk(const LoopNest& nest, absl::FunctionRef<void(const Index&)> take);
+  void Walk(const LoopNest& nest, LoopBuilder::NestBody body);
   // Makes a total that counts from the start of the current block count from that of the line.
   llvm::Value* Complete(llvm::Value* partial);
 

@@ -13,6 +13,8 @@ using Packing = ProductPlan::Packing;
 constexpr int kMaxTileRows = 8;  // Each may need an address register.
 constexpr int64_t kMaxDepthBytes = 4096;
 constexpr int64_t kMaxUnrolledEpilogue = 8;
+// How many more blocks of columns than the cache asks for are tried, besides one for each task.
+constexpr int64_t kMaxExtraBlocks = 64;
 // For the sums of the blocks of the depth.
 constexpr SumLimits kBlockSumLimits = {.terms = 128, .above = kTileSumLimits.above};
 
@@ -166,7 +168,8 @@ class ProductPlanner {
     const int64_t tasks = job_.share.count;
     const double arithmetic = tile_cycles_;
     double best = HUGE_VAL;
-    for (int64_t columns = fewest; columns <= std::min(Panels(), 2 * fewest + tasks); ++columns) {
+    const int64_t most = std::min(Panels(), fewest + std::min(fewest, kMaxExtraBlocks) + tasks);
+    for (int64_t columns = fewest; columns <= most; ++columns) {
       // Sums that wait for the next block of the depth must stay in the cache too.
       const int64_t sum_bytes =
           space_.rows() * CeilDiv(Panels(), columns) * plan_.panel_width() * Bytes();

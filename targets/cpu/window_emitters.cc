@@ -34,18 +34,31 @@ void EmitCumulativeKernel(KernelJob& job) {
     Index index = region.At(point);
     RunningTotal total(loops, combiner,
                        Splat(b, combiner.Initial()[0], RegisterLanes(LanesOf(point))));
-    total.Walk(steps, [&](const Index& step) {
-      index[dim] = reversed ? length - 1 - step[0] : step[0];
-      llvm::Value* x = Splat(b, emitter.Emit({input, index}).value, RegisterLanes(LanesOf(index)));
-      x = combiner.Widen({x})[0];
-      if (along_lanes) x = combiner.ScanLanes(x);
-      const Values before = {total.value()};
-      llvm::Value* running =
-          (reversed ? combiner.Merge({x}, before) : combiner.Merge(before, {x}))[0];
-      total.value() = along_lanes
-                          ? combiner.Merge(before, {SliceLanes(b, x, LanesOf(index) - 1, 1)})[0]
-                          : running;
-      emitter.Write(job.outputs[0], index, combiner.Finish({total.Complete(running)})[0]);
+    // One register of totals would wait for each addition. Two steps at a time wait for one.
+    const int64_t bytes = int64_t{LanesOf(point)} * ByteWidth(combiner.types()[0]);
+    LoopNest nest = steps;
+    if (!along_lanes && combiner.Drifts() && bytes <= job.features.vector_bytes) {
+      nest.loops[0].step = 2;
+    }
+    auto merge = [&](llvm::Value* earlier, llvm::Value* later) {
+      return (reversed ? combiner.Merge({later}, {earlier})
+                       : combiner.Merge({earlier}, {later}))[0];
+    };
+    total.Walk(nest, [&](std::span<const Index> together) {
+      llvm::Value* before = total.value();
+      llvm::Value* recent = nullptr;  // The total of these steps alone.
+      for (const Index& step : together) {
+        index[dim] = reversed ? length - 1 - step[0] : step[0];
+        llvm::Value* x =
+            Splat(b, emitter.Emit({input, index}).value, RegisterLanes(LanesOf(index)));
+        x = combiner.Widen({x})[0];
+        if (along_lanes) x = combiner.ScanLanes(x);
+        recent = recent == nullptr ? x : merge(recent, x);
+        llvm::Value* running = merge(before, recent);
+        total.value() =
+            along_lanes ? merge(before, SliceLanes(b, x, LanesOf(index) - 1, 1)) : running;
+        emitter.Write(job.outputs[0], index, combiner.Finish({total.Complete(running)})[0]);
+      }
     });
   };
   EmitPlannedLoops(job, emitter,

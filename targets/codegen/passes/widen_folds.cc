@@ -14,6 +14,7 @@
 
 #include "lib/analysis/index_map.h"
 #include "lib/analysis/reducer.h"
+#include "lib/ir/op_forms.h"
 #include "lib/ir/rewrite.h"
 #include "passes/apply.h"
 #include "passes/compact_scatter.h"
@@ -25,8 +26,10 @@ namespace {
 // Up to here f32 keeps the bounds of sum_blocks.h, at one rounding for each step.
 constexpr int64_t kMaxStepsOfReduction = 128;
 constexpr int64_t kMaxStepsOfRunningTotal = 1024;
-// Of a scatter, on average. With more, its f64 totals are few beside the updates that it reads.
+// Of a scatter, on average. Single elements take no longer to update in f64, but rows take up to
+// twice as long, so those wait for the looser bound.
 constexpr int64_t kMaxUpdatesOfElement = 64;
+constexpr int64_t kMaxUpdatesOfRow = 1024;
 // With more, to sort the updates is quicker than to convert the array.
 constexpr int64_t kMaxElementsForUpdate = 32;
 
@@ -122,11 +125,19 @@ Instruction* WidenNarrow(Builder& b, Instruction* inst) {
   return compact != nullptr ? compact : widen(*inst);
 }
 
+bool IsLong(const Instruction& inst) {
+  if (IsFoldByFormula(inst)) {
+    return Product(FoldSizes(inst)) >
+           (MatchCumulative(inst) ? kMaxStepsOfRunningTotal : kMaxStepsOfReduction);
+  }
+  const double updates = UpdatesOfElement(inst);
+  return updates > kMaxUpdatesOfRow ||
+         (updates > kMaxUpdatesOfElement && Product(IndexedWindows(inst).sizes) == 1);
+}
+
 Instruction* WidenLong(Builder& b, Instruction* inst) {
-  const int64_t most = MatchCumulative(*inst) ? kMaxStepsOfRunningTotal : kMaxStepsOfReduction;
-  const bool is_long = IsFoldByFormula(*inst) ? Product(FoldSizes(*inst)) > most
-                                              : UpdatesOfElement(*inst) > kMaxUpdatesOfElement;
-  return is_long && CanWiden(*inst, SingleToDouble) ? Widen(b, *inst, SingleToDouble) : nullptr;
+  return IsLong(*inst) && CanWiden(*inst, SingleToDouble) ? Widen(b, *inst, SingleToDouble)
+                                                          : nullptr;
 }
 
 }  // namespace

@@ -62,8 +62,8 @@ class Segment {
       return item * plan_.lanes + context.Lane(static_cast<int>(plan_.lanes));
     };
     RunningTotal total(f_.loops(), combiner_, start);
-    total.Walk(LoopNest::Plain({stretches}), [&](const Index& stretch) {
-      const IndexExpr item = (number() * stretches + stretch[0]) * plan_.threads + rank_;
+    total.Walk(LoopNest::Plain({stretches}), [&](std::span<const Index> stretch) {
+      const IndexExpr item = (number() * stretches + stretch[0][0]) * plan_.threads + rank_;
       llvm::Value* x =
           Splat(f_.ir(), read(position(context.Clamp(item, items))), static_cast<int>(plan_.lanes));
       if (!items.Contains(item.Range())) {
