@@ -11,8 +11,8 @@ namespace {
 const RuleSet* NewRuleSet(const Rules& more) {
   // Empty arrays go first, so that no other rule meets an empty result.
   return new RuleSet({EmptyArrayRules(), ArithmeticRules(), ConversionRules(), ShapeRules(),
-                      SliceRules(), IndexingRules(), ReductionRules(), ProductRules(),
-                      UnitDimRules(), more});
+                      SliceRules(), IndexingRules(), UpdateRules(), ReductionRules(), WindowRules(),
+                      ProductRules(), UnitDimRules(), more});
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 // Reductions that have one element to combine, and data movement that a reduction can absorb. The
 // initial value always takes part: a sum of the one element -0 is 0 + -0, which is 0.
 
+#include "lib/analysis/reducer.h"
 #include "passes/apply.h"
 #include "passes/queries.h"
 #include "passes/rule.h"
@@ -70,30 +71,38 @@ Instruction* UnitWindow(RuleBuilder& b, Instruction* inst) {
                                                                        : nullptr;
 }
 
-// Whether more copies of the initial value leave the result as it is.
-bool IgnoresMoreOfInit(const Instruction* inst) {
-  const Instruction* root = inst->Get(attr::kToApply)->root();
-  if (root->operand_count() != 2 || !root->operand(0)->Is(Opcode::kParameter) ||
-      !root->operand(1)->Is(Opcode::kParameter) || root->operand(0) == root->operand(1)) {
-    return false;
-  }
-  if (root->Is(Opcode::kAdd)) return IsSplatOf(inst->operand(1), 0.0);
-  if (root->Is(Opcode::kMultiply)) return IsSplatOf(inst->operand(1), 1);
+// The copies that a broadcast makes change nothing under max, min, and or or, and multiply a sum.
+Instruction* ReduceBroadcast(RuleBuilder& b, Instruction* inst) {
+  const Instruction* broadcast = inst->operand(0);
+  if (inst->shape().is_tuple() || !broadcast->Is(Opcode::kBroadcast)) return nullptr;
+  const Dims& reduced = inst->Get(attr::kDimensions);
+  const Dims& own = broadcast->Get(attr::kDimensions);
+  const Dims copied = OtherDims(broadcast->rank(), own, OtherDims(broadcast->rank(), reduced));
+  const int64_t copies = Product(Pick(broadcast->dims(), copied));
+  const auto ops = SimpleReducerOps(*inst->Get(attr::kToApply));
+  const ElementType type = inst->type();
+  if (copies <= 1 || !ops || broadcast->type() != type || IsComplex(type)) return nullptr;
   constexpr Opcode kIdempotent[] = {Opcode::kMaximum, Opcode::kMinimum, Opcode::kAnd, Opcode::kOr};
-  return Contains(kIdempotent, root->opcode()) && !IsComplex(root->type());
-}
+  const bool sums = ops->front() == Opcode::kAdd && type != ElementType::kPred;
+  if (!sums && !Contains(kIdempotent, ops->front())) return nullptr;
 
-Instruction* ReduceWindowPad(RuleBuilder& b, Instruction* inst) {
-  const Instruction* pad = inst->operand(0);
-  if (inst->shape().is_tuple() || !pad->Is(Opcode::kPad) ||
-      !SameSplat(pad->operand(1), inst->operand(1)) || !IgnoresMoreOfInit(inst)) {
-    return nullptr;
-  }
-  auto window = WindowWithPad(inst->Get(attr::kWindow), Iota(inst->rank()), *pad);
-  if (!window) return nullptr;
-  Instruction* folded = b.Clone(*inst, {pad->operand(0), inst->operand(1)});
-  folded->Set(attr::kWindow(*std::move(window)));
-  return folded;
+  const ElementType wide = IsNarrowFloat(type) ? ElementType::kF32 : type;
+  Instruction* x = b.Convert(broadcast->operand(0), wide);
+  if (sums) x = b.Op(Opcode::kMultiply, {x, b.SplatInt(x->shape(), copies)});
+  const Dims left = OtherDims(broadcast->rank(), copied);
+  auto among_left = [&](const Dims& dims) {
+    Dims result;
+    for (int64_t dim : dims) {
+      if (Contains(left, dim)) result.push_back(IndexOf(left, dim));
+    }
+    return result;
+  };
+  x = b.Broadcast(x, Pick(broadcast->dims(), left), among_left(own));
+  Instruction* initial = b.Convert(inst->operand(1), wide);
+  return b.Convert(
+      b.Op(Opcode::kReduce, {x, initial},
+           {attr::kDimensions(among_left(reduced)), attr::kToApply(b.Reducer(ops->front(), wide))}),
+      type);
 }
 
 Instruction* SortUnitDim(RuleBuilder& b, Instruction* inst) {
@@ -108,8 +117,8 @@ Rules ReductionRules() {
       Rule("reduce-unit-dims", Opcode::kReduce, ReduceUnitDims),
       Rule("reduce-unit-reshape", Opcode::kReduce, ReduceUnitReshape),
       Rule("reduce-transpose", Opcode::kReduce, ReduceTranspose),
+      Rule("reduce-broadcast", Opcode::kReduce, ReduceBroadcast),
       Rule("reduce-window-unit", Opcode::kReduceWindow, UnitWindow),
-      Rule("reduce-window-pad", Opcode::kReduceWindow, ReduceWindowPad),
       Rule("sort-unit-dim", Opcode::kSort, SortUnitDim),
   };
 }

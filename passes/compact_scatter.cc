@@ -9,6 +9,8 @@ namespace {
 using enum Opcode;
 
 constexpr int64_t kDropped = -1;
+// Up to here, to compare every pair of places is quicker than to sort them.
+constexpr int64_t kMaxPairedPlaces = 256;
 
 // For each window a number that only those at the same place share.
 Expr Places(Builder& b, const IndexedWindows& form, const Dims& sizes, Expr indices) {
@@ -33,6 +35,12 @@ Expr Places(Builder& b, const IndexedWindows& form, const Dims& sizes, Expr indi
 Expr Leaders(Builder& b, Expr places) {
   const Shape index(ElementType::kS64);
   const int64_t count = places->dims()[0];
+  if (count <= kMaxPairedPlaces) {
+    const Dims pairs = {count, count};
+    const Expr same = places.Broadcast(pairs, {0}).Compare("EQ", places.Broadcast(pairs, {1}));
+    return {b, b.Op(kReduce, {same.Select(IndexIota(b, pairs, 0), Index(b, 0)), Index(b, 0)},
+                    {attr::kDimensions({0}), attr::kToApply(b.Reducer(kMaximum, index.type()))})};
+  }
   Builder less(b.module()->AddComputation("by_key"), b.origin());
   Operands parameters;
   for (int64_t i = 0; i < 4; ++i) parameters.push_back(less.Parameter(i, index));
@@ -57,55 +65,98 @@ Computation* Overwriter(Builder& outer, ElementType type) {
   return b.computation();
 }
 
+// The matrix that has a row for each window of a scatter.
+class Rows {
+ public:
+  Rows(Builder& b, const Instruction& scatter)
+      : b_(b),
+        scatter_(scatter),
+        form_(scatter),
+        count_(scatter.operand_count() / 2),
+        order_(Concat(form_.position_dims, form_.window_dims)),
+        window_sizes_(Pick(scatter.operands().back()->dims(), order_)),
+        leaders_(Leaders(b, Places(b, form_, scatter.operand(0)->dims(), {b, indices()}))),
+        sizes_({leaders_->dims()[0], Product(form_.sizes)}) {}
+
+  Instruction* Zeros() { return b_.Splat(Shape(scatter_.type(), sizes_), 0); }
+
+  // What is in the windows of `array`.
+  Instruction* Read(Instruction* array) {
+    const Dims offset_dims = OtherDims(std::ssize(order_), Iota(std::ssize(form_.position_dims)));
+    return b_.Reshape(
+        b_.Op(kGather, {array, indices()},
+              {attr::kOffsetDims(offset_dims),
+               attr::kCollapsedSliceDims(scatter_.Get(attr::kInsertedWindowDims)),
+               attr::kStartIndexMap(form_.start_dims),
+               attr::kOperandBatchingDims(form_.operand_batch_dims),
+               attr::kStartIndicesBatchingDims(scatter_.Get(attr::kScatterIndicesBatchingDims)),
+               attr::kIndexVectorDim(form_.index_vector_dim), attr::kSliceSizes(form_.sizes)}),
+        sizes_);
+  }
+
+  // Applies each update to its leader's row, of one matrix for each array of the scatter.
+  Instruction* Update(Operands operands) {
+    operands.push_back(leaders_);
+    for (int64_t i = 0; i < count_; ++i) {
+      operands.push_back(
+          b_.Reshape(b_.Transpose(scatter_.operand(count_ + 1 + i), order_), sizes_));
+    }
+    return b_.Op(kScatter, std::move(operands),
+                 {attr::kUpdateWindowDims({1}), attr::kInsertedWindowDims({0}),
+                  attr::kScatterDimsToOperandDims({0}), attr::kIndexVectorDim(1),
+                  attr::kToApply(scatter_.Get(attr::kToApply))});
+  }
+
+  // Gives every row the contents of its leader's.
+  Instruction* Follow(Instruction* rows) {
+    return b_.Op(kGather, {rows, leaders_},
+                 {attr::kOffsetDims({1}), attr::kCollapsedSliceDims({0}), attr::kStartIndexMap({0}),
+                  attr::kIndexVectorDim(1), attr::kSliceSizes({1, sizes_[1]})});
+  }
+
+  Instruction* AsUpdates(Instruction* rows) {
+    return b_.Transpose(b_.Reshape(rows, window_sizes_), InversePermutation(order_));
+  }
+
+  Instruction* indices() const { return scatter_.operand(count_); }
+
+ private:
+  Builder& b_;
+  const Instruction& scatter_;
+  IndexedWindows form_;
+  int64_t count_;
+  Dims order_;  // Of the updates' dimensions, with positions first.
+  Dims window_sizes_;
+  Instruction* leaders_;
+  Dims sizes_;
+};
+
 }  // namespace
+
+bool HasWholeWindows(const Instruction& scatter) {
+  const IndexedWindows form(scatter);
+  return Product(Pick(form.sizes, form.start_dims)) == 1;
+}
 
 Instruction* CompactScatter(Builder& b, const Instruction& scatter,
                             absl::FunctionRef<Instruction*(const Instruction&)> replace) {
-  const IndexedWindows form(scatter);
-  if (Product(Pick(form.sizes, form.start_dims)) != 1) return nullptr;
+  Rows rows(b, scatter);
   const int64_t count = scatter.operand_count() / 2;
-  Instruction* indices = scatter.operand(count);
-  const Expr leaders = Leaders(b, Places(b, form, scatter.operand(0)->dims(), {b, indices}));
+  Operands arrays;
+  for (int64_t i = 0; i < count; ++i) arrays.push_back(rows.Read(scatter.operand(i)));
+  const Exprs totals = ElementsOf(b, replace(*rows.Update(arrays)));
+  for (int64_t i = 0; i < count; ++i) {
+    Instruction* updates = rows.AsUpdates(rows.Follow(totals[i]));
+    arrays[i] = b.Clone(scatter, {scatter.operand(i), rows.indices(), updates});
+    arrays[i]->set_shape(Shape(updates->type(), scatter.operand(i)->dims()));
+    arrays[i]->Set(attr::kToApply(Overwriter(b, updates->type())));
+  }
+  return scatter.shape().is_tuple() ? b.Tuple(std::move(arrays)) : arrays[0];
+}
 
-  // Windows have their positions first, and in the middle scatter they are the rows of a matrix.
-  const Dims order = Concat(form.position_dims, form.window_dims);
-  const Dims sizes = Pick(scatter.operands().back()->dims(), order);
-  const Dims window_dims = OtherDims(std::ssize(order), Iota(std::ssize(form.position_dims)));
-  const Dims matrix = {leaders->dims()[0], Product(form.sizes)};
-  Operands operands;
-  for (int64_t i = 0; i < count; ++i) {
-    Instruction* old = b.Op(
-        kGather, {scatter.operand(i), indices},
-        {attr::kOffsetDims(window_dims),
-         attr::kCollapsedSliceDims(scatter.Get(attr::kInsertedWindowDims)),
-         attr::kStartIndexMap(form.start_dims), attr::kOperandBatchingDims(form.operand_batch_dims),
-         attr::kStartIndicesBatchingDims(scatter.Get(attr::kScatterIndicesBatchingDims)),
-         attr::kIndexVectorDim(form.index_vector_dim), attr::kSliceSizes(form.sizes)});
-    operands.push_back(b.Reshape(old, matrix));
-  }
-  operands.push_back(leaders);
-  for (int64_t i = 0; i < count; ++i) {
-    operands.push_back(b.Reshape(b.Transpose(scatter.operand(count + 1 + i), order), matrix));
-  }
-  const Exprs totals =
-      ElementsOf(b, replace(*b.Op(kScatter, operands,
-                                  {attr::kUpdateWindowDims({1}), attr::kInsertedWindowDims({0}),
-                                   attr::kScatterDimsToOperandDims({0}), attr::kIndexVectorDim(1),
-                                   attr::kToApply(scatter.Get(attr::kToApply))})));
-
-  Operands results;
-  for (int64_t i = 0; i < count; ++i) {
-    Instruction* rows =
-        b.Op(kGather, {totals[i], leaders},
-             {attr::kOffsetDims({1}), attr::kCollapsedSliceDims({0}), attr::kStartIndexMap({0}),
-              attr::kIndexVectorDim(1), attr::kSliceSizes({1, matrix[1]})});
-    Instruction* write = b.Clone(scatter, {scatter.operand(i), indices, b.Reshape(rows, sizes)});
-    write->set_shape(Shape(rows->type(), scatter.operand(i)->dims()));
-    write->Set(attr::kUpdateWindowDims(window_dims));
-    write->Set(attr::kToApply(Overwriter(b, rows->type())));
-    results.push_back(write);
-  }
-  return scatter.shape().is_tuple() ? b.Tuple(std::move(results)) : results[0];
+Instruction* MergedUpdates(Builder& b, const Instruction& scatter) {
+  Rows rows(b, scatter);
+  return rows.AsUpdates(rows.Update({rows.Zeros()}));
 }
 
 }  // namespace hlocc

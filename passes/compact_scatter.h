@@ -1,11 +1,6 @@
-// A scatter of a few updates into a large array, as one among just the windows that they touch:
-//
-//   old = gather(x, indices)                  a window for each update
-//   new = scatter(old, leaders, updates)      those for one place all go to one of them, their
-//   leader result = x with gather(new, leaders) written at the indices
-//
-// The middle scatter has no more elements than updates, so it can be converted to another type at a
-// cost in proportion to those.
+// Scatters of a few updates into a large array, in terms of just the windows that they touch. Each
+// update gets a row of a small matrix, and all those for one place are scattered into the row of
+// one of them, their leader. What is then done with the matrix costs in proportion to the updates.
 #pragma once
 
 #include <absl/functional/function_ref.h>
@@ -14,9 +9,20 @@
 
 namespace hlocc {
 
-// Null if two windows can overlap without being the same. `replace` gives what stands for the
-// middle scatter.
+// Whether any two of its windows are the same or apart, as the functions below need.
+bool HasWholeWindows(const Instruction& scatter);
+
+// The same result, from
+//
+//   rows = scatter(gather(x, indices), leaders, updates)
+//   x with gather(rows, leaders) written at the indices
+//
+// where `replace` gives what stands for the scatter into the rows.
 Instruction* CompactScatter(Builder& b, const Instruction& scatter,
                             absl::FunctionRef<Instruction*(const Instruction&)> replace);
+
+// The updates of a scatter that adds to zeros, with the whole sum for each place in its leader, and
+// 0 in the others.
+Instruction* MergedUpdates(Builder& b, const Instruction& scatter);
 
 }  // namespace hlocc

@@ -122,7 +122,9 @@ Rules ShapeRules();
 Rules UnitDimRules();
 Rules SliceRules();
 Rules IndexingRules();
+Rules UpdateRules();
 Rules ReductionRules();
+Rules WindowRules();
 Rules ProductRules();
 // These change values, as --fp=fast allows.
 Rules FastMathRules();

@@ -18,9 +18,10 @@ namespace {
 
 Rules ExactRules() {
   Rules all;
-  for (const Rules& family : {EmptyArrayRules(), ArithmeticRules(), ConversionRules(), ShapeRules(),
-                              SliceRules(), IndexingRules(), ReductionRules(), ProductRules(),
-                              UnitDimRules(), TransposeRules(), VectorizingRules()}) {
+  for (const Rules& family :
+       {EmptyArrayRules(), ArithmeticRules(), ConversionRules(), ShapeRules(), SliceRules(),
+        IndexingRules(), UpdateRules(), ReductionRules(), WindowRules(), ProductRules(),
+        UnitDimRules(), TransposeRules(), VectorizingRules()}) {
     all.insert(all.end(), family.begin(), family.end());
   }
   return all;

@@ -114,11 +114,11 @@ bool CanFoldAcrossLanes(const Instruction& fold) {
 }
 
 std::optional<Cumulative> MatchCumulative(const Instruction& inst) {
-  if (!inst.Is(Opcode::kReduceWindow) || !inst.shape().is_array() || !IsLongFold(inst)) {
+  if (!inst.Is(Opcode::kReduceWindow) || !IsLongFold(inst)) {
     return std::nullopt;
   }
   std::optional<Cumulative> found;
-  for (int64_t i = 0; i < inst.rank(); ++i) {
+  for (int64_t i = 0; i < inst.operand(0)->rank(); ++i) {
     const WindowDim& window = inst.Get(attr::kWindow)[i];
     if (window == WindowDim{}) continue;
     const int64_t size = inst.operand(0)->dims()[i];

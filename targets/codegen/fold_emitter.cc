@@ -54,6 +54,12 @@ Values Combiner::Neutral() {
   return neutral;
 }
 
+Values Combiner::NeutralLike(const Values& like) {
+  Values neutral = Neutral();
+  for (llvm::Value*& total : neutral) total = Splat(b_, total, LanesOf(like[0]));
+  return neutral;
+}
+
 Values Combiner::Widen(Values operands) {
   for (size_t i = 0; i < operands.size(); ++i) {
     operands[i] = arithmetic_.Convert(operands[i], fold_.operand(i)->type(), types_[i % count()]);
@@ -131,6 +137,26 @@ Values Combiner::Finish(Values totals) {
   return totals;
 }
 
+std::vector<Element> Combiner::InputsAt(const Index& index) const {
+  std::vector<Element> inputs;
+  inputs.reserve(count());
+  for (size_t i = 0; i < count(); ++i) inputs.push_back({fold_.operand(i), index});
+  return inputs;
+}
+
+Values Combiner::Read(const Index& index) {
+  Values values;
+  for (const Element& input : InputsAt(index)) {
+    values.push_back(Splat(b_, emitter_.Emit(input).value, RegisterLanes(LanesOf(index))));
+  }
+  return Widen(std::move(values));
+}
+
+void Combiner::Write(std::span<const ArrayRef> outputs, const Index& index, Values totals) {
+  totals = Finish(std::move(totals));
+  for (size_t i = 0; i < count(); ++i) emitter_.Write(outputs[i], index, totals[i]);
+}
+
 FoldGroup::FoldGroup(ElementEmitter& emitter, std::span<const Element> folds, bool partial,
                      int64_t step_lanes)
     : emitter_(emitter), across_lanes_(step_lanes > 1) {
@@ -163,12 +189,7 @@ void FoldGroup::Walk(const LoopNest& nest, absl::FunctionRef<void(const Index&)>
   }
   auto in_block = [&](absl::FunctionRef<void()> inside) {
     std::vector<Values> before;
-    for (size_t i : sums) {
-      const int lanes = LanesOf(before.emplace_back(Totals(i))[0]);
-      Values start = combiner(i).Neutral();
-      for (llvm::Value*& total : start) total = Splat(emitter_.loops().ir(), total, lanes);
-      SetTotals(i, start);
-    }
+    for (size_t i : sums) SetTotals(i, combiner(i).NeutralLike(before.emplace_back(Totals(i))));
     inside();
     for (size_t n = 0; n < sums.size(); ++n) {
       SetTotals(sums[n], combiner(sums[n]).Merge(before[n], Totals(sums[n])));
@@ -220,19 +241,19 @@ void FoldGroup::Step(const Index& step) {
 
 void RunningTotal::Walk(const LoopNest& nest, LoopBuilder::NestBody body) {
   auto in_block = [&](absl::FunctionRef<void()> inside) {
-    llvm::Value* before = value();
-    llvm::Value* outer = std::exchange(before_block_, Complete(before));
-    value() = Splat(loops_.ir(), combiner_.Neutral()[0], LanesOf(before));
+    const Values before = carried_;
+    const Values outer = std::exchange(before_block_, Complete(before));
+    carried_ = combiner_.NeutralLike(before);
     inside();
-    value() = combiner_.Merge({before}, {value()})[0];
+    carried_ = combiner_.Merge(before, carried_);
     before_block_ = outer;
   };
   loops_.ForEach(combiner_.Drifts() ? CutIntoBlocks(nest, kLooseSumLimits) : nest, carried_,
                  in_block, body);
 }
 
-llvm::Value* RunningTotal::Complete(llvm::Value* partial) {
-  return before_block_ == nullptr ? partial : combiner_.Merge({before_block_}, {partial})[0];
+Values RunningTotal::Complete(const Values& partial) {
+  return before_block_.empty() ? partial : combiner_.Merge(before_block_, partial);
 }
 
 std::vector<Values> EmitFolds(ElementEmitter& emitter, std::span<const Element> folds) {

@@ -25,6 +25,8 @@ class Combiner {
   Values Initial();
   // What a lane starts from if it holds a partial result.
   Values Neutral();
+  // The same, in as many lanes as `like` has.
+  Values NeutralLike(const Values& like);
   // Converts elements of the inputs to the types of the totals.
   Values Widen(Values operands);
   // Takes in one element of each input.
@@ -39,6 +41,12 @@ class Combiner {
   // Makes each lane the total of itself and those before it.
   llvm::Value* ScanLanes(llvm::Value* x);
   Values Finish(Values totals);
+
+  // For a running total, whose inputs and results have one index. Elements are read in the types of
+  // the totals, and totals are finished when they are written.
+  std::vector<Element> InputsAt(const Index& index) const;
+  Values Read(const Index& index);
+  void Write(std::span<const ArrayRef> outputs, const Index& index, Values totals);
 
  private:
   ElementType ResultType(size_t i) const;
@@ -89,20 +97,20 @@ class FoldGroup {
 // of the current block, and what came before that is added to each result.
 class RunningTotal {
  public:
-  RunningTotal(LoopBuilder& loops, Combiner& combiner, llvm::Value* start)
-      : loops_(loops), combiner_(combiner), carried_{start} {}
+  RunningTotal(LoopBuilder& loops, Combiner& combiner, Values start)
+      : loops_(loops), combiner_(combiner), carried_(std::move(start)) {}
 
   // Within a walk, of the current block. After it, of everything.
-  llvm::Value*& value() { return carried_[0]; }
+  Values& values() { return carried_; }
   void Walk(const LoopNest& nest, LoopBuilder::NestBody body);
   // Makes a total that counts from the start of the current block count from that of the line.
-  llvm::Value* Complete(llvm::Value* partial);
+  Values Complete(const Values& partial);
 
  private:
   LoopBuilder& loops_;
   Combiner& combiner_;
   Values carried_;
-  llvm::Value* before_block_ = nullptr;
+  Values before_block_;  // Empty outside a block.
 };
 
 }  // namespace hlocc

@@ -10,60 +10,61 @@
 namespace hlocc {
 void EmitCumulativeKernel(KernelJob& job) {
   const Instruction& root = job.kernel.root();
-  const Instruction* input = root.operand(0);
+  const Dims& sizes = ResultDims(root);
   const auto [dim, reversed] = MatchCumulative(root).value();
-  const int64_t length = root.dims()[dim];
+  const int64_t length = sizes[dim];
   LoopBuilder& loops = job.loops;
   llvm::IRBuilder<>& b = loops.ir();
   ElementEmitter emitter(loops, job.arithmetic, job.kernel, job.inputs);
-  const Region region = job.RegionOf(root.dims());
+  Combiner combiner(emitter, root);
+  const Region region = job.RegionOf(sizes);
 
-  const bool along_lanes = RowMajorStrides(root.dims())[dim] == 1 && CanFoldAcrossLanes(root);
-  LoopNest steps = LoopNest::Plain({length});
-  if (along_lanes) {
-    steps.loops[0].vector = true;
-    steps.loops[0].step = 2 * job.features.vector_bytes / std::clamp(ByteWidth(root.type()), 4, 8);
-  }
+  const bool along_lanes =
+      RowMajorStrides(sizes)[dim] == 1 && root.shape().is_array() && CanFoldAcrossLanes(root);
+  auto steps_for = [&](int64_t lanes) {
+    LoopNest steps = LoopNest::Plain({length});
+    const int64_t bytes = std::max(ByteWidth(combiner.types()[0]), 4);
+    if (along_lanes) {
+      steps.loops[0].vector = true;
+      steps.loops[0].step = 2 * job.features.vector_bytes / std::min<int64_t>(bytes, 8);
+    } else if (combiner.Drifts() && lanes * bytes <= job.features.vector_bytes) {
+      // One register of totals would wait for each addition. Two steps at a time wait for one.
+      steps.loops[0].step = 2;
+    }
+    return steps;
+  };
   auto at = [&](IndexContext& context, const Index& point) {
     Index index = region.In(context).At(point);
     index[dim] = context.Variable({0, length - 1});
-    return PointWork{{{input, index}}, {Linearize(index, root.dims())}};
+    return PointWork{combiner.InputsAt(index), {Linearize(index, sizes)}};
+  };
+  auto merge = [&](const Values& earlier, const Values& later) {
+    return reversed ? combiner.Merge(later, earlier) : combiner.Merge(earlier, later);
   };
   auto scan = [&](const Index& point) {
-    Combiner combiner(emitter, root);
     Index index = region.At(point);
-    RunningTotal total(loops, combiner,
-                       Splat(b, combiner.Initial()[0], RegisterLanes(LanesOf(point))));
-    // One register of totals would wait for each addition. Two steps at a time wait for one.
-    const int64_t bytes = int64_t{LanesOf(point)} * ByteWidth(combiner.types()[0]);
-    LoopNest nest = steps;
-    if (!along_lanes && combiner.Drifts() && bytes <= job.features.vector_bytes) {
-      nest.loops[0].step = 2;
-    }
-    auto merge = [&](llvm::Value* earlier, llvm::Value* later) {
-      return (reversed ? combiner.Merge({later}, {earlier})
-                       : combiner.Merge({earlier}, {later}))[0];
-    };
-    total.Walk(nest, [&](std::span<const Index> together) {
-      llvm::Value* before = total.value();
-      llvm::Value* recent = nullptr;  // The total of these steps alone.
+    Values start = combiner.Initial();
+    for (llvm::Value*& value : start) value = Splat(b, value, RegisterLanes(LanesOf(point)));
+    RunningTotal total(loops, combiner, start);
+    total.Walk(steps_for(LanesOf(point)), [&](std::span<const Index> together) {
+      const Values before = total.values();
+      Values recent;  // The total of these steps alone.
       for (const Index& step : together) {
         index[dim] = reversed ? length - 1 - step[0] : step[0];
-        llvm::Value* x =
-            Splat(b, emitter.Emit({input, index}).value, RegisterLanes(LanesOf(index)));
-        x = combiner.Widen({x})[0];
-        if (along_lanes) x = combiner.ScanLanes(x);
-        recent = recent == nullptr ? x : merge(recent, x);
-        llvm::Value* running = merge(before, recent);
-        total.value() =
-            along_lanes ? merge(before, SliceLanes(b, x, LanesOf(index) - 1, 1)) : running;
-        emitter.Write(job.outputs[0], index, combiner.Finish({total.Complete(running)})[0]);
+        Values x = combiner.Read(index);
+        if (along_lanes) x[0] = combiner.ScanLanes(x[0]);
+        recent = recent.empty() ? x : merge(recent, x);
+        const Values running = merge(before, recent);
+        total.values() =
+            along_lanes ? merge(before, {SliceLanes(b, x[0], LanesOf(index) - 1, 1)}) : running;
+        combiner.Write(job.outputs, index, total.Complete(running));
       }
     });
   };
-  EmitPlannedLoops(job, emitter,
-                   {Collapse(region.sizes, {dim}), at, along_lanes ? Iota(root.rank()) : Dims{}},
-                   [&](std::span<const Index> points) { std::ranges::for_each(points, scan); });
+  EmitPlannedLoops(
+      job, emitter,
+      {Collapse(region.sizes, {dim}), at, along_lanes ? Iota(std::ssize(sizes)) : Dims{}},
+      [&](std::span<const Index> points) { std::ranges::for_each(points, scan); });
 }
 
 void EmitSelectAndScatterKernel(KernelJob& job) {

@@ -121,8 +121,7 @@ Instruction* WidenNarrow(Builder& b, Instruction* inst) {
   if ((!IsFoldByFormula(*inst) && updates == 0) || !CanWiden(*inst, NarrowToF32)) return nullptr;
   auto widen = [&](const Instruction& fold) { return Widen(b, fold, NarrowToF32); };
   const bool is_sparse = updates > 0 && updates * kMaxElementsForUpdate < 1;
-  Instruction* compact = is_sparse ? CompactScatter(b, *inst, widen) : nullptr;
-  return compact != nullptr ? compact : widen(*inst);
+  return is_sparse && HasWholeWindows(*inst) ? CompactScatter(b, *inst, widen) : widen(*inst);
 }
 
 bool IsLong(const Instruction& inst) {

@@ -6,6 +6,8 @@
 // A vector times a large matrix is cut along its depth too. Each task then streams through whole
 // rows, where it would otherwise walk down narrow columns, touching a new page at every step.
 //
+// What is left over after the equal parts is summed on its own, and added last.
+//
 // The number of parts depends only on the shape, so the bits do not depend on the threads.
 
 #include "lib/analysis/reducer.h"
@@ -18,19 +20,45 @@ namespace {
 
 constexpr int64_t kMinElementsInPart = 8192;
 constexpr int64_t kMinReducedInPart = 16;
+constexpr int64_t kMinParts = 4;
 constexpr int64_t kMaxParts = 128;
+constexpr int64_t kVectorElements = 64;
 constexpr int64_t kMinStreamedBytes = 1 << 20;
 constexpr int64_t kStreamedRows = 16;
 
-// The same array with dimension `dim` cut into `parts`.
-Instruction* Cut(Builder& b, Instruction* x, int64_t dim, int64_t parts) {
-  Dims sizes = x->dims();
-  sizes[dim] /= parts;
-  sizes.insert(sizes.begin() + dim, parts);
-  return b.Reshape(x, sizes);
-}
+// Equal parts of a dimension, which may leave some of its end.
+struct Parts {
+  int64_t count;
+  int64_t length;
 
-// The numbers that `dims` have after that; `dim` itself becomes the inner of the two.
+  // About `wanted` of them. A divisor of a similar size saves the kernel for the end.
+  static Parts Of(int64_t size, int64_t wanted) {
+    wanted = std::min(wanted, size);
+    if (wanted < kMinParts) return {1, size};
+    for (int64_t count = wanted; count >= std::max(kMinParts, wanted / 4); --count) {
+      if (size % count == 0) return {count, size / count};
+    }
+    // Long ones are whole vectors, in case they lie along memory.
+    const int64_t shortest = CeilDiv(size, wanted);
+    const int64_t length =
+        shortest < 16 * kVectorElements ? shortest : RoundUp(shortest, kVectorElements);
+    return {size / length, length};
+  }
+
+  int64_t end() const { return count * length; }
+
+  Instruction* Cut(Builder& b, Instruction* x, int64_t dim) const {
+    Dims sizes = x->dims();
+    sizes[dim] = length;
+    sizes.insert(sizes.begin() + dim, count);
+    return b.Reshape(b.SliceInDim(x, dim, 0, end()), sizes);
+  }
+  Instruction* Rest(Builder& b, Instruction* x, int64_t dim) const {
+    return b.SliceInDim(x, dim, end(), x->dims()[dim]);
+  }
+};
+
+// The numbers that `dims` have once `dim` is cut; `dim` itself becomes the inner of the two.
 Dims AfterCut(Dims dims, int64_t dim) {
   for (int64_t& d : dims) d += d >= dim ? 1 : 0;
   return dims;
@@ -49,18 +77,26 @@ Instruction* SplitDot(Builder& b, Instruction* dot) {
   const int64_t row_bytes =
       RowMajorStrides(matrix.dims())[summed[side][0]] * ByteWidth(matrix.type());
   if (row_bytes * depth < kMinStreamedBytes) return nullptr;  // Whole rows are outermost already.
-  int64_t parts = std::min(kMaxParts, depth / kStreamedRows);
-  while (parts > 1 && depth % parts != 0) --parts;
-  if (parts < 4) return nullptr;
+  // The partial results must stay few beside what is read.
+  const int64_t most =
+      matrix.element_count() / 4 / std::max<int64_t>(dot->shape().element_count(), 1);
+  const Parts parts = Parts::Of(depth, std::min({kMaxParts, depth / kStreamedRows, most}));
+  if (parts.count < kMinParts) return nullptr;
 
   auto batch_dims = [&](int i) { return Concat(summed[i], AfterCut(batch[i], summed[i][0])); };
   Instruction* partial = b.Op(
-      Opcode::kDot, Shape(type, Concat({parts}, dot->dims())),
-      {Cut(b, dot->operand(0), summed[0][0], parts), Cut(b, dot->operand(1), summed[1][0], parts)},
+      Opcode::kDot, Shape(type, Concat({parts.count}, dot->dims())),
+      {parts.Cut(b, dot->operand(0), summed[0][0]), parts.Cut(b, dot->operand(1), summed[1][0])},
       {attr::kLhsBatchDims(batch_dims(0)), attr::kLhsContractingDims({summed[0][0] + 1}),
        attr::kRhsBatchDims(batch_dims(1)), attr::kRhsContractingDims({summed[1][0] + 1})});
   Instruction* sum = b.Op(Opcode::kReduce, {partial, b.Splat(Shape(type), 0)},
                           {attr::kDimensions({0}), attr::kToApply(b.Reducer(Opcode::kAdd, type))});
+  if (parts.end() < depth) {
+    Instruction* rest = b.Clone(*dot, {parts.Rest(b, dot->operand(0), summed[0][0]),
+                                       parts.Rest(b, dot->operand(1), summed[1][0])});
+    rest->set_shape(sum->shape());
+    sum = b.Op(Opcode::kAdd, {sum, rest});
+  }
   return b.Convert(sum, dot->type());
 }
 
@@ -70,29 +106,38 @@ Instruction* Split(Builder& b, Instruction* reduce) {
   Instruction* input = reduce->operand(0);
   const auto ops = SimpleReducerOps(*reduce->Get(attr::kToApply));
   const Dims& reduced = reduce->Get(attr::kDimensions);
-  if (!ops || IsNarrowFloat(reduce->type()) || input->type() != reduce->type()) return nullptr;
+  if (!ops || input->type() != reduce->type()) return nullptr;
 
   // Where a kept dimension is outermost, tasks get long contiguous runs as it is.
   int64_t dim = 0;
   int64_t kept_before = 1;
-  for (; dim < input->rank() && (!Contains(reduced, dim) || input->dims()[dim] == 1); ++dim) {
-    kept_before *= input->dims()[dim];
+  for (; dim < input->rank() && (!Contains(reduced, dim) || input->dims()[dim] < kMinParts);
+       ++dim) {
+    if (!Contains(reduced, dim)) kept_before *= input->dims()[dim];
   }
-  if (dim == input->rank() || kept_before == 0 || kept_before >= 4) return nullptr;
+  if (dim == input->rank() || kept_before == 0 || kept_before >= kMinParts) return nullptr;
   const int64_t size = input->dims()[dim];
-  int64_t parts = std::min({kMaxParts, input->shape().element_count() / kMinElementsInPart,
-                            Product(FoldSizes(*reduce)) / kMinReducedInPart});
-  while (parts > 1 && size % parts != 0) --parts;
-  if (parts < 4) return nullptr;
+  const Parts parts =
+      Parts::Of(size, std::min({kMaxParts, input->shape().element_count() / kMinElementsInPart,
+                                Product(FoldSizes(*reduce)) / kMinReducedInPart}));
+  if (parts.count < kMinParts) return nullptr;
 
+  const Opcode op = ops->front();
+  const ElementType type = IsNarrowFloat(reduce->type()) ? ElementType::kF32 : reduce->type();
+  const Attribute reducer =
+      attr::kToApply(type == reduce->type() ? reduce->Get(attr::kToApply) : b.Reducer(op, type));
+  auto fold = [&](Instruction* x, Instruction* initial, Dims dims) {
+    return b.Op(Opcode::kReduce, {b.Convert(x, type), b.Convert(initial, type)},
+                {attr::kDimensions(std::move(dims)), reducer});
+  };
   // Among the dimensions of the partial sums.
   const int64_t part_dim = dim - std::ranges::count_if(reduced, [&](int64_t d) { return d < dim; });
-  const Attribute reducer = attr::kToApply(reduce->Get(attr::kToApply));
-  Instruction* identity = b.Constant(IdentityOf(ops->front(), reduce->type()));
-  Instruction* partial = b.Op(Opcode::kReduce, {Cut(b, input, dim, parts), identity},
-                              {attr::kDimensions(AfterCut(reduced, dim)), reducer});
-  return b.Op(Opcode::kReduce, {partial, reduce->operand(1)},
-              {attr::kDimensions({part_dim}), reducer});
+  Instruction* identity = b.Constant(IdentityOf(op, type));
+  Instruction* partial = fold(parts.Cut(b, input, dim), identity, AfterCut(reduced, dim));
+  Instruction* total = fold(partial, reduce->operand(1), {part_dim});
+  if (parts.end() < size)
+    total = b.Op(op, {total, fold(parts.Rest(b, input, dim), identity, reduced)});
+  return b.Convert(total, reduce->type());
 }
 
 }  // namespace

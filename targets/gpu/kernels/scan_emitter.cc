@@ -52,35 +52,34 @@ class Segment {
 
   // Runs through the segment from `start`, and returns the total. `read` gives the elements at a
   // position in the type of the total, and `write`, if there is one, takes their running totals.
-  llvm::Value* Run(llvm::Value* start, bool reversed,
-                   absl::FunctionRef<llvm::Value*(const IndexExpr&)> read,
-                   const std::function<void(const IndexExpr&, llvm::Value*)>& write) {
+  Values Run(Values start, bool reversed, absl::FunctionRef<Values(const IndexExpr&)> read,
+             const std::function<void(const IndexExpr&, const Values&)>& write) {
     IndexContext& context = f_.indices();
     const int64_t stretches = plan_.StretchesInSegment();
     const IndexRange items{0, plan_.length / plan_.lanes - 1};
     auto position = [&](const IndexExpr& item) {
       return item * plan_.lanes + context.Lane(static_cast<int>(plan_.lanes));
     };
-    RunningTotal total(f_.loops(), combiner_, start);
+    RunningTotal total(f_.loops(), combiner_, std::move(start));
     total.Walk(LoopNest::Plain({stretches}), [&](std::span<const Index> stretch) {
       const IndexExpr item = (number() * stretches + stretch[0][0]) * plan_.threads + rank_;
-      llvm::Value* x =
-          Splat(f_.ir(), read(position(context.Clamp(item, items))), static_cast<int>(plan_.lanes));
+      Values x = read(position(context.Clamp(item, items)));
       if (!items.Contains(item.Range())) {
-        x = Select(f_.ir(), f_.loops().Holds({{Guard{item, items}}}).value, x,
-                   combiner_.Neutral()[0]);
+        x[0] = Select(f_.ir(), f_.loops().Holds({{Guard{item, items}}}).value, x[0],
+                      combiner_.Neutral()[0]);
       }
-      llvm::Value* running;
+      Values& so_far = total.values();
+      Values running;
       if (plan_.threads == 1) {
-        running = total.value() = reversed ? Merge(x, total.value()) : Merge(total.value(), x);
+        running = so_far = reversed ? combiner_.Merge(x, so_far) : combiner_.Merge(so_far, x);
       } else {
-        running = ScanWarp(x, total.value());
+        running = {ScanWarp(x[0], so_far[0])};
       }
       if (!write) return;
       f_.IfIn(item, items,
               [&](const IndexExpr& own) { write(position(own), total.Complete(running)); });
     });
-    return total.value();
+    return total.values();
   }
 
  private:
@@ -120,9 +119,10 @@ class Segment {
 
 ScanPlan PlanScan(const Instruction& root, const GpuDevice& device) {
   const auto [dim, reversed] = MatchCumulative(root).value();
-  const int64_t length = root.dims()[dim];
-  ScanPlan plan{root.shape().element_count() / length, length};
-  if (!CanFoldAcrossLanes(root)) return plan;
+  const int64_t length = ResultDims(root)[dim];
+  ScanPlan plan{Product(ResultDims(root)) / length, length};
+  // Only a line of one array is shared among threads.
+  if (root.shape().is_tuple() || !CanFoldAcrossLanes(root)) return plan;
   if (RowMajorStrides(root.dims())[dim] == 1) {
     plan.threads = kWarpSize;
     const int64_t most = std::min(kGpuVectorBytes / ByteWidth(root.type()), kMaxLanes);
@@ -143,15 +143,12 @@ void EmitCumulativeKernel(GpuJob& job) {
   const auto [dim, reversed] = MatchCumulative(root).value();
   const ScanPlan plan = PlanScan(root, job.device);
   auto index_of = [&](Segment& s, const IndexExpr& position) {
-    Index index = s.f().indices().Delinearize(s.line(), Collapse(root.dims(), {dim}));
+    Index index = s.f().indices().Delinearize(s.line(), Collapse(ResultDims(root), {dim}));
     index[dim] = reversed ? plan.length - 1 - position : position;
     return index;
   };
-  auto run = [&](Segment& s, llvm::Value* start, auto write) {
-    auto read = [&](const IndexExpr& position) {
-      llvm::Value* x = s.f().emitter().Emit({root.operand(0), index_of(s, position)}).value;
-      return s.combiner().Widen({x})[0];
-    };
+  auto run = [&](Segment& s, const Values& start, auto write) {
+    auto read = [&](const IndexExpr& position) { return s.combiner().Read(index_of(s, position)); };
     return s.Run(start, reversed, read, write);
   };
 
@@ -160,7 +157,7 @@ void EmitCumulativeKernel(GpuJob& job) {
   if (plan.segments > 1) {
     Segment::Launch(job, "totals", plan, [&](Segment& s) {
       totals = job.Reserve(Shape(s.combiner().types()[0], {plan.lines, plan.segments}));
-      llvm::Value* total = run(s, s.combiner().Neutral()[0], nullptr);
+      llvm::Value* total = run(s, s.combiner().Neutral(), nullptr)[0];
       s.f().IfIn(s.rank(), {0, 0}, [&](const IndexExpr&) {
         s.f().emitter().Write(s.f().Workspace(totals), {s.line(), s.number()}, total);
       });
@@ -169,26 +166,26 @@ void EmitCumulativeKernel(GpuJob& job) {
     Segment::Launch(job, "starts", {plan.lines, plan.segments, kWarpSize}, [&](Segment& s) {
       ElementEmitter& emitter = s.f().emitter();
       s.Run(
-          s.combiner().Initial()[0], /*reversed=*/false,
+          s.combiner().Initial(), /*reversed=*/false,
           [&](const IndexExpr& at) {
-            return emitter.Read(s.f().Workspace(totals), {s.line(), at});
+            return Values{emitter.Read(s.f().Workspace(totals), {s.line(), at})};
           },
-          [&](const IndexExpr& at, llvm::Value* total) {
-            emitter.Write(s.f().Workspace(running), {s.line(), at}, total);
+          [&](const IndexExpr& at, const Values& total) {
+            emitter.Write(s.f().Workspace(running), {s.line(), at}, total[0]);
           });
     });
   }
   Segment::Launch(job, "", plan, [&](Segment& s) {
     GpuFunction& f = s.f();
-    llvm::Value* start = s.combiner().Initial()[0];
+    Values start = s.combiner().Initial();
     if (plan.segments > 1) {
       const Guard follows{s.number() - 1, {0, plan.segments - 2}};
       llvm::Value* before = f.emitter().Read(
           f.Workspace(running), {s.line(), f.indices().Clamp(follows.expr, follows.bounds)});
-      start = Select(f.ir(), f.loops().Holds({{follows}}).value, before, start);
+      start[0] = Select(f.ir(), f.loops().Holds({{follows}}).value, before, start[0]);
     }
-    run(s, start, [&](const IndexExpr& position, llvm::Value* total) {
-      f.emitter().Write(f.outputs()[0], index_of(s, position), s.combiner().Finish({total})[0]);
+    run(s, start, [&](const IndexExpr& position, const Values& total) {
+      s.combiner().Write(f.outputs(), index_of(s, position), total);
     });
   });
 }

@@ -68,18 +68,25 @@ Instruction* ReduceByTree(Builder& b, const Instruction& reduce, Operands inputs
               {attr::kDimensions({dim}), attr::kToApply(reduce.Get(attr::kToApply))});
 }
 
-Instruction* ScanByDoubling(Builder& b, const Instruction& scan, Cumulative along) {
+Instruction* ScanByDoubling(Builder& b, const Instruction& scan, Cumulative along, Operands x) {
   const Computation& reducer = *scan.Get(attr::kToApply);
   const auto [dim, reversed] = along;
-  const int64_t length = scan.dims()[dim];
-  Instruction* x = scan.operand(0);
+  const Dims& sizes = ResultDims(scan);
+  const int64_t length = sizes[dim];
   for (int64_t d = 1; d < length; d *= 2) {
-    Instruction* earlier = b.SliceInDim(x, dim, 0, length - d);
-    Instruction* both = Combine(b, reducer, {earlier}, {b.SliceInDim(x, dim, d, length)})[0];
-    x = reversed ? b.Concatenate({both, b.SliceInDim(x, dim, length - d, length)}, dim)
-                 : b.Concatenate({b.SliceInDim(x, dim, 0, d), both}, dim);
+    const Operands earlier = Slices(b, x, dim, {0, length - d, 1});
+    const Operands both = Combine(b, reducer, earlier, Slices(b, x, dim, {d, length, 1}));
+    for (size_t i = 0; i < x.size(); ++i) {
+      x[i] = reversed ? b.Concatenate({both[i], b.SliceInDim(x[i], dim, length - d, length)}, dim)
+                      : b.Concatenate({b.SliceInDim(x[i], dim, 0, d), both[i]}, dim);
+    }
   }
-  return Combine(b, reducer, {b.Broadcast(scan.operand(1), scan.dims())}, {x})[0];
+  Operands initial;
+  for (size_t i = 0; i < x.size(); ++i) {
+    initial.push_back(b.Broadcast(scan.operand(x.size() + i), sizes));
+  }
+  x = Combine(b, reducer, initial, x);
+  return scan.shape().is_tuple() ? b.Tuple(x) : x[0];
 }
 
 Instruction* BuildTree(Builder& b, Instruction* fold) {
@@ -93,7 +100,7 @@ Instruction* BuildTree(Builder& b, Instruction* fold) {
   Operands pairs = inputs;
   pairs.insert(pairs.end(), inputs.begin(), inputs.end());
   if (!CanApplyToArrays(*fold->Get(attr::kToApply), pairs)) return nullptr;
-  return along ? ScanByDoubling(b, *fold, *along) : ReduceByTree(b, *fold, inputs);
+  return along ? ScanByDoubling(b, *fold, *along, inputs) : ReduceByTree(b, *fold, inputs);
 }
 
 }  // namespace

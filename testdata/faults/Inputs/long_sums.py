@@ -62,7 +62,8 @@ def forms(n: int) -> Iterator[tuple[str, str, float, float]]:
 
     def terms(dims: str, kind: str = "f32") -> str:
         term = "narrow" if kind == "bf16" else f"{kind}[] convert(term)"
-        return f"x = {kind}[{dims}] broadcast({term}), dimensions={{}}\n"
+        # The barrier hides from the simplifier that they are copies.
+        return f"x = opt-barrier({kind}[{dims}] broadcast({term}))\n"
 
     def fold(dims: str, along: str, reducer: str, kind: str = "f32") -> str:
         start = f"{kind}[] convert(zero)"
