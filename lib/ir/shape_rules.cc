@@ -148,6 +148,7 @@ absl::StatusOr<Dims> WindowedSizes(const Dims& sizes, const std::vector<WindowDi
     return NarrowSize(size == 0 ? 0 : (size - 1) * dilation + 1);
   };
   Dims result;
+  int64_t steps = 1;
   for (size_t i = 0; i < window.size(); ++i) {
     const WindowDim& w = window[i];
     HLOCC_REQUIRE(w.size > 0 && w.stride > 0 && w.base_dilation > 0 && w.window_dilation > 0,
@@ -159,6 +160,7 @@ absl::StatusOr<Dims> WindowedSizes(const Dims& sizes, const std::vector<WindowDi
     }
     HLOCC_ASSIGN_OR_RETURN(const int64_t base, dilated(sizes[i], w.base_dilation));
     HLOCC_ASSIGN_OR_RETURN(const int64_t span, dilated(w.size, w.window_dilation));
+    HLOCC_ASSIGN_OR_RETURN(steps, NarrowSize(__int128{steps} * w.size));
     const int64_t padded = w.pad_low + base + w.pad_high;
     result.push_back(padded < span ? 0 : (padded - span) / w.stride + 1);
   }

@@ -43,6 +43,50 @@ HLOCC_INLINE void SubtractColumns(T* y, const T* a, int64_t column_step, const T
   Store(y, sum);
 }
 
+// A longer sum, as down the columns of a tall matrix, is taken by halves so that it does not drift.
+constexpr int64_t kMaxTermsInOrder = 1024;
+
+template <typename T>
+[[gnu::noinline]] T NegatedLongProduct(const T* row, int64_t step, const T* x, int64_t x_step,
+                                       int64_t count, Conjugate conjugate);
+
+// sum - row x.
+template <typename T>
+HLOCC_INLINE T SubtractRow(T sum, const T* row, int64_t step, const T* x, int64_t x_step,
+                           int64_t count, Conjugate conjugate) {
+  if (count > kMaxTermsInOrder) {
+    return sum + NegatedLongProduct(row, step, x, x_step, count, conjugate);
+  }
+  int64_t j = 0;
+  if constexpr (!kIsComplex<T>) {
+    if (step == 1 && x_step == 1 && count >= 2 * kLanes<T>) {
+      using V = VectorOf<T, 2 * kLanes<T>>;
+      V products = {};
+      for (; j + 2 * kLanes<T> <= count; j += 2 * kLanes<T>) {
+        products += Load<V>(row + j) * Load<V>(x + j);
+      }
+      const Vector<T> folded = products.lo + products.hi;
+      const auto half = folded.lo + folded.hi;
+#pragma unroll
+      for (int lane = 0; lane < kLanes<T> / 2; ++lane) sum -= half[lane];
+    }
+  }
+  for (; j < count; ++j) {
+    sum =
+        sum - Conj(row[j * step], conjugate == kMatrix) * Conj(x[j * x_step], conjugate == kVector);
+  }
+  return sum;
+}
+
+template <typename T>
+T NegatedLongProduct(const T* row, int64_t step, const T* x, int64_t x_step, int64_t count,
+                     Conjugate conjugate) {
+  const int64_t half = (count / 2 + kMaxTermsInOrder - 1) / kMaxTermsInOrder * kMaxTermsInOrder;
+  return SubtractRow(T{}, row, step, x, x_step, half, conjugate) +
+         SubtractRow(T{}, row + half * step, step, x + half * x_step, x_step, count - half,
+                     conjugate);
+}
+
 template <typename T>
 [[gnu::noinline]] void SubtractProduct(T* y, int64_t y_step, const T* a, int64_t row_step,
                                        int64_t column_step, const T* x, int64_t x_step,
@@ -60,27 +104,8 @@ template <typename T>
     }
   }
   for (; i < rows; ++i) {
-    const T* row = a + i * row_step;
-    T sum = y[i * y_step];
-    int64_t j = 0;
-    if constexpr (!kIsComplex<T>) {
-      if (column_step == 1 && x_step == 1 && columns >= 2 * kLanes<T>) {
-        using V = VectorOf<T, 2 * kLanes<T>>;
-        V products = {};
-        for (; j + 2 * kLanes<T> <= columns; j += 2 * kLanes<T>) {
-          products += Load<V>(row + j) * Load<V>(x + j);
-        }
-        const Vector<T> folded = products.lo + products.hi;
-        const auto half = folded.lo + folded.hi;
-#pragma unroll
-        for (int lane = 0; lane < kLanes<T> / 2; ++lane) sum -= half[lane];
-      }
-    }
-    for (; j < columns; ++j) {
-      sum = sum - Conj(row[j * column_step], conjugate == kMatrix) *
-                      Conj(x[j * x_step], conjugate == kVector);
-    }
-    y[i * y_step] = sum;
+    y[i * y_step] =
+        SubtractRow(y[i * y_step], a + i * row_step, column_step, x, x_step, columns, conjugate);
   }
 }
 

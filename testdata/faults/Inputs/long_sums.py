@@ -128,6 +128,14 @@ def forms(n: int) -> Iterator[tuple[str, str, float, float]]:
         math.sqrt(n) * NARROW_TERM,
         BF16,
     )
+    yield (
+        "qr",
+        terms(f"2,{n}")
+        + f'qr = (f32[2,{n}], f32[2]) custom-call(x), custom_call_target="lapack_sgeqrf_ffi"\n'
+        "r = get-tuple-element(qr), index=0\ny = slice(r), slice={[0:2],[0:1]}\nz = abs(y)",
+        math.sqrt(squares),
+        PRODUCT,
+    )
     yield "inner", terms(f"{n}") + f"y = dot(x, x), {ROWS}", squares, PRODUCT
     yield "skinny", terms(f"{n},3") + f"y = dot(x, x), {ROWS}", squares, PRODUCT
     yield "gram", terms(f"{n},13") + f"y = dot(x, x), {ROWS}", squares, PRODUCT
