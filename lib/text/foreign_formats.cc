@@ -25,10 +25,12 @@ bool IsMlirText(std::string_view text) {
          start.starts_with("\"builtin.module\"");
 }
 
+// One control character is only a stray one, and some are common in text.
 bool IsBinary(std::string_view text) {
-  return std::ranges::any_of(text.substr(0, kBytesExamined), [](unsigned char c) {
-    return c < ' ' && c != '\t' && c != '\n' && c != '\r' && c != '\x1B';
-  });
+  const auto is_control = [](unsigned char c) {
+    return c < ' ' && std::string_view("\t\n\r\f\x1A\x1B").find(c) == std::string_view::npos;
+  };
+  return std::ranges::count_if(text.substr(0, kBytesExamined), is_control) > 1;
 }
 
 // Such a text parses, but all of its mistakes would be shown on one long line.
@@ -71,6 +73,8 @@ absl::Status ExplainForeignFormat(const SourceFile& source) {
                     "Export the function with:\n"
                     "  jax.jit(f, keep_unused=True).lower(*args).as_text(\"hlo\")");
   }
+  if ((text.starts_with('\'') || text.starts_with('"')) && text.find("\\n") < text.find('\n'))
+    return mistaken("a string in quotes, with its escapes", "Print the string, and copy that.");
   if (!IsBinary(text)) return ExplainLineEnds(text, path);
   // Field 1 of each of XLA's protos is a string or a message, whose tag is this byte.
   if (text.starts_with('\n')) return mistaken("probably an HLO proto", convert);

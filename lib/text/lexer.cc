@@ -7,6 +7,9 @@
 #include <charconv>
 #include <cstring>
 
+#include "lib/support/characters.h"
+#include "lib/text/stray_text.h"
+
 namespace hlocc {
 namespace {
 
@@ -25,26 +28,33 @@ constexpr auto kCharClasses = [] {
 
 bool Is(CharClass char_class, unsigned char c) { return (kCharClasses[c] & char_class) != 0; }
 
-// Advice for what people bring from other languages and from word processors.
+// Advice for what people bring from other languages and from other programs.
 std::string_view HintFor(std::string_view rest) {
   if (rest.starts_with(';')) return "; instructions do not end in ';'";
   if (rest.starts_with('#')) return "; comments start with '//'";
-  if (rest.starts_with("\u201C") || rest.starts_with("\u201D")) return "; use straight quotes";
-  if (rest.starts_with("\u00A0")) return "; that is a no-break space";
-  if (rest.starts_with("\x1B[")) return "; remove the terminal's colour codes";
+  if (rest.starts_with('`')) return "; a Markdown fence needs a line of ``` on each side";
+  if (rest.starts_with("\\n")) return "; this is a string's repr, so print the string instead";
   return "";
 }
 
 }  // namespace
 
 Lexer::Lexer(std::string_view text, int64_t offset)
-    : begin_(text.data()), end_(begin_ + text.size()), last_end_(begin_ + offset) {
+    : begin_(text.data()),
+      end_(begin_ + text.size()),
+      next_(begin_ + offset),
+      last_end_(begin_ + offset) {
   MoveTo(last_end_);
 }
 
 void Lexer::Fail(absl::Status error) {
+  if (ok()) stop_ = offset();
   status_.Update(std::move(error));
   if (!ok()) next_ = word_end_ = last_end_ = end_;
+}
+
+absl::Status Lexer::Diagnosis() const {
+  return ok() ? status_ : BlameStrayText({begin_, end_}, stop_, status_);
 }
 
 void Lexer::Expected(std::string_view what) {
@@ -191,12 +201,17 @@ std::string Lexer::String() {
 std::string_view Lexer::Balanced(char open, char close, bool has_comments) {
   if (Peek() != open) Expect(open);
   int64_t depth = 0;
+  bool in_single_quotes = false;
   for (const char* p = next_; p != end_;) {
     if (*p == '"') {
       p = StringEnd(p);
     } else if (*p == '/' && has_comments) {
       p = std::max(p + 1, CommentEnd(p));
+    } else if ((!IsPlainAscii(*p) || *p == '&') && !in_single_quotes) {
+      Fail(CheckIsNotStray({begin_, end_}, p++ - begin_));
+      if (!ok()) break;
     } else {
+      in_single_quotes ^= *p == '\'';
       depth += (*p == open ? 1 : 0) - (*p == close ? 1 : 0);
       ++p;
       if (depth == 0) return Take(p - next_);

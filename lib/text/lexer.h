@@ -32,6 +32,8 @@ class Lexer {
 
   bool ok() const { return status_.ok(); }
   const absl::Status& status() const { return status_; }
+  // The same error, or one that names the stray text that caused it. This reads the text again.
+  absl::Status Diagnosis() const;
   void Fail(absl::Status error);
   template <typename... Args>
   void Fail(Location location, fmt::format_string<Args...> format, Args&&... args) {
@@ -97,6 +99,7 @@ class Lexer {
   const char* next_;
   const char* word_end_;  // Of the word at the cursor, which the parser asks about several times.
   const char* last_end_;
+  int64_t stop_ = 0;  // The offset of the cursor at the error.
   int depth_ = 0;
   absl::Status status_;
 };

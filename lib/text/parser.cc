@@ -11,6 +11,7 @@
 #include "lib/text/header_parser.h"
 #include "lib/text/lexer.h"
 #include "lib/text/literal_parser.h"
+#include "lib/text/markdown.h"
 #include "lib/text/shape_parser.h"
 #include "lib/text/spellings.h"
 
@@ -101,7 +102,7 @@ absl::StatusOr<std::unique_ptr<Module>> Parser::Parse() {
   CheckCalleesAreDefined();
   if (!lexer_.ok()) {
     HLOCC_RETURN_IF_ERROR(ExplainForeignFormat(*module_->header.source));
-    return lexer_.status();
+    return lexer_.Diagnosis();
   }
   module_->set_entry(entry);
   if (module_->name().empty()) module_->header.name = "module_" + entry->name();
@@ -451,7 +452,7 @@ auto ParseWhole(std::string_view text, Parse parse)
   Lexer lexer(terminated);
   auto value = parse(lexer);
   lexer.ExpectEnd();
-  HLOCC_RETURN_IF_ERROR(lexer.status());
+  HLOCC_RETURN_IF_ERROR(lexer.Diagnosis());
   return value;
 }
 
@@ -459,7 +460,10 @@ auto ParseWhole(std::string_view text, Parse parse)
 
 absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::shared_ptr<const SourceFile> source,
                                                     const ParseOptions& options) {
-  return Parser(std::move(source), options).Parse();
+  absl::StatusOr<std::unique_ptr<Module>> module = Parser(source, options).Parse();
+  if (module.ok()) return module;
+  HLOCC_ASSIGN_OR_RETURN(source, WithoutMarkdown(*source));
+  return source ? Parser(std::move(source), options).Parse() : std::move(module);
 }
 
 absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::string_view text) {

@@ -3,6 +3,7 @@
 #include "lib/text/attribute_parser.h"
 #include "lib/text/header_parser.h"
 #include "lib/text/lexer.h"
+#include "lib/text/markdown.h"
 
 namespace hlocc {
 namespace {
@@ -68,6 +69,10 @@ Provenance ProvenanceAt(const SourceFile& source, int64_t offset) {
   Lexer lexer(source.text(), offset);
   if (!SeekMetadata(lexer)) return {};
   Lexer start(source.text());
+  for (std::string_view block : FencedModules(source.text())) {
+    const int64_t begin = block.data() - source.text().data();
+    if (begin <= offset && offset < begin + std::ssize(block)) start = Lexer(source.text(), begin);
+  }
   ModuleHeader header;
   ParseHeader(start, header);
   return ReadMetadata(lexer, header.stack_tables.get());
