@@ -29,6 +29,7 @@ endif()
 install(PROGRAMS scripts/to_hlo.py TYPE BIN)
 install(FILES ${hlocc_runtime_dir}/hlocc_runtime.h TYPE INCLUDE)
 install(DIRECTORY ${hlocc_runtime_dir} DESTINATION ${CMAKE_INSTALL_DATADIR}/hlocc)
+install(FILES lib/support/cgroup.h DESTINATION ${CMAKE_INSTALL_DATADIR}/hlocc/runtime/lib/support)
 install(FILES ${generated}/hloccConfig.cmake ${generated}/hloccConfigVersion.cmake
               ${package_dir}/HloccAddLibrary.cmake DESTINATION ${cmake_destination})
 install(FILES ${generated}/hlocc.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)

@@ -3,7 +3,14 @@ set(hlocc_runtime_dir ${PROJECT_SOURCE_DIR}/targets/cpu/runtime)
 add_library(hlocc_runtime STATIC ${hlocc_runtime_dir}/pool.c ${hlocc_runtime_dir}/status.c)
 set_target_properties(hlocc_runtime PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
                       POSITION_INDEPENDENT_CODE ON)
-target_compile_options(hlocc_runtime PRIVATE -Wall -Wextra)
+target_include_directories(hlocc_runtime PRIVATE ${PROJECT_SOURCE_DIR})
+# A program keeps its protection of branches and returns only if all that it links has it.
+include(CheckCCompilerFlag)
+check_c_compiler_flag(-fcf-protection=full HLOCC_HAS_CET)
+check_c_compiler_flag(-mbranch-protection=standard HLOCC_HAS_BTI)
+set(hlocc_guest_flags $<$<BOOL:${HLOCC_HAS_CET}>:-fcf-protection=full>
+    $<$<BOOL:${HLOCC_HAS_BTI}>:-mbranch-protection=standard>)
+target_compile_options(hlocc_runtime PRIVATE -Wall -Wextra ${hlocc_guest_flags})
 # A cross build for a system without threads can still compile modules.
 find_package(Threads)
 if(Threads_FOUND)

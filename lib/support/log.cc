@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "lib/support/diagnostic.h"
+#include "lib/support/parallel.h"
 #include "lib/support/running_activities.h"
 
 namespace hlocc {
@@ -96,13 +97,14 @@ void EnableProgress() {
   if (isatty(STDERR_FILENO) == 0 || (terminal != nullptr && std::string_view(terminal) == "dumb")) {
     return;
   }
-  std::thread([] {
+  absl::StatusOr<std::jthread> drawer = StartThread([] {
     while (true) {
       std::this_thread::sleep_for(250ms);
       const std::lock_guard lock(TheProgress().mutex);
       TheProgress().Draw();
     }
-  }).detach();
+  });
+  if (drawer.ok()) drawer->detach();  // The work can do without its progress line.
 }
 
 void PrintTo(std::FILE* stream, std::string_view text) {

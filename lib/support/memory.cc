@@ -7,14 +7,18 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <fstream>
 
+#include "lib/support/cgroup.h"
 #include "lib/support/status.h"
 
 namespace hlocc {
 namespace {
 
 constexpr std::string_view kPrefixes = "KMGTPE";
+
+double MemoryOfGroup(const char* folder, int version) {
+  return hlocc_cgroup_number(folder, version == 1 ? "memory.limit_in_bytes" : "memory.max", 0);
+}
 
 }  // namespace
 
@@ -25,11 +29,8 @@ int64_t AvailableMemory() {
       bytes = std::min<uint64_t>(bytes, limit.rlim_cur);
     }
   }
-  for (const char* path :
-       {"/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"}) {
-    if (uint64_t limit = 0; std::ifstream(path) >> limit) bytes = std::min(bytes, limit);
-  }
-  return static_cast<int64_t>(bytes);
+  static const double container = hlocc_cgroup_limit("memory", MemoryOfGroup);
+  return static_cast<int64_t>(std::min(static_cast<double>(bytes), container));
 }
 
 std::string FormatBytes(double bytes) {

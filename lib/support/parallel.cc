@@ -1,19 +1,25 @@
 #include "lib/support/parallel.h"
 
-#include <sched.h>
-
 #include <algorithm>
 #include <atomic>
 #include <system_error>
-#include <thread>
 #include <vector>
+
+#include "lib/support/cgroup.h"
 
 namespace hlocc {
 
 int AvailableCores() {
-  cpu_set_t cores;
-  if (sched_getaffinity(0, sizeof(cores), &cores) == 0) return CPU_COUNT(&cores);
-  return std::max<int>(1, std::thread::hardware_concurrency());
+  static const int cores = hlocc_available_cores();
+  return cores;
+}
+
+absl::StatusOr<std::jthread> StartThread(std::function<void()> work) {
+  try {
+    return std::jthread(std::move(work));
+  } catch (const std::system_error& error) {
+    return Error("cannot start a thread: {}", error.code().message());
+  }
 }
 
 void ParallelForEach(int64_t count, absl::FunctionRef<void(int64_t)> work) {
@@ -22,12 +28,10 @@ void ParallelForEach(int64_t count, absl::FunctionRef<void(int64_t)> work) {
     for (int64_t i = next++; i < count; i = next++) work(i);
   };
   std::vector<std::jthread> helpers;
-  try {
-    for (int64_t i = 1; i < std::min<int64_t>(count, AvailableCores()); ++i) {
-      helpers.emplace_back(claim_work);
-    }
-  } catch (const std::system_error&) {
-    // The system has no more threads to give, so those that started do all the work.
+  for (int64_t i = 1; i < std::min<int64_t>(count, AvailableCores()); ++i) {
+    absl::StatusOr<std::jthread> helper = StartThread(claim_work);
+    if (!helper.ok()) break;  // Those that started do all the work.
+    helpers.push_back(*std::move(helper));
   }
   claim_work();
 }

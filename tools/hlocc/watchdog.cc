@@ -1,6 +1,7 @@
 #include "tools/hlocc/watchdog.h"
 
 #include "lib/analysis/while_loop.h"
+#include "lib/support/parallel.h"
 #include "tools/hlocc/exit.h"
 
 namespace hlocc {
@@ -22,13 +23,18 @@ Watchdog::Watchdog(std::optional<double> seconds, const Module& module) {
   if (!seconds) return;
   constexpr double kForever = 1e9;  // More would overflow the clock.
   const std::chrono::duration<double> limit(std::min(*seconds, kForever));
-  thread_ = std::thread(
+  absl::StatusOr<std::jthread> thread = StartThread(
       [this, limit, error = TimeoutError(*seconds, module), source = module.header.source] {
         std::unique_lock lock(mutex_);
         if (wake_.wait_for(lock, limit, [&] { return finished_; })) return;
         Report(error, source.get());
         Exit(kBadInput);
       });
+  if (!thread.ok()) {
+    Report(Error("--timeout {}", MessageOf(thread.status())));
+    Exit(kBadInput);
+  }
+  thread_ = *std::move(thread);
 }
 
 Watchdog::~Watchdog() {

@@ -21,7 +21,7 @@ class Watchdog {
   std::mutex mutex_;
   std::condition_variable wake_;
   bool finished_ = false;
-  std::thread thread_;
+  std::jthread thread_;
 };
 
 }  // namespace hlocc

@@ -5,7 +5,11 @@
    itself. Then it takes back and runs each job that its worker has not started. So it waits only
    for work in progress, never for a thread to wake or to be scheduled.
 
-   An idle worker spins, since the next kernel usually follows at once, and sleeps if none comes. */
+   An idle worker spins, since the next kernel usually follows at once, and sleeps if none comes.
+
+   The child of a fork has the pool's memory, as it was at any moment, and none of its threads. So
+   whatever belongs to one process is marked with that process's generation, and a child that finds
+   an older mark starts the workers afresh. */
 #ifndef _GNU_SOURCE /* A project without a C compiler builds this as C++, which defines it. */
 #define _GNU_SOURCE
 #endif
@@ -15,9 +19,9 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
-#include <unistd.h>
 
 #include "hlocc_runtime.h"
+#include "lib/support/cgroup.h"
 
 #define LINE_BYTES 128 /* Two cache lines, since processors fetch them in pairs. */
 #define ON_OWN_LINE __attribute__((aligned(LINE_BYTES)))
@@ -39,9 +43,20 @@ typedef struct worker {
 
 typedef struct thread_pool {
   hlocc_pool interface;
-  int in_use ON_OWN_LINE;
+  int used_in ON_OWN_LINE; /* The generation of the thread that is using it, or 0. */
+  int started_in;
+  int started;      /* Workers. Any others never start their jobs, so the caller takes them back. */
   worker workers[]; /* The first stands for the caller, and has no thread. */
 } thread_pool;
+
+/* 0 until forks are watched. After that it changes only while the process has one thread. */
+static int generation;
+
+static void count_fork(void) { ++generation; }
+
+static void watch_forks(void) {
+  if (pthread_atfork(NULL, NULL, count_fork) == 0) ++generation;
+}
 
 static int state_of(const worker* w) { return __atomic_load_n(&w->state, __ATOMIC_ACQUIRE); }
 
@@ -124,13 +139,26 @@ static void broadcast(thread_pool* pool, int workers, int state, hlocc_job job, 
   for (int j = 1; j < workers; ++j) wake_if_sleeping(&pool->workers[j]);
 }
 
+static void start_workers(thread_pool* pool) {
+  memset(pool->workers, 0, (size_t)pool->interface.workers * sizeof(worker));
+  pool->started_in = generation;
+  for (pool->started = 1; pool->started < pool->interface.workers; ++pool->started) {
+    worker* w = &pool->workers[pool->started];
+    w->index = pool->started;
+    pthread_mutex_init(&w->mutex, NULL);
+    pthread_cond_init(&w->wake, NULL);
+    if (pthread_create(&w->thread, NULL, work, w) != 0) return;
+  }
+}
+
 static void parallel_for(hlocc_pool* interface, int jobs, hlocc_job job, void* data) {
   thread_pool* pool = (thread_pool*)interface;
   if (jobs < 2 || jobs > interface->workers ||
-      __atomic_exchange_n(&pool->in_use, 1, __ATOMIC_ACQUIRE)) {
+      __atomic_exchange_n(&pool->used_in, generation, __ATOMIC_ACQUIRE) == generation) {
     for (int j = 0; j < jobs; ++j) job(data, j);
     return;
   }
+  if (pool->started_in != generation) start_workers(pool);
   broadcast(pool, jobs, POSTED, job, data);
   job(data, 0);
   for (int j = 1; j < jobs; ++j) {
@@ -141,47 +169,34 @@ static void parallel_for(hlocc_pool* interface, int jobs, hlocc_job job, void* d
     while (!spin_while(&pool->workers[j], RUNNING)) {
     }
   }
-  __atomic_store_n(&pool->in_use, 0, __ATOMIC_RELEASE);
-}
-
-static int available_cores(void) {
-#ifdef __linux__
-  cpu_set_t allowed;
-  if (sched_getaffinity(0, sizeof allowed, &allowed) == 0) return CPU_COUNT(&allowed);
-#endif
-  const long online = sysconf(_SC_NPROCESSORS_ONLN);
-  return online > 0 ? (int)online : 1;
+  __atomic_store_n(&pool->used_in, 0, __ATOMIC_RELEASE);
 }
 
 hlocc_pool* hlocc_pool_create(int workers) {
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  pthread_once(&once, watch_forks);
+  if (generation == 0) return NULL;
   /* More workers than cores would wait for each other, and move data from cache to cache. */
-  const int cores = available_cores();
+  const int cores = hlocc_available_cores();
   if (workers <= 0 || workers > cores) workers = cores;
   const size_t bytes = sizeof(thread_pool) + (size_t)workers * sizeof(worker);
   void* memory;
   if (posix_memalign(&memory, LINE_BYTES, bytes) != 0) return NULL;
-  thread_pool* pool = (thread_pool*)memset(memory, 0, bytes);
-  pool->interface.workers = 1;
+  thread_pool* pool = (thread_pool*)memset(memory, 0, sizeof(thread_pool));
+  pool->interface.workers = workers;
   pool->interface.parallel_for = parallel_for;
-  for (int j = 1; j < workers; ++j) {
-    worker* w = &pool->workers[j];
-    w->index = j;
-    pthread_mutex_init(&w->mutex, NULL);
-    pthread_cond_init(&w->wake, NULL);
-    if (pthread_create(&w->thread, NULL, work, w) != 0) {
-      hlocc_pool_destroy(&pool->interface);
-      return NULL;
-    }
-    pool->interface.workers = j + 1;
-  }
-  return &pool->interface;
+  start_workers(pool);
+  if (pool->started == workers) return &pool->interface;
+  hlocc_pool_destroy(&pool->interface);
+  return NULL;
 }
 
 void hlocc_pool_destroy(hlocc_pool* interface) {
   if (interface == NULL) return;
   thread_pool* pool = (thread_pool*)interface;
-  broadcast(pool, interface->workers, STOPPING, NULL, NULL);
-  for (int j = 1; j < interface->workers; ++j) {
+  const int workers = pool->started_in == generation ? pool->started : 1;
+  broadcast(pool, workers, STOPPING, NULL, NULL);
+  for (int j = 1; j < workers; ++j) {
     pthread_join(pool->workers[j].thread, NULL);
     pthread_mutex_destroy(&pool->workers[j].mutex);
     pthread_cond_destroy(&pool->workers[j].wake);
