@@ -1,5 +1,6 @@
 // The text of a collective lists ids, and its other attributes say what those count. The rules are
-// those of the StableHLO specification, under "Parallel execution".
+// XLA's (GetParticipatingDevices). The StableHLO specification differs in one: where a group holds
+// whole replicas, it lists them for one partition and then for the next.
 #include "passes/device_groups.h"
 
 #include <algorithm>
@@ -16,7 +17,7 @@ using Groups = std::vector<Dims>;
 enum class Ids : uint8_t {
   kReplicas,       // A group for each partition.
   kPartitions,     // A group for each replica.
-  kWholeReplicas,  // One group, with all the partitions of those replicas.
+  kWholeReplicas,  // One group, with all the partitions of each replica in turn.
   kDevices,
 };
 
@@ -182,14 +183,16 @@ absl::StatusOr<Groups> ToDevices(const Instruction& inst, Groups lists, bool all
   if (lists.empty() && all_if_empty) lists = {Iota(count)};
   Groups groups;
   for (const Dims& list : lists) {
-    for (int64_t copy = 0; copy < copies; ++copy) {
-      if (copy == 0 || ids != Ids::kWholeReplicas) groups.emplace_back();
-      for (const int64_t id : list) {
-        if (id < 0 || id >= count) {
-          return Error("{} names {} {}, but there {} {}; see --replicas and --partitions",
-                       inst.opcode(), noun, id, count == 1 ? "is" : "are", count);
-        }
-        groups.back().push_back(id * id_stride + copy * copy_stride);
+    const size_t first = groups.size();
+    const bool is_one_group = ids == Ids::kWholeReplicas;
+    groups.resize(first + (is_one_group ? 1 : copies));
+    for (const int64_t id : list) {
+      if (id < 0 || id >= count) {
+        return Error("{} names {} {}, but there {} {}; see --replicas and --partitions",
+                     inst.opcode(), noun, id, count == 1 ? "is" : "are", count);
+      }
+      for (int64_t copy = 0; copy < copies; ++copy) {
+        groups[first + (is_one_group ? 0 : copy)].push_back(id * id_stride + copy * copy_stride);
       }
     }
   }

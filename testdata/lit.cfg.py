@@ -4,10 +4,12 @@ CMake writes the paths into build/testdata/lit.site.cfg.py, so run `lit build/te
 `lit build/testdata/AREA/NAME.hlo` for one test. Folders named Inputs hold no tests.
 """
 
+import importlib
 import os
 import platform
 import shlex
 import shutil
+import subprocess
 import sys
 from typing import Any
 
@@ -17,11 +19,16 @@ config: Any = globals()["config"]
 lit_config: Any = globals()["lit_config"]
 
 config.name = "hlocc"
-config.test_format = lit.formats.ShTest(execute_external=True)
 config.suffixes = [".hlo", ".test"]
 config.excludes = ["Inputs"]
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.path.join(config.build_dir, "testdata")
+config.test_format = lit.formats.ShTest(execute_external=True)
+# scripts/test lists the features that may be missing. A test that needs any other then fails.
+if (may_lack := os.environ.get("HLOCC_TESTS_MAY_LACK")) is not None:
+    sys.path.append(os.path.join(config.test_source_root, "Inputs"))
+    sys.dont_write_bytecode = True
+    config.test_format = importlib.import_module("strict_skips").StrictSkips(may_lack.split())
 
 config.environment["PATH"] = os.pathsep.join(
     [
@@ -66,13 +73,22 @@ config.substitutions += [
 config.available_features.add(platform.machine())
 
 # Jobs stay on this machine, in shared memory, and end within a minute.
-mpirun = "mpirun --allow-run-as-root --oversubscribe --timeout 60 --mca btl self,vader"
-if sanitized:
-    # Open MPI leaks from plugins that it has unloaded, which no suppression can name.
-    mpirun += " -x LSAN_OPTIONS=detect_leaks=0"
-config.substitutions.append(("%mpirun", mpirun + " --mca pml ob1 --mca oob_tcp_if_include lo"))
 if shutil.which("mpirun") and os.path.exists(os.path.join(config.build_dir, "libhlocc_mpi.so")):
     config.available_features.add("mpi")
+    if b"HYDRA" in subprocess.run(["mpirun", "--version"], capture_output=True, check=False).stdout:
+        # MPICH's launcher mixes the signals of the ranks that it kills into its exit status.
+        config.substitutions.append((r"%job_exits \d+", "not"))
+        mpirun = "env MPIEXEC_TIMEOUT=60 UCX_TLS=self,sm mpirun -launcher fork -iface lo"
+    else:
+        config.substitutions.append(("%job_exits", "exits"))
+        mpirun = (
+            "mpirun --allow-run-as-root --oversubscribe --timeout 60 --mca btl self,vader"
+            " --mca pml ob1 --mca oob_tcp_if_include lo"
+        )
+    if sanitized:
+        # Open MPI leaks from plugins that it has unloaded, which no suppression can name.
+        mpirun = "env LSAN_OPTIONS=detect_leaks=0 " + mpirun
+    config.substitutions.append(("%mpirun", mpirun))
 
 # A test that needs one of these programs says `REQUIRES: NAME`.
 for program in [

@@ -10,7 +10,10 @@ extern "C" {
 #endif
 
 /* Every rank calls this. It initializes MPI unless the program has. A collective fails after it
-   has waited that long for another rank. Null if MPI could not start. */
+   has waited that long for another rank. Null if MPI could not start.
+
+   A call of MPI that cannot be abandoned (its start, its end, or a collective that all ranks have
+   entered) gets the same time. Then the process prints the reason and exits with status 1. */
 hlocc_collectives* hlocc_mpi_start(double timeout_seconds);
 
 /* Waits until every rank has called it, and frees the table; it also finalizes MPI if

@@ -1,7 +1,8 @@
 /* MPI's blocking collectives are its fastest, but they hang if a rank never arrives, and mix up
    data if ranks disagree. So the members of a group first send its leader a label of what they are
    about to do, and wait for its verdict, all under the time-out. Only then do they call MPI's own
-   collective, on a communicator that is made once for each group. */
+   collective, on a communicator that is made once for each group. If that does not return,
+   the deadline ends the process (deadline.h). */
 #define _POSIX_C_SOURCE 200809L
 
 #include <limits.h>
@@ -11,6 +12,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "deadline.h"
 #include "hlocc_mpi.h"
 #include "request.h"
 
@@ -35,6 +37,7 @@ typedef struct engine {
   hlocc_collectives table;
   MPI_Comm world;
   double timeout;
+  hlocc_deadline* deadline;
   int owns_mpi;
   known_group* groups;
   posted* outbox;
@@ -163,6 +166,19 @@ static int find_comm(engine* self, const hlocc_request* r, MPI_Comm* comm) {
   return 0;
 }
 
+/* Turns the order of unsigned numbers into that of signed ones, or back. */
+static void flip_top_bits(const hlocc_request* r, const void* from) {
+  if (r->type == HLOCC_U32) {
+    for (int64_t i = 0; i < r->bytes / 4; ++i) {
+      ((uint32_t*)r->output)[i] = ((const uint32_t*)from)[i] ^ UINT32_C(1) << 31;
+    }
+  } else {
+    for (int64_t i = 0; i < r->bytes / 8; ++i) {
+      ((uint64_t*)r->output)[i] = ((const uint64_t*)from)[i] ^ UINT64_C(1) << 63;
+    }
+  }
+}
+
 static int reduce(const hlocc_request* r, MPI_Comm comm) {
   const MPI_Op ops[] = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX, MPI_BAND, MPI_BOR, MPI_BXOR};
   const MPI_Datatype types[] = {[HLOCC_S32] = MPI_INT32_T,  [HLOCC_S64] = MPI_INT64_T,
@@ -170,8 +186,33 @@ static int reduce(const hlocc_request* r, MPI_Comm comm) {
                                 [HLOCC_F32] = MPI_FLOAT,    [HLOCC_F64] = MPI_DOUBLE};
   int width;
   MPI_Type_size(types[r->type], &width);
-  return MPI_Allreduce(r->input, r->output, (int)(r->bytes / width), types[r->type],
-                       ops[r->argument], comm);
+  const int count = (int)(r->bytes / width);
+  const MPI_Op op = ops[r->argument];
+  if ((op != MPI_MIN && op != MPI_MAX) || (r->type != HLOCC_U32 && r->type != HLOCC_U64)) {
+    return MPI_Allreduce(r->input, r->output, count, types[r->type], op, comm);
+  }
+  /* MPICH compares unsigned numbers as if they were signed, so no MPI is given any to compare. */
+  flip_top_bits(r, r->input);
+  const int code = MPI_Allreduce(MPI_IN_PLACE, r->output, count,
+                                 r->type == HLOCC_U32 ? MPI_INT32_T : MPI_INT64_T, op, comm);
+  flip_top_bits(r, r->output);
+  return code;
+}
+
+static int exchange(const hlocc_request* r, MPI_Comm comm) {
+  const int bytes = (int)r->bytes;
+  if (bytes == 0) return MPI_SUCCESS;
+  switch (r->kind) {
+    case HLOCC_ALL_REDUCE:
+      return reduce(r, comm);
+    case HLOCC_ALL_GATHER:
+      return MPI_Allgather(r->input, bytes, MPI_BYTE, r->output, bytes, MPI_BYTE, comm);
+    case HLOCC_ALL_TO_ALL:
+      return MPI_Alltoall(r->input, bytes, MPI_BYTE, r->output, bytes, MPI_BYTE, comm);
+    default:
+      if (r->position == r->argument) memcpy(r->output, r->input, bytes);
+      return MPI_Bcast(r->output, bytes, MPI_BYTE, r->argument, comm);
+  }
 }
 
 static int transfer(engine* self, const hlocc_request* r) {
@@ -196,21 +237,12 @@ static int run(const hlocc_call* call, hlocc_kind kind) {
   if (r.bytes > INT_MAX) return fail(self, r.label.text, "MPI takes less than 2 GiB at a time");
   if (kind == HLOCC_SEND || kind == HLOCC_RECV) return transfer(self, &r);
 
+  if (agree(self, &r)) return 1;
   MPI_Comm comm;
-  if (agree(self, &r) || find_comm(self, &r, &comm)) return 1;
-  const int bytes = (int)r.bytes;
-  if (bytes == 0) return 0;
-  switch (kind) {
-    case HLOCC_ALL_REDUCE:
-      return check(self, reduce(&r, comm));
-    case HLOCC_ALL_GATHER:
-      return check(self, MPI_Allgather(r.input, bytes, MPI_BYTE, r.output, bytes, MPI_BYTE, comm));
-    case HLOCC_ALL_TO_ALL:
-      return check(self, MPI_Alltoall(r.input, bytes, MPI_BYTE, r.output, bytes, MPI_BYTE, comm));
-    default:
-      if (r.position == r.argument) memcpy(r.output, r.input, bytes);
-      return check(self, MPI_Bcast(r.output, bytes, MPI_BYTE, r.argument, comm));
-  }
+  hlocc_deadline_set(self->deadline, self->table.device, r.label.text);
+  const int status = find_comm(self, &r, &comm) || check(self, exchange(&r, comm));
+  hlocc_deadline_clear(self->deadline);
+  return status;
 }
 
 static int on_device_id(const hlocc_call* call) {
@@ -224,25 +256,33 @@ static int on_broadcast(const hlocc_call* call) { return run(call, HLOCC_BROADCA
 static int on_send(const hlocc_call* call) { return run(call, HLOCC_SEND); }
 static int on_recv(const hlocc_call* call) { return run(call, HLOCC_RECV); }
 
-hlocc_collectives* hlocc_mpi_start(double timeout_seconds) {
-  int initialized, level, rank, size;
-  MPI_Comm world;
+static int join_job(engine* self) {
+  int initialized, level;
   MPI_Initialized(&initialized);
-  if (!initialized && MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level) != MPI_SUCCESS) {
-    return NULL;
-  }
-  if (MPI_Comm_dup(MPI_COMM_WORLD, &world) != MPI_SUCCESS) return NULL;
-  MPI_Comm_set_errhandler(world, MPI_ERRORS_RETURN);
-  MPI_Comm_rank(world, &rank);
-  MPI_Comm_size(world, &size);
+  self->owns_mpi = !initialized;
+  return (!initialized && check(self, MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &level))) ||
+         check(self, MPI_Comm_dup(MPI_COMM_WORLD, &self->world)) ||
+         check(self, MPI_Comm_set_errhandler(self->world, MPI_ERRORS_RETURN)) ||
+         check(self, MPI_Comm_rank(self->world, &self->table.device)) ||
+         check(self, MPI_Comm_size(self->world, &self->table.device_count));
+}
+
+hlocc_collectives* hlocc_mpi_start(double timeout_seconds) {
   engine* self = malloc(sizeof *self);
   if (self == NULL) return NULL;
   *self = (engine){.table = {on_device_id, on_all_reduce, on_all_gather, on_all_to_all,
-                             on_broadcast, on_send, on_recv, rank, size, NULL},
-                   .world = world,
+                             on_broadcast, on_send, on_recv, 0, 0, NULL},
                    .timeout = timeout_seconds,
-                   .owns_mpi = !initialized};
-  return &self->table;
+                   .deadline = hlocc_deadline_create(timeout_seconds)};
+  if (self->deadline != NULL) {
+    hlocc_deadline_set(self->deadline, -1, "the start of MPI");
+    const int status = join_job(self);
+    hlocc_deadline_clear(self->deadline);
+    if (status == 0) return &self->table;
+    hlocc_deadline_destroy(self->deadline);
+  }
+  free(self);
+  return NULL;
 }
 
 int hlocc_mpi_finish(hlocc_collectives* collectives) {
@@ -259,6 +299,7 @@ int hlocc_mpi_finish(hlocc_collectives* collectives) {
       await(self, &barrier, -1, "the end of the run")) {
     return 1;
   }
+  hlocc_deadline_set(self->deadline, self->table.device, "the end of MPI");
   while (self->groups != NULL) {
     known_group* group = self->groups;
     self->groups = group->next;
@@ -267,6 +308,7 @@ int hlocc_mpi_finish(hlocc_collectives* collectives) {
   }
   MPI_Comm_free(&self->world);
   if (self->owns_mpi) MPI_Finalize();
+  hlocc_deadline_destroy(self->deadline);
   free(self);
   return 0;
 }
