@@ -1,13 +1,14 @@
 // Random numbers as integer arithmetic on an iota of counters, which fuses like any other.
 //
 // `rng-bit-generator` has its state as an operand. `rng` and `rng-get-and-update-state` share a
-// hidden counter instead, and a compiled module has no memory between calls. So the counter becomes
-// an ordinary value: it starts at zero in the entry, and each loop and conditional that draws
-// numbers takes it in and hands it back.
+// hidden counter instead, which becomes an ordinary value: each loop and conditional that draws
+// numbers takes it in and hands it back. It is a pair of words. The low one starts at zero in the
+// entry, and the high one is the stream that the target picks for each run.
 #include <absl/container/flat_hash_map.h>
 
 #include <numbers>
 
+#include "lib/ir/custom_call.h"
 #include "lib/ir/op_forms.h"
 #include "passes/call_inliner.h"
 #include "passes/lowering.h"
@@ -99,10 +100,9 @@ Expr UnitInterval(Expr bits) {
 }
 
 // A flat array of the values of an `rng`.
-Expr Draw(Builder& b, const Instruction& inst, Expr counter) {
+Expr Draw(Builder& b, const Instruction& inst, Expr count, Expr stream) {
   const Exprs in = OperandsOf(b, inst);
-  const Exprs words =
-      Philox(b, counter.Int(kRngKey), counter, counter.Int(0), inst.shape().element_count());
+  const Exprs words = Philox(b, count.Int(kRngKey), count, stream, inst.shape().element_count());
   const Expr first = Join(words[0], words[1]);
   if (!IsFloat(inst.type())) {
     const Expr low = in[0].As(kU64);
@@ -119,6 +119,13 @@ Expr Draw(Builder& b, const Instruction& inst, Expr counter) {
   }
   const Expr drawn = (x + (y - x) * u).As(inst.type());
   return (drawn < in[1].As(inst.type())).Select(drawn, in[0].As(inst.type()));
+}
+
+Shape CounterShape() { return Shape::Tuple({Shape(kU64), Shape(kU64)}); }
+
+Instruction* FirstCounter(Builder& b) {
+  return b.Tuple({Zeros(b, Shape(kU64)),
+                  b.Op(kCustomCall, Shape(kU64), {}, {attr::kCustomCallTarget(kRngStreamTarget)})});
 }
 
 class CounterThreader {
@@ -158,20 +165,20 @@ class CounterThreader {
                                [&](auto* inst) { return inst->Is(kCall) && Draws(*inst); });
   }
 
-  // Expands the draws, starting from `counter` or else from zero. Returns the final counter.
+  // Expands the draws, starting from `counter` or else from the first. Returns the final counter.
   absl::StatusOr<Instruction*> Thread(Computation& computation, Instruction* counter) {
     HLOCC_RETURN_IF_ERROR(
         Rewrite(computation, [&](Builder& b, Instruction* inst) -> absl::StatusOr<Instruction*> {
           if (!Draws(*inst)) return nullptr;
-          if (counter == nullptr) counter = Zeros(b, Shape(kU64));
+          if (counter == nullptr) counter = FirstCounter(b);
           const Expr before(b, counter);
-          if (inst->Is(kRng)) {
-            counter = before + inst->shape().element_count();
-            return Draw(b, *inst, before).Reshape(inst->dims());
-          }
-          if (inst->Is(kRngGetAndUpdateState)) {
-            counter = before + inst->Get(attr::kDelta);
-            return Stack(b, {before, before.Int(0)}, 0);
+          if (inst->Is(kRng) || inst->Is(kRngGetAndUpdateState)) {
+            const Exprs words = ElementsOf(b, before);
+            const int64_t used =
+                inst->Is(kRng) ? inst->shape().element_count() : inst->Get(attr::kDelta);
+            counter = b.Tuple({words[0] + used, words[1]});
+            return inst->Is(kRng) ? Draw(b, *inst, words[0], words[1]).Reshape(inst->dims())
+                                  : Stack(b, words, 0);
           }
           if (!inst->Is(kWhile) && !inst->Is(kConditional)) {
             return Error("cannot draw random numbers inside a {}", inst->opcode());
@@ -189,7 +196,7 @@ class CounterThreader {
   absl::StatusOr<Computation*> Threaded(const Computation& computation) {
     if (auto found = threaded_.find(&computation); found != threaded_.end()) return found->second;
     Builder b(module_.AddComputation(computation.name()));
-    const Shape parameter = Shape::Tuple({computation.Parameters()[0]->shape(), Shape(kU64)});
+    const Shape parameter = Shape::Tuple({computation.Parameters()[0]->shape(), CounterShape()});
     const Exprs in = ElementsOf(b, b.Parameter(0, parameter));
     b.computation()->set_root(InlineBody(b, computation, {in[0]}));
     HLOCC_ASSIGN_OR_RETURN(Instruction * counter, Thread(*b.computation(), in[1]));
@@ -202,7 +209,7 @@ class CounterThreader {
     for (Instruction*& operand : std::span(operands).subspan(1))
       operand = b.Tuple({operand, counter});
     Instruction* threaded = b.Clone(inst, std::move(operands));
-    threaded->set_shape(Shape::Tuple({inst.shape(), Shape(kU64)}));
+    threaded->set_shape(Shape::Tuple({inst.shape(), CounterShape()}));
     for (const Computation* branch : inst.Branches()) {
       HLOCC_ASSIGN_OR_RETURN(Computation * copy, Threaded(*branch));
       threaded->ReplaceCalledComputation(branch, copy);
@@ -210,9 +217,23 @@ class CounterThreader {
     return threaded;
   }
 
+  // The state is (value, counter), and the loop keeps its condition, and so its trip count.
+  absl::StatusOr<Instruction*> While(Builder& b, const Instruction& inst, Expr counter) {
+    const Computation& condition = *inst.Get(attr::kCondition);
+    if (drawing_.contains(&condition)) return WhileDrawingInCondition(b, inst, counter);
+    HLOCC_ASSIGN_OR_RETURN(Computation * body, Threaded(*inst.Get(attr::kBody)));
+    Instruction* initial = b.Tuple({inst.operand(0), counter});
+    Builder test(module_.AddComputation(condition.name()), &inst);
+    const Expr value(test, test.Element(test.Parameter(0, initial->shape()), 0));
+    test.computation()->set_root(InlineBody(test, condition, {value}));
+    return b.Op(kWhile, initial->shape(), {initial},
+                {attr::kCondition(test.computation()), attr::kBody(body)});
+  }
+
   // A condition cannot hand the counter back, so it runs before the loop and at the end of the
   // body. The state is (value, counter, whether to go on).
-  absl::StatusOr<Instruction*> While(Builder& b, const Instruction& inst, Expr counter) {
+  absl::StatusOr<Instruction*> WhileDrawingInCondition(Builder& b, const Instruction& inst,
+                                                       Expr counter) {
     HLOCC_ASSIGN_OR_RETURN(const Computation* condition, Threaded(*inst.Get(attr::kCondition)));
     HLOCC_ASSIGN_OR_RETURN(const Computation* body, Threaded(*inst.Get(attr::kBody)));
     auto tested = [&](Builder& in, Instruction* pair) {

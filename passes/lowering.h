@@ -9,7 +9,8 @@
 // - The operands of an elementwise op have its sizes, and a dynamic slice has scalar starts.
 // - No comparison has an `order`, no function a `result_accuracy`, and a product that has an
 //   `algorithm` has operands that are already rounded for it.
-// - A custom call is a user's, or else LAPACK's in the transposed form (lib/ir/lapack_call.h).
+// - A custom call is a user's, a collective's primitive, the stream of `rng`, or else LAPACK's in
+//   the transposed form (lib/ir/lapack_call.h).
 //
 // Each pass changes nothing the second time.
 #pragma once

@@ -75,7 +75,7 @@ Outcome Isolate(absl::FunctionRef<Outcome()> work, double seconds) {
 absl::StatusOr<Literal> CompileAndRun(const TestCase& test, const Configuration& how) {
   HLOCC_ASSIGN_OR_RETURN(const auto executable,
                          how.compiler->Compile(test.module->Clone(), how.options));
-  return executable->Run(test.arguments, {.threads = how.threads});
+  return executable->Run(test.arguments, {.threads = how.threads, .seed = 0});
 }
 
 Outcome CheckInProcess(const TestCase& test, const Configuration& how, const Literal& want,
@@ -84,7 +84,8 @@ Outcome CheckInProcess(const TestCase& test, const Configuration& how, const Lit
   if (!executable.ok()) return {Outcome::kRefused, MessageOf(executable.status())};
   const Literal before = Literal::Tuple(test.arguments).Clone();
   for (int threads : std::set{1, how.threads}) {
-    const absl::StatusOr<Literal> got = (*executable)->Run(test.arguments, {.threads = threads});
+    const absl::StatusOr<Literal> got =
+        (*executable)->Run(test.arguments, {.threads = threads, .seed = 0});
     if (!got.ok()) return {Outcome::kRefused, MessageOf(got.status())};
     if (Literal::Tuple(test.arguments) != before) return {Outcome::kDiffers, "an argument changed"};
     if (const std::optional<std::string> difference = FirstDifference(*got, want, tolerance)) {

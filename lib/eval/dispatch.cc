@@ -94,7 +94,7 @@ absl::StatusOr<Literal> Evaluation::Run(const Instruction& inst, Values operands
     case kInfeed: return Infeed(inst);
     case kOutfeed: return Outfeed(operands[0]);
 
-    case kRng: return Rng(inst, operands, rng_counter_);
+    case kRng: return Rng(inst, operands, options_.rng_stream, rng_counter_);
     case kRngBitGenerator: {
       if (shape.is_tuple()) return RngBitGenerator(inst, operands[0]);
       Instruction with_state = inst;
@@ -104,6 +104,7 @@ absl::StatusOr<Literal> Evaluation::Run(const Instruction& inst, Values operands
     case kRngGetAndUpdateState: {
       Literal state(shape);
       state.SetBits(0, std::exchange(rng_counter_, rng_counter_ + inst.Get(attr::kDelta)));
+      state.SetBits(1, options_.rng_stream);
       return state;
     }
 
@@ -181,6 +182,8 @@ absl::StatusOr<Literal> Evaluation::CustomCall(const Instruction& inst, Values o
       }
       return Pack(inst, leaves);
     }
+    case CustomCallKind::kRngStream:
+      return Literal::FromInt(inst.type(), static_cast<int64_t>(options_.rng_stream));
     case CustomCallKind::kTopK:
       return TopK(operands[0], inst.shape().element(0).dims().back(), /*largest=*/true);
     case CustomCallKind::kLogGamma:

@@ -2,6 +2,8 @@
 // it in time and lets an update in a loop write in place.
 #include "lib/eval/evaluator.h"
 
+#include <cfenv>
+
 #include "lib/eval/evaluation.h"
 #include "lib/eval/runnable.h"
 #include "lib/ir/rewrite.h"
@@ -95,6 +97,20 @@ absl::Status Evaluation::Count(int64_t instructions, bool scalar) {
 
 namespace {
 
+// While it lives, the thread keeps denormals and rounds to nearest, whatever its caller has set.
+class DefaultFloatMode {
+ public:
+  DefaultFloatMode() {
+    fegetmode(&saved_);
+    fesetmode(FE_DFL_MODE);
+  }
+  DefaultFloatMode(const DefaultFloatMode&) = delete;
+  ~DefaultFloatMode() { fesetmode(&saved_); }
+
+ private:
+  femode_t saved_;
+};
+
 absl::Status CheckValues(std::string_view owner, std::span<Instruction* const> wanted,
                          std::span<const Literal> values) {
   if (values.size() != wanted.size()) {
@@ -122,6 +138,7 @@ absl::StatusOr<Literal> Evaluate(const Computation& computation, std::span<const
                                  const EvalOptions& options) {
   HLOCC_RETURN_IF_ERROR(CheckValues(computation.name(), computation.Parameters(), arguments));
   std::vector<Literal> copies(arguments.begin(), arguments.end());
+  const DefaultFloatMode mode;
   return eval::Evaluation(options).Run(computation, copies);
 }
 
@@ -131,6 +148,7 @@ absl::StatusOr<Literal> EvaluateInstruction(const Instruction& inst,
   HLOCC_RETURN_IF_ERROR(eval::CheckEvaluable(inst));
   HLOCC_RETURN_IF_ERROR(CheckValues(inst.name(), inst.operands(), operands));
   std::vector<Literal> copies(operands.begin(), operands.end());
+  const DefaultFloatMode mode;
   absl::StatusOr<Literal> result = eval::Evaluation(options).Run(inst, copies);
   if (!result.ok()) return Locate(result.status(), inst.location());
   return result;

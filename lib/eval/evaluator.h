@@ -23,6 +23,8 @@ struct EvalOptions {
   // Runs a custom call whose target hlocc does not know, and returns a value of the call's shape.
   std::function<absl::StatusOr<Literal>(const Instruction& call, std::span<const Literal> operands)>
       custom_call;
+  // Which numbers `rng` draws. A module on one device, run with a seed, has that as its stream.
+  uint64_t rng_stream = 0;
 
   // Sees each value as it is computed, except inside computations that are applied to elements.
   // An error stops the evaluation.

@@ -2,6 +2,7 @@
 #include "lib/eval/evaluator.h"
 
 #include <algorithm>
+#include <cfenv>
 
 #include "lib/ir/builder.h"
 #include "lib/text/testing.h"
@@ -42,6 +43,17 @@ TEST_CASE("an error inside a branch, a loop and a call comes up with its locatio
   };
   CHECK(MessageOf(Evaluate(*module, {}, options).status()) ==
         "f gave f32[], but the module expects s32[]");
+}
+
+TEST_CASE("the caller's rounding mode is neither used nor lost") {
+  const auto module =
+      ParseAndVerify("ENTRY main { ROOT y = add(f32[] constant(1), f32[] constant(1e-20)) }");
+  std::fesetround(FE_UPWARD);
+  const absl::StatusOr<Literal> sum = Evaluate(*module, {});
+  const int after = std::fegetround();
+  std::fesetround(FE_TONEAREST);
+  CHECK(sum.value() == LiteralOf("f32[] 1"));
+  CHECK(after == FE_UPWARD);
 }
 
 TEST_CASE("arguments are checked, and never written") {

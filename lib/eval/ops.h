@@ -80,6 +80,6 @@ absl::Status CallSystemLapack(const LapackCall& call, Values operands, Values re
 
 // random.cc
 Literal RngBitGenerator(const Instruction& inst, const Literal& state);
-Literal Rng(const Instruction& inst, Values operands, uint64_t& counter);
+Literal Rng(const Instruction& inst, Values operands, uint64_t stream, uint64_t& counter);
 
 }  // namespace hlocc::eval

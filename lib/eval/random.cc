@@ -97,14 +97,14 @@ Literal RngBitGenerator(const Instruction& inst, const Literal& state) {
   return Literal::Tuple({next, bits});
 }
 
-Literal Rng(const Instruction& inst, Values operands, uint64_t& counter) {
+Literal Rng(const Instruction& inst, Values operands, uint64_t stream, uint64_t& counter) {
   const ScalarType type(inst.type());
   const Scalar a = ScalarType(operands[0].type()).Load(operands[0], 0);
   const Scalar b = ScalarType(operands[1].type()).Load(operands[1], 0);
   const bool normal = inst.Get(attr::kDistribution) == "rng_normal";
   Literal result(inst.shape());
   for (int64_t i = 0, count = inst.shape().element_count(); i < count; ++i) {
-    const auto [first, second] = Philox(kRngKey, counter++);
+    const auto [first, second] = Philox(kRngKey, __uint128_t{stream} << 64 | counter++);
     const double u = UnitInterval(first);
     Scalar value = a;
     if (type.is_integral()) {

@@ -151,6 +151,12 @@ absl::Status CheckCustomCall(const Instruction& inst) {
       return ParseLapackCall(inst).status();
     case CustomCallKind::kCollective:
       return CheckPrimitiveCall(inst);
+    case CustomCallKind::kRngStream:
+      if (inst.operands().empty() && inst.shape() == Shape(ElementType::kU64) &&
+          inst.parent() == inst.parent()->parent()->entry()) {
+        return absl::OkStatus();
+      }
+      return Error("{} takes nothing and gives u64[], in the entry computation", target);
     case CustomCallKind::kPythonCallback:
       return Error(
           "{} calls back into Python (jax.debug.print, pure_callback or io_callback); remove the "

@@ -30,6 +30,7 @@ constexpr std::pair<std::string_view, CustomCallKind> kTargets[] = {
     {"cusolver_*", K::kLapack},
     {"cu_lu_pivots_to_permutation", K::kLapack},
     {"hlocc.collectives.*", K::kCollective},
+    {kRngStreamTarget, K::kRngStream},
     {"PadToStatic", K::kPadToStatic},
     {"SliceToDynamic", K::kSliceToDynamic},
     {"xla_python_*", K::kPythonCallback},

@@ -16,11 +16,14 @@ enum class CustomCallKind : uint8_t {
   kDigamma,
   kLapack,          // See lapack_call.h.
   kCollective,      // See collective_call.h.
+  kRngStream,       // The u64[] stream that this run's `rng` draws from. Only in the entry.
   kPadToStatic,     // A dynamic array as a static one, followed by its sizes.
   kSliceToDynamic,  // The reverse.
   kPythonCallback,  // This and the next cannot run outside JAX.
   kDeviceKernel,    // Pallas, Triton or a vendor's library.
 };
+
+inline constexpr char kRngStreamTarget[] = "hlocc.rng_stream";
 
 CustomCallKind ClassifyCustomCall(const Instruction& call);
 

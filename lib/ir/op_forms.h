@@ -56,8 +56,9 @@ struct RaggedDotForm {
 // array of at least rank one: the first of even size, or else the first of the largest size.
 int64_t ThreefryPairDim(const Dims& sizes);
 
-// `rng` draws one block of Philox under this key for each element. The counter starts each run at
-// zero, and is the state that `rng-get-and-update-state` reads.
+// `rng` draws one block of Philox under this key for each element. The low half of the counter
+// starts each run at zero, and the high half is the run's stream. `rng-get-and-update-state` reads
+// both.
 inline constexpr uint64_t kRngKey = 0x686c6f6363726e67;
 
 }  // namespace hlocc

@@ -22,8 +22,8 @@ constexpr std::string_view kReservedWords =
     " template this thread_local throw true try typedef typeid typename typeof typeof_unqual union"
     " unix unsigned using virtual void volatile while xor xor_eq ";
 
-// Names that a program, C++ or an old C library defines.
-constexpr std::string_view kOtherGlobals = " NULL main std step ";
+// Names that a program, C++, Windows or an old C library defines.
+constexpr std::string_view kOtherGlobals = " NULL main rand_s std step ";
 
 bool IsReserved(std::string_view name) {
   return IsListed(kReservedWords, name) || name.ends_with("_t") || name.starts_with("_") ||

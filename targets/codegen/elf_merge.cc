@@ -188,6 +188,8 @@ class Merger {
   // The types of section that are rebuilt rather than copied.
   static constexpr uint32_t kTables[] = {elf::SHT_NULL, elf::SHT_SYMTAB, elf::SHT_STRTAB,
                                          elf::SHT_RELA};
+  // These describe a whole object. All inputs say the same, and the output says it once.
+  static constexpr std::string_view kDescriptions[] = {".note.gnu.property", ".ARM.attributes"};
 
   Place Append(std::string_view name, const elf::Elf64_Shdr& header, std::string_view bytes) {
     const uint16_t index = std::ranges::find(sections_, name, &Section::name) - sections_.begin();
@@ -198,8 +200,14 @@ class Merger {
       symbols_.push_back({"", SymbolEntry(elf::STB_LOCAL, elf::STT_SECTION, {index})});
     }
     Section& section = sections_[index];
+    if (Contains(kDescriptions, name) && !section.pieces.empty()) {
+      HLOCC_CHECK(section.pieces[0].second == bytes);
+      return {index, 0};
+    }
     const uint64_t alignment = std::max<uint64_t>(header.sh_addralign, 1);
     const uint64_t offset = RoundUp(section.header.sh_size, alignment);
+    // Unwind records follow each other without a gap, whose zeros would end the table.
+    HLOCC_CHECK(name != ".eh_frame" || offset == section.header.sh_size);
     section.pieces.emplace_back(offset, bytes);
     section.header.sh_size = offset + header.sh_size;
     section.header.sh_addralign = std::max(section.header.sh_addralign, alignment);

@@ -100,6 +100,15 @@ std::unique_ptr<llvm::Module> NewIrModule(const LlvmTarget& target, const std::s
   auto module = std::make_unique<llvm::Module>(name, context);
   module->setTargetTriple(target.triple);
   module->setDataLayout(target.triple.computeDataLayout());
+  if (!target.triple.isOSBinFormatELF()) return module;
+  // A program keeps its protection of branches and returns only if every object has landing pads,
+  // and a note that says so. Processors without the protection skip the pads.
+  const bool is_x86 = target.triple.isX86();
+  if (!is_x86 && !target.triple.isAArch64()) return module;
+  for (const char* flag : {is_x86 ? "cf-protection-branch" : kBranchTargetsFlag,
+                           is_x86 ? "cf-protection-return" : "guarded-control-stack"}) {
+    module->addModuleFlag(llvm::Module::Min, flag, 1);
+  }
   return module;
 }
 

@@ -30,7 +30,10 @@ absl::StatusOr<std::unique_ptr<llvm::MCSubtargetInfo>> CheckTarget(const LlvmTar
 
 bool HasFeature(const llvm::MCSubtargetInfo& processor, llvm::StringRef name);
 
-// An empty module with the target's triple and data layout.
+// On AArch64, where a module has this flag each of its functions needs the attribute of that name.
+inline constexpr char kBranchTargetsFlag[] = "branch-target-enforcement";
+
+// An empty module with the target's triple, data layout and protection of control flow.
 std::unique_ptr<llvm::Module> NewIrModule(const LlvmTarget& target, const std::string& name,
                                           llvm::LLVMContext& context);
 

@@ -7,6 +7,20 @@
 namespace hlocc {
 namespace {
 
+llvm::StructType* ContextType(const llvm::Module& module) {
+  llvm::Type* size = SizeType(module);
+  llvm::Type* pointer = llvm::PointerType::getUnqual(module.getContext());
+  return llvm::StructType::get(size, pointer, pointer, pointer, pointer, pointer, size, pointer,
+                               pointer, pointer);
+}
+
+// As far as `device`.
+llvm::StructType* CollectivesType(llvm::IRBuilder<>& b) {
+  llvm::SmallVector<llvm::Type*> fields(kPrimitiveCount, b.getPtrTy());
+  fields.push_back(b.getInt32Ty());
+  return llvm::StructType::get(b.getContext(), fields);
+}
+
 llvm::Value* LoadOrZero(llvm::IRBuilder<>& b, llvm::StructType* type, llvm::Value* pointer,
                         int field) {
   llvm::Module& module = *b.GetInsertBlock()->getModule();
@@ -25,10 +39,12 @@ llvm::IntegerType* SizeType(const llvm::Module& module) {
   return module.getDataLayout().getIntPtrType(module.getContext());
 }
 
-llvm::StructType* ContextType(const llvm::Module& module) {
-  llvm::Type* size = SizeType(module);
-  llvm::Type* pointer = llvm::PointerType::getUnqual(module.getContext());
-  return llvm::StructType::get(size, pointer, pointer, pointer, pointer, pointer, size, pointer);
+llvm::Value* HasField(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field) {
+  const llvm::Module& module = *b.GetInsertBlock()->getModule();
+  // Each field is as large as a pointer.
+  const uint64_t end = (static_cast<uint64_t>(field) + 1) * module.getDataLayout().getPointerSize();
+  return b.CreateICmpUGE(LoadField(b, context, ContextField::kSize),
+                         llvm::ConstantInt::get(SizeType(module), end));
 }
 
 llvm::Value* LoadField(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field) {
@@ -42,9 +58,11 @@ llvm::Value* LoadField(llvm::IRBuilder<>& b, llvm::Value* pool, PoolField field)
 }
 
 llvm::Value* LoadField(llvm::IRBuilder<>& b, llvm::Value* collectives, Primitive field) {
-  const llvm::SmallVector<llvm::Type*> functions(kPrimitiveCount, b.getPtrTy());
-  return LoadOrZero(b, llvm::StructType::get(b.getContext(), functions), collectives,
-                    static_cast<int>(field));
+  return LoadOrZero(b, CollectivesType(b), collectives, static_cast<int>(field));
+}
+
+llvm::Value* LoadDevice(llvm::IRBuilder<>& b, llvm::Value* collectives) {
+  return LoadOrZero(b, CollectivesType(b), collectives, kPrimitiveCount);
 }
 
 llvm::Constant* EmitConstant(llvm::Module& module, llvm::Constant* value, const llvm::Twine& name) {

@@ -10,16 +10,19 @@
 
 namespace hlocc {
 
-enum class ContextField : uint8_t { kSize, kPool, kInfeed, kOutfeed, kCollectives = 7 };
+enum class ContextField : uint8_t { kSize, kPool, kInfeed, kOutfeed, kCollectives = 7, kSeed = 9 };
 enum class PoolField : uint8_t { kWorkers, kParallelFor };
 
 llvm::IntegerType* SizeType(const llvm::Module& module);
-llvm::StructType* ContextType(const llvm::Module& module);
+
+// Whether the context's size says that it has the field. One from an older header may not.
+llvm::Value* HasField(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field);
 
 // Each reads a field without a branch. All fields of a null pointer are zero.
 llvm::Value* LoadField(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field);
 llvm::Value* LoadField(llvm::IRBuilder<>& b, llvm::Value* pool, PoolField field);
 llvm::Value* LoadField(llvm::IRBuilder<>& b, llvm::Value* collectives, Primitive field);
+llvm::Value* LoadDevice(llvm::IRBuilder<>& b, llvm::Value* collectives);
 
 // Each returns the address of new read-only data.
 llvm::Constant* EmitConstant(llvm::Module& module, llvm::Constant* value, const llvm::Twine& name);

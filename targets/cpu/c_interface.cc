@@ -3,6 +3,7 @@
 #include <llvm/IR/Module.h>
 
 #include "targets/cpu/abi.h"
+#include "targets/cpu/float_mode.h"
 #include "targets/cpu/runtime/hlocc_runtime.h"
 
 namespace hlocc {
@@ -39,10 +40,7 @@ class InterfaceEmitter {
     llvm::Value* scratch = function->getArg(2);
     llvm::Value* context = function->getArg(4);
 
-    llvm::Value* too_old =
-        b_.CreateICmpULT(LoadField(b_, context, ContextField::kSize),
-                         llvm::ConstantInt::get(
-                             size, module_.getDataLayout().getTypeAllocSize(ContextType(module_))));
+    llvm::Value* too_old = b_.CreateNot(HasField(b_, context, ContextField::kCollectives));
     EmitReturnIf(b_, b_.CreateAnd(b_.CreateIsNotNull(context), too_old),
                  b_.getInt32(HLOCC_ERROR_CONTEXT));
     llvm::Value* pool = LoadField(b_, context, ContextField::kPool);
@@ -92,12 +90,17 @@ class InterfaceEmitter {
     return function;
   }
 
+  void EmitRun(llvm::Function* entry, llvm::ArrayRef<llvm::Value*> arguments) {
+    llvm::SmallVector<llvm::Value*> with_mode(arguments);
+    with_mode.push_back(EmitSetDefaultMode(b_));
+    llvm::Value* status = b_.CreateCall(entry, with_mode);
+    EmitRestoreMode(b_, with_mode.back());
+    b_.CreateRet(status);
+  }
+
   void EmitDispatch(std::span<const ProgramVersion> versions,
                     llvm::ArrayRef<llvm::Value*> arguments) {
-    if (CountBits(versions[0].required) == 0) {
-      b_.CreateRet(b_.CreateCall(versions[0].entry, arguments));
-      return;
-    }
+    if (CountBits(versions[0].required) == 0) return EmitRun(versions[0].entry, arguments);
     std::vector<CpuidBits> required;
     for (const ProgramVersion& version : versions) required.push_back(version.required);
     llvm::Value* choice = b_.CreateCall(EmitVersionChooser(module_, required));
@@ -106,7 +109,7 @@ class InterfaceEmitter {
     for (auto [i, version] : llvm::enumerate(versions)) {
       b_.SetInsertPoint(NewBlock(b_, "version"));
       dispatch->addCase(b_.getInt32(i), b_.GetInsertBlock());
-      b_.CreateRet(b_.CreateCall(version.entry, arguments));
+      EmitRun(version.entry, arguments);
     }
     b_.SetInsertPoint(none);
     b_.CreateRet(b_.getInt32(HLOCC_ERROR_PROCESSOR));

@@ -15,6 +15,7 @@ class Image : public LoadedObject, private llvm::SectionMemoryManager {
  public:
   // One reservation keeps all sections within reach of 32-bit offsets.
   Image() : SectionMemoryManager(nullptr, /*ReserveAlloc=*/true), linker_(*this, *this) {}
+  ~Image() override { linker_.deregisterEHFrames(); }
 
   absl::Status Link(std::string_view bytes, Resolver resolve) {
     const auto object = llvm::cantFail(
@@ -34,6 +35,7 @@ class Image : public LoadedObject, private llvm::SectionMemoryManager {
     if (linker_.hasError() || finalizeMemory(&error)) {
       return Error("cannot load the compiled code: {}", error);
     }
+    linker_.registerEHFrames();
     return absl::OkStatus();
   }
 

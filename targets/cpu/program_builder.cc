@@ -181,9 +181,10 @@ absl::StatusOr<std::vector<std::string>> CustomCallSymbols(const Module& module,
 void SetHostAttributes(llvm::Function& function, const LlvmTarget& target) {
   SetFunctionTarget(function, target);
   function.setDoesNotThrow();
-  // Windows cannot walk a stack without tables. Elsewhere they only take time and space.
-  function.setUWTableKind(target.triple.isOSWindows() ? llvm::UWTableKind::Default
-                                                      : llvm::UWTableKind::None);
+  // Profilers, backtrace() and the cancellation of a thread walk the stack by these tables.
+  if (!target.triple.isWasm()) function.setUWTableKind(llvm::UWTableKind::Async);
+  if (function.getParent()->getModuleFlag(kBranchTargetsFlag))
+    function.addFnAttr(kBranchTargetsFlag);
 }
 
 absl::Status CheckConstantBytes(std::span<const DataBlock> data, Location location) {

@@ -6,6 +6,7 @@
 #include <llvm/IR/Module.h>
 
 #include "lib/analysis/arena.h"
+#include "lib/ir/custom_call.h"
 #include "targets/codegen/passes/buffer_plan.h"
 #include "targets/codegen/passes/kernel_config.h"
 #include "targets/codegen/passes/kernel_kind.h"
@@ -51,7 +52,7 @@ class ProgramEmitter {
   absl::StatusOr<CpuProgram> Emit() && {
     llvm::Type* ptr = b_.getPtrTy();
     program_.entry = llvm::Function::Create(
-        llvm::FunctionType::get(b_.getInt32Ty(), {ptr, ptr, ptr, ptr}, false),
+        llvm::FunctionType::get(b_.getInt32Ty(), {ptr, ptr, ptr, ptr, b_.getInt64Ty()}, false),
         llvm::Function::InternalLinkage, "main", out_);
     program_.entry->setDoesNotThrow();
     b_.SetInsertPoint(NewBlock("entry"));
@@ -85,7 +86,7 @@ class ProgramEmitter {
 
  private:
   llvm::Value* Argument(int number) { return program_.entry->getArg(number); }
-  llvm::Value* Context() { return Argument(3); }
+  Host TheHost() { return {.context = Argument(3), .float_mode = Argument(4)}; }
 
   llvm::BasicBlock* NewBlock(const char* name) {
     return llvm::BasicBlock::Create(b_.getContext(), name, program_.entry);
@@ -202,6 +203,11 @@ class ProgramEmitter {
       if (inst.shape().byte_size() > 0) EmitKernelCall(frame, inst);
       return absl::OkStatus();
     }
+    if (IsCustomCall(inst, CustomCallKind::kRngStream)) {
+      if (rng_stream_ == nullptr) rng_stream_ = EmitNextRngStream(b_, TheHost());
+      b_.CreateStore(rng_stream_, Pointer(PlacesOf(frame, inst)[0]));
+      return absl::OkStatus();
+    }
     switch (inst.opcode()) {
       case Opcode::kParameter:
       case Opcode::kConstant:
@@ -233,7 +239,7 @@ class ProgramEmitter {
       llvm::Value* scratch = Pointer({Argument(2), workers_offset_});
       llvm::Function* function = kernels_.FunctionFor(inst);
       if (const int64_t tasks = ReadKernelConfig(inst).tasks; tasks > 1) {
-        EmitParallelFor(b_, Context(), function, table, tasks, scratch, worker_bytes_);
+        EmitParallelFor(b_, TheHost(), function, table, tasks, scratch, worker_bytes_);
       } else {
         b_.CreateCall(function, {table, b_.getInt64(0), scratch});
       }
@@ -266,7 +272,7 @@ class ProgramEmitter {
     Values results;
     for (const Instruction* operand : inst.operands()) AddPointers(frame, *operand, operands);
     AddPointers(frame, inst, results);
-    llvm::Value* status = EmitHostCall(b_, Context(), inst, operands, results);
+    llvm::Value* status = EmitHostCall(b_, TheHost(), inst, operands, results);
     llvm::BasicBlock* failed = NewBlock("failed");
     llvm::BasicBlock* next = NewBlock("called");
     b_.CreateCondBr(b_.CreateIsNull(status), next, failed);
@@ -372,6 +378,7 @@ class ProgramEmitter {
   llvm::AllocaInst* table_ = nullptr;
   std::optional<ProfileCounters> profile_;
   llvm::Value* clock_ = nullptr;
+  llvm::Value* rng_stream_ = nullptr;
   absl::flat_hash_map<const Instruction*, llvm::GlobalVariable*> globals_;
 };
 

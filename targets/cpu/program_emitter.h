@@ -22,9 +22,10 @@ struct ExternalConstant {
 };
 
 struct CpuProgram {
-  // i32 (ptr args, ptr results, ptr scratch, ptr context), with internal linkage like all else.
+  // i32 (ptr args, ptr results, ptr scratch, ptr context, i64 mode), internal like all else.
   // `args` and `results` hold a pointer for each array leaf. `scratch` is aligned to 64 bytes and
   // has shared_bytes + workers * worker_bytes. `context` may be null. Returns 0 or an error code.
+  // It runs in the default floating-point mode, and `mode` is its caller's (float_mode.h).
   llvm::Function* entry = nullptr;
   int64_t shared_bytes = 0;
   int64_t worker_bytes = 0;

@@ -24,6 +24,7 @@ RunContext::RunContext(RunOptions options)
   if (options_.infeed) infeed = Callback<&RunContext::Infeed>;
   if (options_.outfeed) outfeed = Callback<&RunContext::Outfeed>;
   collectives = options_.collectives;
+  if (options_.seed) seed = &seed_;
   error_message = message_;
   error_message_bytes = sizeof(message_) - 1;
 }

@@ -15,7 +15,10 @@ class RunContext : public hlocc_context {
   const RunOptions& options() const { return options_; }
 
   // Before a call of compiled code, and after it, with what it returned.
-  void Clear() { message_[0] = '\0'; }
+  void Clear() {
+    message_[0] = '\0';
+    seed_ = options_.seed.value_or(0);
+  }
   absl::Status StatusOf(int code);
 
  private:
@@ -25,6 +28,7 @@ class RunContext : public hlocc_context {
   absl::Status Outfeed(const hlocc_call& call);
 
   RunOptions options_;
+  uint64_t seed_ = 0;
   absl::Status callback_status_;
   char message_[1024] = {};
 };

@@ -11,6 +11,8 @@
 
 #include "targets/codegen/signature.h"
 #include "targets/cpu/abi.h"
+#include "targets/cpu/float_mode.h"
+#include "targets/cpu/rng_stream.h"
 #include "targets/cpu/runtime/hlocc_runtime.h"
 
 namespace hlocc {
@@ -49,7 +51,7 @@ llvm::Value* CounterOf(llvm::IRBuilder<>& b, llvm::Value* counters, llvm::Value*
   return b.CreatePtrAdd(counters, b.CreateMul(share, b.getInt64(kCounterStride)));
 }
 
-// The `hlocc_job` of every kernel.
+// The `hlocc_job` of every kernel. A pool's thread may be in any floating-point mode.
 llvm::Function* EmitJob(llvm::Module& module, llvm::Type* work_type) {
   llvm::IRBuilder<> b(module.getContext());
   llvm::Function* function =
@@ -61,6 +63,7 @@ llvm::Function* EmitJob(llvm::Module& module, llvm::Type* work_type) {
   llvm::Value* job = b.CreateZExt(function->getArg(1), b.getInt64Ty());
   llvm::Value* scratch = b.CreatePtrAdd(work[kScratch], b.CreateMul(job, work[kWorkerBytes]));
 
+  llvm::Value* mode = EmitSetDefaultMode(b);
   EmitLoop(b, work[kJobs], [&](llvm::Value* distance) {
     llvm::Value* own = b.CreateIsNull(distance);
     llvm::Value* share = b.CreateURem(b.CreateAdd(job, distance), work[kJobs]);
@@ -96,18 +99,19 @@ llvm::Function* EmitJob(llvm::Module& module, llvm::Type* work_type) {
     b.CreateBr(look);
     b.SetInsertPoint(exhausted);
   });
+  EmitRestoreMode(b, mode);
   b.CreateRetVoid();
   return function;
 }
 
-// void (context, task, closure, tasks, scratch, worker_bytes), for two or more tasks.
+// void (context, task, closure, tasks, scratch, worker_bytes, float_mode), for two or more tasks.
 llvm::Function* GetParallelFor(llvm::Module& module) {
   if (llvm::Function* known = module.getFunction(kParallelForName)) return known;
   llvm::IRBuilder<> b(module.getContext());
   llvm::Type* pointer = b.getPtrTy();
   llvm::Type* i64 = b.getInt64Ty();
   llvm::Function* function = StartGlueFunction(b, module, kParallelForName, b.getVoidTy(),
-                                               {pointer, pointer, pointer, i64, pointer, i64});
+                                               {pointer, pointer, pointer, i64, pointer, i64, i64});
   llvm::Value* task = function->getArg(1);
   llvm::Value* closure = function->getArg(2);
   llvm::Value* tasks = function->getArg(3);
@@ -135,10 +139,12 @@ llvm::Function* GetParallelFor(llvm::Module& module) {
            [&](llvm::Value* j) { b.CreateStore(b.getInt64(0), CounterOf(b, counters, j)); });
   llvm::AllocaInst* work =
       EmitStackStruct(b, {task, closure, scratch, counters, function->getArg(5), tasks, jobs});
+  EmitRestoreMode(b, function->getArg(6));
   b.CreateCall(
       llvm::FunctionType::get(b.getVoidTy(), {pointer, b.getInt32Ty(), pointer, pointer}, false),
       LoadField(b, pool, PoolField::kParallelFor),
       {pool, b.CreateTrunc(jobs, b.getInt32Ty()), EmitJob(module, work->getAllocatedType()), work});
+  EmitSetDefaultMode(b);
   b.CreateRetVoid();
   return function;
 }
@@ -147,15 +153,18 @@ llvm::FunctionType* CallbackType(llvm::IRBuilder<>& b) {
   return llvm::FunctionType::get(b.getInt32Ty(), {b.getPtrTy()}, false);
 }
 
-// i32 (callback, call), which turns what the callback does into one of the fixed error codes.
-llvm::Function* GetCallHost(llvm::Module& module) {
-  constexpr char kName[] = "hlocc.call_host";
-  if (llvm::Function* known = module.getFunction(kName)) return known;
+// i32 (callback, call, float_mode), which turns what the callback does into one of the fixed error
+// codes. A collective does some of the module's own arithmetic, so it stays in the default mode.
+llvm::Function* GetCallHost(llvm::Module& module, bool is_collective) {
+  const char* name = is_collective ? "hlocc.call_collective" : "hlocc.call_host";
+  if (llvm::Function* known = module.getFunction(name)) return known;
   llvm::IRBuilder<> b(module.getContext());
-  llvm::Function* function =
-      StartGlueFunction(b, module, kName, b.getInt32Ty(), {b.getPtrTy(), b.getPtrTy()});
+  llvm::Function* function = StartGlueFunction(b, module, name, b.getInt32Ty(),
+                                               {b.getPtrTy(), b.getPtrTy(), b.getInt64Ty()});
   EmitReturnIf(b, b.CreateIsNull(function->getArg(0)), b.getInt32(HLOCC_ERROR_NO_CALLBACK));
+  if (!is_collective) EmitRestoreMode(b, function->getArg(2));
   llvm::Value* status = b.CreateCall(CallbackType(b), function->getArg(0), {function->getArg(1)});
+  EmitSetDefaultMode(b);
   b.CreateRet(b.CreateSelect(b.CreateIsNull(status), status, b.getInt32(HLOCC_ERROR_CALLBACK)));
   return function;
 }
@@ -177,9 +186,64 @@ llvm::Value* EmitBuffers(llvm::IRBuilder<>& b, const Shape& shape,
   return EmitStackStruct(b, fields);
 }
 
+// An i64 from the operating system's generator. Zero where there is no system.
+llvm::Value* EmitEntropy(llvm::IRBuilder<>& b, llvm::Module& module) {
+  const llvm::Triple& triple = module.getTargetTriple();
+  llvm::Value* bits = EmitStackStruct(b, {b.getInt64(0)});
+  llvm::Value* bytes = llvm::ConstantInt::get(SizeType(module), sizeof(uint64_t));
+  if (triple.isOSWindows()) {
+    for (const int half : {0, 1}) {
+      b.CreateCall(module.getOrInsertFunction("rand_s", b.getInt32Ty(), b.getPtrTy()),
+                   {b.CreateConstGEP1_32(b.getInt32Ty(), bits, half)});
+    }
+  } else if (triple.isAndroid()) {  // It has getentropy only from version 9.
+    b.CreateCall(
+        module.getOrInsertFunction("arc4random_buf", b.getVoidTy(), b.getPtrTy(), bytes->getType()),
+        {bits, bytes});
+  } else if (triple.getOS() != llvm::Triple::UnknownOS) {
+    b.CreateCall(
+        module.getOrInsertFunction("getentropy", b.getInt32Ty(), b.getPtrTy(), bytes->getType()),
+        {bits, bytes});
+  }
+  return b.CreateLoad(b.getInt64Ty(), bits);
+}
+
+// i64 (context).
+llvm::Function* EmitRngStreamFunction(llvm::Module& module) {
+  llvm::IRBuilder<> b(module.getContext());
+  llvm::Type* i64 = b.getInt64Ty();
+  llvm::Function* function =
+      StartGlueFunction(b, module, "hlocc.next_rng_stream", i64, {b.getPtrTy()});
+  llvm::Value* context = function->getArg(0);
+  llvm::Value* device = LoadDevice(b, LoadField(b, context, ContextField::kCollectives));
+  llvm::Value* offset = b.CreateMul(b.CreateSExt(device, i64), b.getInt64(HLOCC_RNG_DEVICE_STEP));
+  auto advance = [&](llvm::Value* seed) {
+    return b.CreateAdd(
+        offset, b.CreateAtomicRMW(llvm::AtomicRMWInst::Add, seed, b.getInt64(HLOCC_RNG_CALL_STEP),
+                                  llvm::Align(8), llvm::AtomicOrdering::Monotonic));
+  };
+  llvm::Value* none = llvm::Constant::getNullValue(b.getPtrTy());
+  llvm::Value* seed =
+      LoadField(b, b.CreateSelect(HasField(b, context, ContextField::kSeed), context, none),
+                ContextField::kSeed);
+  llvm::BasicBlock* seeded = NewBlock(b, "seeded");
+  llvm::BasicBlock* unseeded = NewBlock(b, "unseeded");
+  b.CreateCondBr(b.CreateIsNull(seed), unseeded, seeded);
+  b.SetInsertPoint(seeded);
+  b.CreateRet(advance(seed));
+
+  b.SetInsertPoint(unseeded);
+  auto* own =
+      new llvm::GlobalVariable(module, i64, /*isConstant=*/false,
+                               llvm::GlobalValue::InternalLinkage, b.getInt64(0), "hlocc.own_seed");
+  llvm::Value* stream = advance(own);
+  b.CreateRet(b.CreateAdd(stream, EmitEntropy(b, module)));
+  return function;
+}
+
 }  // namespace
 
-void EmitParallelFor(llvm::IRBuilder<>& b, llvm::Value* context, llvm::Function* task,
+void EmitParallelFor(llvm::IRBuilder<>& b, const Host& host, llvm::Function* task,
                      llvm::Value* closure, int64_t count, llvm::Value* worker_scratch,
                      llvm::Value* worker_bytes) {
   HLOCC_CHECK(count <= INT32_MAX);
@@ -187,7 +251,8 @@ void EmitParallelFor(llvm::IRBuilder<>& b, llvm::Value* context, llvm::Function*
     b.CreateCall(task, {closure, b.getInt64(0), worker_scratch});
   } else if (count > 1) {
     b.CreateCall(GetParallelFor(*task->getParent()),
-                 {context, task, closure, b.getInt64(count), worker_scratch, worker_bytes});
+                 {host.context, task, closure, b.getInt64(count), worker_scratch, worker_bytes,
+                  host.float_mode});
   }
 }
 
@@ -195,13 +260,15 @@ bool UsesThreads(const llvm::Module& module) {
   return module.getFunction(kParallelForName) != nullptr;
 }
 
-llvm::Value* EmitHostCall(llvm::IRBuilder<>& b, llvm::Value* context, const Instruction& inst,
+llvm::Value* EmitHostCall(llvm::IRBuilder<>& b, const Host& host, const Instruction& inst,
                           std::span<llvm::Value* const> operands,
                           std::span<llvm::Value* const> results) {
   llvm::Module& module = *b.GetInsertBlock()->getModule();
+  llvm::Value* const context = host.context;
+  const std::optional<Primitive> primitive = PrimitiveOf(inst);
   llvm::Value* callback;
   const std::string* config;
-  if (const std::optional<Primitive> primitive = PrimitiveOf(inst)) {
+  if (primitive) {
     callback = LoadField(b, LoadField(b, context, ContextField::kCollectives), *primitive);
     config = &inst.Get(attr::kBackendConfig);
   } else if (inst.Is(Opcode::kCustomCall)) {
@@ -219,7 +286,12 @@ llvm::Value* EmitHostCall(llvm::IRBuilder<>& b, llvm::Value* context, const Inst
                           EmitBuffers(b, Shape::Tuple(std::move(operand_shapes)), operands),
                           EmitBuffers(b, inst.shape(), results), EmitString(module, *config),
                           llvm::ConstantInt::get(SizeType(module), config->size()), context});
-  return b.CreateCall(GetCallHost(module), {callback, call});
+  return b.CreateCall(GetCallHost(module, primitive.has_value()),
+                      {callback, call, host.float_mode});
+}
+
+llvm::Value* EmitNextRngStream(llvm::IRBuilder<>& b, const Host& host) {
+  return b.CreateCall(EmitRngStreamFunction(*b.GetInsertBlock()->getModule()), {host.context});
 }
 
 }  // namespace hlocc

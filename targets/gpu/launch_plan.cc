@@ -5,6 +5,7 @@
 #include "lib/analysis/arena.h"
 #include "lib/analysis/while_loop.h"
 #include "lib/ir/collective_call.h"
+#include "lib/ir/custom_call.h"
 #include "lib/ir/rewrite.h"
 #include "targets/codegen/passes/buffer_plan.h"
 #include "targets/codegen/passes/fingerprint.h"
@@ -12,6 +13,7 @@
 #include "targets/gpu/launches.h"
 #include "targets/gpu/passes/gpu_pipeline.h"
 #include "targets/gpu/passes/idle_counters.h"
+#include "targets/gpu/rng_kernel.h"
 
 namespace hlocc {
 namespace {
@@ -47,8 +49,8 @@ int64_t MoveWorkspace(PlanSteps& steps, int64_t offset) {
   for (PlanStep& step : steps) {
     for (DeviceArray& array : step.arrays) {
       if (array.buffer != DeviceArray::kWorkspace) continue;
-      array = {DeviceArray::kScratch, 0, offset, array.bytes};
-      bytes = std::max(bytes, array.bytes);
+      bytes = std::max(bytes, array.offset + array.bytes);
+      array = {DeviceArray::kScratch, 0, offset + array.offset, array.bytes};
     }
     for (PlanSteps& inner : step.inner) bytes = std::max(bytes, MoveWorkspace(inner, offset));
   }
@@ -73,6 +75,7 @@ class PlanBuilder {
     const int64_t workspace = RoundUp(plan_.scratch_bytes, kArenaAlignment);
     plan_.steps = EmitLaunches(std::move(plan_.steps), kernels_);
     HLOCC_RETURN_IF_ERROR(kernels_.status());
+    if (rng_launch_) plan_.steps.insert(plan_.steps.begin(), *std::move(rng_launch_));
     plan_.scratch_bytes = workspace + MoveWorkspace(plan_.steps, workspace);
     if (dump.on_artifact) dump.on_artifact("buffer-assignment.txt", buffers_.ToString());
     return std::move(plan_);
@@ -166,6 +169,10 @@ class PlanBuilder {
     }
     if (IsView(inst)) return absl::OkStatus();
     if (IsKernel(inst) && inst.shape().byte_size() == 0) return absl::OkStatus();
+    if (IsCustomCall(inst, CustomCallKind::kRngStream)) {
+      AddRngStream(frame, inst);
+      return absl::OkStatus();
+    }
     if (RunsOnHost(inst)) {
       AddHostCall(frame, inst);
       return absl::OkStatus();
@@ -188,6 +195,17 @@ class PlanBuilder {
       default:
         return ErrorAt(inst.location(), "the GPU target cannot compile {}", inst.opcode());
     }
+  }
+
+  // One launch at the start of the plan picks the stream for the whole run.
+  void AddRngStream(Frame& frame, const Instruction& call) {
+    const DeviceArray result = LeavesOf(frame, call)[0];
+    if (!rng_launch_) {
+      const DeviceArray stream{DeviceArray::kScratch, 0, ReserveScratch(result.bytes),
+                               result.bytes};
+      rng_launch_ = EmitRngKernel(call, stream, kernels_.module());
+    }
+    frame.steps.push_back({PlanStep::kCopy, nullptr, {rng_launch_->arrays[0], result}});
   }
 
   void AddHostCall(Frame& frame, const Instruction& inst) {
@@ -258,6 +276,7 @@ class PlanBuilder {
   BufferPlan buffers_;
   SideEffects effects_;
   LaunchPlan plan_;
+  std::optional<PlanStep> rng_launch_;
   absl::flat_hash_map<const Instruction*, int64_t> constant_offsets_;
   absl::flat_hash_map<std::string, int64_t> host_calls_;  // By fingerprint.
 };

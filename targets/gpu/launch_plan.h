@@ -54,6 +54,14 @@ struct PlanStep {
     kKernel,  // The same for the device, before it has launches. A finished plan has none.
   };
 
+  // Steps that any launcher can run as they are, and of which hlocc's own executor knows more.
+  enum Role : uint8_t {
+    kOrdinary,
+    kRngStream,    // The launch of rng_kernel.h.
+    kFirstSlice,   // Of a resident kernel of unknown length (resident_kernel.h),
+    kLaterSlices,  // and the loop that follows it.
+  };
+
   Kind kind;
   const Instruction* instruction = nullptr;  // Null for a copy.
   std::vector<DeviceArray> arrays;
@@ -64,6 +72,7 @@ struct PlanStep {
   std::vector<Alternation> alternations;
   std::vector<DeviceArray> state;  // Of a loop, before and after it.
   int64_t host_call = 0;           // In LaunchPlan::host_calls.
+  Role role = kOrdinary;
 };
 
 struct LaunchPlan {

@@ -71,7 +71,7 @@ PlanSteps EmitLaunches(PlanSteps steps, GpuKernelTable& kernels) {
       size = size + *next;
     }
     if (size.kernels > 0 && (end - step > 1 || step->kind != PlanStep::kKernel)) {
-      result.push_back(EmitResidentKernel({step, end}, kernels));
+      std::ranges::move(EmitResidentKernel({step, end}, kernels), std::back_inserter(result));
       step = end;
       continue;
     }

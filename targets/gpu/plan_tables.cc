@@ -6,6 +6,7 @@
 #include <set>
 
 #include "targets/cpu/c_interface.h"
+#include "targets/gpu/rng_kernel.h"
 
 namespace hlocc {
 namespace {
@@ -16,6 +17,7 @@ constexpr int64_t kNoGraph = kMaxGraphNodes + 1;
 
 // The launches and copies that a step comes to. kNoGraph if they are too many, or if it waits.
 int64_t CountNodes(const PlanStep& step) {
+  if (step.role == PlanStep::kRngStream) return kNoGraph;  // Its scalars change with each run.
   if (step.kind == PlanStep::kLaunch || step.kind == PlanStep::kCopy) return 1;
   if (!step.trip_count) return kNoGraph;
   int64_t nodes = 0;
@@ -105,8 +107,20 @@ class Encoder {
     return entry->second;
   }
 
+  void AddScalars(const PlanStep& launch) {
+    if (launch.role == PlanStep::kRngStream) {
+      out_.sizes.draws = 1;
+      static_assert(kCountRuns == 1);
+      for (int64_t base : {HLOCC_GPU_RNG_LOW, HLOCC_GPU_RNG_HIGH, HLOCC_GPU_IS_CAPTURED})
+        AddArray(hlocc_gpu_array{base});
+      return;
+    }
+    for (int32_t scalar : launch.launch.scalars) AddArray(hlocc_gpu_array{HLOCC_GPU_ZERO, scalar});
+    // A captured run cannot ask whether the kernel has finished, so there it does not pause.
+    if (launch.role == PlanStep::kFirstSlice) out_.arrays.back().base = HLOCC_GPU_IS_CAPTURED;
+  }
+
   void FinishLaunch(const Launch& launch) {
-    for (int32_t scalar : launch.scalars) AddArray(hlocc_gpu_array{HLOCC_GPU_ZERO, scalar});
     hlocc_gpu_step& step = out_.steps.back();
     step.number = NumberOfFunction(launch);
     std::ranges::copy(launch.grid, step.grid);
@@ -115,7 +129,9 @@ class Encoder {
   }
 
   void FinishLoop(const PlanStep& loop) {
-    out_.steps.back().number = loop.trip_count.value_or(-1);
+    out_.steps.back().number = loop.trip_count.value_or(loop.role == PlanStep::kLaterSlices
+                                                            ? HLOCC_GPU_ASK_FLAG_UNLESS_CAPTURED
+                                                            : HLOCC_GPU_ASK_FLAG);
     if (loop.trip_count) AddArray(hlocc_gpu_array{HLOCC_GPU_ZERO});  // For the flag.
     for (const Alternation& array : loop.alternations) {
       const int64_t base = BaseOf(DeviceArray::kCurrent, array.index);
@@ -133,8 +149,10 @@ class Encoder {
     out_.instructions.back() = step.instruction;
     for (const DeviceArray& array : step.arrays) AddArray(array);
     if (step.kind == PlanStep::kLaunch) {
+      AddScalars(step);
       FinishLaunch(step.launch);
-    } else if (step.kind != PlanStep::kCopy && !step.trip_count) {
+    } else if (step.kind != PlanStep::kCopy && !step.trip_count &&
+               step.role != PlanStep::kLaterSlices) {
       out_.sizes.waits = 1;
     }
     if (step.kind == PlanStep::kLoop) FinishLoop(step);

@@ -3,6 +3,7 @@
 #include <llvm/IR/Module.h>
 
 #include "targets/gpu/kernels/nvptx.h"
+#include "targets/gpu/resident_time.h"
 #include "targets/gpu/shared_state.h"
 
 namespace hlocc {
@@ -58,20 +59,56 @@ struct Needs {
   }
 };
 
+int64_t LoopDepth(const PlanSteps& steps) {
+  int64_t depth = 0;
+  for (const PlanStep& step : steps) {
+    for (const PlanSteps& inner : step.inner)
+      depth = std::max(depth, LoopDepth(inner) + (step.kind == PlanStep::kLoop ? 1 : 0));
+  }
+  return depth;
+}
+
+// Where a kernel keeps its state between two slices: in the workspace, after that of its kernels.
+struct SavedState {
+  SavedState(Needs& needs, int64_t depth, int64_t shared_bytes) {
+    const size_t number = needs.NumberOf({DeviceArray::kWorkspace});
+    int64_t end = number < needs.buffers.size() ? needs.buffers[number].bytes : 0;
+    auto reserve = [&](int64_t bytes) {
+      const DeviceArray array{DeviceArray::kWorkspace, 0, RoundUp(end, kGpuVectorBytes), bytes};
+      end = array.offset + bytes;
+      needs.Add(array);
+      return array;
+    };
+    is_paused = reserve(1);
+    loop = reserve(sizeof(int32_t));
+    for (int64_t i = 0; i < depth; ++i) counters.push_back(reserve(sizeof(int64_t)));
+    shared = reserve(shared_bytes);
+  }
+
+  DeviceArray is_paused;
+  DeviceArray loop;                   // Numbered from 1, each before those inside it. 0 at the end.
+  std::vector<DeviceArray> counters;  // For each depth of loop.
+  DeviceArray shared;
+};
+
 class ResidentEmitter {
  public:
-  ResidentEmitter(GpuKernelTable& kernels, const Needs& needs)
-      : kernels_(kernels), needs_(needs), b_(kernels.module().getContext()) {}
+  // `saved` is null for a kernel of one slice.
+  ResidentEmitter(GpuKernelTable& kernels, const Needs& needs, const SavedState* saved)
+      : kernels_(kernels), needs_(needs), saved_(saved), b_(kernels.module().getContext()) {}
 
   std::string Emit(const PlanSteps& steps) {
     llvm::Module& module = kernels_.module();
-    const std::vector<llvm::Type*> parameters(needs_.buffers.size(), b_.getPtrTy(kGlobalSpace));
+    std::vector<llvm::Type*> parameters(needs_.buffers.size(), b_.getPtrTy(kGlobalSpace));
+    if (saved_ != nullptr) parameters.insert(parameters.end(), 2, b_.getInt32Ty());
     function_ = llvm::Function::Create(
         llvm::FunctionType::get(b_.getVoidTy(), parameters, false), llvm::Function::ExternalLinkage,
         NewFunctionName(module, *needs_.instruction, "resident"), module);
     b_.SetInsertPoint(NewBlock("entry"));
     thread_ = EmitThreadNumber(b_, needs_.threads);
+    if (saved_ != nullptr) EmitStartOfSlice();
     EmitSteps(steps);
+    if (saved_ != nullptr) EmitEndOfSlice();
     b_.CreateRetVoid();
     MarkAsKernel(*function_, needs_.threads);
     function_->addFnAttr("nvvm.minctasm", "1");  // Or ptxas saves registers for other blocks.
@@ -133,7 +170,112 @@ class ResidentEmitter {
     While(type, goes_on, body);
   }
 
+  // The parts of a kernel that runs in slices.
+
+  llvm::Value* Scalar(size_t number) {
+    return b_.CreateIsNotNull(function_->getArg(needs_.buffers.size() + number));
+  }
+  llvm::Value* Get(llvm::AllocaInst* variable) {
+    return b_.CreateLoad(variable->getAllocatedType(), variable);
+  }
+  llvm::AllocaInst* NewVariable(llvm::Type* type) {
+    llvm::AllocaInst* variable = b_.CreateAlloca(type);
+    b_.CreateStore(llvm::Constant::getNullValue(type), variable);
+    return variable;
+  }
+  DeviceArray SharedState() const { return {DeviceArray::kShared, 0, 0, saved_->shared.bytes}; }
+
+  // Whether `target` is one of the next `count` loops to be emitted.
+  llvm::Value* IsAmongNext(llvm::Value* target, int64_t count) {
+    return b_.CreateICmpULT(b_.CreateSub(target, b_.getInt32(loops_ + 1)), b_.getInt32(count));
+  }
+
+  void EmitStartOfSlice() {
+    target_ = NewVariable(b_.getInt32Ty());
+    time_ = NewVariable(b_.getInt32Ty());
+    for (size_t i = 0; i < saved_->counters.size(); ++i)
+      counters_.push_back(NewVariable(b_.getInt64Ty()));
+    end_of_slice_ = NewBlock("end_of_slice");
+    If(Scalar(0), [&] {
+      b_.CreateStore(b_.CreateLoad(b_.getInt32Ty(), Pointer(saved_->loop)), target_);
+      If(b_.CreateIsNull(Get(target_)), [&] {  // An earlier slice has finished.
+        b_.CreateRetVoid();
+        b_.SetInsertPoint(NewBlock("unreached"));
+      });
+      for (auto [variable, place] : llvm::zip(counters_, saved_->counters))
+        b_.CreateStore(b_.CreateLoad(b_.getInt64Ty(), Pointer(place)), variable);
+      EmitCopy(&saved_->shared, SharedState());
+    });
+    // A pause saves all of it, also what nothing has written yet.
+    If(b_.CreateNot(Scalar(0)), [&] { EmitCopy(nullptr, SharedState()); });
+    EmitBarrier(b_);
+  }
+
+  void EmitEndOfSlice() {
+    b_.CreateBr(end_of_slice_);
+    b_.SetInsertPoint(end_of_slice_);
+    EmitBarrier(b_);
+    llvm::Value* is_paused = b_.CreateIsNotNull(Get(target_));
+    If(b_.CreateIsNull(thread_), [&] {
+      b_.CreateStore(b_.CreateZExt(is_paused, b_.getInt8Ty()), Pointer(saved_->is_paused));
+      b_.CreateStore(Get(target_), Pointer(saved_->loop));
+      for (auto [variable, place] : llvm::zip(counters_, saved_->counters))
+        b_.CreateStore(Get(variable), Pointer(place));
+    });
+    const DeviceArray shared = SharedState();
+    If(is_paused, [&] { EmitCopy(&shared, saved_->shared); });
+  }
+
+  void EmitPauseOrSpend(const PlanStep& loop, llvm::Value* number) {
+    llvm::Value* is_up = b_.CreateICmpUGE(Get(time_), b_.getInt32(kSliceMicroseconds));
+    If(b_.CreateAnd(is_up, b_.CreateNot(Scalar(1))), [&] {
+      b_.CreateStore(number, target_);
+      b_.CreateBr(end_of_slice_);
+      b_.SetInsertPoint(NewBlock("unreached"));
+    });
+    const int64_t trip = std::min(MicrosecondsOfTrip(loop), kSliceMicroseconds);
+    b_.CreateStore(b_.CreateAdd(Get(time_), b_.getInt32(trip)), time_);
+  }
+
+  void EmitLoopInSlices(const PlanStep& loop) {
+    llvm::Value* number = b_.getInt32(++loops_);
+    llvm::AllocaInst* counter = counters_[depth_++];
+    llvm::Value* target = Get(target_);
+    b_.CreateStore(b_.CreateSelect(b_.CreateIsNull(target), b_.getInt64(0), Get(counter)), counter);
+    // In an innermost loop the target is a constant, so its trips test nothing but the time.
+    llvm::Value* arrives = CountLoops(loop) == 1 ? b_.getTrue() : b_.CreateICmpEQ(target, number);
+    b_.CreateStore(b_.CreateSelect(arrives, b_.getInt32(0), target), target_);
+    auto start_trip = [&] {
+      If(b_.CreateIsNull(Get(target_)), [&] { EmitPauseOrSpend(loop, number); });
+    };
+    auto goes_on = [&](llvm::Value*) {
+      if (loop.trip_count) return b_.CreateICmpULT(Get(counter), b_.getInt64(*loop.trip_count));
+      start_trip();
+      return EmitCondition(loop);  // On the way back into the body, the flag is still set.
+    };
+    While(b_.getInt32Ty(), goes_on, [&](llvm::Value*) {
+      if (loop.trip_count) start_trip();
+      EmitSteps(loop.inner[1]);
+      if (loop.trip_count) b_.CreateStore(b_.CreateAdd(Get(counter), b_.getInt64(1)), counter);
+    });
+    --depth_;
+  }
+
+  // The steps themselves.
+
   void EmitSteps(const PlanSteps& steps) {
+    if (saved_ == nullptr) return EmitInOrder(steps);
+    auto has_loop = [](const PlanStep& step) { return CountLoops(step) > 0; };
+    for (auto step = steps.begin(); step != steps.end();) {
+      const auto end = has_loop(*step) ? step + 1 : std::find_if(step, steps.end(), has_loop);
+      llvm::Value* target = Get(target_);
+      If(b_.CreateOr(b_.CreateIsNull(target), IsAmongNext(target, CountLoops(*step))),
+         [&] { EmitInOrder({step, end}); });
+      step = end;
+    }
+  }
+
+  void EmitInOrder(std::span<const PlanStep> steps) {
     std::vector<const PlanStep*> copies;  // Since the last barrier.
     for (const PlanStep& step : steps) {
       const bool is_copy = step.kind == PlanStep::kCopy;
@@ -142,7 +284,7 @@ class ResidentEmitter {
         EmitBarrier(b_);
         copies.clear();
       }
-      if (is_copy) EmitCopy(*copies.emplace_back(&step));
+      if (is_copy) EmitCopy(&copies.emplace_back(&step)->arrays[0], step.arrays[1]);
       if (step.kind == PlanStep::kKernel) EmitKernel(step);
       if (step.kind == PlanStep::kLoop) EmitLoop(step);
       if (step.kind == PlanStep::kBranch) EmitBranch(step);
@@ -164,8 +306,10 @@ class ResidentEmitter {
            MayOverlap(a.arrays[1], b.arrays[1]);
   }
 
-  void EmitCopy(const PlanStep& copy) {
-    const int64_t bytes = copy.arrays[0].bytes;
+  // Writes zeros if `from` is null.
+  void EmitCopy(const DeviceArray* from, const DeviceArray& to) {
+    const int64_t bytes = to.bytes;
+    if (bytes == 0) return;
     const int64_t piece = std::min(bytes & -bytes, kGpuVectorBytes);
     llvm::Type* type = piece < 4 ? static_cast<llvm::Type*>(b_.getIntNTy(8 * piece))
                                  : llvm::FixedVectorType::get(b_.getInt32Ty(), piece / 4);
@@ -173,8 +317,9 @@ class ResidentEmitter {
       llvm::Value* i = b_.CreateAdd(b_.CreateMul(round, b_.getInt32(needs_.threads)), thread_);
       If(b_.CreateICmpULT(i, b_.getInt32(bytes / piece)), [&] {
         auto at = [&](const DeviceArray& array) { return b_.CreateGEP(type, Pointer(array), i); };
-        llvm::Value* value = b_.CreateAlignedLoad(type, at(copy.arrays[0]), llvm::Align(piece));
-        b_.CreateAlignedStore(value, at(copy.arrays[1]), llvm::Align(piece));
+        llvm::Value* value = llvm::Constant::getNullValue(type);
+        if (from != nullptr) value = b_.CreateAlignedLoad(type, at(*from), llvm::Align(piece));
+        b_.CreateAlignedStore(value, at(to), llvm::Align(piece));
       });
     });
   }
@@ -204,14 +349,16 @@ class ResidentEmitter {
     return value;
   }
 
+  llvm::Value* EmitCondition(const PlanStep& loop) {
+    EmitSteps(loop.inner[0]);
+    return b_.CreateIsNotNull(ReadScalar(loop.arrays[0]));
+  }
+
+  // In a kernel of one slice, a loop without a trip count lies inside one of no trips.
   void EmitLoop(const PlanStep& loop) {
-    auto body = [&](llvm::Value*) { EmitSteps(loop.inner[1]); };
-    if (loop.trip_count) return Repeat(*loop.trip_count, body);
-    auto goes_on = [&](llvm::Value*) {
-      EmitSteps(loop.inner[0]);
-      return b_.CreateIsNotNull(ReadScalar(loop.arrays[0]));
-    };
-    While(b_.getInt32Ty(), goes_on, body);
+    if (saved_ != nullptr) return EmitLoopInSlices(loop);
+    if (loop.trip_count.value() == 0) return;
+    Repeat(*loop.trip_count, [&](llvm::Value*) { EmitSteps(loop.inner[1]); });
   }
 
   // True is the first branch, and a number that is out of range the last.
@@ -219,24 +366,53 @@ class ResidentEmitter {
     llvm::Value* number = ReadScalar(branch.arrays[0]);
     if (branch.arrays[0].bytes == 1)
       number = b_.CreateZExt(b_.CreateIsNull(number), b_.getInt32Ty());
+    llvm::Value* target = saved_ != nullptr ? Get(target_) : nullptr;
     for (size_t i = 0; i < branch.inner.size(); ++i) {
       const bool is_last = i + 1 == branch.inner.size();
-      If(b_.CreateICmp(is_last ? llvm::CmpInst::ICMP_UGE : llvm::CmpInst::ICMP_EQ, number,
-                       b_.getInt32(i)),
-         [&] { EmitSteps(branch.inner[i]); });
+      llvm::Value* is_taken = b_.CreateICmp(
+          is_last ? llvm::CmpInst::ICMP_UGE : llvm::CmpInst::ICMP_EQ, number, b_.getInt32(i));
+      if (target != nullptr) {  // On the way back, the selector's memory may hold something else.
+        is_taken = b_.CreateSelect(b_.CreateIsNull(target), is_taken,
+                                   IsAmongNext(target, CountLoops(branch.inner[i])));
+      }
+      If(is_taken, [&] { EmitSteps(branch.inner[i]); });
     }
   }
 
   GpuKernelTable& kernels_;
   const Needs& needs_;
+  const SavedState* saved_;
   llvm::IRBuilder<> b_;
   llvm::Function* function_ = nullptr;
   llvm::Value* thread_ = nullptr;
+
+  // Only for slices. The variables have the same values in all threads.
+  llvm::AllocaInst* target_ = nullptr;  // The loop to go back to. 0 while steps are being run.
+  llvm::AllocaInst* time_ = nullptr;    // That this slice has used.
+  std::vector<llvm::AllocaInst*> counters_;
+  llvm::BasicBlock* end_of_slice_ = nullptr;
+  int64_t loops_ = 0;  // That have been emitted.
+  int64_t depth_ = 0;
 };
+
+PlanSteps InSlices(PlanStep first, std::optional<int64_t> slices, const SavedState& saved) {
+  PlanStep later = first;
+  first.launch.scalars = {0, 0};
+  later.launch.scalars = {1, 0};
+  PlanStep loop{.kind = PlanStep::kLoop, .instruction = first.instruction, .inner = {{}, {later}}};
+  if (slices) {
+    loop.trip_count = *slices - 1;
+  } else {
+    loop.arrays = {saved.is_paused};
+    first.role = PlanStep::kFirstSlice;
+    loop.role = PlanStep::kLaterSlices;
+  }
+  return {std::move(first), std::move(loop)};
+}
 
 }  // namespace
 
-PlanStep EmitResidentKernel(std::span<const PlanStep> steps, GpuKernelTable& kernels) {
+PlanSteps EmitResidentKernel(std::span<const PlanStep> steps, GpuKernelTable& kernels) {
   // The kernels' own shared memory comes first. If that leaves too little, the state does without.
   for (int64_t budget = kSharedStateBytes;; budget = 0) {
     PlanSteps own(steps.begin(), steps.end());
@@ -246,12 +422,18 @@ PlanStep EmitResidentKernel(std::span<const PlanStep> steps, GpuKernelTable& ker
     needs.Add(own, kernels);
     const int64_t shared_bytes = needs.kernel_shared_bytes + state_bytes;
     if (budget > 0 && shared_bytes > kernels.device().shared_bytes) continue;
-    return {.kind = PlanStep::kLaunch,
-            .instruction = needs.instruction,
-            .arrays = needs.buffers,
-            .launch = {.function = ResidentEmitter(kernels, needs).Emit(own),
-                       .threads = needs.threads,
-                       .shared_bytes = shared_bytes}};
+    auto launch = [&](const SavedState* saved) -> PlanStep {
+      return {.kind = PlanStep::kLaunch,
+              .instruction = needs.instruction,
+              .arrays = needs.buffers,
+              .launch = {.function = ResidentEmitter(kernels, needs, saved).Emit(own),
+                         .threads = needs.threads,
+                         .shared_bytes = shared_bytes}};
+    };
+    const std::optional<int64_t> slices = CountSlices(own);
+    if (slices == 1) return {launch(nullptr)};
+    const SavedState saved(needs, LoopDepth(own), state_bytes);
+    return InSlices(launch(&saved), slices, saved);
   }
 }
 

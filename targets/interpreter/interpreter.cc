@@ -8,6 +8,7 @@
 #include "passes/lowering.h"
 #include "passes/pipelines.h"
 #include "passes/registry.h"
+#include "targets/cpu/rng_stream.h"
 #include "targets/interpreter/user_call.h"
 #include "targets/interpreter/working_memory.h"
 
@@ -31,6 +32,11 @@ class InterpreterExecution : public Execution {
   }
 
   absl::Status Run() override {
+    std::optional<uint64_t> seed = options_.seed;
+    hlocc_context context = HLOCC_CONTEXT_INIT;
+    context.collectives = options_.collectives;
+    context.seed = seed ? &*seed : nullptr;
+    hooks_.rng_stream = hlocc_next_rng_stream(&context);
     last_record_ = Clock::now();
     result_ = Evaluate(module_, arguments_, hooks_);
     return result_.status();

@@ -3,9 +3,9 @@
 #include <dlfcn.h>
 
 #include <filesystem>
-#include <thread>
 
 #include "lib/ir/collective_call.h"
+#include "lib/support/parallel.h"
 #include "targets/collectives/hlocc_mpi.h"
 #include "targets/collectives/threads.h"
 #include "tools/hlocc/exit.h"
@@ -30,7 +30,12 @@ class ThreadedExecution : public Execution {
     engine_.Reset();
     std::vector<std::jthread> threads;
     for (int i = 0; i < std::ssize(devices_); ++i) {
-      threads.emplace_back([this, i] { engine_.Finish(i, devices_[i]->Run()); });
+      auto thread = StartThread([this, i] { engine_.Finish(i, devices_[i]->Run()); });
+      if (!thread.ok()) {
+        for (; i < std::ssize(devices_); ++i) engine_.Finish(i, thread.status());
+        break;
+      }
+      threads.push_back(*std::move(thread));
     }
     if (engine_.Wait(kGrace)) return engine_.status();
     Report(engine_.status(), source_.get());
@@ -238,11 +243,12 @@ absl::StatusOr<int64_t> Devices::CountFor(Module& module) const {
 absl::StatusOr<std::unique_ptr<Execution>> Devices::Prepare(const Executable& executable,
                                                             int64_t devices,
                                                             std::span<const Literal> arguments,
-                                                            int threads) const {
+                                                            RunOptions options) const {
   const auto prepare = [&](hlocc_collectives* table) {
     const size_t count = arguments.size() / devices;
     const std::span<const Literal> own = arguments.subspan(table->device * count, count);
-    return executable.Prepare({own.begin(), own.end()}, {.threads = threads, .collectives = table});
+    options.collectives = table;
+    return executable.Prepare({own.begin(), own.end()}, options);
   };
   if (job_ != nullptr) {
     HLOCC_ASSIGN_OR_RETURN(std::unique_ptr<Execution> own, prepare(job_));

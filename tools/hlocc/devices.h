@@ -33,7 +33,7 @@ class Devices {
   // `arguments` has those of each device in turn. The execution's result is stacked.
   absl::StatusOr<std::unique_ptr<Execution>> Prepare(const Executable& executable, int64_t devices,
                                                      std::span<const Literal> arguments,
-                                                     int threads) const;
+                                                     RunOptions options) const;
 
  private:
   double timeout() const;

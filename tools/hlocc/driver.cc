@@ -172,7 +172,7 @@ void Driver::AddCommonFlags() {
       Store(split_input_));
   add("--fill-elided-constants", "", "Make up values for constants written {...}",
       Store(fill_elided_constants_));
-  add("--seed", "N", "The seed of made-up inputs and constants (default: 0)",
+  add("--seed", "N", "The seed of made-up data (default: 0), and of rng (default: none)",
       Store(seed_, 0, INT64_MAX));
   add("--max-memory", "SIZE", "Refuse to allocate more, such as 4G (default: the machine's)",
       [this](const std::string& text) {

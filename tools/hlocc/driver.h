@@ -39,7 +39,8 @@ class Driver {
   const Compiler& compiler() const { return *compiler_; }
   bool targets_gpu() const { return compiler_->name().starts_with("gpu"); }
   const std::vector<std::string>& files() const { return files_; }
-  uint64_t seed() const { return seed_; }
+  bool has_seed() const { return seed_ >= 0; }
+  uint64_t seed() const { return has_seed() ? seed_ : 0; }
 
   // The modules' texts in one of files().
   std::vector<Unit> Read(const std::string& file) const;
@@ -81,7 +82,7 @@ class Driver {
   bool split_input_ = false;
   bool fill_elided_constants_ = false;
   int verbosity_ = 0;
-  int64_t seed_ = 0;
+  int64_t seed_ = -1;
   int64_t replicas_ = 0;  // 0 leaves the count in the module's header.
   int64_t partitions_ = 0;
   std::optional<int64_t> max_memory_;

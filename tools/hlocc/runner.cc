@@ -1,5 +1,7 @@
 #include "tools/hlocc/runner.h"
 
+#include <cfenv>
+
 #include "lib/io/array_file.h"
 #include "lib/io/random_values.h"
 #include "lib/support/log.h"
@@ -88,6 +90,7 @@ void Runner::Start() {
   std::vector<SharedLibrary> libraries;
   for (const std::string& path : libraries_)
     libraries.push_back(driver_.ValueOrExit(SharedLibrary::Load(path)));
+  std::fesetenv(FE_DFL_ENV);  // A library built with -ffast-math may flush denormals as it loads.
   driver_.options().find_custom_call = [libraries](const std::string& target) -> void* {
     for (const SharedLibrary& library : libraries) {
       if (void* function = library.Find(target)) return function;
@@ -180,9 +183,11 @@ absl::StatusOr<std::unique_ptr<Execution>> Runner::Prepare(const Executable& exe
       static_cast<double>(executable.ScratchBytes(workers)) * static_cast<double>(here);
   HLOCC_RETURN_IF_ERROR(driver_.CheckMemory("the arguments, results and intermediate values", bytes,
                                             executable.module()));
-  if (trial.devices > 1)
-    return devices_.Prepare(executable, trial.devices, trial.arguments, workers);
   RunOptions options{workers};
+  // A reference must draw the same numbers.
+  if (driver_.has_seed() || has_reference()) options.seed = driver_.seed();
+  if (trial.devices > 1)
+    return devices_.Prepare(executable, trial.devices, trial.arguments, std::move(options));
   options.infeed = [this, &trial](const Shape& shape) -> absl::StatusOr<Literal> {
     const size_t next = trial.infeeds_taken++;
     if (next >= infeed_arrays_.size()) {

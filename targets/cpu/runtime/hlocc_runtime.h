@@ -126,15 +126,20 @@ typedef struct hlocc_context {
   size_t error_message_bytes;
   hlocc_collectives* collectives; /* For a module that runs on several devices. */
   void* stream; /* For a GPU: a CUstream or cudaStream_t. Null is the default stream. */
+  /* Makes the numbers that `rng` draws repeatable. Each call that draws advances it, atomically,
+     so the next gets other numbers. If it is null, they differ every time. */
+  uint64_t* seed;
 } hlocc_context;
 
-#define HLOCC_CONTEXT_INIT {sizeof(hlocc_context), NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL}
+#define HLOCC_CONTEXT_INIT \
+  {sizeof(hlocc_context), NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL}
 
 /* These are in libhlocc_runtime.a, which compiled code itself never needs. */
 
 /* A pool of `workers` threads, counting the caller, or of one for each core that the process may
    use if `workers` is 0 or more than that. Null if memory or threads ran out. Any number of threads
-   may share a pool; while one is using it, the others do their own work. */
+   may share a pool; while one is using it, the others do their own work. A container's CPU quota
+   counts as that many cores. The child of a fork may use and destroy its parent's pool. */
 hlocc_pool* hlocc_pool_create(int workers);
 void hlocc_pool_destroy(hlocc_pool* pool);
 

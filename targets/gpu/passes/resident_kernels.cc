@@ -2,6 +2,8 @@
 // the kernels that one thread block finishes in about that long. The back end runs a series of
 // them, with the loops and branches around it, as one launch (resident_kernel.h).
 
+#include "targets/gpu/passes/resident_kernels.h"
+
 #include "targets/codegen/passes/kernel_config.h"
 #include "targets/codegen/passes/kernel_kind.h"
 #include "targets/codegen/passes/kernel_passes.h"
@@ -50,6 +52,15 @@ bool IsSmall(const Instruction& inst) {
 }
 
 }  // namespace
+
+int64_t ResidentMicroseconds(const Instruction& inst) {
+  constexpr int64_t kWorkInMicrosecond = 4096;
+  constexpr int64_t kLibraryMicroseconds = 32;
+  const Kernel kernel(inst);
+  if (KindOf(kernel) == KernelKind::kLibrary) return kLibraryMicroseconds;
+  const auto is_fusion = [](const Instruction* member) { return member->Is(Opcode::kFusion); };
+  return 1 + std::ranges::count_if(kernel.body(), is_fusion) + WorkOf(kernel) / kWorkInMicrosecond;
+}
 
 absl::StatusOr<bool> MarkResidentKernels(Module& module) {
   HLOCC_ASSIGN_OR_RETURN(bool changed, LegalizeFusions(module));  // Only kernels have a size.

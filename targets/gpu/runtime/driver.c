@@ -64,7 +64,7 @@ int hlocc_gpu_capability(const hlocc_cuda* cuda, int* sm, hlocc_context* context
 
 /* A context is known by its ID, since a new one may get the address of one that was destroyed. */
 int hlocc_gpu_enter(hlocc_gpu_state* state, unsigned long long* id, hlocc_context* context) {
-  if (context != NULL && context->size < sizeof *context) return HLOCC_ERROR_CONTEXT;
+  if (context != NULL && context->size < offsetof(hlocc_context, seed)) return HLOCC_ERROR_CONTEXT;
   hlocc_cuda* cuda = &state->cuda;
   pthread_mutex_lock(state->mutex);
   const int status = cuda->cuInit == NULL ? hlocc_gpu_open(cuda, NULL, context) : HLOCC_OK;

@@ -9,6 +9,7 @@
    Graphs are built node by node, since a capture would fail any other thread that synchronizes the
    device meanwhile. And copies are kernels, since a copy node is tied to an allocation, where the
    cache knows only an address. */
+#include "targets/cpu/rng_stream.h"
 #include "targets/gpu/runtime/internal.h"
 
 enum { ARRAY_ALIGNMENT = 16, SCRATCH_ALIGNMENT = 64, COPY_THREADS = 256 };
@@ -100,6 +101,9 @@ static int ReadScalar(const Run* run, const hlocc_gpu_array* array, int32_t* val
 }
 
 static int Loop(const Run* run, const hlocc_gpu_step* step) {
+  if (step->number == HLOCC_GPU_ASK_FLAG_UNLESS_CAPTURED && run->bases[HLOCC_GPU_IS_CAPTURED]) {
+    return HLOCC_OK;
+  }
   const hlocc_gpu_step* condition = step + 1;
   const hlocc_gpu_step* body = condition + condition->size;
   const hlocc_gpu_array* flag = ArraysOf(run, step);
@@ -290,6 +294,11 @@ static int LoadAndRun(Run* run, unsigned long long context_id) {
   run->uses_graphs = !is_captured && run->observer == NULL;
   TRY(hlocc_gpu_load(run->program, run->state, context_id, &run->loaded, run->context));
   run->bases[HLOCC_GPU_CONSTANTS] = run->loaded->constants;
+  run->bases[HLOCC_GPU_IS_CAPTURED] = is_captured;
+  if (run->program->sizes->draws) {
+    run->bases[HLOCC_GPU_RNG_LOW] = hlocc_next_rng_stream(run->context);
+    run->bases[HLOCC_GPU_RNG_HIGH] = run->bases[HLOCC_GPU_RNG_LOW] >> 32;
+  }
   return RunStep(run, run->program->steps);
 }
 

@@ -11,8 +11,17 @@ extern "C" {
 #endif
 
 /* A run has a table of base addresses. These come first, then the arguments, the results, and two
-   for each array that alternates between buffers in a loop. */
-enum { HLOCC_GPU_ZERO, HLOCC_GPU_SCRATCH, HLOCC_GPU_CONSTANTS, HLOCC_GPU_FIRST_ARGUMENT };
+   for each array that alternates between buffers in a loop. Some are numbers rather than addresses,
+   for the scalars of launches. */
+enum {
+  HLOCC_GPU_ZERO,
+  HLOCC_GPU_IS_CAPTURED, /* 1 if the run goes into the caller's own graph. */
+  HLOCC_GPU_RNG_LOW,     /* The halves of the stream that `rng` draws from. */
+  HLOCC_GPU_RNG_HIGH,
+  HLOCC_GPU_SCRATCH,
+  HLOCC_GPU_CONSTANTS,
+  HLOCC_GPU_FIRST_ARGUMENT
+};
 
 /* Every program's first function is (from, to, bytes), with a thread for each 16 bytes. */
 enum { HLOCC_GPU_COPY_FUNCTION };
@@ -32,10 +41,13 @@ enum {
   HLOCC_GPU_COPY,   /* From one array to the other, unless they are the same. */
   HLOCC_GPU_LOOP,   /* A condition and a body. The arrays are the condition's flag, and for each
                        array that alternates, its base, its home and its spare. `number` is the
-                       trip count, or -1 to ask the flag. */
+                       trip count, or one of those below. */
   HLOCC_GPU_BRANCH, /* One of those inside, chosen by an array: a pred or an s32. */
   HLOCC_GPU_HOST    /* Host call `number`. The arrays are its operands, then its results. */
 };
+
+/* A loop of the second kind has nothing to do in a captured run, which cannot wait for the flag. */
+enum { HLOCC_GPU_ASK_FLAG = -1, HLOCC_GPU_ASK_FLAG_UNLESS_CAPTURED = -2 };
 
 typedef struct hlocc_gpu_step {
   int64_t kind;
@@ -65,7 +77,8 @@ typedef struct hlocc_gpu_sizes {
   int64_t graphs;
   int64_t constant_bytes;
   int64_t scratch_bytes; /* With room to align it. */
-  int64_t waits;         /* Whether a step waits for the device. */
+  int64_t waits;         /* Whether a step must wait for the device. */
+  int64_t draws;         /* Whether a step needs the stream of `rng`. */
 } hlocc_gpu_sizes;
 
 typedef struct hlocc_gpu_program {

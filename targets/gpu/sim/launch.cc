@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <cfenv>
+#include <chrono>
 #include <cstring>
 #include <memory>
 
@@ -287,6 +288,8 @@ class GridRunner {
     registers_.assign((count * rows + 1) * kLanes, kPoison * 0x01010101u);
     uint32_t* first = registers_.data() + -reinterpret_cast<uintptr_t>(registers_.data()) % 64 / 4;
     frames_.assign(count * kLanes * frame, kPoison);
+    const uint64_t nanoseconds =
+        std::chrono::system_clock::now().time_since_epoch() / std::chrono::nanoseconds(1);
     for (size_t i = 0; i < count; ++i) {
       const Warp warp = {
           .block = &block_,
@@ -298,6 +301,8 @@ class GridRunner {
       fill(kZero, 0);
       fill(kZero + 1, 0);
       fill(kDynamicSharedSize, launch_.dynamic_shared_size);
+      fill(kGlobalTimer, static_cast<uint32_t>(nanoseconds));
+      fill(kGlobalTimer + 1, static_cast<uint32_t>(nanoseconds >> 32));
       for (int axis = 0; axis < 3; ++axis) {
         fill(kNtid + axis, launch_.block[axis]);
         fill(kNctaid + axis, launch_.grid[axis]);

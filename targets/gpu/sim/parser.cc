@@ -110,6 +110,7 @@ class Parser {
         {"%dynamic_smem_size", kDynamicSharedSize},
     };
     for (const auto& [name, row] : kSpecial) Declare(name, Register(row, 32));
+    Declare("%globaltimer", Register(kGlobalTimer, 64));
     Declare("WARP_SZ", {.value = kLanes});
     Declare("_", {.kind = Operand::kSink});
   }

@@ -32,7 +32,8 @@ enum : Row {
   kLaneId = kNctaid + 3,
   kWarpId,
   kDynamicSharedSize,
-  kCarry,
+  kGlobalTimer,
+  kCarry = kGlobalTimer + 2,
   kFirstTemporary,  // Values that pass between the steps of one statement.
   kFirstKernelRow = kFirstTemporary + 64,
 };
