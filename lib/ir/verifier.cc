@@ -128,7 +128,8 @@ absl::StatusOr<const Shape*> AliasedPart(const Shape& whole, const Dims& index) 
     }
     part = &part->element(i);
   }
-  return part;
+  if (part->is_array()) return part;
+  return Error("input_output_alias pairs arrays, but names {}; list each array in it", *part);
 }
 
 absl::Status VerifyAliases(const std::vector<InputOutputAlias>& aliases, const Shape& result,

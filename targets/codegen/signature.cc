@@ -7,15 +7,15 @@
 namespace hlocc {
 namespace {
 
-// How many arrays come before the part of `shape` at `path`, and how many that part has.
-std::pair<int, int> ArrayRange(const Shape& shape, const Dims& path) {
+// How many arrays come before the one of `shape` at `path`.
+int ArrayNumber(const Shape& shape, const Dims& path) {
   const Shape* part = &shape;
   int first = 0;
   for (int64_t index : path) {
     for (const Shape& earlier : part->elements().first(index)) first += ArrayLeaves(earlier).size();
     part = &part->element(index);
   }
-  return {first, ArrayLeaves(*part).size()};
+  return first;
 }
 
 std::vector<Shape> StoredArrays(const Shape& shape, const Shape* laid_out) {
@@ -71,13 +71,11 @@ Signature SignatureOf(const Module& module, std::string symbol, bool module_entr
   }
 
   for (const InputOutputAlias& alias : module.header.aliases) {
-    const auto [output, count] = ArrayRange(result, alias.output_index);
+    const int output = ArrayNumber(result, alias.output_index);
     const int input = first_array[alias.parameter] +
-                      ArrayRange(parameters[alias.parameter]->shape(), alias.parameter_index).first;
-    for (int i = 0; i < count; ++i) {
-      signature.arguments[input + i].alias = output + i;
-      signature.results[output + i].alias = input + i;
-    }
+                      ArrayNumber(parameters[alias.parameter]->shape(), alias.parameter_index);
+    signature.arguments[input].alias = output;
+    signature.results[output].alias = input;
   }
   return signature;
 }
