@@ -42,7 +42,8 @@ absl::StatusOr<std::vector<GuardedBuffer>> MoveBetweenGuards(Literal& value, Gua
 }  // namespace
 
 absl::StatusOr<CallBuffers> CallBuffers::Allocate(std::vector<Literal> arguments,
-                                                  const Shape& result, int64_t scratch_bytes) {
+                                                  const Shape& result, const Signature& signature,
+                                                  int64_t scratch_bytes) {
   CallBuffers buffers;
   buffers.arguments_ = Literal::Tuple(std::move(arguments));
   buffers.result_ = Literal(result);
@@ -60,7 +61,20 @@ absl::StatusOr<CallBuffers> CallBuffers::Allocate(std::vector<Literal> arguments
   for (Literal& leaf : buffers.result_.Leaves()) {
     if (leaf.shape().is_array()) buffers.result_data_.push_back(leaf.mutable_data());
   }
+  if (RequestedGuard() == GuardSide::kAfter) buffers.Donate(signature);
   return buffers;
+}
+
+void CallBuffers::Donate(const Signature& signature) {
+  for (size_t i = 0; i < signature.arguments.size(); ++i) {
+    const SignatureArray& argument = signature.arguments[i];
+    if (argument.alias < 0) continue;
+    const int64_t bytes = argument.shape.byte_size();
+    void* result = result_data_[argument.alias];
+    const void* values = std::exchange(argument_data_[i], result);
+    donations_.push_back(
+        {{static_cast<const std::byte*>(values), static_cast<size_t>(bytes)}, result});
+  }
 }
 
 absl::Status CallBuffers::Guard(GuardSide side, int64_t used_scratch_bytes) {
@@ -76,6 +90,9 @@ void CallBuffers::BeforeRun(int64_t kept_bytes) const {
   if (!guarded_scratch_) return;
   guarded_scratch_->Poison(kept_bytes);
   for (const GuardedBuffer& buffer : guarded_results_) buffer.Poison();
+  for (const auto& [argument, result] : donations_) {
+    std::ranges::copy(argument, static_cast<std::byte*>(result));
+  }
 }
 
 void CallBuffers::AfterRun() const {

@@ -2,7 +2,8 @@
 //
 // In tests, which ask for it with HLOCC_GUARD, the call gets no more than the C interface promises.
 // Each array is between guard pages and aligned only as its size implies, arguments are read-only,
-// and results and scratch start every run full of poison.
+// and results and scratch start every run full of poison. With the guard after the arrays, a
+// donated argument is passed as its own result, and is put back there before each run.
 #pragma once
 
 #include <memory>
@@ -10,6 +11,7 @@
 
 #include "lib/ir/literal.h"
 #include "lib/support/guarded_buffer.h"
+#include "targets/codegen/signature.h"
 
 namespace hlocc {
 
@@ -17,7 +19,7 @@ class CallBuffers {
  public:
   // `scratch_bytes` is what the code asks for, including the room to align it.
   static absl::StatusOr<CallBuffers> Allocate(std::vector<Literal> arguments, const Shape& result,
-                                              int64_t scratch_bytes);
+                                              const Signature& signature, int64_t scratch_bytes);
 
   const void* const* arguments() const { return argument_data_.data(); }
   void* const* results() const { return result_data_.data(); }
@@ -30,7 +32,13 @@ class CallBuffers {
   void AfterRun() const;
 
  private:
+  struct Donation {
+    std::span<const std::byte> argument;
+    void* result;
+  };
+
   absl::Status Guard(GuardSide side, int64_t used_scratch_bytes);
+  void Donate(const Signature& signature);
 
   Literal arguments_;  // A tuple.
   Literal result_;
@@ -38,6 +46,7 @@ class CallBuffers {
   int64_t scratch_bytes_ = 0;
   std::vector<const void*> argument_data_;
   std::vector<void*> result_data_;
+  std::vector<Donation> donations_;
   std::vector<GuardedBuffer> guarded_results_;
   std::optional<GuardedBuffer> guarded_scratch_;
 };

@@ -72,10 +72,11 @@ class CpuExecutable : public Executable {
  protected:
   absl::StatusOr<std::unique_ptr<Execution>> NewExecution(std::vector<Literal> arguments,
                                                           RunOptions options) const override {
-    HLOCC_ASSIGN_OR_RETURN(CallBuffers buffers,
-                           CallBuffers::Allocate(std::move(arguments),
-                                                 module().entry()->root()->shape().WithoutLayout(),
-                                                 ScratchBytes(options.threads)));
+    HLOCC_ASSIGN_OR_RETURN(
+        CallBuffers buffers,
+        CallBuffers::Allocate(std::move(arguments),
+                              module().entry()->root()->shape().WithoutLayout(),
+                              interface_.signature, ScratchBytes(options.threads)));
     auto execution = std::make_unique<CpuExecution>(
         reinterpret_cast<CallFunction>(code_->Find(interface_.signature.symbol + "_call")),
         std::move(buffers), std::move(options));
