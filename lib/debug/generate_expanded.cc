@@ -135,11 +135,8 @@ Value ScaledDot(Generator& g) {
                   81 * static_cast<double>(depth)});
 }
 
-Value AnyOfThese(Generator& g) {
-  return g.Choose({Marker, Marker, Bitcast, Regroup, RandomBits, RaggedDot, ScaledDot})(g);
-}
-
-constexpr OpMaker kMakers[] = {{3, AnyOfThese}};
+constexpr OpMaker kMakers[] = {{2, Marker},     {1, Bitcast},   {1, Regroup},
+                               {1, RandomBits}, {1, RaggedDot}, {1, ScaledDot}};
 
 }  // namespace
 

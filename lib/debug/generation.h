@@ -13,11 +13,11 @@
 #include <absl/functional/function_ref.h>
 
 #include <limits>
-#include <random>
 #include <span>
 #include <vector>
 
-#include "lib/debug/test_case.h"
+#include "lib/debug/chance.h"
+#include "lib/debug/generator.h"
 #include "lib/ir/builder.h"
 
 namespace hlocc::generation {
@@ -55,23 +55,16 @@ std::span<const OpMaker> InexactMakers();
 std::span<const OpMaker> ExpandedMakers();
 OpMaker RowChainMaker();
 
-class Generator {
+// Each of these is the heart of a module of its own kind.
+Value LongChain(Generator& g);
+Instruction* LongSum(Generator& g);
+
+class Generator : public Chance {
  public:
-  explicit Generator(uint64_t seed);
+  // For kNearMiss it makes a valid module to start from, in which rare ops are common.
+  Generator(uint64_t seed, ModuleKind kind);
   TestCase Run();
 
-  // Chance. The standard distributions differ between libraries, so they are not used.
-  int64_t Between(int64_t least, int64_t most) { return least + random_() % (most - least + 1); }
-  bool OneIn(int64_t n) { return Between(1, n) == 1; }
-  template <typename Range>
-  auto Choose(const Range& range) {
-    return *std::next(std::begin(range), Between(0, std::ssize(range) - 1));
-  }
-  template <typename T>
-  T Choose(std::initializer_list<T> values) {
-    return Choose(std::span(values));
-  }
-  Dims Permutation(int64_t count);
   Dims SomeDims(int64_t rank);  // Ascending.
 
   // A module has a few favourite sizes and one favourite type, so that its values often fit
@@ -124,15 +117,19 @@ class Generator {
   Value Reshaped(Value x, int64_t rank);
   Value WithoutNegativeZero(Value x);
   void ChooseSizes();
+  void ChooseChainSizes();
+  void AddMixedOps();
+  void AddChain();
   Instruction* Results();
-  void Finish();
+  void Donate();
+  void AddLayouts();
 
-  std::mt19937_64 random_;
+  ModuleKind kind_;
   TestCase test_;
   std::vector<Scope> scopes_;
   std::vector<OpMaker> makers_;  // Each as many times as its weight.
   Dims sizes_;
-  Dims first_sizes_;  // In a medium or large module, of the array that it starts from.
+  Dims first_sizes_;  // In a chain, or a medium or large module, of the array that it starts from.
   int64_t max_elements_;
   ElementType favourite_type_;
   bool shows_zero_signs_;

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "lib/debug/generation.h"
+#include "lib/debug/near_miss.h"
 #include "lib/eval/evaluator.h"
 #include "lib/ir/rewrite.h"
 
@@ -18,9 +19,9 @@ double ExactLimit(ElementType type) {
   return std::ldexp(1.0, std::min(digits, 30));
 }
 
-Generator::Generator(uint64_t seed) : random_(seed) {
-  test_.module = std::make_unique<Module>(Format("seed_{}", seed));
-  ChooseSizes();
+Generator::Generator(uint64_t seed, ModuleKind kind) : Chance(seed), kind_(kind) {
+  test_.module = std::make_unique<Module>("random");
+  kind == ModuleKind::kChain ? ChooseChainSizes() : ChooseSizes();
   shows_zero_signs_ = OneIn(3);
   favourite_type_ = kF32;
   favourite_type_ = OneIn(4) ? Type() : Choose({kF32, kF32, kF32, kS32, kS32, kF64, kBF16});
@@ -28,7 +29,8 @@ Generator::Generator(uint64_t seed) : random_(seed) {
                       OrderMakers(), InexactMakers(), ExpandedMakers()}) {
     // Leaving some ops out makes the others meet more often.
     for (const OpMaker& maker : family) {
-      if (makers_.empty() || !OneIn(3)) makers_.insert(makers_.end(), maker.weight, maker);
+      const int weight = kind == ModuleKind::kNearMiss ? 1 : maker.weight;
+      if (makers_.empty() || !OneIn(3)) makers_.insert(makers_.end(), weight, maker);
     }
   }
 }
@@ -37,7 +39,7 @@ Generator::Generator(uint64_t seed) : random_(seed) {
 // long rows and several tiles of a product, and large ones do not fit in a cache.
 void Generator::ChooseSizes() {
   enum Scale : uint8_t { kTiny, kSmall, kMedium, kLarge };
-  const int64_t percent = Between(0, 99);
+  const int64_t percent = Between(0, kind_ == ModuleKind::kNearMiss ? 59 : 99);
   const Scale scale = percent < 48   ? kTiny
                       : percent < 84 ? kSmall
                       : percent < 98 ? kMedium
@@ -76,10 +78,15 @@ void Generator::ChooseSizes() {
   if (OneIn(12)) sizes_.push_back(0);
 }
 
-Dims Generator::Permutation(int64_t count) {
-  Dims order = Iota(count);
-  for (int64_t i = count - 1; i > 0; --i) std::swap(order[i], order[Between(0, i)]);
-  return order;
+// A few primes, so that the array can be cut in many ways that do not line up.
+void Generator::ChooseChainSizes() {
+  Dims primes(Between(1, 4));
+  for (int64_t& prime : primes) prime = Choose({2, 2, 3, 3, 5, 7, 11, 13});
+  int64_t elements = 1;
+  for (const int64_t least = 12 << Between(0, 9); elements < least;) elements *= Choose(primes);
+  first_sizes_ = {Choose({1, 1, 2, 3, 4}), elements};
+  sizes_ = Concat(primes, {Between(1, 5), Between(6, 40)});
+  max_elements_ = 2 * Product(first_sizes_);
 }
 
 Dims Generator::SomeDims(int64_t rank) {
@@ -134,7 +141,7 @@ Literal Generator::RandomLiteral(const Shape& shape, bool wild) {
     } else if (IsFloat(type)) {
       literal.SetDouble(i, static_cast<double>(Between(-100'000, 100'000)) / 3001);
     } else {
-      literal.SetBits(i, random_());
+      literal.SetBits(i, Bits());
     }
   }
   return literal;
@@ -360,33 +367,64 @@ Instruction* Generator::Results() {
   return results.size() == 1 ? results[0] : b().Tuple(results);
 }
 
+void Generator::AddMixedOps() {
+  if (!first_sizes_.empty()) Keep(Source(Shape(favourite_type_, first_sizes_), OneIn(6)));
+  AddOps(first_sizes_.empty() ? Choose({1, 2, 2, 2, 3, 3, 4, 5, 10}) : Between(1, 4));
+}
+
+// The indices of a chain are composed with those of whatever reads it, or is read by it.
+void Generator::AddChain() {
+  const Shape counts(Choose({kS32, kF32}), first_sizes_);
+  Keep(OneIn(4) ? Value{b().Iota(counts, 1), static_cast<double>(counts.dim(1))}
+                : Source(Shape(favourite_type_, first_sizes_), OneIn(2)));
+  if (OneIn(6)) AddOps(1);
+  Keep(LongChain(*this));
+  makers_.clear();
+  for (auto family : {MovementMakers(), ReductionMakers()}) {
+    for (const OpMaker& maker : family) makers_.insert(makers_.end(), maker.weight, maker);
+  }
+  AddOps(Between(0, 2));
+}
+
 TestCase Generator::Run() {
   constexpr size_t kMaxDepth = 8;
   scopes_.reserve(kMaxDepth);  // References to a builder outlive calls to Nest.
   Module& module = *test_.module;
   module.set_entry(Nest("main", [&] {
-    if (!first_sizes_.empty()) Keep(Source(Shape(favourite_type_, first_sizes_), OneIn(6)));
-    AddOps(first_sizes_.empty() ? Choose({1, 2, 2, 2, 3, 3, 4, 5, 10}) : Between(1, 4));
+    if (kind_ == ModuleKind::kLongSum) return LongSum(*this);
+    kind_ == ModuleKind::kChain ? AddChain() : AddMixedOps();
     return Results();
   }));
   RemoveDeadCode(module);
-  Finish();
+  if (kind_ == ModuleKind::kLongSum) {
+    test_.promise = Promise::kBounded;
+  } else {
+    // Neither must change the results.
+    Donate();
+    if (OneIn(5)) AddLayouts();
+  }
   return std::move(test_);
 }
 
-// Adds what must not change the results: donated arguments and layouts.
-void Generator::Finish() {
+// A result can take the place of any argument that has as many bytes.
+void Generator::Donate() {
   const Computation& entry = *test_.module->entry();
-  const Instruction* root = entry.root();
+  const Shape& root = entry.root()->shape();
   std::vector<Instruction*> parameters = entry.Parameters();
-  for (int64_t i = 0; root->Is(kTuple) && i < root->operand_count(); ++i) {
-    const auto same = std::ranges::find(parameters, root->operand(i)->shape(), &Instruction::shape);
-    if (same == parameters.end() || !OneIn(4)) continue;
-    test_.module->header.aliases.push_back({{i}, (*same)->Get(attr::kParameterNumber), {}});
-    parameters.erase(same);
+  for (int64_t i = 0; i < root.leaf_count(); ++i) {
+    const Shape& result = root.is_tuple() ? root.element(i) : root;
+    std::vector<Instruction*> fitting = parameters;
+    std::erase_if(fitting, [&](auto* p) { return p->shape().byte_size() != result.byte_size(); });
+    if (fitting.empty() || OneIn(2)) continue;
+    Instruction* donated = Choose(fitting);
+    test_.module->header.aliases.push_back(
+        {root.is_tuple() ? Dims{i} : Dims{}, donated->Get(attr::kParameterNumber), {}});
+    std::erase(parameters, donated);
   }
-  if (!OneIn(5)) return;
-  for (Instruction* inst : entry.instructions()) {
+}
+
+void Generator::AddLayouts() {
+  for (Instruction* inst : test_.module->entry()->instructions()) {
     // These have layouts that matter, or are what a bitcast reads.
     const bool matters = inst->Is(kBitcast) || inst->Is(kCustomCall) || inst->Is(kCopy);
     if (inst->rank() < 2 || inst->operands().empty() || matters) continue;
@@ -398,6 +436,11 @@ void Generator::Finish() {
 
 }  // namespace generation
 
-TestCase GenerateTestCase(uint64_t seed) { return generation::Generator(seed).Run(); }
+TestCase GenerateTestCase(uint64_t seed, ModuleKind kind) {
+  TestCase test = kind == ModuleKind::kNearMiss ? generation::NearMiss(seed)
+                                                : generation::Generator(seed, kind).Run();
+  test.module->header.name = Format("seed_{}", seed);
+  return test;
+}
 
 }  // namespace hlocc

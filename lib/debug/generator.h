@@ -1,4 +1,4 @@
-// Makes random valid modules whose results are known exactly.
+// Makes random modules with their arguments.
 #pragma once
 
 #include <cstdint>
@@ -7,8 +7,16 @@
 
 namespace hlocc {
 
-// The same seed gives the same module and arguments. Any right way to run them gives
-// the same results with no tolerance, where -0 equals 0 and any NaN any other.
-TestCase GenerateTestCase(uint64_t seed);
+enum class ModuleKind : uint8_t {
+  // Any right way to run these two gives the same results with no tolerance, where -0 equals 0 and
+  // any NaN any other.
+  kMixed,     // A few ops of any sort.
+  kChain,     // Dozens of ops in a row that move data.
+  kLongSum,   // One fold or product of very many inexact terms.
+  kNearMiss,  // A mixed module with one change, which may have made it invalid.
+};
+
+// The same seed and kind give the same module and arguments.
+TestCase GenerateTestCase(uint64_t seed, ModuleKind kind = ModuleKind::kMixed);
 
 }  // namespace hlocc

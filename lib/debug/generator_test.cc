@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "lib/debug/generation.h"
 #include "lib/text/testing.h"
 
 namespace hlocc {
@@ -23,6 +24,24 @@ TEST_CASE("the generator makes every op that runs on one device with static shap
   for (const OpInfo& op : AllOps()) {
     INFO(op.name);
     CHECK(seen.contains(op.opcode));
+  }
+}
+
+TEST_CASE("tamed values are whole numbers, even under a bound that is not") {
+  for (uint64_t seed = 0; seed < 20; ++seed) {
+    generation::Generator g(seed, ModuleKind::kMixed);
+    g.Nest("main", [&] {
+      const generation::Value tamed = g.Tame({g.Argument(LiteralOf("bf16[] 9")), 9}, 256.0 / 52);
+      CHECK(g.ValueOf(tamed.inst).GetDouble(0) == 4);
+      return tamed.inst;
+    });
+  }
+}
+
+TEST_CASE("chains and long sums are valid") {
+  for (uint64_t seed = 0; seed < 200; ++seed) {
+    RequireOk(Verify(*GenerateTestCase(seed, ModuleKind::kChain).module));
+    RequireOk(Verify(*GenerateTestCase(seed, ModuleKind::kLongSum).module));
   }
 }
 

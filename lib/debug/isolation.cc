@@ -32,15 +32,19 @@ constexpr int kFirstStatus = 110;
   _exit(outcome.kind == Outcome::kPassed ? 0 : kFirstStatus + outcome.kind);
 }
 
-}  // namespace
-
-void RestartTimeLimit(double seconds) {
-  const auto microseconds = static_cast<int64_t>(std::clamp(seconds * 1e6, 1.0, 1e14));
+// When the timer runs out, its signal ends the process. Without `seconds` it stops.
+void SetTimer(decltype(ITIMER_REAL) which, std::optional<double> seconds) {
+  const auto microseconds =
+      seconds ? static_cast<int64_t>(std::clamp(*seconds * 1e6, 1.0, 1e14)) : 0;
   itimerval timer = {};
   timer.it_value.tv_sec = microseconds / 1'000'000;
   timer.it_value.tv_usec = static_cast<suseconds_t>(microseconds % 1'000'000);
-  setitimer(ITIMER_REAL, &timer, nullptr);
+  setitimer(which, &timer, nullptr);
 }
+
+}  // namespace
+
+void RestartTimeLimit(double seconds) { SetTimer(ITIMER_REAL, seconds); }
 
 Outcome Isolate(absl::FunctionRef<Outcome()> work, double seconds) {
   std::fflush(nullptr);
@@ -66,6 +70,8 @@ Outcome Isolate(absl::FunctionRef<Outcome()> work, double seconds) {
   } else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGALRM) {
     kill(-child, SIGKILL);  // If the child led a process group, the rest of it.
     outcome = {Outcome::kTimedOut, Format("no result after {:g} s", seconds)};
+  } else if (WIFSIGNALED(status) && WTERMSIG(status) == SIGPROF) {
+    outcome = {Outcome::kTimedOut, "compiling takes too long"};
   } else if (WIFSIGNALED(status) && outcome.message.empty()) {
     outcome.message = strsignal(WTERMSIG(status));
   }
@@ -78,17 +84,21 @@ absl::StatusOr<Literal> CompileAndRun(const TestCase& test, const Configuration&
   return executable->Run(test.arguments, {.threads = how.threads, .seed = 0});
 }
 
-Outcome CheckInProcess(const TestCase& test, const Configuration& how, const Literal& want,
-                       const Tolerance& tolerance) {
+Outcome CheckInProcess(const TestCase& test, const Configuration& how,
+                       const Expectation& expected) {
+  SetTimer(ITIMER_PROF, how.compile_seconds);
   const auto executable = how.compiler->Compile(test.module->Clone(), how.options);
+  SetTimer(ITIMER_PROF, std::nullopt);
   if (!executable.ok()) return {Outcome::kRefused, MessageOf(executable.status())};
+  if (!expected.ends) return {};
   const Literal before = Literal::Tuple(test.arguments).Clone();
   for (int threads : std::set{1, how.threads}) {
     const absl::StatusOr<Literal> got =
         (*executable)->Run(test.arguments, {.threads = threads, .seed = 0});
     if (!got.ok()) return {Outcome::kRefused, MessageOf(got.status())};
     if (Literal::Tuple(test.arguments) != before) return {Outcome::kDiffers, "an argument changed"};
-    if (const std::optional<std::string> difference = FirstDifference(*got, want, tolerance)) {
+    if (!expected.results) continue;
+    if (const auto difference = FirstDifference(*got, *expected.results, expected.tolerance)) {
       return {Outcome::kDiffers,
               threads > 1 ? "only on several threads, " + *difference : *difference};
     }
@@ -98,7 +108,7 @@ Outcome CheckInProcess(const TestCase& test, const Configuration& how, const Lit
 
 Outcome Check(const TestCase& test, const Configuration& how, const Literal& want,
               const Tolerance& tolerance, double seconds) {
-  return Isolate([&] { return CheckInProcess(test, how, want, tolerance); }, seconds);
+  return Isolate([&] { return CheckInProcess(test, how, {want, tolerance}); }, seconds);
 }
 
 }  // namespace hlocc

@@ -6,7 +6,7 @@
 #include <string>
 
 #include "lib/compiler/compiler.h"
-#include "lib/debug/test_case.h"
+#include "lib/debug/reference.h"
 
 namespace hlocc {
 
@@ -28,13 +28,14 @@ struct Configuration {
   const Compiler* compiler = nullptr;
   CompileOptions options;
   int threads = 1;
+  // Of processor time. Past it, an isolated check times out.
+  std::optional<double> compile_seconds = std::nullopt;
 };
 
 absl::StatusOr<Literal> CompileAndRun(const TestCase& test, const Configuration& how);
 
-// Compiles, runs on one thread and on `how.threads`, and compares the results with `want`.
-Outcome CheckInProcess(const TestCase& test, const Configuration& how, const Literal& want,
-                       const Tolerance& tolerance);
+// Compiles, runs on one thread and on `how.threads`, and compares the results.
+Outcome CheckInProcess(const TestCase& test, const Configuration& how, const Expectation& expected);
 // The same in isolation.
 Outcome Check(const TestCase& test, const Configuration& how, const Literal& want,
               const Tolerance& tolerance, double seconds);

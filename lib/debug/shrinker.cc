@@ -11,9 +11,9 @@
 #include <set>
 
 #include "lib/compiler/pipeline.h"
+#include "lib/debug/edits.h"
 #include "lib/eval/evaluator.h"
 #include "lib/ir/rewrite.h"
-#include "lib/ir/shape_inference.h"
 #include "lib/ir/verifier.h"
 #include "lib/support/log.h"
 
@@ -21,13 +21,6 @@ namespace hlocc {
 namespace {
 
 constexpr double kSecondsForOwnWork = 20;
-
-EvalOptions Within(double seconds) {
-  EvalOptions options;
-  options.deadline = std::chrono::steady_clock::now() +
-                     std::chrono::milliseconds(static_cast<int64_t>(std::min(seconds, 1e9) * 1000));
-  return options;
-}
 
 // Compared in order. Each edit that is kept lowers it, so shrinking ends.
 std::array<int64_t, 5> SizeOf(const Module& module) {
@@ -84,57 +77,6 @@ bool RewriteRange(Computation& computation, int64_t begin, int64_t end,
   });
 }
 
-// The corner of `value` that has these sizes, which are no larger than its own.
-Literal Crop(const Literal& value, const Dims& sizes) {
-  Module scratch("crop");
-  Builder b(scratch.AddComputation("crop"));
-  std::vector<SliceDim> slice;
-  for (int64_t size : sizes) slice.push_back({0, size, 1});
-  const Instruction* cropped = b.Op(Opcode::kSlice, {b.Constant(value)}, {attr::kSlice(slice)});
-  return EvaluateInstruction(*cropped, {&value, 1}).value_or(value);
-}
-
-Shape Resize(const Shape& shape, int64_t from, int64_t to) {
-  if (!shape.is_tuple()) {
-    Dims sizes = shape.dims();
-    std::ranges::replace(sizes, from, to);
-    return sizes == shape.dims() ? shape : Shape(shape.type(), sizes);
-  }
-  std::vector<Shape> elements;
-  for (const Shape& element : shape.elements()) elements.push_back(Resize(element, from, to));
-  return Shape::Tuple(std::move(elements));
-}
-
-// Changes every dimension of one size to another. The verifier then says if that makes sense.
-void Resize(TestCase& test, int64_t from, int64_t to) {
-  const auto crop = [&](const Literal& value) {
-    if (!value.shape().is_array()) return value;
-    return Crop(value, Resize(value.shape(), from, to).dims());
-  };
-  std::ranges::transform(test.arguments, test.arguments.begin(), crop);
-  for (const Computation* computation : test.module->Computations()) {
-    for (Instruction* inst : computation->instructions()) {
-      inst->set_shape(Resize(inst->shape(), from, to));
-      if (inst->Is(Opcode::kConstant)) inst->Set(attr::kLiteral(crop(inst->literal())));
-      for (AttrKey<Dims> key : {attr::kDynamicSliceSizes, attr::kSliceSizes}) {
-        if (inst->Has(key))
-          inst->Set(key(Resize(Shape(inst->type(), inst->Get(key)), from, to).dims()));
-      }
-      if (inst->Is(Opcode::kSlice)) {
-        std::vector<SliceDim> slice = inst->Get(attr::kSlice);
-        for (size_t d = 0; d < slice.size(); ++d) {
-          slice[d].limit = std::min(slice[d].limit, inst->operand(0)->dims()[d]);
-          slice[d].start = std::min(slice[d].start, slice[d].limit);
-        }
-        inst->Set(attr::kSlice(slice));
-      }
-      const absl::StatusOr<Shape> inferred = InferShape(*inst);
-      if (!inferred.ok()) return;
-      if (*inferred != inst->shape()) inst->set_shape(*inferred);
-    }
-  }
-}
-
 class Shrinker {
  public:
   Shrinker(TestCase test, const PassRegistry& passes,
@@ -147,7 +89,8 @@ class Shrinker {
       progress_ = false;
       KeepPrefix();
       DropResults();
-      MakeParameters();
+      // The evaluator is too slow for long sums, and their terms are too many to save.
+      if (best_.promise != Promise::kBounded) MakeParameters();
       RunPasses();
       for (size_t i = 0; i < best_.module->Computations().size(); ++i) EditComputation(i);
       ShrinkSizes();
@@ -158,7 +101,7 @@ class Shrinker {
  private:
   // An edit changes a copy, and says whether it found anything to change.
   bool Try(absl::FunctionRef<bool(TestCase&)> edit) {
-    TestCase candidate = {best_.module->Clone(), best_.arguments};
+    TestCase candidate = best_.Clone();
     if (!edit(candidate)) return false;
     CleanUp(candidate);
     if (SizeOf(*candidate.module) >= SizeOf(*best_.module) || !Verify(*candidate.module).ok() ||
@@ -229,17 +172,22 @@ class Shrinker {
     }
   }
 
-  // The arrays that the entry computes, by name. Those that the evaluator does not reach are
-  // missing.
+  // The arrays that the entry computes, by name. They are missing if the evaluator does not get
+  // through.
   const absl::flat_hash_map<std::string, Literal>& Values() {
     if (values_) return *values_;
     values_.emplace();
-    EvalOptions options = Within(kSecondsForOwnWork);
+    EvalOptions options;
     options.observer = [&](const Instruction& inst, const Literal& value) {
       if (inst.parent() == best_.module->entry()) (*values_)[inst.name()] = value;
       return absl::OkStatus();
     };
-    Evaluate(*best_.module, best_.arguments, options).IgnoreError();
+    const auto evaluate = [&] {
+      Evaluate(*best_.module, best_.arguments, options).IgnoreError();
+      return Outcome{};
+    };
+    // The evaluator may be the very thing that crashes.
+    if (Isolate(evaluate, kSecondsForOwnWork).kind == Outcome::kPassed) evaluate();
     return *values_;
   }
 
@@ -274,6 +222,10 @@ class Shrinker {
 
   // These edits change values, and apply to any computation.
   void EditComputation(size_t index) {
+    // Only the evaluator's own promise holds for just any reducer.
+    if (best_.promise != Promise::kEvaluated && IsApplied(*best_.module->Computations()[index])) {
+      return;
+    }
     const auto count = [&] {
       const std::vector<Computation*> all = best_.module->Computations();
       return index < all.size() ? std::ssize(all[index]->instructions()) : 0;
@@ -344,20 +296,19 @@ TestCase Shrink(TestCase test, const PassRegistry& passes,
   return Shrinker(std::move(test), passes, still_fails).Run();
 }
 
-absl::StatusOr<Literal> ExpectedResult(const TestCase& test, double seconds) {
-  return Evaluate(*test.module, test.arguments, Within(seconds));
-}
-
 TestCase ShrinkFailure(TestCase test, const Outcome& failure, const Configuration& how,
                        const Tolerance& tolerance, double seconds) {
   // An edit may make a loop endless, which must not cost the whole time limit.
   const Stopwatch first_run;
-  ExpectedResult(test, seconds).IgnoreError();
+  Isolate([&] { return Expect(test, tolerance, seconds).IgnoreError(), Outcome{}; }, seconds);
   const double patience = std::min(seconds, 0.1 + 4 * first_run.seconds());
   return Shrink(std::move(test), how.compiler->passes(), [&](const TestCase& candidate) {
-    const absl::StatusOr<Literal> want = ExpectedResult(candidate, patience);
-    if (!want.ok()) return false;
-    const Outcome outcome = Check(candidate, how, *want, tolerance, seconds);
+    const auto check = [&] {
+      const absl::StatusOr<Expectation> expected = Expect(candidate, tolerance, patience);
+      RestartTimeLimit(seconds);
+      return expected.ok() ? CheckInProcess(candidate, how, *expected) : Outcome{};
+    };
+    const Outcome outcome = Isolate(check, seconds);
     return outcome.kind == failure.kind &&
            (failure.kind == Outcome::kDiffers || Gist(outcome.message) == Gist(failure.message));
   });

@@ -14,10 +14,7 @@ namespace hlocc {
 TestCase Shrink(TestCase test, const PassRegistry& passes,
                 absl::FunctionRef<bool(const TestCase&)> still_fails);
 
-// The result that the evaluator gives, unless it refuses the module or takes longer than `seconds`.
-absl::StatusOr<Literal> ExpectedResult(const TestCase& test, double seconds);
-
-// Shrinks while checking against the evaluator has the same kind of outcome as `failure`, and for a
+// Shrinks while checking against the reference has the same kind of outcome as `failure`, and for a
 // refusal or a failed check much the same message.
 TestCase ShrinkFailure(TestCase test, const Outcome& failure, const Configuration& how,
                        const Tolerance& tolerance, double seconds);

@@ -11,9 +11,22 @@
 
 namespace hlocc {
 
+// What is known of a module's results.
+enum class Promise : uint8_t {
+  kEvaluated,  // They are the evaluator's.
+  kBounded,    // They are sums of terms of one sign, within the documented bounds of the true ones.
+  // With either of these, the module may also be refused, or never end.
+  kUnknown,   // They are the evaluator's, unless its values show that a compiler has a choice.
+  kNoValues,  // They may be anything: a reducer need not be associative, nor a comparator an order.
+};
+
 struct TestCase {
+  TestCase Clone() const { return {module->Clone(), arguments, promise}; }
+  bool may_be_refused() const { return promise >= Promise::kUnknown; }
+
   std::unique_ptr<Module> module;
   std::vector<Literal> arguments;
+  Promise promise = Promise::kEvaluated;
 };
 
 // Where Save puts the arguments: `path` with the suffix .npz in place of its own.

@@ -1,6 +1,6 @@
 #include "lib/debug/variants.h"
 
-#include <random>
+#include "lib/debug/chance.h"
 
 namespace hlocc {
 namespace {
@@ -16,42 +16,39 @@ enum Kind : uint8_t {
   kBaseline,
   kSse4,
   kAvx2,
+  kFirstGpu,
 };
 
 constexpr std::string_view kKindNames[] = {
-    "the default pipeline", "--no-opt",       "a varied pipeline",        "random passes",
-    "1 and 3 threads",      "--cpu=native",   "--features=+wide-vectors", "--cpu=x86-64",
-    "--cpu=x86-64-v2",      "--cpu=x86-64-v3"};
-
-using Random = std::mt19937_64;
-
-template <typename T>
-T Choose(Random& random, std::initializer_list<T> values) {
-  return std::data(values)[random() % values.size()];
-}
+    "the default pipeline", "--no-opt", "a varied pipeline", "random passes", "1 and 3 threads",
+    "--cpu=native", "--features=+wide-vectors", "--cpu=x86-64", "--cpu=x86-64-v2",
+    "--cpu=x86-64-v3",
+    // One for each amount of shared memory, and each set of matrix instructions.
+    "--gpu-arch=sm_75", "--gpu-arch=sm_80", "--gpu-arch=sm_89", "--gpu-arch=sm_90",
+    "--gpu-arch=sm_120"};
 
 // Other limits make small modules take the paths of large ones, and the other way round.
-std::string WithRandomOptions(const Pass& pass, Random& random) {
+std::string WithRandomOptions(const Pass& pass, Chance& chance) {
   std::vector<std::string> options;
   for (const PassOption& option : pass.options) {
-    if (random() % 2 == 0) continue;
-    const auto value = Choose<int64_t>(random, {1, 3, option.value / 32, option.value * 2});
+    if (chance.OneIn(2)) continue;
+    const auto value = chance.Choose<int64_t>({1, 3, option.value / 32, option.value * 2});
     options.push_back(Format("{}={}", option.name, value));
   }
   return options.empty() ? pass.name : Format("{}({})", pass.name, fmt::join(options, ","));
 }
 
-std::string RandomPasses(const PassRegistry& passes, Random& random) {
+std::string RandomPasses(const PassRegistry& passes, Chance& chance) {
   std::vector<std::string> steps;
-  for (uint64_t count = 1 + random() % 24; count > 0; --count) {
-    steps.push_back(WithRandomOptions(passes[random() % passes.size()], random));
+  for (int64_t count = chance.Between(1, 24); count > 0; --count) {
+    steps.push_back(WithRandomOptions(chance.Choose(passes), chance));
   }
   return Format("{}", fmt::join(steps, ","));
 }
 
 // The target's own pipeline, with a few passes left out and with other options.
 std::string VariedPipeline(const Compiler& compiler, const CompileOptions& options,
-                           Random& random) {
+                           Chance& chance) {
   const std::string text = compiler.OptimizationPipeline(options).value().ToString();
   const PassRegistry& passes = compiler.passes();
   std::string varied;
@@ -62,8 +59,8 @@ std::string VariedPipeline(const Compiler& compiler, const CompileOptions& optio
     if (pass == passes.end() || text[end] == '(') {
       varied += word;
     } else {
-      const bool drops = pass->need == kOptional && random() % 8 == 0;
-      varied += drops ? "none" : WithRandomOptions(*pass, random);
+      const bool drops = pass->need == kOptional && chance.OneIn(8);
+      varied += drops ? "none" : WithRandomOptions(*pass, chance);
     }
     varied += text.substr(end, 1);
     begin = end + 1;
@@ -72,17 +69,33 @@ std::string VariedPipeline(const Compiler& compiler, const CompileOptions& optio
 }
 
 // Each vector width that this processor can run.
-Kind DrawProcessor(Random& random) {
+Kind DrawProcessor(Chance& chance) {
 #ifdef __x86_64__
   const Kind kind =
-      Choose(random, {kNative, kNative, kNative, kWideVectors, kBaseline, kSse4, kAvx2});
+      chance.Choose({kNative, kNative, kNative, kWideVectors, kBaseline, kSse4, kAvx2});
   const bool runs = kind == kSse4   ? __builtin_cpu_supports("sse4.2")
                     : kind == kAvx2 ? __builtin_cpu_supports("avx2")
                                     : true;
   return runs ? kind : kNative;
 #else
-  return Choose(random, {kNative, kNative, kWideVectors});
+  return chance.Choose({kNative, kNative, kWideVectors});
 #endif
+}
+
+Kind DrawPipeline(const Compiler& compiler, Promise promise, Chance& chance) {
+  // A pipeline that someone has taken apart need not keep the bounds on long sums.
+  if (promise == Promise::kBounded) return chance.OneIn(4) ? kNoOptimization : kDefaultPipeline;
+  // Without passes, the interpreter is the reference itself.
+  if (compiler.name() == "interpreter") {
+    return chance.Choose({kDefaultPipeline, kVariedPipeline, kRandomPasses, kRandomPasses});
+  }
+  return chance.Choose({kDefaultPipeline, kDefaultPipeline, kDefaultPipeline, kDefaultPipeline,
+                        kVariedPipeline, kVariedPipeline, kNoOptimization, kRandomPasses});
+}
+
+// What follows the `=` of a kind that is a flag.
+std::string ValueOf(int kind) {
+  return std::string(kKindNames[kind].substr(kKindNames[kind].find('=') + 1));
 }
 
 }  // namespace
@@ -94,31 +107,26 @@ std::string Variant::Flags() const {
   std::string flags = Format("--target={} --verify-each", compiler->name());
   if (!machine.cpu.empty()) flags += Format(" --threads={} --cpu={}", threads, machine.cpu);
   if (!machine.features.empty()) flags += " --features=" + machine.features;
+  if (!machine.gpu_arch.empty()) flags += " --gpu-arch=" + machine.gpu_arch;
   if (!options.optimize) flags += " --no-opt";
   if (options.pipeline.passes) flags += Format(" --passes='{}'", *options.pipeline.passes);
   return flags;
 }
 
-Variant DrawVariant(const Compiler& compiler, uint64_t seed) {
-  Random random(~seed);  // Not the numbers that made the module.
+Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise) {
+  Chance chance(~seed);  // Not the numbers that made the module.
   Variant variant;
   variant.compiler = &compiler;
   CompileOptions& options = variant.options;
   options.pipeline.verify_each = true;
 
-  // Without passes, the interpreter is the reference itself.
-  const Kind pipeline =
-      compiler.name() == "interpreter"
-          ? Choose(random, {kDefaultPipeline, kVariedPipeline, kRandomPasses, kRandomPasses})
-          : Choose(random, {kDefaultPipeline, kDefaultPipeline, kDefaultPipeline, kDefaultPipeline,
-                            kVariedPipeline, kVariedPipeline, kNoOptimization, kRandomPasses});
+  const Kind pipeline = DrawPipeline(compiler, promise, chance);
   variant.kinds.push_back(pipeline);
   if (compiler.name() == "cpu") {
-    const Kind processor = DrawProcessor(random);
-    const std::string_view name = kKindNames[processor];
-    const std::string value(name.substr(name.find('=') + 1));
+    const Kind processor = DrawProcessor(chance);
     options.machine.cpu = "native";
-    (processor == kWideVectors ? options.machine.features : options.machine.cpu) = value;
+    (processor == kWideVectors ? options.machine.features : options.machine.cpu) =
+        ValueOf(processor);
     variant.kinds.push_back(processor);
     // Nothing else gives a kernel several tasks.
     if (pipeline != kNoOptimization) {
@@ -126,10 +134,15 @@ Variant DrawVariant(const Compiler& compiler, uint64_t seed) {
       variant.kinds.push_back(kSeveralThreads);
     }
   }
+  if (compiler.name() == "gpu-sim") {
+    variant.kinds.push_back(
+        static_cast<int>(chance.Between(kFirstGpu, std::ssize(kKindNames) - 1)));
+    options.machine.gpu_arch = ValueOf(variant.kinds.back());
+  }
   options.optimize = pipeline != kNoOptimization;
-  if (pipeline == kRandomPasses) options.pipeline.passes = RandomPasses(compiler.passes(), random);
+  if (pipeline == kRandomPasses) options.pipeline.passes = RandomPasses(compiler.passes(), chance);
   if (pipeline == kVariedPipeline)
-    options.pipeline.passes = VariedPipeline(compiler, options, random);
+    options.pipeline.passes = VariedPipeline(compiler, options, chance);
   return variant;
 }
 

@@ -23,6 +23,6 @@ struct Variant : Configuration {
 std::span<const std::string_view> VariantKinds();
 
 // The same seed gives the same variant on the same kind of processor.
-Variant DrawVariant(const Compiler& compiler, uint64_t seed);
+Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise);
 
 }  // namespace hlocc

@@ -8,9 +8,11 @@
 #include <filesystem>
 
 #include "lib/analysis/cost.h"
+#include "lib/debug/chance.h"
 #include "lib/debug/generator.h"
 #include "lib/debug/shrinker.h"
 #include "lib/debug/variants.h"
+#include "lib/io/array_file.h"
 #include "lib/ir/verifier.h"
 #include "lib/support/guarded_buffer.h"
 #include "lib/support/log.h"
@@ -28,6 +30,7 @@ constexpr CommandHelp kHelp = {
     "Checks hlocc against its evaluator on random modules, and shrinks those that fail.",
     "  hlocc fuzz --seconds 60\n"
     "  hlocc fuzz --target=gpu-sim --seed 5000 --count 1000 --save failures\n"
+    "  hlocc fuzz --kind near-miss --count 20000\n"
     "  hlocc fuzz --seed 17 --count 1 --print\n"};
 
 constexpr double kSecondsForOneRun = 60;
@@ -35,11 +38,24 @@ constexpr Tolerance kExact = {0, 0};
 
 constexpr int64_t kSeedsForOneChild = 1000;
 
+struct KindInfo {
+  ModuleKind kind;
+  std::string_view name;
+  int weight;
+};
+
+constexpr KindInfo kKinds[] = {{ModuleKind::kMixed, "mixed", 73},
+                               {ModuleKind::kChain, "chain", 5},
+                               {ModuleKind::kLongSum, "long-sum", 2},
+                               {ModuleKind::kNearMiss, "near-miss", 20}};
+constexpr uint64_t kSeedOfKinds = uint64_t{1} << 63;  // Not the numbers that make a module.
+
 // Targets that interpret leave out the largest modules, which would take most of their time.
-bool IsWorthRunning(const Module& module, const Compiler& compiler) {
+bool IsWorthRunning(const TestCase& test, const Compiler& compiler) {
   constexpr double kMaxInterpretedWork = 4e6;
   if (compiler.name() != "interpreter" && compiler.name() != "gpu-sim") return true;
-  const Cost cost = CostOf(*module.entry());
+  if (compiler.name() == "interpreter" && test.promise == Promise::kBounded) return false;
+  const Cost cost = CostOf(*test.module->entry());
   return cost.flops + cost.bytes() <= kMaxInterpretedWork;
 }
 
@@ -52,8 +68,13 @@ struct Progress {
 
   int64_t done = 0;
   int64_t target = kNoTarget;  // The one that is being checked.
+  char flags[8192] = "";       // And how.
+  int64_t kinds[std::size(kKinds)] = {};
+  int64_t valid_near_misses = 0;
+  int64_t known_near_misses = 0;
   struct Tally {
     int64_t modules = 0;
+    int64_t refused = 0;
     int64_t kinds[kMaxKinds] = {};
   } tallies[kMaxTargets];
 };
@@ -65,15 +86,13 @@ Progress& NewSharedProgress() {
   return *new (memory) Progress;
 }
 
-// The targets get the module as it was read back, and the evaluator as it was made. So whatever the
-// text loses shows in the results.
-absl::StatusOr<Literal> EvaluateAndReread(TestCase& test) {
-  HLOCC_RETURN_IF_ERROR(Verify(*test.module));
-  HLOCC_ASSIGN_OR_RETURN(Literal want, ExpectedResult(test, kSecondsForOneRun));
+// The module as a user would bring it: through its text.
+absl::StatusOr<TestCase> Reread(const TestCase& test) {
   const std::string text = PrintModule(*test.module);
-  HLOCC_ASSIGN_OR_RETURN(test.module, ParseModule(text));
-  if (PrintModule(*test.module) != text) return Error("parsing changes the printed module");
-  return want;
+  HLOCC_ASSIGN_OR_RETURN(std::unique_ptr<Module> module, ParseModule(text));
+  HLOCC_RETURN_IF_ERROR(Verify(*module));
+  if (PrintModule(*module) != text) return Error("parsing changes the printed module");
+  return TestCase{std::move(module), test.arguments, test.promise};
 }
 
 class FuzzSession {
@@ -83,7 +102,7 @@ class FuzzSession {
     HLOCC_CHECK(compilers_.size() <= Progress::kMaxTargets &&
                 VariantKinds().size() <= Progress::kMaxKinds);
     for (; print_ && HasMore(); ++progress_.done) {
-      PrintTo(stdout, PrintModule(*GenerateTestCase(seed()).module) + "\n// -----\n\n");
+      PrintTo(stdout, PrintModule(*Generate().module) + "\n// -----\n\n");
     }
     if (print_) Exit(kDone);
     while (HasMore()) {
@@ -106,15 +125,30 @@ class FuzzSession {
     std::vector<std::string> targets;
     flags.Add("--target", "T", "A target to check; repeatable (default: cpu,interpreter)",
               StoreCommaSeparated(targets));
+    std::vector<std::string> kinds;
+    flags.Add("--kind", "K", "Only these modules: mixed, chain, long-sum, near-miss; repeatable",
+              StoreCommaSeparated(kinds));
     flags.Add("--seed", "N", "The seed of the first module (default: 0)",
               Store(seed_, 0, INT64_MAX));
     flags.Add("--count", "N", "How many modules (default: 100, or no limit with --seconds)",
               Store(count_, 1, INT64_MAX));
     flags.Add("--seconds", "S", "Start no module after this long", Store(seconds_));
+    flags.Add("--compile-seconds", "S", "Fail a module that takes longer to compile (default: 10)",
+              Store(compile_seconds_));
     flags.Add("--save", "DIR", "Shrink each failure, and write it into DIR", Store(directory_));
     flags.AddSwitch("--print", "Print the modules rather than run them", Store(print_));
     if (!flags.Parse(arguments).empty()) flags.ExitWithError("this command takes no file");
     if (count_ == 0) count_ = seconds_ ? INT64_MAX : 100;
+    std::vector<std::string_view> names;
+    for (const KindInfo& info : kKinds) {
+      names.push_back(info.name);
+      if (kinds.empty() || Contains(kinds, info.name)) kinds_.push_back(info);
+    }
+    for (const std::string& name : kinds) {
+      if (Contains(names, name)) continue;
+      flags.ExitWithError(
+          Format("'{}' is not a kind of module; the kinds are {}", name, fmt::join(names, ", ")));
+    }
     if (targets.empty()) targets = {"cpu", "interpreter"};  // The others need the CUDA Toolkit.
     for (const std::string& name : targets) {
       auto compiler = CreateCompiler(CanonicalTargetName(name));
@@ -129,53 +163,95 @@ class FuzzSession {
     return progress_.done < count_ && (!seconds_ || clock_.seconds() < *seconds_);
   }
 
+  const KindInfo& kind() const { return Chance(seed() + kSeedOfKinds).ChooseByWeight(kinds_); }
+  TestCase Generate() const { return GenerateTestCase(seed(), kind().kind); }
+
+  Variant VariantFor(int64_t target, const TestCase& test) const {
+    Variant variant = DrawVariant(*compilers_[target], seed(), test.promise);
+    variant.compile_seconds = compile_seconds_;
+    return variant;
+  }
+
   // In the child.
   Outcome TrySeeds() {
     for (int64_t i = 0; i < kSeedsForOneChild && HasMore(); ++i, ++progress_.done) {
-      progress_.target = Progress::kNoTarget;
+      if (Outcome outcome = TrySeed(); outcome.kind != Outcome::kPassed) return outcome;
+    }
+    return {};
+  }
+
+  Outcome TrySeed() {
+    progress_.target = Progress::kNoTarget;
+    ++progress_.kinds[static_cast<int>(kind().kind)];
+    RestartTimeLimit(kSecondsForOneRun);
+    RequestGuard(GuardFor(seed()));
+    const TestCase made = Generate();
+    const absl::StatusOr<TestCase> test = Reread(made);
+    if (!test.ok()) {
+      return made.may_be_refused() ? Outcome{}
+                                   : Outcome{Outcome::kRefused, MessageOf(test.status())};
+    }
+    progress_.valid_near_misses += made.may_be_refused() ? 1 : 0;
+    const auto takes_it = [&](auto& compiler) { return IsWorthRunning(*test, *compiler); };
+    if (std::ranges::none_of(compilers_, takes_it)) return {};
+    // The reference gets a valid module as it was made. So whatever the text loses shows.
+    const absl::StatusOr<Expectation> expected =
+        Expect(made.may_be_refused() ? *test : made, kExact, kSecondsForOneRun);
+    if (!expected.ok()) return {Outcome::kRefused, MessageOf(expected.status())};
+    progress_.known_near_misses += made.may_be_refused() && expected->results ? 1 : 0;
+    for (int64_t target = 0; target < std::ssize(compilers_); ++target) {
+      if (!takes_it(compilers_[target])) continue;
+      const Variant variant = VariantFor(target, *test);
+      progress_.target = target;
+      progress_.flags[variant.Flags().copy(progress_.flags, sizeof progress_.flags - 1)] = 0;
+      Progress::Tally& tally = progress_.tallies[target];
+      ++tally.modules;
+      for (int kind : variant.kinds) ++tally.kinds[kind];
       RestartTimeLimit(kSecondsForOneRun);
-      RequestGuard(GuardFor(seed()));
-      TestCase test = GenerateTestCase(seed());
-      const auto takes_it = [&](auto& compiler) { return IsWorthRunning(*test.module, *compiler); };
-      if (std::ranges::none_of(compilers_, takes_it)) continue;
-      const absl::StatusOr<Literal> want = EvaluateAndReread(test);
-      if (!want.ok()) return {Outcome::kRefused, MessageOf(want.status())};
-      for (size_t target = 0; target < compilers_.size(); ++target) {
-        if (!takes_it(compilers_[target])) continue;
-        const Variant variant = DrawVariant(*compilers_[target], seed());
-        progress_.target = static_cast<int64_t>(target);
-        ++progress_.tallies[target].modules;
-        for (int kind : variant.kinds) ++progress_.tallies[target].kinds[kind];
-        RestartTimeLimit(kSecondsForOneRun);
-        Outcome outcome = CheckInProcess(test, variant, *want, kExact);
-        if (outcome.kind != Outcome::kPassed) return outcome;
+      Outcome outcome = CheckInProcess(*test, variant, *expected);
+      if (outcome.kind == Outcome::kRefused && test->may_be_refused()) {
+        ++tally.refused;
+      } else if (outcome.kind != Outcome::kPassed) {
+        return outcome;
       }
     }
     return {};
   }
 
   absl::Status ReportFailure(const Outcome& outcome) const {
-    if (progress_.target == Progress::kNoTarget) {
-      PrintTo(stdout,
-              Printable(Format("seed {}: before compiling: {}\n", seed(), outcome.message)));
-      return absl::OkStatus();
-    }
-    const Variant variant = DrawVariant(*compilers_[progress_.target], seed());
+    const bool has_target = progress_.target != Progress::kNoTarget;
     PrintTo(stdout,
-            Printable(Format("seed {}: {}: {}\n", seed(), variant.Flags(), outcome.message)));
-    return directory_.empty() ? absl::OkStatus() : Keep(GenerateTestCase(seed()), variant, outcome);
+            Printable(Format("seed {} ({}): {}: {}\n", seed(), kind().name,
+                             has_target ? progress_.flags : "before compiling", outcome.message)));
+    if (directory_.empty() || (!has_target && outcome.kind == Outcome::kRefused))
+      return absl::OkStatus();
+    // The fault may lie in the parser or the verifier, which making the module needs.
+    const auto make = [&] {
+      return Outcome{Reread(Generate()).ok() ? Outcome::kPassed : Outcome::kRefused};
+    };
+    if (Isolate(make, kSecondsForOneRun).kind != Outcome::kPassed) return absl::OkStatus();
+    HLOCC_ASSIGN_OR_RETURN(TestCase test, Reread(Generate()));
+    const Variant variant = VariantFor(has_target ? progress_.target : 0, test);
+    RequestGuard(GuardFor(seed()));
+    return Keep(ShrinkFailure(std::move(test), outcome, variant, kExact, kSecondsForOneRun),
+                variant);
   }
 
-  absl::Status Keep(TestCase test, const Variant& variant, const Outcome& outcome) const {
+  absl::Status Keep(const TestCase& test, const Variant& variant) const {
     std::error_code ignored;  // Writing the file reports it.
     std::filesystem::create_directories(directory_, ignored);
-    const std::string name = test.module->name();
-    RequestGuard(GuardFor(seed()));
-    test = ShrinkFailure(std::move(test), outcome, variant, kExact, kSecondsForOneRun);
-    const std::string command =
-        Format("HLOCC_GUARD={} hlocc run {}.hlo{} {} --reference=interpreter --rtol=0 --atol=0",
-               GuardFor(seed()) == GuardSide::kBefore ? "before" : "after", name,
-               test.arguments.empty() ? "" : Format(" --input {}.npz", name), variant.Flags());
+    const std::string& name = test.module->name();
+    std::string judge = "--reference=interpreter --rtol=0";
+    if (test.promise == Promise::kBounded) {
+      HLOCC_ASSIGN_OR_RETURN(const Expectation sums, Expect(test, kExact, kSecondsForOneRun));
+      HLOCC_RETURN_IF_ERROR(WriteArrayFile(Format("{}/{}.out.npz", directory_, name),
+                                           NumberArrays(sums.results.value_or(Literal()), "out")));
+      judge = Format("--expect {}.out.npz --rtol={}", name, sums.tolerance.relative.value_or(0));
+    }
+    const std::string command = Format(
+        "HLOCC_GUARD={} hlocc run {}.hlo{} {} {} --atol=0",
+        GuardFor(seed()) == GuardSide::kBefore ? "before" : "after", name,
+        test.arguments.empty() ? "" : Format(" --input {}.npz", name), variant.Flags(), judge);
     const std::string path = Format("{}/{}.hlo", directory_, name);
     HLOCC_RETURN_IF_ERROR(Save(test, path, command));
     PrintTo(stdout,
@@ -185,21 +261,31 @@ class FuzzSession {
 
   void PrintSummary() const {
     std::string text = Format("{} modules, {} failed\n", progress_.done, failed_);
+    const auto row = [&](int64_t count, std::string_view what) {
+      if (count > 0) text += Format("{:8} {}\n", count, what);
+    };
+    for (const KindInfo& info : kKinds) {
+      row(progress_.kinds[static_cast<int>(info.kind)], Format("of the kind {}", info.name));
+    }
+    row(progress_.valid_near_misses, "  that verify");
+    row(progress_.known_near_misses, "  with one right result");
     for (size_t target = 0; target < compilers_.size(); ++target) {
       const Progress::Tally& tally = progress_.tallies[target];
       text += Format("{:8} on {}\n", tally.modules, compilers_[target]->name());
+      row(tally.refused, "  near misses that it refused");
       for (size_t kind = 0; kind < VariantKinds().size(); ++kind) {
-        if (tally.kinds[kind] == 0) continue;
-        text += Format("{:8}   with {}\n", tally.kinds[kind], VariantKinds()[kind]);
+        row(tally.kinds[kind], Format("  with {}", VariantKinds()[kind]));
       }
     }
     PrintTo(stdout, text);
   }
 
   std::vector<std::unique_ptr<Compiler>> compilers_;
+  std::vector<KindInfo> kinds_;
   int64_t seed_ = 0;
   int64_t count_ = 0;
   std::optional<double> seconds_;
+  std::optional<double> compile_seconds_ = 10;
   std::string directory_;
   bool print_ = false;
   Stopwatch clock_;
