@@ -5,6 +5,7 @@
 #include "lib/io/array_file.h"
 #include "lib/io/npz.h"
 #include "lib/io/side_file.h"
+#include "lib/io/zip.h"
 #include "lib/support/output_file.h"
 #include "lib/text/printer.h"
 
@@ -29,6 +30,16 @@ absl::Status Save(const TestCase& test, const std::string& path, std::string_vie
     if (IsOurFile(beside, HoldsSavedArguments)) outputs.Remove(beside);
     return absl::OkStatus();
   });
+}
+
+absl::Status SaveResults(const Literal& results, const std::string& path) {
+  OutputSet outputs;
+  HLOCC_RETURN_IF_ERROR(AddArrayFile(outputs, path, NumberArrays(results, "out")));
+  const auto holds_results = [](std::string_view file) {
+    return IsFromZipWriter(file, "out0.npy");
+  };
+  return outputs.Commit(
+      [&] { return CheckMayReplace(path, holds_results, "save the module elsewhere"); });
 }
 
 std::optional<std::string> FirstDifference(const Literal& got, const Literal& want,

@@ -33,6 +33,8 @@ struct TestCase {
 std::string ArgumentsPath(const std::string& path);
 // Writes the module after a line of comment, if there is one, and any arguments beside it.
 absl::Status Save(const TestCase& test, const std::string& path, std::string_view comment = "");
+// Writes results for `hlocc run --expect`, unless the file holds something else.
+absl::Status SaveResults(const Literal& results, const std::string& path);
 
 // The first array in which two results differ, and how. Nothing if they match.
 std::optional<std::string> FirstDifference(const Literal& got, const Literal& want,

@@ -8,11 +8,11 @@
 #include <filesystem>
 
 #include "lib/analysis/cost.h"
+#include "lib/analysis/reducer.h"
 #include "lib/debug/chance.h"
 #include "lib/debug/generator.h"
 #include "lib/debug/shrinker.h"
 #include "lib/debug/variants.h"
-#include "lib/io/array_file.h"
 #include "lib/ir/verifier.h"
 #include "lib/support/guarded_buffer.h"
 #include "lib/support/log.h"
@@ -54,7 +54,12 @@ constexpr uint64_t kSeedOfKinds = uint64_t{1} << 63;  // Not the numbers that ma
 bool IsWorthRunning(const TestCase& test, const Compiler& compiler) {
   constexpr double kMaxInterpretedWork = 4e6;
   if (compiler.name() != "interpreter" && compiler.name() != "gpu-sim") return true;
-  if (compiler.name() == "interpreter" && test.promise == Promise::kBounded) return false;
+  // The interpreter adds up each window of a running sum anew, which the cost does not count.
+  const auto is_running_sum = [](auto* inst) { return MatchCumulative(*inst).has_value(); };
+  if (compiler.name() == "interpreter" && test.promise == Promise::kBounded &&
+      std::ranges::any_of(test.module->entry()->instructions(), is_running_sum)) {
+    return false;
+  }
   const Cost cost = CostOf(*test.module->entry());
   return cost.flops + cost.bytes() <= kMaxInterpretedWork;
 }
@@ -244,8 +249,8 @@ class FuzzSession {
     std::string judge = "--reference=interpreter --rtol=0";
     if (test.promise == Promise::kBounded) {
       HLOCC_ASSIGN_OR_RETURN(const Expectation sums, Expect(test, kExact, kSecondsForOneRun));
-      HLOCC_RETURN_IF_ERROR(WriteArrayFile(Format("{}/{}.out.npz", directory_, name),
-                                           NumberArrays(sums.results.value_or(Literal()), "out")));
+      HLOCC_RETURN_IF_ERROR(
+          SaveResults(sums.results.value_or(Literal()), Format("{}/{}.out.npz", directory_, name)));
       judge = Format("--expect {}.out.npz --rtol={}", name, sums.tolerance.relative.value_or(0));
     }
     const std::string command = Format(
