@@ -83,7 +83,7 @@ Expr PhiloxWords(Builder& b, const Shape& shape, Exprs& state) {
 }
 
 Instruction* ExpandBitGenerator(Builder& b, Instruction* inst) {
-  const Shape& shape = inst->shape().element(1);
+  const Shape shape = inst->shape().Leaves().back();
   Exprs state;
   for (int64_t i = 0; i < inst->operand(0)->dims()[0]; ++i)
     state.push_back(Expr(b, inst->operand(0)).At(i));
@@ -91,7 +91,9 @@ Instruction* ExpandBitGenerator(Builder& b, Instruction* inst) {
                          ? ThreefryWords(b, shape, state)
                          : PhiloxWords(b, shape, state);
   const ElementType bits = IntegerType(BitWidth(shape.type()), /*is_signed=*/false);
-  return b.Tuple({Stack(b, state, 0), words.As(bits).BitsAs(shape.type()).Reshape(shape.dims())});
+  const Expr values = words.As(bits).BitsAs(shape.type()).Reshape(shape.dims());
+  if (inst->shape().is_array()) return values;
+  return b.Tuple({Stack(b, state, 0), values});
 }
 
 Expr UnitInterval(Expr bits) {

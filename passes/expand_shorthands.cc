@@ -1,6 +1,6 @@
 // Spells out the forms of core ops that code generators do not take: scalar operands of select and
 // clamp, a vector of start indices, tuple constants, bitcasts between widths, TopK as a custom
-// call, the weak order, a reducer's one result in a tuple, and random bits without their state.
+// call, the weak order, and a reducer's one result in a tuple.
 #include <cmath>
 
 #include "lib/ir/custom_call.h"
@@ -52,7 +52,6 @@ Instruction* WeakKey(Expr x) {
 
 bool IsShorthand(const Instruction& inst) {
   if (inst.Has(attr::kComparisonOrder) || TupledReducer(inst) != nullptr) return true;
-  if (inst.Is(kRngBitGenerator)) return inst.shape().is_array();
   if (inst.Is(kConstant)) return !inst.shape().is_array();
   if (inst.Is(kBitcastConvert)) return BitWidth(inst.type()) != BitWidth(inst.operand(0)->type());
   return HasScalarOperand(inst) || HasStartVector(inst) ||
@@ -78,11 +77,6 @@ absl::StatusOr<Instruction*> Expand(Builder& b, Instruction* inst) {
     return inst;
   }
   if (const Computation* reducer = TupledReducer(*inst)) return Untuple(b, *inst, *reducer);
-  if (inst->Is(kRngBitGenerator)) {
-    Instruction* both = b.Clone(*inst, operands);
-    both->set_shape(Shape::Tuple({operands[0]->shape(), inst->shape()}));
-    return b.Element(both, 1);
-  }
   if (inst->Is(kBitcastConvert)) return RegroupBits(b, operands[0], inst->shape());
   if (inst->Is(kCustomCall)) {
     return b.Op(kTopk, inst->shape(), operands, {attr::kK(inst->shape().element(0).dims().back())});
