@@ -206,18 +206,28 @@ class Padder {
   absl::flat_hash_map<std::string, Computation*> rebuilt_;
 };
 
+bool AnyInstruction(const Module& module, bool (*holds)(const Instruction*)) {
+  return std::ranges::any_of(module.Computations(), [&](const Computation* computation) {
+    return std::ranges::any_of(computation->instructions(), holds);
+  });
+}
+
+// Padding drops layouts, so it waits until normalize-layouts has spelt out those with a meaning.
+bool ReadsLayouts(const Instruction* inst) {
+  return inst->Is(kBitcast) || inst->Has(attr::kOperandLayoutConstraints);
+}
+
 }  // namespace
 
 bool HasDynamicShapes(const Module& module) {
-  return std::ranges::any_of(module.Computations(), [](const Computation* computation) {
-    return std::ranges::any_of(computation->instructions(), [](const Instruction* inst) {
-      return !inst->shape().is_static() || IsAboutSizes(*inst);
-    });
+  return AnyInstruction(module, [](const Instruction* inst) {
+    return !inst->shape().is_static() || IsAboutSizes(*inst);
   });
 }
 
 absl::StatusOr<bool> PadDynamicShapes(Module& module) {
   if (!HasDynamicShapes(module) || !RunsOnOneDevice(module)) return false;
+  if (AnyInstruction(module, ReadsLayouts)) return false;
   HLOCC_RETURN_IF_ERROR(InlineIf(module, [](const Instruction&) { return true; }).status());
   const absl::StatusOr<Computation*> entry = Padder(module).Rebuild(*module.entry(), nullptr);
   if (entry.ok()) module.set_entry(*entry);

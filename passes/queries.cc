@@ -12,9 +12,7 @@ namespace hlocc {
 bool CanOptimize(const Module& module) {
   for (const Computation* computation : module.Computations()) {
     for (const Instruction* inst : computation->instructions()) {
-      if (inst->Is(Opcode::kBitcast)) return false;
-      // A dynamic array in a tuple matters only once something takes it out.
-      if (inst->shape().is_array() && !inst->shape().is_static()) return false;
+      if (inst->Is(Opcode::kBitcast) || !inst->shape().is_static()) return false;
     }
   }
   return true;
