@@ -253,7 +253,10 @@ Reads ReadsOf(IndexContext& context, const Instruction& inst, const Index& index
     return {{inst.operand(0), SourceIndex(context, inst, index, read_index)}};
   }
   Reads reads;
-  for (const Instruction* operand : inst.operands()) reads.push_back({operand, index});
+  for (const Instruction* operand : inst.operands()) {
+    // Until it is lowered, a select or clamp may have a scalar among arrays.
+    reads.push_back({operand, operand->rank() == 0 ? Index{} : index});
+  }
   return reads;
 }
 
