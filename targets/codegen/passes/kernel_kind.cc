@@ -129,11 +129,9 @@ ProductDims DimsOfProduct(const Instruction& product) {
           .columns = OtherDims(product.rank(), Iota(left))};
 }
 
-bool IsMatrixProduct(const Instruction& inst) {
+bool HasLargeMatrices(const Instruction& inst) {
   if (!inst.Is(Opcode::kDot) && !inst.Is(Opcode::kConvolution)) return false;
-  const ElementType type = AccumulatorType(inst);
-  if ((!IsFloat(type) && !IsInteger(type)) || inst.shape().element_count() == 0 ||
-      inst.operand(0)->shape().element_count() == 0) {
+  if (inst.shape().element_count() == 0 || inst.operand(0)->shape().element_count() == 0) {
     return false;
   }
   const ProductDims dims = DimsOfProduct(inst);
@@ -141,6 +139,12 @@ bool IsMatrixProduct(const Instruction& inst) {
   const int64_t n = Product(Pick(inst.dims(), dims.columns)) / dims.groups;
   const int64_t k = Product(FoldSizes(inst));
   return std::min(m, n) > kMaxSkinnyRows && k > 2 && m * n >= CeilDiv(kMinProductVolume, k);
+}
+
+bool IsMatrixProduct(const Instruction& inst) {
+  if (!HasLargeMatrices(inst)) return false;
+  const ElementType type = AccumulatorType(inst);
+  return IsFloat(type) || IsInteger(type);
 }
 
 const Instruction* FindProduct(const Kernel& kernel) {

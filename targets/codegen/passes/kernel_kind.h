@@ -57,6 +57,8 @@ struct ProductDims {
 ProductDims DimsOfProduct(const Instruction& product);
 
 // Whether a dot or convolution is large enough in both directions to gain from a register tile.
+bool HasLargeMatrices(const Instruction& inst);
+// Whether it also has a type that those tiles take.
 bool IsMatrixProduct(const Instruction& inst);
 
 // The matrix product of a kProduct kernel, or null.

@@ -14,6 +14,8 @@ PassRegistry WithKernelPasses(const PassRegistry& own) {
       {"widen-long-folds", "Gives f64 totals to scatters and formulas that fold many terms",
        WidenLongFolds, kRequired},
       {"narrow-positions", "Carries the positions of an arg-max in 32 bits", NarrowPositions},
+      {"split-complex-products", "Runs a large complex product as four real ones",
+       SplitComplexProducts},
       {"split-dilations", "Runs a transposed convolution without the holes in its input",
        SplitDilations},
       {"fusion", "Computes producers inside the loops of their consumers", Fuse},

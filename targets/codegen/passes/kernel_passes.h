@@ -10,6 +10,7 @@ absl::StatusOr<bool> Defuse(Module& module);
 absl::StatusOr<bool> WidenNarrowFolds(Module& module);
 absl::StatusOr<bool> WidenLongFolds(Module& module);
 absl::StatusOr<bool> NarrowPositions(Module& module);
+absl::StatusOr<bool> SplitComplexProducts(Module& module);
 absl::StatusOr<bool> SplitDilations(Module& module);
 absl::StatusOr<bool> Fuse(Module& module);
 absl::StatusOr<bool> Schedule(Module& module);

@@ -41,7 +41,7 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
                               const CpuFeatures& features) {
   pipeline.Add("defuse");
   AddTargetIndependentPasses(pipeline);
-  pipeline.Add("decompose-ffts,widen-factorizations,split-dilations");
+  pipeline.Add("decompose-ffts,widen-factorizations,split-complex-products,split-dilations");
   pipeline.Add("widen-narrow-folds,widen-long-folds");
   // After the simplifier, which would fold these back.
   pipeline.Add("pack-weights,cse,while-loop-invariant-code-motion,constant-folding");

@@ -47,7 +47,7 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
   AddTargetIndependentPasses(pipeline);
   pipeline.Add("decompose-ffts,widen-factorizations,expand-factorizations");
   pipeline.Add("cse,while-loop-invariant-code-motion,constant-folding");  // The FFTs' factors.
-  pipeline.Add("split-dilations,narrow-positions");
+  pipeline.Add("split-complex-products,split-dilations,narrow-positions");
   // A tree has few roundings in a row, so it needs no f64.
   pipeline.Add("widen-narrow-folds,reduction-trees,widen-long-folds,tuple-simplifier,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.
