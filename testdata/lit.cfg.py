@@ -96,6 +96,7 @@ for program in [
     "dot",
     "dpkg-deb",
     "make",
+    "ninja",
     "node",
     "pkg-config",
     "qemu-aarch64",

@@ -59,11 +59,8 @@ Runner::Runner(Driver& driver, Flags which) : driver_(driver), threads_(Availabl
 
 void Runner::CheckOutput(const std::string& output) const {
   std::vector<std::string> read_files = libraries_;
-  for (const auto* values : {&inputs_, &expectations_, &infeeds_}) {
-    for (const std::string& value : *values) {
-      read_files.insert(read_files.end(), {value, value.substr(value.find('=') + 1)});
-    }
-  }
+  for (const auto* values : {&inputs_, &expectations_, &infeeds_})
+    std::ranges::move(FilesNamedBy(*values), std::back_inserter(read_files));
   driver_.CheckOutput(output, read_files);
 }
 
@@ -204,8 +201,11 @@ absl::StatusOr<std::unique_ptr<Execution>> Runner::Prepare(const Executable& exe
 }
 
 absl::Status Runner::Save(const Literal& result, const Trial& trial) const {
-  if (saves_outfeed()) HLOCC_RETURN_IF_ERROR(WriteArrayFile(outfeed_, trial.outfeed));
-  return saves_results() ? WriteArrayFile(output_, NumberArrays(result, "out")) : absl::OkStatus();
+  OutputSet outputs;
+  if (saves_outfeed()) HLOCC_RETURN_IF_ERROR(AddArrayFile(outputs, outfeed_, trial.outfeed));
+  if (saves_results())
+    HLOCC_RETURN_IF_ERROR(AddArrayFile(outputs, output_, NumberArrays(result, "out")));
+  return outputs.Commit();
 }
 
 // The reference is not optimized, or it would share the optimizer's mistakes.
