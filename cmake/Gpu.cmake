@@ -12,7 +12,7 @@ hlocc_embed_bitcode(
   hlocc_gpu_executor_bitcode
   SOURCES ${executor_sources}
   HEADERS ${executor_headers} ${hlocc_runtime_dir}/hlocc_runtime.h
-          ${PROJECT_SOURCE_DIR}/targets/cpu/rng_stream.h
+          ${PROJECT_SOURCE_DIR}/targets/runtime/rng_stream.h
   FLAGS -x c -std=c11 --target=x86_64-unknown-none-elf -Os -fPIC)
 
 # With this folder on LD_LIBRARY_PATH, a program finds the simulator where it looks for the driver.

@@ -19,7 +19,7 @@ endif()
 if(HLOCC_SANITIZE MATCHES undefined)
   # The check of a callee's type reads the bytes before it, which for generated code may be
   # unmapped. And the simulator, like a real driver, has its own names for the API's types.
-  set_property(SOURCE targets/cpu/cpu_executable.cc targets/cpu/elementwise_test.cc
+  set_property(SOURCE targets/cpu/cpu_executable.cc targets/cpu/kernels/elementwise_test.cc
                targets/gpu/gpu_executable.cc targets/gpu/sim/simulator.cc
                targets/gpu/sim/shared/exports.cc
                APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=function)

@@ -1,5 +1,5 @@
 # libhlocc_runtime.a: the thread pool, for users' programs and for `hlocc run` alike.
-set(hlocc_runtime_dir ${PROJECT_SOURCE_DIR}/targets/cpu/runtime)
+set(hlocc_runtime_dir ${PROJECT_SOURCE_DIR}/targets/runtime)
 add_library(hlocc_runtime STATIC ${hlocc_runtime_dir}/pool.c ${hlocc_runtime_dir}/status.c)
 set_target_properties(hlocc_runtime PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
                       POSITION_INDEPENDENT_CODE ON)
@@ -25,5 +25,5 @@ string(FIND "${runtime_header}" "#ifndef" guard)
 string(SUBSTRING "${runtime_header}" ${guard} -1 runtime_header)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/hlocc_runtime.h.inc
      CONTENT "R\"(@runtime_header@)\"\n" @ONLY)
-set_source_files_properties(targets/cpu/c_header.cc PROPERTIES
+set_source_files_properties(targets/host/c_header.cc PROPERTIES
                             INCLUDE_DIRECTORIES ${PROJECT_BINARY_DIR}/generated)

@@ -28,8 +28,8 @@ endfunction()
 if(Catch2_VERSION VERSION_LESS 3)
   set(test_headers <catch2/catch.hpp>)
 endif()
-hlocc_unit_tests(core_tests hlocc_passes hlocc_debug)
-hlocc_unit_tests(target_tests hlocc_targets hlocc_debug hlocc_llvm)
+hlocc_unit_tests(core_tests hlocc_passes hlocc_fuzz)
+hlocc_unit_tests(target_tests hlocc_targets hlocc_fuzz hlocc_llvm)
 hlocc_unit_tests(simulator_tests hlocc_gpu_sim hlocc_base)
 
 # The files under testdata run through lit.

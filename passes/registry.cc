@@ -1,9 +1,10 @@
 #include "passes/registry.h"
 
-#include "passes/collectives.h"
-#include "passes/lowering.h"
-#include "passes/optimization.h"
-#include "passes/while_loop_accumulation.h"
+#include "passes/lower/collectives.h"
+#include "passes/lower/lowering.h"
+#include "passes/pipelines.h"
+#include "passes/simplify/optimization.h"
+#include "passes/simplify/while_loop_accumulation.h"
 
 namespace hlocc {
 

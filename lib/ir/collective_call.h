@@ -1,5 +1,5 @@
 // The custom calls through which a device reaches the others. There is one for each function of
-// `hlocc_collectives` (targets/cpu/runtime/hlocc_runtime.h), with that function's operands.
+// `hlocc_collectives` (targets/runtime/hlocc_runtime.h), with that function's operands.
 #pragma once
 
 #include <optional>

@@ -3,13 +3,13 @@
 #include <llvm/IR/Module.h>
 
 #include "passes/registry.h"
-#include "targets/codegen/c_names.h"
 #include "targets/codegen/link_output.h"
 #include "targets/codegen/machine_pool.h"
 #include "targets/cpu/cpu_executable.h"
 #include "targets/cpu/passes/cpu_pipeline.h"
 #include "targets/cpu/program_builder.h"
 #include "targets/cpu/program_emitter.h"
+#include "targets/host/c_names.h"
 
 namespace hlocc {
 namespace {

@@ -3,7 +3,7 @@
 #include <llvm/IR/Module.h>
 
 #include "lib/text/testing.h"
-#include "targets/cpu/runtime/hlocc_runtime.h"
+#include "targets/runtime/hlocc_runtime.h"
 
 namespace hlocc {
 namespace {

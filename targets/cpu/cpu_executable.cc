@@ -5,10 +5,10 @@
 #include <cstring>
 
 #include "lib/support/lapack_library.h"
-#include "targets/cpu/call_buffers.h"
 #include "targets/cpu/profile.h"
 #include "targets/cpu/program_builder.h"
-#include "targets/cpu/run_context.h"
+#include "targets/execution/call_buffers.h"
+#include "targets/execution/run_context.h"
 
 namespace hlocc {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "lib/compiler/executable.h"
 #include "lib/compiler/options.h"
-#include "targets/cpu/c_interface.h"
-#include "targets/cpu/loaded_object.h"
+#include "targets/execution/loaded_object.h"
+#include "targets/host/c_interface.h"
 
 namespace hlocc {
 

@@ -5,8 +5,8 @@
 #include <ctime>
 
 #include "lib/analysis/arena.h"
-#include "targets/codegen/passes/kernel_kind.h"
-#include "targets/codegen/passes/sequential.h"
+#include "passes/planning/kernel_kind.h"
+#include "passes/planning/sequential.h"
 
 namespace hlocc {
 namespace {

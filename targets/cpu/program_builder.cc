@@ -9,11 +9,11 @@
 
 #include "lib/ir/custom_call.h"
 #include "lib/support/diagnostic.h"
-#include "targets/codegen/c_names.h"
-#include "targets/cpu/abi.h"
-#include "targets/cpu/library_calls.h"
+#include "targets/cpu/kernels/library_calls.h"
 #include "targets/cpu/program_emitter.h"
-#include "targets/cpu/runtime_calls.h"
+#include "targets/host/abi.h"
+#include "targets/host/c_names.h"
+#include "targets/host/runtime_calls.h"
 
 namespace hlocc {
 namespace {

@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "targets/codegen/elf_merge.h"
-#include "targets/cpu/c_interface.h"
-#include "targets/cpu/cpu_machine.h"
+#include "targets/host/c_interface.h"
+#include "targets/host/cpu_machine.h"
 
 namespace hlocc {
 

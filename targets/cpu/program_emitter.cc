@@ -7,12 +7,12 @@
 
 #include "lib/analysis/arena.h"
 #include "lib/ir/custom_call.h"
-#include "targets/codegen/passes/buffer_plan.h"
-#include "targets/codegen/passes/kernel_config.h"
-#include "targets/codegen/passes/kernel_kind.h"
-#include "targets/cpu/kernel_table.h"
+#include "passes/planning/buffer_plan.h"
+#include "passes/planning/kernel_config.h"
+#include "passes/planning/kernel_kind.h"
+#include "targets/cpu/kernels/kernel_table.h"
 #include "targets/cpu/profile.h"
-#include "targets/cpu/runtime_calls.h"
+#include "targets/host/runtime_calls.h"
 
 namespace hlocc {
 namespace {

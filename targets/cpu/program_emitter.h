@@ -6,7 +6,7 @@
 
 #include "lib/compiler/options.h"
 #include "lib/ir/module.h"
-#include "targets/cpu/passes/cpu_features.h"
+#include "targets/host/cpu_features.h"
 
 namespace llvm {
 class Function;

@@ -1,7 +1,7 @@
 #include "targets/gpu/cuda_device.h"
 
 #include "lib/support/diagnostic.h"
-#include "targets/cpu/run_context.h"
+#include "targets/execution/run_context.h"
 #include "targets/gpu/sim/simulator.h"
 
 namespace hlocc {

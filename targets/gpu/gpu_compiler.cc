@@ -5,17 +5,17 @@
 
 #include "lib/support/log.h"
 #include "passes/registry.h"
-#include "targets/codegen/c_names.h"
 #include "targets/codegen/llvm_passes.h"
 #include "targets/cpu/cpu_compiler.h"
 #include "targets/cpu/cpu_executable.h"
-#include "targets/cpu/cpu_machine.h"
 #include "targets/cpu/program_builder.h"
 #include "targets/gpu/device_code.h"
 #include "targets/gpu/gpu_executable.h"
 #include "targets/gpu/gpu_object.h"
 #include "targets/gpu/passes/gpu_pipeline.h"
 #include "targets/gpu/read_only.h"
+#include "targets/host/c_names.h"
+#include "targets/host/cpu_machine.h"
 
 namespace hlocc {
 namespace {

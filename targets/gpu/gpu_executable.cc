@@ -3,7 +3,7 @@
 #include "targets/gpu/gpu_executable.h"
 
 #include "lib/support/memory.h"
-#include "targets/cpu/run_context.h"
+#include "targets/execution/run_context.h"
 #include "targets/gpu/event_profile.h"
 #include "targets/gpu/host_calls.h"
 #include "targets/gpu/sim/simulator.h"

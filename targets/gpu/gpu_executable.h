@@ -5,7 +5,7 @@
 #include <string>
 
 #include "lib/compiler/executable.h"
-#include "targets/cpu/loaded_object.h"
+#include "targets/execution/loaded_object.h"
 #include "targets/gpu/cuda_device.h"
 #include "targets/gpu/launch_plan.h"
 

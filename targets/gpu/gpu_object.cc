@@ -3,8 +3,8 @@
 #include <llvm/IR/Module.h>
 
 #include "targets/codegen/bitcode_library.h"
-#include "targets/cpu/abi.h"
 #include "targets/cpu/program_builder.h"
+#include "targets/host/abi.h"
 
 extern "C" const char hlocc_gpu_executor_bitcode[];
 extern "C" const size_t hlocc_gpu_executor_bitcode_size;

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "targets/codegen/llvm_target.h"
-#include "targets/cpu/c_interface.h"
 #include "targets/gpu/launch_plan.h"
+#include "targets/host/c_interface.h"
 
 namespace hlocc {
 

@@ -7,12 +7,12 @@
 #include "lib/ir/collective_call.h"
 #include "lib/ir/custom_call.h"
 #include "lib/ir/rewrite.h"
-#include "targets/codegen/passes/buffer_plan.h"
-#include "targets/codegen/passes/fingerprint.h"
-#include "targets/codegen/passes/kernel_kind.h"
+#include "passes/planning/buffer_plan.h"
+#include "passes/planning/fingerprint.h"
+#include "passes/planning/kernel_kind.h"
 #include "targets/gpu/launches.h"
 #include "targets/gpu/passes/gpu_pipeline.h"
-#include "targets/gpu/passes/idle_counters.h"
+#include "targets/gpu/planning/idle_counters.h"
 #include "targets/gpu/rng_kernel.h"
 
 namespace hlocc {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "targets/codegen/signature.h"
 #include "targets/gpu/kernels/gpu_kernel_table.h"
+#include "targets/host/signature.h"
 
 namespace hlocc {
 

@@ -1,7 +1,7 @@
 #include "targets/gpu/launches.h"
 
-#include "targets/codegen/passes/kernel_config.h"
-#include "targets/codegen/passes/kernel_kind.h"
+#include "passes/planning/kernel_config.h"
+#include "passes/planning/kernel_kind.h"
 #include "targets/gpu/resident_kernel.h"
 
 namespace hlocc {

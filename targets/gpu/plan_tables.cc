@@ -5,8 +5,8 @@
 
 #include <set>
 
-#include "targets/cpu/c_interface.h"
 #include "targets/gpu/rng_kernel.h"
+#include "targets/host/c_interface.h"
 
 namespace hlocc {
 namespace {

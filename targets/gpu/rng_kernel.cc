@@ -3,8 +3,8 @@
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
 
-#include "targets/cpu/rng_stream.h"
 #include "targets/gpu/kernels/nvptx.h"
+#include "targets/runtime/rng_stream.h"
 
 namespace hlocc {
 

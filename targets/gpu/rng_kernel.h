@@ -1,4 +1,4 @@
-// The kernel that tells a run which stream `rng` draws from (targets/cpu/rng_stream.h).
+// The kernel that tells a run which stream `rng` draws from (targets/runtime/rng_stream.h).
 //
 // hlocc's executor passes the stream in. But a graph that the caller has captured repeats its
 // parameters, and so does a launcher that only follows the plan. For those the kernel can add a

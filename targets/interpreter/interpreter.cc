@@ -5,12 +5,12 @@
 #include <chrono>
 
 #include "lib/eval/evaluator.h"
-#include "passes/lowering.h"
+#include "passes/lower/lowering.h"
 #include "passes/pipelines.h"
 #include "passes/registry.h"
-#include "targets/cpu/rng_stream.h"
 #include "targets/interpreter/user_call.h"
 #include "targets/interpreter/working_memory.h"
+#include "targets/runtime/rng_stream.h"
 
 namespace hlocc {
 namespace {

@@ -6,7 +6,7 @@
 
 #include "lib/ir/collective_call.h"
 #include "lib/ir/custom_call.h"
-#include "targets/cpu/runtime/hlocc_runtime.h"
+#include "targets/runtime/hlocc_runtime.h"
 
 namespace hlocc {
 namespace {

@@ -5,7 +5,7 @@
 #include "lib/io/bind_constants.h"
 #include "lib/io/side_file.h"
 #include "lib/support/output_file.h"
-#include "targets/codegen/c_names.h"
+#include "targets/host/c_names.h"
 #include "targets/side_files.h"
 #include "tools/hlocc/commands.h"
 #include "tools/hlocc/depfile.h"

@@ -9,10 +9,10 @@
 
 #include "lib/analysis/cost.h"
 #include "lib/analysis/reducer.h"
-#include "lib/debug/chance.h"
-#include "lib/debug/generator.h"
 #include "lib/debug/shrinker.h"
-#include "lib/debug/variants.h"
+#include "lib/fuzz/chance.h"
+#include "lib/fuzz/generator.h"
+#include "lib/fuzz/variants.h"
 #include "lib/ir/verifier.h"
 #include "lib/support/guarded_buffer.h"
 #include "lib/support/log.h"

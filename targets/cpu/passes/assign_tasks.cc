@@ -4,11 +4,11 @@
 #include <bit>
 
 #include "lib/analysis/cost.h"
-#include "targets/codegen/passes/kernel_config.h"
-#include "targets/codegen/passes/kernel_kind.h"
-#include "targets/codegen/passes/kernel_passes.h"
+#include "passes/kernels/kernel_passes.h"
+#include "passes/planning/kernel_config.h"
+#include "passes/planning/kernel_kind.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/library_plan.h"
+#include "targets/cpu/planning/library_plan.h"
 
 namespace hlocc {
 namespace {

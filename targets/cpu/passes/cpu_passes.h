@@ -2,8 +2,8 @@
 #pragma once
 
 #include "lib/ir/module.h"
-#include "targets/codegen/passes/sequential.h"
-#include "targets/cpu/passes/cpu_features.h"
+#include "passes/planning/sequential.h"
+#include "targets/host/cpu_features.h"
 
 namespace hlocc {
 

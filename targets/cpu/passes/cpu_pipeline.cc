@@ -1,11 +1,11 @@
 #include "targets/cpu/passes/cpu_pipeline.h"
 
-#include "passes/lowering.h"
+#include "passes/kernels/decompose_ffts.h"
+#include "passes/kernels/kernel_passes.h"
+#include "passes/lower/lowering.h"
 #include "passes/pipelines.h"
-#include "targets/codegen/passes/decompose_ffts.h"
-#include "targets/codegen/passes/kernel_passes.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/fft_plan.h"
+#include "targets/cpu/planning/fft_plan.h"
 
 namespace hlocc {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/compiler/pipeline.h"
-#include "targets/cpu/passes/cpu_features.h"
+#include "targets/host/cpu_features.h"
 
 namespace hlocc {
 

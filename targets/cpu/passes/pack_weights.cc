@@ -8,8 +8,8 @@
 // then takes away, and the emitters see from the strides that nothing is left to pack.
 
 #include "lib/analysis/reducer.h"
-#include "passes/control_flow.h"
-#include "targets/codegen/passes/kernel_kind.h"
+#include "passes/planning/kernel_kind.h"
+#include "passes/simplify/control_flow.h"
 #include "targets/cpu/passes/cpu_passes.h"
 
 namespace hlocc {

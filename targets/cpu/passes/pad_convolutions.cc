@@ -3,7 +3,7 @@
 // gets an input that is already padded and dilated.
 
 #include "lib/ir/rewrite.h"
-#include "targets/codegen/passes/kernel_kind.h"
+#include "passes/planning/kernel_kind.h"
 #include "targets/cpu/passes/cpu_passes.h"
 
 namespace hlocc {

@@ -12,7 +12,7 @@
 
 #include "lib/analysis/reducer.h"
 #include "lib/ir/rewrite.h"
-#include "targets/codegen/passes/kernel_kind.h"
+#include "passes/planning/kernel_kind.h"
 #include "targets/cpu/passes/cpu_passes.h"
 
 namespace hlocc {

@@ -3,7 +3,7 @@
 
 #include <algorithm>
 
-#include "targets/codegen/passes/tile_fusion.h"
+#include "passes/kernels/tile_fusion.h"
 #include "targets/cpu/passes/cpu_passes.h"
 
 namespace hlocc {

@@ -10,8 +10,8 @@
 // forward one with real and imaginary parts exchanged before and after.
 #include <llvm/IR/Module.h>
 
-#include "targets/codegen/elementwise_ops.h"
-#include "targets/codegen/passes/fft_form.h"
+#include "passes/planning/fft_form.h"
+#include "targets/codegen/arithmetic/elementwise_ops.h"
 #include "targets/gpu/kernels/library_emitters.h"
 #include "targets/gpu/kernels/thread_code.h"
 

@@ -6,7 +6,7 @@
 // index is known: whatever must follow a barrier is emitted inside LoopBuilder::Fence.
 #pragma once
 
-#include "targets/codegen/element_emitter.h"
+#include "targets/codegen/elements/element_emitter.h"
 #include "targets/gpu/kernels/gpu_kernel_table.h"
 #include "targets/gpu/kernels/nvptx.h"
 

@@ -1,7 +1,7 @@
 #include "targets/gpu/kernels/gpu_kernel_table.h"
 
-#include "targets/codegen/passes/fingerprint.h"
-#include "targets/codegen/passes/kernel_kind.h"
+#include "passes/planning/fingerprint.h"
+#include "passes/planning/kernel_kind.h"
 #include "targets/gpu/kernels/emitters.h"
 
 namespace hlocc {

@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "lib/ir/module.h"
-#include "targets/gpu/passes/gpu_device.h"
+#include "targets/gpu/planning/gpu_device.h"
 
 namespace llvm {
 class Module;

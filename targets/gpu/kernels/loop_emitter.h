@@ -1,9 +1,9 @@
 // The elements of a loop kernel, or of a tile of one, as a thread plan deals them out.
 #pragma once
 
-#include "targets/codegen/region.h"
+#include "passes/planning/region.h"
 #include "targets/gpu/kernels/gpu_function.h"
-#include "targets/gpu/kernels/thread_plan.h"
+#include "targets/gpu/planning/thread_plan.h"
 
 namespace hlocc {
 

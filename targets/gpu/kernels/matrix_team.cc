@@ -1,6 +1,6 @@
 #include "targets/gpu/kernels/matrix_team.h"
 
-#include "targets/codegen/elementwise_ops.h"
+#include "targets/codegen/arithmetic/elementwise_ops.h"
 
 namespace hlocc {
 namespace {

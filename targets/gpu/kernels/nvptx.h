@@ -4,18 +4,12 @@
 #include <llvm/IR/IRBuilder.h>
 
 #include "lib/ir/module.h"
-#include "targets/gpu/passes/gpu_device.h"
+#include "targets/gpu/planning/gpu_device.h"
 
 namespace hlocc {
 
 inline constexpr unsigned kGlobalSpace = 1;
 inline constexpr unsigned kSharedSpace = 3;
-
-// The usual size of a block: whole warps, and no more than `items` need.
-inline constexpr int64_t kBlockThreads = 256;
-inline int64_t ThreadsFor(int64_t items) {
-  return std::clamp(RoundUp(items, kWarpSize), kWarpSize, kBlockThreads);
-}
 
 // Unique in the module, and fit for PTX whatever the instruction is called. `role` may be empty.
 std::string NewFunctionName(const llvm::Module& module, const Instruction& inst,

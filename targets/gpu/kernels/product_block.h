@@ -1,8 +1,8 @@
 // What the parts of the product's emitter share: the plan, and where a block is in it.
 #pragma once
 
-#include "targets/gpu/kernels/product_plan.h"
 #include "targets/gpu/kernels/product_shared_tile.h"
+#include "targets/gpu/planning/product_plan.h"
 
 namespace hlocc {
 

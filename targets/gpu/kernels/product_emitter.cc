@@ -13,7 +13,7 @@
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
-#include "targets/codegen/sum_blocks.h"
+#include "passes/planning/sum_blocks.h"
 #include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/product_epilogue.h"
 #include "targets/gpu/kernels/product_staging.h"

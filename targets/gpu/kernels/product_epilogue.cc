@@ -1,6 +1,6 @@
 #include "targets/gpu/kernels/product_epilogue.h"
 
-#include "targets/codegen/sum_blocks.h"
+#include "passes/planning/sum_blocks.h"
 
 namespace hlocc {
 namespace {

@@ -3,7 +3,7 @@
 // through shared memory, and those of several blocks through the workspace and a second launch. The
 // group's first thread computes what follows the folds.
 
-#include "targets/codegen/fold_emitter.h"
+#include "targets/codegen/elements/fold_emitter.h"
 #include "targets/gpu/kernels/loop_emitter.h"
 
 namespace hlocc {

@@ -4,8 +4,8 @@
 // totals, and a third starts each segment from the total before it.
 
 #include "lib/analysis/reducer.h"
-#include "targets/codegen/fold_emitter.h"
-#include "targets/codegen/region.h"
+#include "passes/planning/region.h"
+#include "targets/codegen/elements/fold_emitter.h"
 #include "targets/gpu/kernels/emitters.h"
 
 namespace hlocc {

@@ -7,8 +7,8 @@
 //   before that find the first update of each place, and link each to the next.
 
 #include "lib/analysis/reducer.h"
-#include "targets/codegen/region.h"
-#include "targets/codegen/scatter_geometry.h"
+#include "passes/planning/region.h"
+#include "targets/codegen/elements/scatter_geometry.h"
 #include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/thread_code.h"
 

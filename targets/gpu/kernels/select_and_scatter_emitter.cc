@@ -2,7 +2,7 @@
 // that each window selects, and in a second each element of the result collects from the windows
 // that cover it, in order.
 
-#include "targets/codegen/window_selection.h"
+#include "targets/codegen/elements/window_selection.h"
 #include "targets/gpu/kernels/emitters.h"
 
 namespace hlocc {

@@ -1,8 +1,8 @@
 #include "targets/gpu/kernels/sort_records.h"
 
 #include "lib/ir/rewrite.h"
-#include "targets/codegen/comparators.h"
-#include "targets/codegen/elementwise_ops.h"
+#include "targets/codegen/arithmetic/comparators.h"
+#include "targets/codegen/arithmetic/elementwise_ops.h"
 
 namespace hlocc {
 namespace {

@@ -9,7 +9,7 @@
 // reads. It is only ever asked whether the later element comes before the earlier, as in a merge.
 #pragma once
 
-#include "targets/codegen/passes/sort_keys.h"
+#include "passes/planning/sort_keys.h"
 #include "targets/gpu/kernels/thread_code.h"
 
 namespace hlocc {

@@ -3,9 +3,8 @@
 // the formulas of lanes.h, and everything is emitted just where it is asked for.
 #pragma once
 
-#include "targets/codegen/lanes.h"
+#include "targets/codegen/arithmetic/lanes.h"
 #include "targets/gpu/kernels/gpu_function.h"
-#include "targets/gpu/kernels/powers_of_two.h"
 
 namespace hlocc {
 

@@ -1,10 +1,10 @@
 // A tile fusion is a thread block for each tile. The block runs each kernel of the fusion on its
 // tile, with a barrier in between, and what only those kernels use stays in shared memory.
 
-#include "targets/codegen/passes/kernel_config.h"
+#include "passes/planning/kernel_config.h"
 #include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/loop_emitter.h"
-#include "targets/gpu/passes/block_memory.h"
+#include "targets/gpu/planning/block_memory.h"
 
 namespace hlocc {
 namespace {

@@ -4,7 +4,7 @@
 // along the result's rows. The tile's rows are an odd number of words apart, so that neither way of
 // walking it meets a bank twice.
 
-#include "targets/codegen/passes/kernel_kind.h"
+#include "passes/planning/kernel_kind.h"
 #include "targets/gpu/kernels/emitters.h"
 
 namespace hlocc {

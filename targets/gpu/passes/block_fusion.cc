@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "targets/codegen/passes/kernel_passes.h"
-#include "targets/codegen/passes/tile_fusion.h"
-#include "targets/gpu/passes/block_memory.h"
+#include "passes/kernels/kernel_passes.h"
+#include "passes/kernels/tile_fusion.h"
 #include "targets/gpu/passes/gpu_passes.h"
+#include "targets/gpu/planning/block_memory.h"
 
 namespace hlocc {
 namespace {

@@ -10,7 +10,7 @@
 #include <cmath>
 
 #include "lib/ir/lapack_call.h"
-#include "passes/expansion.h"
+#include "passes/common/expansion.h"
 #include "targets/gpu/passes/gpu_passes.h"
 #include "targets/gpu/passes/gpu_pipeline.h"
 
@@ -155,7 +155,7 @@ class Blocker {
     const Expr q = Reflect(is_number.Broadcast(v->dims(), {0, kColumnDim}).Select(v, v.Real(0)),
                            is_number.Select(tau, tau.Real(0)), /*left=*/true, /*adjoint=*/false,
                            Identity(reflectors));
-    const Expr none = Index(b_, Columns(q));
+    const Expr none = IndexConstant(b_, Columns(q));
     const Expr first_nan(
         b_, b_.Op(Opcode::kReduce, {is_number.Select(none, IndexIota(b_, tau->dims(), 1)), none},
                   {attr::kDimensions({1}),

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/ir/module.h"
-#include "targets/gpu/passes/gpu_device.h"
+#include "targets/gpu/planning/gpu_device.h"
 
 namespace hlocc {
 

@@ -2,10 +2,10 @@
 
 #include "lib/ir/custom_call.h"
 #include "lib/ir/lapack_call.h"
-#include "passes/lowering.h"
+#include "passes/kernels/decompose_ffts.h"
+#include "passes/kernels/kernel_passes.h"
+#include "passes/lower/lowering.h"
 #include "passes/pipelines.h"
-#include "targets/codegen/passes/decompose_ffts.h"
-#include "targets/codegen/passes/kernel_passes.h"
 #include "targets/gpu/passes/gpu_passes.h"
 
 namespace hlocc {

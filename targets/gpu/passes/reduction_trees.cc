@@ -7,8 +7,8 @@
 
 #include "lib/analysis/index_map.h"
 #include "lib/analysis/reducer.h"
-#include "passes/apply.h"
-#include "targets/codegen/passes/sequential.h"
+#include "passes/common/apply.h"
+#include "passes/planning/sequential.h"
 #include "targets/gpu/passes/gpu_passes.h"
 
 namespace hlocc {

@@ -4,9 +4,9 @@
 
 #include "targets/gpu/passes/resident_kernels.h"
 
-#include "targets/codegen/passes/kernel_config.h"
-#include "targets/codegen/passes/kernel_kind.h"
-#include "targets/codegen/passes/kernel_passes.h"
+#include "passes/kernels/kernel_passes.h"
+#include "passes/planning/kernel_config.h"
+#include "passes/planning/kernel_kind.h"
 #include "targets/gpu/passes/gpu_passes.h"
 
 namespace hlocc {

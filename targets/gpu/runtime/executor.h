@@ -3,8 +3,8 @@
 #ifndef HLOCC_GPU_EXECUTOR_H
 #define HLOCC_GPU_EXECUTOR_H
 
-#include "targets/cpu/runtime/hlocc_runtime.h"
 #include "targets/gpu/runtime/cuda_driver.h"
+#include "targets/runtime/hlocc_runtime.h"
 
 #ifdef __cplusplus
 extern "C" {

@@ -1,0 +1,356 @@
+// Loop fusion computes a producer inside the loops of its consumers, so that it is never stored.
+//
+// One sweep from the root to the parameters decides each instruction, when all of its consumers
+// are known. It carries the symbolic index at which each kernel reads the instruction, so it sees
+// exactly how often fusing would compute an element: once for exp(x) under a sum, but three times
+// under a stencil's three slices. An instruction that would be computed once is fused, as is one
+// that is cheaper to compute again than to store and load. Any other goes to memory, as a further
+// output of its first consumer if that walks the same elements, or else from a kernel of its own.
+
+#include <algorithm>
+
+#include "lib/ir/rewrite.h"
+#include "passes/kernels/kernel_passes.h"
+#include "passes/kernels/outline.h"
+#include "passes/planning/kernel_kind.h"
+
+namespace hlocc {
+namespace {
+
+// Costs of computing one element, in about the time of two vector instructions.
+constexpr double kLoadCost = 2;
+constexpr double kMaxCostToRepeat = 4;       // For a few consumers.
+constexpr double kMaxCostToBroadcast = 1.5;  // For any number.
+constexpr double kFewRepeats = 4;
+constexpr int64_t kMaxJoinedOperands = 4;  // Of a concatenate inside a kernel.
+constexpr size_t kMaxUses = 64;
+constexpr int64_t kMaxOutputs = 8;
+// A reshape that does not line up with a transpose after it divides the whole index once more. Past
+// this many such divisions, one inside another, the value is stored.
+constexpr int kMaxNestedDivisions = 2;
+
+struct Group {
+  Instruction* root;
+  KernelKind kind;
+  Index index;
+  std::vector<Instruction*> members = {root};  // Last first.
+  std::vector<Instruction*> outputs = {root};
+  int64_t evaluations = 0;  // Of members at distinct indices: the size of its code.
+  bool has_fold = false;
+};
+
+// One kernel's read of an instruction.
+struct Use {
+  int group;
+  Index index;
+  double trips;
+  bool one_to_one = false;  // Through only elementwise ops, reshapes and transposes.
+  bool in_fold = false;
+  bool feeds_product = false;
+};
+
+struct Node {
+  absl::InlinedVector<Use, 1> uses;
+  int64_t first_stored_use = INT64_MAX;  // The position of a user that needs it in memory.
+  int64_t overwritten_at = INT64_MAX;    // The position of a user that updates it in place.
+  double cost = 0;                       // With the producers that would come along.
+};
+
+double Elements(const Instruction& inst) { return static_cast<double>(Product(ResultDims(inst))); }
+
+bool IsFusible(const Instruction& inst) {
+  return HasIndexMap(inst) && inst.shape().is_array() && KindOfRoot(inst) == KernelKind::kLoop &&
+         inst.shape().element_count() > 0;
+}
+
+// Whether it is an index map and nothing more.
+bool OnlyReindexes(const Instruction& inst) {
+  return IsView(inst) ||
+         (inst.HasTrait(kMovesData) && !inst.Is(Opcode::kGather) && !inst.Is(Opcode::kPad) &&
+          !inst.Is(Opcode::kConcatenate) && !inst.Is(Opcode::kDynamicUpdateSlice));
+}
+
+// An order that depends only on the graph, so that repeated layers give identical kernels.
+void AppendPostOrder(Instruction* inst, absl::flat_hash_set<const Instruction*>& unvisited,
+                     std::vector<Instruction*>& order) {
+  if (unvisited.erase(inst) == 0) return;
+  for (Instruction* operand : inst->operands()) AppendPostOrder(operand, unvisited, order);
+  order.push_back(inst);
+}
+
+class Fuser {
+ public:
+  explicit Fuser(Computation& computation)
+      : computation_(computation), nodes_(computation.instructions().size()) {}
+
+  bool Run() {
+    EstimateCosts();
+    node(computation_.root()).first_stored_use = std::ssize(nodes_);
+    const std::vector<Instruction*>& all = computation_.instructions();
+    for (auto it = all.rbegin(); it != all.rend(); ++it) Decide(*it);
+
+    std::vector<FusionGroup> fusions;
+    for (Group& group : groups_) {
+      if (group.members.size() == 1) continue;
+      absl::flat_hash_set<const Instruction*> unvisited(group.members.begin(), group.members.end());
+      group.members.clear();
+      AppendPostOrder(group.root, unvisited, group.members);
+      const bool is_loop = group.kind != KernelKind::kProduct;
+      fusions.push_back({group.members, group.outputs, is_loop ? "kLoop" : "kOutput"});
+    }
+    OutlineFusions(computation_, fusions);
+    return !fusions.empty();
+  }
+
+ private:
+  Node& node(const Instruction* inst) { return nodes_[inst->position()]; }
+
+  void EstimateCosts() {
+    const Users users(computation_);
+    for (const Instruction* inst : computation_.instructions()) {
+      for (int64_t i = 0; i < OverwrittenOperands(*inst); ++i) {
+        node(inst->operand(i)).overwritten_at = inst->position();
+      }
+      double& cost = node(inst).cost;
+      if (!IsFusible(*inst)) {
+        cost = inst->Is(Opcode::kConstant) && inst->rank() == 0 ? 0 : kLoadCost;
+        continue;
+      }
+      for (int64_t i = 0; i < inst->operand_count(); ++i) {
+        const Instruction* operand = inst->operand(i);
+        if (i > 0 && operand == inst->operand(i - 1)) continue;
+        const double own = node(operand).cost;
+        const bool is_smaller = 8 * Elements(*operand) <= Elements(*inst);
+        const bool is_stored = users.Of(operand).size() > 1 && own > kMaxCostToRepeat;
+        cost += is_smaller ? std::min(own, 0.25) : is_stored ? kLoadCost : own;
+      }
+      if (IsFold(*inst)) cost = (cost + 1) * static_cast<double>(Product(FoldSizes(*inst)));
+      if (!OnlyReindexes(*inst))
+        cost += 0.5 * static_cast<double>(std::max<int64_t>(ElementCost(*inst), 1));
+    }
+  }
+
+  void Decide(Instruction* inst) {
+    Node& n = node(inst);
+    const bool stored = n.first_stored_use != INT64_MAX || n.uses.empty();
+    if (IsFusible(*inst) && !n.uses.empty()) {
+      // A reshape that is stored is a view, and a fill is best repeated, so both are still fused.
+      const bool is_free = IsView(*inst) || (inst->Is(Opcode::kBroadcast) && n.cost == 0);
+      if ((!stored || is_free) && ShouldFuse(*inst)) {
+        for (const Use& use : n.uses) Join(inst, use);
+        if (!stored) return;
+      } else if (const Use* use = IsView(*inst) ? nullptr : FindHost(*inst)) {
+        groups_[use->group].outputs.push_back(inst);
+        return Join(inst, *use);
+      }
+    }
+    if (IsKernel(*inst) && !inst->Is(Opcode::kFusion) &&
+        KindOfRoot(*inst) != KernelKind::kLibrary) {
+      return StartGroup(inst);
+    }
+    for (const Instruction* operand : inst->operands()) NeedStored(operand, *inst);
+  }
+
+  void NeedStored(const Instruction* operand, const Instruction& user) {
+    node(operand).first_stored_use = std::min(node(operand).first_stored_use, user.position());
+  }
+
+  // Whether the kernel can take the instruction at all, whatever it costs.
+  bool CanJoin(const Instruction& inst, const Use& use) {
+    const Group& group = groups_[use.group];
+    if (std::ssize(group.members) >= 2 * kMaxFusionSize) return false;
+    if (group.evaluations >= kMaxFusionSize && !OnlyReindexes(inst)) return false;
+    if (NestedDivisions(use.index) > kMaxNestedDivisions) return false;
+    const int64_t operand_number = IndexOf(group.root->operands(), &inst);
+    if (operand_number >= 0 && operand_number < OverwrittenOperands(*group.root)) return false;
+    // A read that moved past an update in place would force a copy of the whole array.
+    const bool writes_one =
+        group.kind == KernelKind::kUpdate && Elements(*group.root->operand(1)) == 1;
+    for (const Instruction* operand : inst.operands()) {
+      const int64_t overwritten = node(operand).overwritten_at;
+      if (overwritten > inst.position() && overwritten <= group.root->position() - writes_one) {
+        return false;
+      }
+    }
+    if (use.feeds_product) return OnlyReindexes(inst) || IsWidening(inst);
+    if (IsMatrixProduct(inst)) {
+      return use.one_to_one && group.kind == KernelKind::kLoop && !group.has_fold;
+    }
+    if (IsFold(inst) && group.kind == KernelKind::kProduct) return false;
+    if (IsLongFold(inst))
+      return group.kind == KernelKind::kLoop && !use.in_fold && use.one_to_one &&
+             SuitsEpilogue(inst, group);
+    if (inst.Is(Opcode::kConcatenate)) return inst.operand_count() <= kMaxJoinedOperands;
+    return true;
+  }
+
+  static bool IsWidening(const Instruction& inst) {
+    return inst.Is(Opcode::kConvert) && BitWidth(inst.type()) > BitWidth(inst.operand(0)->type());
+  }
+
+  // A fold along rows gives one element at a time, so what follows it in its kernel is scalar code.
+  static bool SuitsEpilogue(const Instruction& fold, const Group& group) {
+    int64_t cost = 0;
+    for (const Instruction* member : group.members) cost += ElementCost(*member);
+    return Elements(fold) < 8 || 8 * cost <= Product(FoldSizes(fold));
+  }
+
+  bool ShouldFuse(const Instruction& inst) {
+    const Node& n = node(&inst);
+    if (n.uses.size() > kMaxUses && !OnlyReindexes(inst)) return false;
+    if (!std::ranges::all_of(n.uses, [&](const Use& use) { return CanJoin(inst, use); })) {
+      return false;
+    }
+    if (IsLongFold(inst) || IsMatrixProduct(inst)) return n.uses.size() == 1;
+    double trips = 0;
+    for (const Use& use : n.uses) trips += Trips(use);
+    const double repeats = trips / Elements(inst);
+    if (inst.Is(Opcode::kTranspose) && !n.uses[0].feeds_product && MovesMinorDimension(inst)) {
+      return repeats <= 2 || Elements(inst) <= 64;
+    }
+    if (OnlyReindexes(inst) || repeats < 1.01) return true;
+    if (inst.Is(Opcode::kPad)) return repeats <= 9 && !HasInteriorPadding(inst);
+    if (IsWidening(inst) && n.cost <= kMaxCostToRepeat) return true;
+    return n.cost <= (repeats <= kFewRepeats ? kMaxCostToRepeat : kMaxCostToBroadcast);
+  }
+
+  static bool MovesMinorDimension(const Instruction& transpose) {
+    return transpose.Get(attr::kDimensions).back() != transpose.rank() - 1;
+  }
+
+  static bool HasInteriorPadding(const Instruction& pad) {
+    return std::ranges::any_of(pad.Get(attr::kPadding), &PadDim::interior);
+  }
+
+  // How often a use is evaluated. One at a fixed index is hoisted out of all loops, and the copies
+  // of the body for a short last dimension share what does not depend on it.
+  double Trips(const Use& use) const {
+    if (std::ranges::all_of(use.index, &IndexExpr::is_constant)) return 1;
+    const Group& group = groups_[use.group];
+    if (group.kind != KernelKind::kLoop || group.index.size() < 2) return use.trips;
+    const int64_t size = ResultDims(*group.root).back();
+    const Atom* last = group.index.back().AsAtom();
+    const bool shared = size <= kMaxJammedDimension &&
+                        std::ranges::none_of(use.index, [&](auto& e) { return e.DependsOn(last); });
+    return shared ? use.trips / static_cast<double>(size) : use.trips;
+  }
+
+  // The use by a kernel that can also store the instruction.
+  const Use* FindHost(const Instruction& inst) {
+    const Node& n = node(&inst);
+    auto position = [&](const Use& use) { return groups_[use.group].root->position(); };
+    const Use& first = *std::ranges::min_element(n.uses, {}, position);
+    const Group& group = groups_[first.group];
+    const bool fits = (group.kind == KernelKind::kLoop || group.kind == KernelKind::kProduct) &&
+                      group.root->shape().is_array() && group.root->dims() == inst.dims() &&
+                      first.index == group.index && !first.in_fold &&
+                      std::ssize(group.outputs) < kMaxOutputs;
+    const bool is_first = position(first) < n.first_stored_use &&
+                          std::ranges::count(n.uses, first.group, &Use::group) == 1;
+    return fits && is_first && CanJoin(inst, first) ? &first : nullptr;
+  }
+
+  void AddUse(const Instruction* operand, Use use) {
+    auto& uses = node(operand).uses;
+    if (!IsFusible(*operand)) return;
+    auto same = std::ranges::find_if(uses, [&](const Use& other) {
+      return other.group == use.group && other.index == use.index;
+    });
+    if (same == uses.end()) return uses.push_back(std::move(use));
+    same->trips = std::max(same->trips, use.trips);
+    same->one_to_one |= use.one_to_one;
+    same->in_fold |= use.in_fold;
+    same->feeds_product |= use.feeds_product;
+  }
+
+  // Makes `inst` a member of the kernel, which then reads its operands instead.
+  void Join(Instruction* inst, const Use& use) {
+    Group& group = groups_[use.group];
+    if (group.members.back() != inst) group.members.push_back(inst);
+    if (!OnlyReindexes(*inst)) ++group.evaluations;
+    Use next = use;
+    auto add = [&](const Instruction* operand, const Index& index, double trips) {
+      next.index = index;
+      next.trips = trips;
+      AddUse(operand, next);
+    };
+    next.one_to_one &= inst->IsElementwise() || IsView(*inst) || inst->Is(Opcode::kTranspose);
+    Reads reads;
+    double trips = use.trips;
+    if (IsFold(*inst)) {
+      group.has_fold = next.in_fold = true;
+      if (IsMatrixProduct(*inst)) {
+        group.kind = KernelKind::kProduct;
+        next.feeds_product = true;
+      }
+      const Dims sizes = FoldSizes(*inst);
+      trips *= static_cast<double>(Product(sizes));
+      if (trips > 0) reads = FoldReadsOf(context_, *inst, use.index, context_.Variables(sizes));
+    } else {
+      reads = ReadsOf(context_, *inst, use.index,
+                      [&](const Instruction* array, const Index& index, int64_t limit) {
+                        add(array, index, std::min(trips, Elements(*array)));
+                        return IndexVariable(array, index, limit);
+                      });
+    }
+    for (const Read& read : reads) {
+      const bool is_part = !IsFold(*inst) && !read.guards.empty();
+      const double part = is_part ? std::min(Elements(*read.operand) / Elements(*inst), 1.0) : 1;
+      add(read.operand, read.index, trips * part);
+    }
+    // What the kernel never reads, or reads only as an initial value, it takes from memory.
+    for (const Instruction* operand : inst->operands()) {
+      if (!IsFusible(*operand)) continue;
+      const auto& uses = node(operand).uses;
+      if (std::ranges::find(uses, use.group, &Use::group) == uses.end() ||
+          (IsFold(*inst) && operand->rank() == 0)) {
+        NeedStored(operand, *inst);
+      }
+    }
+  }
+
+  IndexExpr IndexVariable(const Instruction* array, const Index& index, int64_t limit) {
+    auto [found, is_new] = index_variables_.try_emplace({array, index, limit});
+    if (is_new)
+      found->second = context_.Variable({0, limit}, 0, 1, Linearize(index, array->dims()));
+    return found->second;
+  }
+
+  void StartGroup(Instruction* root) {
+    const int id = static_cast<int>(groups_.size());
+    const KernelKind kind = KindOfRoot(*root);
+    groups_.push_back({root, kind, context_.Variables(ResultDims(*root))});
+    if (kind == KernelKind::kLoop && Elements(*root) > 0) {
+      return Join(root, {id, groups_[id].index, Elements(*root), /*one_to_one=*/true});
+    }
+    // The other kinds read each element once, of the operands that they do not update in place.
+    for (int64_t i = 0; i < root->operand_count(); ++i) {
+      const Instruction* operand = root->operand(i);
+      const bool is_window_input = kind == KernelKind::kSelectAndScatter && i == 0;
+      if (i < OverwrittenOperands(*root) || is_window_input || kind == KernelKind::kLoop) {
+        NeedStored(operand, *root);
+      } else {
+        AddUse(operand, {id, context_.Variables(operand->dims()), Elements(*operand)});
+      }
+    }
+  }
+
+  Computation& computation_;
+  IndexContext context_;
+  std::vector<Node> nodes_;
+  std::vector<Group> groups_;
+  absl::flat_hash_map<Element, IndexExpr> index_variables_;  // With the limit in place of the leaf.
+};
+
+}  // namespace
+
+absl::StatusOr<bool> Fuse(Module& module) {
+  bool changed = false;
+  for (Computation* computation : SequentialComputations(module)) {
+    changed |= Fuser(*computation).Run();
+  }
+  if (changed) RemoveDeadCode(module);
+  return changed;
+}
+
+}  // namespace hlocc

@@ -1,0 +1,30 @@
+#include "passes/kernels/kernel_passes.h"
+
+#include "passes/kernels/widen_factorizations.h"
+
+namespace hlocc {
+
+PassRegistry WithKernelPasses(const PassRegistry& own) {
+  PassRegistry passes = {
+      {"defuse", "Takes apart the fusions that a module came with", Defuse},
+      {"widen-factorizations", "Runs factorizations of narrow floats in f32", WidenFactorizations,
+       kRequired},
+      {"widen-narrow-folds", "Gives f32 totals to scatters and formulas that fold narrow floats",
+       WidenNarrowFolds, kRequired},
+      {"widen-long-folds", "Gives f64 totals to scatters and formulas that fold many terms",
+       WidenLongFolds, kRequired},
+      {"narrow-positions", "Carries the positions of an arg-max in 32 bits", NarrowPositions},
+      {"split-complex-products", "Runs a large complex product as four real ones",
+       SplitComplexProducts},
+      {"split-dilations", "Runs a transposed convolution without the holes in its input",
+       SplitDilations},
+      {"fusion", "Computes producers inside the loops of their consumers", Fuse},
+      {"schedule", "Orders kernels so that few large arrays are live at once", Schedule},
+      {"legalize-fusions", "Takes apart the fusions that cannot run as one kernel", LegalizeFusions,
+       kRequired},
+  };
+  passes.insert(passes.end(), own.begin(), own.end());
+  return passes;
+}
+
+}  // namespace hlocc

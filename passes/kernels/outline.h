@@ -1,0 +1,24 @@
+// Moves groups of instructions into fusions.
+#pragma once
+
+#include <vector>
+
+#include "lib/ir/module.h"
+#include "passes/planning/kernel_config.h"
+
+namespace hlocc {
+
+struct FusionGroup {
+  // Operands first. The fusion takes the place of the last. An instruction may be a
+  // member of several groups, and is then copied into each.
+  std::vector<Instruction*> members;
+  // The members that the fusion replaces. Their other users must come after its place.
+  std::vector<Instruction*> outputs;
+  std::string kind = "kLoop";
+  KernelConfig config;
+};
+
+// Members that nothing outside their groups uses are left behind as dead code.
+void OutlineFusions(Computation& computation, const std::vector<FusionGroup>& groups);
+
+}  // namespace hlocc

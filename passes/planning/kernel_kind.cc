@@ -1,0 +1,185 @@
+#include "passes/planning/kernel_kind.h"
+
+#include <algorithm>
+
+#include "lib/analysis/reducer.h"
+#include "lib/ir/custom_call.h"
+#include "passes/planning/kernel_config.h"
+
+namespace hlocc {
+namespace {
+
+// With this few rows a product reads each element of the other matrix once anyway.
+constexpr int64_t kMaxSkinnyRows = 4;
+constexpr int64_t kMinProductVolume = 2048;
+
+// An update that covers most of a large array, at a known place, is a stencil step more often
+// than not. It then reads its neighbours, and is better done out of place in one pass.
+bool RewritesWholeArray(const Instruction& update) {
+  const int64_t count = update.shape().element_count();
+  return count > 64 && 2 * update.operand(1)->shape().element_count() > count &&
+         std::all_of(update.operands().begin() + 2, update.operands().end(),
+                     [](const Instruction* start) { return start->Is(Opcode::kConstant); });
+}
+
+bool IsLibraryCall(const Instruction& inst) {
+  return inst.Is(Opcode::kSort) || inst.Is(Opcode::kTopk) || inst.Is(Opcode::kFft) ||
+         inst.Is(Opcode::kCholesky) || inst.Is(Opcode::kTriangularSolve) ||
+         IsCustomCall(inst, CustomCallKind::kLapack);
+}
+
+// Follows element `index` of `from` to the root, through ops that map elements one to one.
+std::optional<Index> Forward(IndexContext& context, const Kernel& kernel, const Instruction* from,
+                             const Index& index) {
+  absl::flat_hash_map<const Instruction*, Index> reached = {{from, index}};
+  for (const Instruction* inst : kernel.body()) {
+    for (const Instruction* operand : inst->operands()) {
+      auto found = reached.find(operand);
+      if (found == reached.end()) continue;
+      if (auto next = ForwardIndex(context, *inst, found->second)) reached[inst] = *next;
+      break;
+    }
+  }
+  auto found = reached.find(&kernel.root());
+  return found == reached.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace
+
+bool IsView(const Instruction& inst) {
+  return inst.Is(Opcode::kReshape) || inst.Is(Opcode::kCopy) || inst.Is(Opcode::kOptBarrier);
+}
+
+bool IsKernel(const Instruction& inst) {
+  return !IsView(inst) &&
+         (HasIndexMap(inst) || inst.Is(Opcode::kFusion) || KindOfRoot(inst) != KernelKind::kLoop);
+}
+
+bool IsTileFusion(const Instruction& inst) {
+  return inst.Is(Opcode::kFusion) && inst.Get(attr::kFusionKind) == "kCustom" &&
+         !ReadKernelConfig(inst).tiles.empty();
+}
+
+KernelKind KindOfRoot(const Instruction& root) {
+  if (root.Is(Opcode::kDynamicUpdateSlice) && !RewritesWholeArray(root)) return KernelKind::kUpdate;
+  if (root.Is(Opcode::kScatter)) return KernelKind::kScatter;
+  if (root.Is(Opcode::kSelectAndScatter)) return KernelKind::kSelectAndScatter;
+  if (MatchCumulative(root)) return KernelKind::kCumulative;
+  if (IsLibraryCall(root)) return KernelKind::kLibrary;
+  return KernelKind::kLoop;
+}
+
+KernelKind KindOf(const Kernel& kernel) {
+  const Instruction& inst = kernel.instruction();
+  if (IsTileFusion(inst)) return KernelKind::kTiles;
+  if (FindProduct(kernel) != nullptr) return KernelKind::kProduct;
+  const Instruction& root = kernel.root();
+  if (inst.Is(Opcode::kFusion) && &root != inst.Get(attr::kCalls)->root()) return KernelKind::kLoop;
+  const KernelKind kind = KindOfRoot(root);
+  if (kind == KernelKind::kUpdate && kernel.InputNumber(root.operand(0)) < 0) {
+    return KernelKind::kLoop;
+  }
+  return kind;
+}
+
+int64_t OverwrittenOperands(const Instruction& root) {
+  const KernelKind kind = KindOfRoot(root);
+  return kind == KernelKind::kUpdate    ? 1
+         : kind == KernelKind::kScatter ? root.operand_count() / 2
+                                        : 0;
+}
+
+ScatterSplit SplitScatter(const Instruction& scatter) {
+  constexpr int64_t kMinBytesInPart = 1024;  // Or one core prefetches the lines of the next.
+  const Shape& operand = scatter.operand(0)->shape();
+  const Dims& sizes = scatter.operands().back()->dims();
+  const Dims& window = scatter.Get(attr::kUpdateWindowDims);
+  const Dims& batching = scatter.Get(attr::kInputBatchingDims);
+  ScatterSplit best;
+  auto consider = [&](int64_t dimension, int64_t operand_dimension) {
+    if (Contains(scatter.Get(attr::kScatterDimsToOperandDims), operand_dimension)) return;
+    const int64_t stride = RowMajorStrides(operand.dims())[operand_dimension];
+    const int64_t most = sizes[dimension] * stride * ByteWidth(operand.type()) / kMinBytesInPart;
+    int64_t parts = 1;
+    while (2 * parts <= most && sizes[dimension] % (2 * parts) == 0) parts *= 2;
+    if (parts > best.parts) best = {dimension, parts};
+  };
+  for (size_t i = 0; i < batching.size(); ++i) {
+    const int64_t dim = scatter.Get(attr::kScatterIndicesBatchingDims)[i];
+    const int64_t among_batch = dim > scatter.Get(attr::kIndexVectorDim) ? dim - 1 : dim;
+    consider(OtherDims(std::ssize(sizes), window)[among_batch], batching[i]);
+  }
+  const Dims windowed = OtherDims(operand.rank(), scatter.Get(attr::kInsertedWindowDims), batching);
+  for (size_t i = 0; i < window.size(); ++i) consider(window[i], windowed[i]);
+  return best;
+}
+
+ProductDims DimsOfProduct(const Instruction& product) {
+  if (product.Is(Opcode::kConvolution)) {
+    const ConvLabels& labels = product.Get(attr::kDimLabels);
+    return {.rows = OtherDims(product.rank(), {labels.output_feature}),
+            .columns = {labels.output_feature},
+            .groups = product.Get(attr::kFeatureGroupCount) * product.Get(attr::kBatchGroupCount)};
+  }
+  const int64_t batch = std::ssize(product.Get(attr::kLhsBatchDims));
+  const int64_t left =
+      product.operand(0)->rank() - std::ssize(product.Get(attr::kLhsContractingDims));
+  return {.batch = Iota(batch),
+          .rows = OtherDims(left, Iota(batch)),
+          .columns = OtherDims(product.rank(), Iota(left))};
+}
+
+bool HasLargeMatrices(const Instruction& inst) {
+  if (!inst.Is(Opcode::kDot) && !inst.Is(Opcode::kConvolution)) return false;
+  if (inst.shape().element_count() == 0 || inst.operand(0)->shape().element_count() == 0) {
+    return false;
+  }
+  const ProductDims dims = DimsOfProduct(inst);
+  const int64_t m = Product(Pick(inst.dims(), dims.rows));
+  const int64_t n = Product(Pick(inst.dims(), dims.columns)) / dims.groups;
+  const int64_t k = Product(FoldSizes(inst));
+  return std::min(m, n) > kMaxSkinnyRows && k > 2 && m * n >= CeilDiv(kMinProductVolume, k);
+}
+
+bool IsMatrixProduct(const Instruction& inst) {
+  if (!HasLargeMatrices(inst)) return false;
+  const ElementType type = AccumulatorType(inst);
+  return IsFloat(type) || IsInteger(type);
+}
+
+const Instruction* FindProduct(const Kernel& kernel) {
+  const Instruction* product = nullptr;
+  for (const Instruction* inst : kernel.body()) {
+    if (IsMatrixProduct(*inst) && product == nullptr) {
+      product = inst;
+    } else if (IsFold(*inst) || inst->Is(Opcode::kScatter) || inst->Is(Opcode::kSelectAndScatter) ||
+               inst->Is(Opcode::kFusion)) {
+      return nullptr;
+    }
+  }
+  if (product == nullptr || product == &kernel.instruction()) return product;
+  return MapsOneToOne(kernel, *product) ? product : nullptr;
+}
+
+bool MapsOneToOne(const Kernel& kernel, const Instruction& member) {
+  IndexContext context;
+  const Index point = context.Variables(member.dims());
+  const std::optional<Index> output = Forward(context, kernel, &member, point);
+  if (!output) return false;
+  const Footprint footprint = Trace(context, kernel, kernel.OutputsAt(*output), &member);
+  return std::ranges::all_of(footprint.loads, [&](const Footprint::Load& load) {
+    return load.source != &member || load.Address() == Linearize(point, member.dims());
+  });
+}
+
+const Dims& IterationSizes(const Kernel& kernel) {
+  const Instruction* product = FindProduct(kernel);
+  return product != nullptr ? product->dims() : ResultDims(kernel.root());
+}
+
+Index OutputIndex(IndexContext& context, const Kernel& kernel, const Instruction* product,
+                  const Index& point) {
+  return product == nullptr ? point : Forward(context, kernel, product, point).value();
+}
+
+}  // namespace hlocc

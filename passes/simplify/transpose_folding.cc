@@ -1,0 +1,127 @@
+// A dot or a convolution names its operands' dimensions, so a transpose beside it is only a change
+// of those names. A transpose also moves past elementwise ops, to meet a dot or another transpose.
+
+#include "passes/simplify/optimization.h"
+#include "passes/simplify/queries.h"
+#include "passes/simplify/rule.h"
+
+namespace hlocc {
+namespace {
+
+Dims FreeDims(const Instruction* dot, int side) {
+  return OtherDims(dot->operand(side)->rank(), dot->Get(kDotSides[side].batch),
+                   dot->Get(kDotSides[side].contracting));
+}
+
+// The free dimensions must keep their order, or the result would need a transpose instead.
+Instruction* DotOperand(RuleBuilder& b, Instruction* inst) {
+  for (int side = 0; side < 2; ++side) {
+    const Instruction* transpose = inst->operand(side);
+    if (!transpose->Is(Opcode::kTranspose)) continue;
+    const Dims& permutation = transpose->Get(attr::kDimensions);
+    if (!std::ranges::is_sorted(Pick(permutation, FreeDims(inst, side)))) continue;
+    Instruction* dot = b.Clone(*inst, inst->operands());
+    dot->mutable_operands()[side] = transpose->operand(0);
+    for (AttrKey<Dims> key : {kDotSides[side].batch, kDotSides[side].contracting}) {
+      SetDims(dot, key, Pick(permutation, inst->Get(key)));
+    }
+    return dot;
+  }
+  return nullptr;
+}
+
+// Whether `operand_precision={a,b}` says the same of both operands.
+bool HasEvenPrecision(const Instruction* dot) {
+  const std::string_view text = dot->Get(attr::kOperandPrecision);
+  const size_t comma = text.find(',');
+  return comma == std::string_view::npos ||
+         text.substr(1, comma - 1) == text.substr(comma + 1, text.size() - comma - 2);
+}
+
+// (a b)^T is b^T a^T.
+Instruction* DotResult(RuleBuilder& b, Instruction* inst) {
+  const Instruction* dot = inst->operand(0);
+  if (!dot->Is(Opcode::kDot) || !b.HasOneUse(dot) || !HasEvenPrecision(dot)) return nullptr;
+  Dims swapped = Iota(dot->rank());
+  const auto first_free = swapped.begin() + std::ssize(dot->Get(attr::kLhsBatchDims));
+  std::rotate(first_free, first_free + std::ssize(FreeDims(dot, 0)), swapped.end());
+  if (swapped != inst->Get(attr::kDimensions)) return nullptr;
+  Instruction* result = b.Resized(*dot, inst->dims(), {dot->operand(1), dot->operand(0)});
+  for (int side = 0; side < 2; ++side) {
+    SetDims(result, kDotSides[side].batch, dot->Get(kDotSides[1 - side].batch));
+    SetDims(result, kDotSides[side].contracting, dot->Get(kDotSides[1 - side].contracting));
+  }
+  return result;
+}
+
+void Relabel(const Dims& new_dims, int64_t& first, int64_t& second, Dims& spatial) {
+  first = new_dims[first];
+  second = new_dims[second];
+  spatial = Pick(new_dims, spatial);
+}
+
+Instruction* ConvolutionOperand(RuleBuilder& b, Instruction* inst) {
+  const int side = inst->operand(0)->Is(Opcode::kTranspose) ? 0 : 1;
+  const Instruction* transpose = inst->operand(side);
+  if (!transpose->Is(Opcode::kTranspose) || inst->operand_count() != 2) return nullptr;
+  const Dims& permutation = transpose->Get(attr::kDimensions);
+  ConvLabels l = inst->Get(attr::kDimLabels);
+  if (side == 0) {
+    Relabel(permutation, l.input_batch, l.input_feature, l.input_spatial);
+  } else {
+    Relabel(permutation, l.kernel_input_feature, l.kernel_output_feature, l.kernel_spatial);
+  }
+  Instruction* result = b.Clone(*inst, inst->operands());
+  result->mutable_operands()[side] = transpose->operand(0);
+  result->Set(attr::kDimLabels(l));
+  return result;
+}
+
+Instruction* ConvolutionResult(RuleBuilder& b, Instruction* inst) {
+  const Instruction* convolution = inst->operand(0);
+  if (!convolution->Is(Opcode::kConvolution) || !b.HasOneUse(convolution)) return nullptr;
+  ConvLabels l = convolution->Get(attr::kDimLabels);
+  Relabel(InversePermutation(inst->Get(attr::kDimensions)), l.output_batch, l.output_feature,
+          l.output_spatial);
+  Instruction* result = b.Resized(*convolution, inst->dims(), convolution->operands());
+  result->Set(attr::kDimLabels(l));
+  return result;
+}
+
+// When each operand is a splat or is transposed in the same way.
+Instruction* ElementwiseBeforeTranspose(RuleBuilder& b, Instruction* inst) {
+  const Instruction* model = nullptr;
+  for (const Instruction* operand : inst->operands()) {
+    if (operand->Is(Opcode::kBroadcast) && operand->operand(0)->rank() == 0) continue;
+    if (!operand->Is(Opcode::kTranspose) || !b.HasOneUse(operand)) return nullptr;
+    if (model != nullptr && !SameOperation(*model, *operand)) return nullptr;
+    model = operand;
+  }
+  if (model == nullptr || !IsPlainElementwise(inst)) return nullptr;
+  const Dims& sizes = model->operand(0)->dims();
+  Operands operands;
+  for (const Instruction* operand : inst->operands()) {
+    Instruction* x = operand->operand(0);
+    operands.push_back(operand->Is(Opcode::kTranspose) ? x : b.Broadcast(x, sizes));
+  }
+  return b.Transpose(b.Resized(*inst, sizes, operands), model->Get(attr::kDimensions));
+}
+
+}  // namespace
+
+Rules TransposeRules() {
+  return {
+      Rule("dot-operand", Opcode::kDot, DotOperand),
+      Rule("dot-result", Opcode::kTranspose, DotResult),
+      Rule("convolution-operand", Opcode::kConvolution, ConvolutionOperand),
+      Rule("convolution-result", Opcode::kTranspose, ConvolutionResult),
+      Rule("elementwise-before-transpose", kElementwise, ElementwiseBeforeTranspose),
+  };
+}
+
+absl::StatusOr<bool> FoldTransposes(Module& module) {
+  static const auto* const rules = new RuleSet({TransposeRules()});
+  return rules->Apply(module);
+}
+
+}  // namespace hlocc

@@ -1,0 +1,87 @@
+// Conversions between element types. A float result is rounded once, an integer from an integer
+// wraps, and an integer from a float truncates and saturates, with 0 for NaN.
+#include <cmath>
+
+#include "targets/codegen/arithmetic/elementwise_ops.h"
+
+namespace hlocc::lanes {
+namespace {
+
+using Op = llvm::Instruction;
+
+int Precision(int float_bits) { return float_bits == 32 ? 24 : 53; }
+
+Lanes ToFloat(Lanes x, bool is_signed, int bits) {
+  return x.With(
+      x.b().CreateCast(is_signed ? Op::SIToFP : Op::UIToFP, x.value(), x.FloatType(bits)));
+}
+
+Lanes IntegerToNarrowFloat(Lanes x, bool is_signed, ElementType to) {
+  if (x.bits() <= 16) return RoundToNarrowFloat(ToFloat(x, is_signed, 32), to);
+  // An integer that a float of its size cannot hold has its low bits replaced by one that says
+  // whether any was set. It is then held exactly, and still rounds the same way.
+  const int64_t exact_limit = int64_t{1} << Precision(x.bits());
+  const int64_t low = (int64_t{1} << (x.bits() - Precision(x.bits()))) - 1;
+  const Lanes exact = is_signed ? Below(x + exact_limit, 2 * exact_limit) : Below(x, exact_limit);
+  const Lanes sticky = Select(exact, x, (x | ((x & low) + low)) & ~low);
+  return RoundToNarrowFloat(ToFloat(sticky, is_signed, x.bits()), to);
+}
+
+Lanes FloatToInteger(Lanes x, ElementType to) {
+  const bool is_signed = IsSigned(to);
+  const int digits = BitWidth(to) - (is_signed ? 1 : 0);
+  const double limit = std::ldexp(1.0, digits);
+  const double lowest = is_signed ? -limit : 0;
+  const int kept_digits = std::min(digits, Precision(x.bits()));
+  const double highest = limit - std::ldexp(1.0, digits - kept_digits);
+  // The first clamp also replaces NaN.
+  const Lanes clamped = AtMost(Select(x > lowest, x, lowest), highest);
+  const int bits = digits < 32 ? 32 : BitWidth(to);
+  Lanes result = x.With(
+      x.b().CreateCast(digits < bits ? Op::FPToSI : Op::FPToUI, clamped.value(), x.IntType(bits)));
+  if (kept_digits < digits) result = Select(x >= limit, ~uint64_t{0} >> (64 - digits), result);
+  if (is_signed) result = Select(IsNan(x), 0, result);
+  return Resize(result, 8 * ByteWidth(to));
+}
+
+}  // namespace
+
+Lanes EmitConvert(Lanes x, ElementType from, ElementType to) {
+  if (from == to) return x;
+  const ElementType from_part = ComponentType(from);
+  const ElementType to_part = ComponentType(to);
+  if (IsComplex(to)) {
+    const Lanes real = EmitConvert(IsComplex(from) ? Real(x) : x, from_part, to_part);
+    return MakeComplex(
+        real, IsComplex(from) ? EmitConvert(Imag(x), from_part, to_part) : Term(0).Like(real));
+  }
+  if (IsComplex(from) && to == ElementType::kPred) {
+    return NotEqual(Real(x), 0) | NotEqual(Imag(x), 0);
+  }
+  if (IsComplex(from)) return EmitConvert(Real(x), from_part, to);
+  if (IsNarrowFloat(from)) x = NarrowOperand(x);
+  if (to == ElementType::kPred) return NotEqual(x, 0);
+  if (IsInteger(to)) {
+    return IsFloat(from) ? FloatToInteger(x, to) : WrapInteger(x, IsSigned(from), to);
+  }
+  if (IsFloat(from)) return IsNarrowFloat(to) ? RoundToNarrowFloat(x, to) : Resize(x, BitWidth(to));
+  if (from == ElementType::kPred) {
+    const Lanes one = x.With(llvm::ConstantFP::get(x.FloatType(64), 1));
+    return Select(x, EmitConvert(one, ElementType::kF64, to),
+                  EmitConvert(Term(0).Like(one), ElementType::kF64, to));
+  }
+  return IsNarrowFloat(to) ? IntegerToNarrowFloat(x, IsSigned(from), to)
+                           : ToFloat(x, IsSigned(from), BitWidth(to));
+}
+
+// Rounds away from zero if `random`, read as a fraction, is below the fraction of `x`.
+Lanes EmitStochasticConvert(Lanes x, Lanes random, ElementType from, ElementType to) {
+  const Lanes size = Abs(x);
+  const Lanes whole = Intrinsic(llvm::Intrinsic::floor, {size});
+  const Lanes threshold = FloatToInteger((size - whole) * std::ldexp(1.0, BitWidth(from)),
+                                         IntegerType(random.bits(), /*is_signed=*/false));
+  const Lanes rounded = CopySign(Select(Below(random, threshold), whole + 1, whole), x);
+  return EmitConvert(rounded, x.bits() == 64 ? ElementType::kF64 : ElementType::kF32, to);
+}
+
+}  // namespace hlocc::lanes

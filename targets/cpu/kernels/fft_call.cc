@@ -1,0 +1,142 @@
+// Emits an fft as a sequence of the steps in routines/fft.cc, with its tables as constants.
+//
+// The inverse transform is the forward one read backwards, so it differs only in a table.
+#include <complex>
+
+#include "targets/cpu/kernels/routine_call.h"
+#include "targets/cpu/planning/fft_plan.h"
+#include "targets/cpu/routines/layout.h"
+
+namespace hlocc {
+namespace {
+
+using lanes::Lanes;
+
+constexpr int64_t kPointBytes = int64_t{2} * routines::kVectorBytes;
+// Once the transforms are this short, each is finished while it is in the first-level cache.
+constexpr int64_t kCachedPoints = 256;
+
+template <typename T>
+void AppendBytes(std::string& bytes, T value) {
+  bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+class FftEmitter {
+ public:
+  explicit FftEmitter(const LibraryCall& call)
+      : call_(call),
+        plan_(PlanFft(call.inst)),
+        type_(ComponentType(call.inst.type())),
+        n_(plan_.points),
+        radices_(FftRadices(n_)) {
+    HLOCC_CHECK(call.inst.Get(attr::kFftLength).size() == 1 && n_ >= 2);
+  }
+
+  void EmitGroup(Lanes group) {
+    const Lanes first = group * plan_.lines_per_group;
+    const Lanes last_line = plan_.lines - 1 - first;
+    const int64_t in_points = plan_.real && plan_.inverse ? n_ + 1 : n_;
+    const int64_t out_points = plan_.real && !plan_.inverse ? n_ + 1 : n_;
+    auto lines = [&](llvm::Value* array, int64_t points) {
+      return ElementAddress(array, first, points * 2 * ByteWidth(type_));
+    };
+    llvm::Value* work = call_.Scratch(plan_.work);
+    Call("load", {lines(call_.operands[0], in_points), last_line, in_points, work});
+    if (plan_.real && plan_.inverse) {
+      Call("untangle", {work, n_, Positions(/*transformed=*/false), RealFactors(), 1});
+    }
+    EmitPasses(work);
+    llvm::Value* positions = Positions(/*transformed=*/true);
+    if (plan_.real && !plan_.inverse) Call("untangle", {work, n_, positions, RealFactors(), 0});
+    const double scale = (plan_.real ? 0.5 : 1) / static_cast<double>(plan_.inverse ? n_ : 1);
+    Call("store", {lines(call_.results[0], out_points), last_line, out_points, work, positions,
+                   llvm::ConstantFP::get(StorageType(call_.b().getContext(), type_), scale)});
+  }
+
+ private:
+  void Call(std::string_view step, const std::vector<RoutineArgument>& arguments) {
+    CallRoutine(call_.b(), Format("fft_{}_{}", step, type_), arguments);
+  }
+
+  void EmitPasses(llvm::Value* work) {
+    llvm::Value* roots = ComplexTable("roots", n_, [&](int64_t k) { return UnitRoot(k, n_); });
+    int64_t span = n_;
+    auto radix = radices_.begin();
+    auto pass = [&](llvm::Value* points, int64_t count) {
+      const int64_t part = span / *radix;
+      if (*radix == 2) {
+        Call("radix2", {points, count});
+      } else if (*radix == 4) {
+        Call("radix4", {points, count, part, roots, n_ / span});
+      } else {
+        Call("odd_radix",
+             {points, count, part, roots, n_ / span, *radix, call_.Scratch(plan_.pairs)});
+      }
+      span = part;
+      ++radix;
+    };
+    while (span > kCachedPoints) pass(work, n_);
+    const int64_t block = span;
+    EmitLoop(call_.Int(0), call_.Int(n_), block, [&](Lanes start) {
+      llvm::Value* points = ElementAddress(work, start, kPointBytes);
+      while (span > 1) pass(points, block);
+    });
+  }
+
+  llvm::Value* ComplexTable(std::string_view name, int64_t count,
+                            absl::FunctionRef<std::complex<double>(int64_t)> value) {
+    return ConstantTable(call_.context.module(), Format("fft.{}.{}.{}", name, type_, n_), [&] {
+      std::string bytes;
+      for (int64_t k = 0; k < count; ++k) {
+        if (type_ == ElementType::kF32) {
+          AppendBytes(bytes, std::complex<float>(value(k)));
+        } else {
+          AppendBytes(bytes, value(k));
+        }
+      }
+      return bytes;
+    });
+  }
+
+  // -i times the roots of the real line's order, or the conjugates of those.
+  llvm::Value* RealFactors() {
+    return ComplexTable(plan_.inverse ? "tangle" : "untangle", n_ / 2 + 1, [&](int64_t k) {
+      const std::complex<double> root = UnitRoot(k, 2 * n_);
+      return std::complex<double>(root.imag(), plan_.inverse ? root.real() : -root.real());
+    });
+  }
+
+  // Where points 0 to n are in the work array, before or after the passes.
+  llvm::Value* Positions(bool transformed) {
+    const std::string_view name = !transformed ? "natural" : plan_.inverse ? "inverse" : "forward";
+    return ConstantTable(call_.context.module(), Format("fft.{}.{}", name, n_), [&] {
+      std::vector<uint32_t> reversed = {0};
+      int64_t part = n_;
+      for (int64_t radix : radices_) {
+        part /= radix;
+        const size_t known = reversed.size();
+        for (size_t i = 0; i < known * (radix - 1); ++i) reversed.push_back(reversed[i] + part);
+      }
+      if (plan_.inverse) std::reverse(reversed.begin() + 1, reversed.end());
+      std::string bytes;
+      for (uint32_t k = 0; k <= n_; ++k)
+        AppendBytes(bytes, transformed && k < n_ ? reversed[k] : k);
+      return bytes;
+    });
+  }
+
+  const LibraryCall& call_;
+  const FftPlan plan_;
+  const ElementType type_;
+  const int64_t n_;
+  const std::vector<int64_t> radices_;
+};
+
+}  // namespace
+
+void EmitFftCall(const LibraryCall& call) {
+  FftEmitter emitter(call);
+  EmitLoop(call.begin, call.end, 1, [&](Lanes group) { emitter.EmitGroup(group); });
+}
+
+}  // namespace hlocc

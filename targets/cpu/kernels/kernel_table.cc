@@ -1,0 +1,82 @@
+#include "targets/cpu/kernels/kernel_table.h"
+
+#include <llvm/IR/Module.h>
+
+#include <algorithm>
+
+#include "passes/planning/fingerprint.h"
+#include "passes/planning/kernel_config.h"
+#include "passes/planning/kernel_kind.h"
+#include "targets/cpu/kernels/kernel_emitter.h"
+
+namespace hlocc {
+namespace {
+
+constexpr int64_t kMaxInlineElements = 4;
+constexpr int64_t kMaxInlineElementsInLoop = 64;
+// LLVM's time grows faster than the size of a function.
+constexpr int64_t kMaxInlinedInstructions = 2000;
+
+}  // namespace
+
+void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Values& buffers,
+                       llvm::Value* task, llvm::Value* scratch) {
+  LoopBuilder loops(b);
+  const Kernel kernel(inst);
+  const int64_t tasks = ReadKernelConfig(inst).tasks;
+  KernelJob job{loops,
+                features_,
+                arithmetic_,
+                kernel,
+                {},
+                {},
+                WorkerScratch(scratch, tasks > 1 ? worker_bytes_ : serial_bytes_)};
+  auto buffer = buffers.begin();
+  for (const Instruction* operand : inst.operands()) {
+    job.inputs.push_back(ArrayRef::Of(*buffer++, operand->shape()));
+  }
+  for (const Shape& shape : inst.shape().Leaves())
+    job.outputs.push_back(ArrayRef::Of(*buffer++, shape));
+  if (tasks > 1) job.share = {loops.Bind(loops.Here(task), {0, tasks - 1}), tasks};
+  EmitKernel(std::move(job));
+}
+
+bool KernelTable::EmitInline(llvm::IRBuilder<>& b, const Instruction& inst, const Values& buffers,
+                             bool in_loop) {
+  const Kernel kernel(inst);
+  const KernelKind kind = KindOf(kernel);
+  if (kind != KernelKind::kLoop && kind != KernelKind::kUpdate) return false;
+  const Instruction& written =
+      kind == KernelKind::kLoop ? kernel.root() : *kernel.root().operand(1);
+  if (Product(ResultDims(written)) > (in_loop ? kMaxInlineElementsInLoop : kMaxInlineElements) ||
+      std::ranges::any_of(kernel.body(), [](auto* member) { return IsLongFold(*member); }) ||
+      ReadKernelConfig(inst).tasks > 1 || inlined_instructions_ > kMaxInlinedInstructions) {
+    return false;
+  }
+  inlined_instructions_ += std::ssize(kernel.body());
+  Emit(b, inst, buffers, nullptr, nullptr);
+  return true;
+}
+
+llvm::Function* KernelTable::FunctionFor(const Instruction& kernel) {
+  llvm::Function*& function = functions_[Fingerprint(kernel)];
+  if (function != nullptr) return function;
+  llvm::IRBuilder<> b(module_.getContext());
+  auto* type =
+      llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getPtrTy()}, false);
+  function = llvm::Function::Create(type, llvm::Function::InternalLinkage,
+                                    "kernel." + kernel.name(), module_);
+  function->addFnAttr(llvm::Attribute::NoInline);
+  function->setDoesNotThrow();
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", function));
+  Values buffers;
+  for (int64_t i = 0; i < kernel.operand_count() + kernel.shape().leaf_count(); ++i) {
+    buffers.push_back(
+        b.CreateLoad(b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), function->getArg(0), i)));
+  }
+  Emit(b, kernel, buffers, function->getArg(1), function->getArg(2));
+  b.CreateRetVoid();
+  return function;
+}
+
+}  // namespace hlocc

@@ -1,0 +1,65 @@
+// What the emitters of library calls share: calls of routines, constant tables and plain loops.
+#pragma once
+
+#include <absl/functional/function_ref.h>
+
+#include <span>
+#include <string_view>
+
+#include "lib/ir/module.h"
+#include "targets/codegen/arithmetic/lanes.h"
+
+namespace hlocc {
+
+inline constexpr std::string_view kRoutinePrefix = "hlocc_routine_";
+
+// The arguments of EmitLibraryCall.
+struct LibraryCall {
+  const lanes::Context& context;
+  const Instruction& inst;
+  std::span<llvm::Value* const> operands;
+  std::span<llvm::Value* const> results;
+  lanes::Lanes begin;
+  lanes::Lanes end;
+  llvm::Value* scratch;
+
+  llvm::IRBuilder<>& b() const { return context.b; }
+  lanes::Lanes Int(int64_t number) const { return {context, b().getInt64(number)}; }
+  llvm::Value* Scratch(int64_t offset) const;
+};
+
+void EmitSortCall(const LibraryCall& call);  // Also topk.
+void EmitFftCall(const LibraryCall& call);
+
+// A pointer or another value, or a number, which is passed as an i64.
+class RoutineArgument {
+ public:
+  RoutineArgument(llvm::Value* value) : value_(value) {}
+  RoutineArgument(lanes::Lanes value) : value_(value.value()) {}
+  template <std::integral T>
+  RoutineArgument(T number) : number_(static_cast<int64_t>(number)) {}
+
+  llvm::Value* Get(llvm::IRBuilder<>& b) const { return value_ ? value_ : b.getInt64(number_); }
+
+ private:
+  llvm::Value* value_ = nullptr;
+  int64_t number_ = 0;
+};
+
+// `name` is without the prefix. A null `result` means void.
+llvm::Value* CallRoutine(llvm::IRBuilder<>& b, std::string_view name,
+                         const std::vector<RoutineArgument>& arguments,
+                         llvm::Type* result = nullptr);
+
+// The address of element `index` of an array whose elements take `bytes`.
+llvm::Value* ElementAddress(llvm::Value* array, lanes::Lanes index, int64_t bytes);
+
+// A constant of the module, made from `bytes()` unless one of that name exists.
+llvm::Value* ConstantTable(llvm::Module& module, const std::string& name,
+                           absl::FunctionRef<std::string()> bytes);
+
+// Runs `body` for begin, begin + step, ... below `end`.
+void EmitLoop(lanes::Lanes begin, lanes::Lanes end, int64_t step,
+              absl::FunctionRef<void(lanes::Lanes)> body);
+
+}  // namespace hlocc

@@ -1,0 +1,28 @@
+#include "targets/cpu/planning/fft_plan.h"
+
+#include <cmath>
+
+#include "targets/cpu/routines/layout.h"
+
+namespace hlocc {
+
+int64_t MaxCpuFftPoints(int64_t lines, ElementType) {
+  // A few lines fill no vector, so they are folded into a matrix sooner.
+  return lines <= 2 ? 1 << 12 : 1 << 14;
+}
+
+FftPlan PlanFft(const Instruction& fft) {
+  FftPlan plan{{}, FftForm(fft)};
+  plan.lines_per_group = routines::kVectorBytes / ByteWidth(ComponentType(fft.type()));
+  plan.problems = CeilDiv(plan.lines, plan.lines_per_group);
+  constexpr int64_t kPointBytes = int64_t{2} * routines::kVectorBytes;
+  int64_t largest_radix = 0;
+  for (int64_t radix : FftRadices(plan.points)) largest_radix = std::max(largest_radix, radix);
+  plan.work = plan.Reserve((plan.points + 1) * kPointBytes);
+  plan.pairs = plan.Reserve(largest_radix * kPointBytes);
+  plan.cycles = static_cast<double>(plan.problems * plan.points) *
+                (12 + 2 * std::log2(plan.points + 1) + static_cast<double>(largest_radix));
+  return plan;
+}
+
+}  // namespace hlocc

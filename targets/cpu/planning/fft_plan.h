@@ -1,0 +1,24 @@
+// How an fft runs. The routines transform along one dimension, a group of lines at a time; the pass
+// DecomposeFfts expresses every other transform in those terms.
+#pragma once
+
+#include "passes/planning/fft_form.h"
+#include "targets/cpu/planning/library_plan.h"
+
+namespace hlocc {
+
+// The most complex points of a line that the routines take.
+int64_t MaxCpuFftPoints(int64_t lines, ElementType component);
+
+// Each group of lines is one problem.
+struct FftPlan : LibraryPlan, FftForm {
+  int64_t lines_per_group = 0;
+
+  // Offsets in scratch.
+  int64_t work = 0;
+  int64_t pairs = 0;
+};
+
+FftPlan PlanFft(const Instruction& fft);
+
+}  // namespace hlocc

@@ -1,0 +1,40 @@
+// Chooses the loops of a kernel from the addresses that it touches: which dimensions merge, which
+// loop is the vector and how wide, where loops are cut at borders, and which rows go together.
+#pragma once
+
+#include <functional>
+
+#include "lib/analysis/kernel.h"
+#include "passes/planning/loop_nest.h"
+#include "targets/host/cpu_features.h"
+
+namespace hlocc {
+
+// What one point of an iteration space computes, and the offsets at which it stores.
+struct PointWork {
+  std::vector<Element> elements;
+  std::vector<IndexExpr> stores;
+};
+
+struct LoopProblem {
+  Dims sizes;
+  std::function<PointWork(IndexContext&, const Index&)> at;
+  Dims scalar_dims;   // Those that may not be the vector.
+  int64_t tasks = 1;  // How many shares the loops must allow.
+};
+
+struct LoopPlan {
+  LoopNest nest;  // Its sizes are the problem's, or a reshape of them with more dimensions.
+  FoldNests folds;
+};
+
+LoopPlan PlanLoops(const Kernel& kernel, const CpuFeatures& features, const LoopProblem& problem);
+
+// How far `address` moves when `variable` goes up by one, if that is always the same.
+std::optional<int64_t> StrideOf(const IndexExpr& address, const IndexExpr& variable);
+
+// A scalar loop for each run of dimensions that every one of `addresses` walks as one.
+std::vector<Loop> MergeDimensions(const Dims& sizes, const Index& variables,
+                                  std::span<const IndexExpr> addresses);
+
+}  // namespace hlocc

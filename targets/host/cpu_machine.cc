@@ -1,0 +1,195 @@
+#include "targets/host/cpu_machine.h"
+
+#include <llvm/ADT/StringExtras.h>
+#include <llvm/ADT/StringMap.h>
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/TargetParser/AArch64TargetParser.h>
+#include <llvm/TargetParser/Host.h>
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "lib/support/diagnostic.h"
+
+namespace hlocc {
+namespace {
+
+constexpr std::string_view kCommonTriples[] = {
+    "x86_64-linux-gnu",        "aarch64-linux-gnu",  "aarch64-linux-android",
+    "x86_64-apple-macosx",     "arm64-apple-macosx", "x86_64-pc-windows-msvc",
+    "aarch64-pc-windows-msvc", "wasm32-wasi",        "wasm32-unknown-unknown"};
+
+// hlocc's own feature. It plans vectors and tiles as for AVX-512 on any processor, which lets those
+// plans be tested where there is none.
+constexpr std::string_view kWideVectors = "+wide-vectors";
+
+// These change the ABI, or need passes that hlocc leaves out of LLVM's code generator.
+constexpr const char* kUnsupportedOnX86[] = {"16bit-mode",
+                                             "32bit-mode",
+                                             "soft-float",
+                                             "lvi-cfi",
+                                             "lvi-load-hardening",
+                                             "seses",
+                                             "retpoline-indirect-branches",
+                                             "retpoline-indirect-calls"};
+
+const llvm::Triple& HostTriple() {
+  static const llvm::Triple triple(llvm::sys::getProcessTriple());
+  return triple;
+}
+
+bool RunsOnHost(const llvm::Triple& triple) {
+  return triple.getArch() == HostTriple().getArch() && triple.getOS() == HostTriple().getOS();
+}
+
+// Sets the host's processor, and returns only the features in which the host differs from others of
+// its name: LLVM is slow to apply each one, and does so several times.
+absl::StatusOr<std::vector<std::string>> DetectHost(LlvmTarget& target) {
+  target.cpu = llvm::sys::getHostCPUName().str();
+  if (target.cpu == "generic" && target.triple.isX86()) target.cpu = "x86-64";
+  HLOCC_ASSIGN_OR_RETURN(const auto typical, CheckTarget(target));
+  std::vector<std::string> features;
+  for (const auto& feature : llvm::sys::getHostCPUFeatures()) {
+    if (feature.second == HasFeature(*typical, feature.first())) continue;
+    features.push_back((feature.second ? "+" : "-") + feature.first().str());
+  }
+  std::ranges::sort(features);
+  return features;
+}
+
+std::string Baseline(const llvm::Triple& triple) {
+  if (triple.isX86()) return "x86-64-v3";
+  return triple.isAArch64() && triple.isMacOSX() ? "apple-m1" : "generic";
+}
+
+llvm::SmallVector<llvm::StringRef> SplitList(std::string_view list, bool keep_empty) {
+  llvm::SmallVector<llvm::StringRef> items;
+  llvm::StringRef(list).split(items, ',', /*MaxSplit=*/-1, keep_empty);
+  return items;
+}
+
+absl::StatusOr<CpuFeatures> DescribeProcessor(const LlvmTarget& target,
+                                              const llvm::MCSubtargetInfo& processor) {
+  auto has = [&](const char* feature) { return HasFeature(processor, feature); };
+  if (target.triple.isX86()) {
+    if (!has("64bit") || !has("64bit-mode") || !has("sse2"))
+      return Error("'{}' is not an x86-64 processor with SSE2", target.cpu);
+    for (const char* feature : kUnsupportedOnX86) {
+      if (has(feature)) return Error("hlocc does not support the feature '{}'", feature);
+    }
+    const bool avx512 = has("avx512f");
+    return CpuFeatures{.vector_bytes = avx512 ? 64 : (has("avx") ? 32 : 16),
+                       .vector_registers = avx512 ? 32 : 16,
+                       .has_fma = has("fma"),
+                       .has_f16_conversions = has("f16c"),
+                       .l2_bytes = avx512 ? 1 << 20 : 512 << 10};
+  }
+  if (target.triple.isAArch64()) {
+    if (!has("neon")) return Error("hlocc's code for AArch64 needs NEON");
+    return CpuFeatures{.vector_bytes = 16, .vector_registers = 32};
+  }
+  return CpuFeatures{.vector_bytes = 16, .has_fma = false, .has_f16_conversions = false};
+}
+
+absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options) {
+  CpuMachine machine;
+  LlvmTarget& target = machine.target;
+  HLOCC_ASSIGN_OR_RETURN(target.triple, ResolveTriple(options));
+  if (options.cpu.find(',') != std::string::npos) {
+    return Error("a list of processors is only for compiling ahead of time; name one");
+  }
+  const bool native = options.cpu == "native" || (options.cpu.empty() && RunsOnHost(target.triple));
+  std::vector<std::string> features;
+  if (native) {
+    if (target.triple.getArch() != HostTriple().getArch()) {
+      return Error("this machine's processor cannot run code for {}", target.triple.str());
+    }
+    HLOCC_ASSIGN_OR_RETURN(features, DetectHost(target));
+  } else {
+    target.cpu = options.cpu.empty() ? Baseline(target.triple) : options.cpu;
+    if (target.triple.isWasm()) features = {"+simd128"};
+  }
+  if (target.triple.isAArch64()) target.cpu = llvm::AArch64::resolveCPUAlias(target.cpu).str();
+  bool wide_vectors = false;
+  for (std::string_view feature : SplitList(options.features, /*keep_empty=*/false)) {
+    if (feature == kWideVectors) {
+      wide_vectors = true;
+    } else {
+      features.emplace_back(feature);
+    }
+  }
+  target.features = Format("{}", fmt::join(features, ","));
+
+  HLOCC_ASSIGN_OR_RETURN(const auto processor, CheckTarget(target));
+  HLOCC_ASSIGN_OR_RETURN(machine.features, DescribeProcessor(target, *processor));
+  if (wide_vectors) {
+    machine.features.vector_bytes = 64;
+    machine.features.vector_registers = 32;
+    machine.features.l2_bytes = 1 << 20;
+  }
+  if (target.triple.isX86() && !native) machine.required = RequiredCpuidBits(*processor);
+  return machine;
+}
+
+}  // namespace
+
+absl::StatusOr<llvm::Triple> ResolveTriple(const MachineOptions& options) {
+  if (options.triple.empty()) return HostTriple();
+  const llvm::Triple triple(llvm::Triple::normalize(options.triple));
+  const bool known_processor =
+      ((triple.getArch() == llvm::Triple::x86_64 || triple.getArch() == llvm::Triple::aarch64) &&
+       !triple.isX32() && triple.getEnvironment() != llvm::Triple::GNUILP32 &&
+       (triple.isOSBinFormatELF() != triple.isOSWindows() || triple.isOSBinFormatMachO())) ||
+      (triple.getArch() == llvm::Triple::wasm32 && triple.isOSBinFormatWasm());
+  // LLVM takes a system that it does not know for bare metal, which would hide a misspelling.
+  const bool known_system =
+      triple.getOS() != llvm::Triple::UnknownOS ||
+      llvm::all_of(llvm::drop_begin(llvm::split(options.triple, '-')), [](llvm::StringRef part) {
+        return part == "unknown" || part == "none" || part == "elf";
+      });
+  if (known_processor && known_system) return triple;
+  std::string hint = DidYouMean(options.triple, kCommonTriples);
+  if (hint.empty()) hint = Format("; the usual ones are {}", fmt::join(kCommonTriples, ", "));
+  return Error("unsupported triple '{}'{}", Printable(options.triple), hint);
+}
+
+absl::Status CheckRunsOnHost(const llvm::Triple& triple) {
+  if (RunsOnHost(triple)) return absl::OkStatus();
+  return Error("this machine cannot run code for {}; it can only compile it", triple.str());
+}
+
+// Each pass may ask, and under a hypervisor finding the host's features takes a millisecond.
+absl::StatusOr<CpuMachine> ResolveMachine(const MachineOptions& options) {
+  static std::mutex mutex;
+  static auto& known = *new std::map<std::array<std::string, 3>, absl::StatusOr<CpuMachine>>;
+  std::lock_guard lock(mutex);
+  const auto [entry, is_new] = known.try_emplace({options.triple, options.cpu, options.features});
+  if (is_new) entry->second = DescribeMachine(options);
+  return entry->second;
+}
+
+absl::StatusOr<std::vector<MachineOptions>> ListVersions(const MachineOptions& options) {
+  HLOCC_ASSIGN_OR_RETURN(const llvm::Triple triple, ResolveTriple(options));
+  const std::string list = options.cpu.empty() ? Baseline(triple) : options.cpu;
+  const auto names = SplitList(list, /*keep_empty=*/true);
+  if (names.size() == 1)
+    return std::vector<MachineOptions>{{options.triple, list, options.features}};
+  if (!triple.isX86()) return Error("a list of processors is supported only on x86-64");
+
+  std::multimap<int, MachineOptions, std::greater<>> ranked;
+  for (auto [i, name] : llvm::enumerate(names)) {
+    if (name.empty() || name == "native") {
+      return Error("a list of processors must give each one's name, not '{}'", name.str());
+    }
+    if (llvm::is_contained(llvm::ArrayRef(names).take_front(i), name)) continue;
+    const MachineOptions version{options.triple, name.str(), options.features};
+    HLOCC_ASSIGN_OR_RETURN(const CpuMachine machine, ResolveMachine(version));
+    ranked.emplace(CountBits(machine.required), version);
+  }
+  std::vector<MachineOptions> versions;
+  for (const auto& [rank, version] : ranked) versions.push_back(version);
+  return versions;
+}
+
+}  // namespace hlocc

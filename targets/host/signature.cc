@@ -1,0 +1,83 @@
+#include "targets/host/signature.h"
+
+#include <algorithm>
+
+#include "targets/host/c_names.h"
+
+namespace hlocc {
+namespace {
+
+// How many arrays come before the one of `shape` at `path`.
+int ArrayNumber(const Shape& shape, const Dims& path) {
+  const Shape* part = &shape;
+  int first = 0;
+  for (int64_t index : path) {
+    for (const Shape& earlier : part->elements().first(index)) first += ArrayLeaves(earlier).size();
+    part = &part->element(index);
+  }
+  return first;
+}
+
+std::vector<Shape> StoredArrays(const Shape& shape, const Shape* laid_out) {
+  std::vector<Shape> arrays = ArrayLeaves(shape.WithoutLayout());
+  if (laid_out == nullptr || *laid_out != shape) return arrays;
+  const std::vector<Shape> given = ArrayLeaves(*laid_out);
+  for (size_t i = 0; i < arrays.size(); ++i) {
+    const Layout* layout = given[i].layout();
+    if (layout != nullptr && !std::ranges::is_sorted(layout->minor_to_major, std::greater())) {
+      arrays[i] = given[i];
+    }
+  }
+  return arrays;
+}
+
+}  // namespace
+
+std::vector<Shape> ArrayLeaves(const Shape& shape) {
+  std::vector<Shape> leaves = shape.Leaves();
+  std::erase_if(leaves, [](const Shape& leaf) { return !leaf.is_array(); });
+  return leaves;
+}
+
+Signature SignatureOf(const Module& module, std::string symbol, bool module_entry_layout) {
+  const ModuleHeader::EntryLayout* layout =
+      module_entry_layout && module.header.entry_layout ? &*module.header.entry_layout : nullptr;
+  Signature signature{.symbol = std::move(symbol)};
+  absl::flat_hash_set<std::string> taken = {"scratch", "scratch_bytes", "context"};
+
+  const Shape& result = module.entry()->root()->shape();
+  for (const Shape& array : StoredArrays(result, layout ? &layout->result : nullptr)) {
+    signature.results.push_back({Format("out{}", signature.results.size()), array});
+    taken.insert(signature.results.back().name);
+  }
+
+  const std::vector<Instruction*> parameters = module.entry()->Parameters();
+  std::vector<int> first_array;
+  for (size_t i = 0; i < parameters.size(); ++i) {
+    first_array.push_back(signature.arguments.size());
+    const Shape& shape = parameters[i]->shape();
+    const std::string stem = SafeParameterName(parameters[i]->name());
+    int suffix = 0;
+    for (const Shape& array : StoredArrays(shape, layout ? &layout->parameters[i] : nullptr)) {
+      std::string name = stem;
+      if (shape.is_tuple() || !taken.insert(name).second) {
+        if (!shape.is_tuple()) suffix = i;
+        do {
+          name = Format("{}{}{}", stem, stem.ends_with('_') ? "" : "_", suffix++);
+        } while (!taken.insert(name).second);
+      }
+      signature.arguments.push_back({name, array});
+    }
+  }
+
+  for (const InputOutputAlias& alias : module.header.aliases) {
+    const int output = ArrayNumber(result, alias.output_index);
+    const int input = first_array[alias.parameter] +
+                      ArrayNumber(parameters[alias.parameter]->shape(), alias.parameter_index);
+    signature.arguments[input].alias = output;
+    signature.results[output].alias = input;
+  }
+  return signature;
+}
+
+}  // namespace hlocc
