@@ -36,6 +36,7 @@ install(FILES ${generated}/hlocc.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfi
 install(FILES ${generated}/hlocc.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${package_dir}/completion.bash RENAME hlocc
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
+install(FILES THIRD_PARTY_NOTICES.md TYPE DOC)
 install(DIRECTORY docs/ TYPE DOC USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 
 # The C++ library, and the headers that it takes to parse, rewrite, compile and run a module, with
