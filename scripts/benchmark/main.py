@@ -115,7 +115,9 @@ def report(rows: list[Row], peaks: Peaks, each_kernel: bool) -> None:
             for row in rows
         ],
     )
-    print(f"Geometric mean: {statistics.geometric_mean(row.speedup(OURS) for row in rows):.2f}\n")
+    speedups = [row.speedup(OURS) for row in rows]
+    mean, median = statistics.geometric_mean(speedups), statistics.median(speedups)
+    print(f"Geometric mean: {mean:.2f}; median: {median:.2f}\n")
     if each_kernel:
         print_table(
             ["Workload", "Kernel", "Time, µs", "Of floor"],

@@ -1,5 +1,5 @@
 /* Times the all-reduce of sum.hlo against the bare MPI call, in turns, on the same buffers.
-   docs/distributed.md says how to build it. */
+   docs/performance.md says how to build it. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
