@@ -293,4 +293,20 @@ Index IndexContext::Reshape(const Index& index, const Dims& from, const Dims& to
   return result;
 }
 
+std::optional<StridedOffset> AsStrided(const IndexExpr& offset) {
+  StridedOffset strided{offset, 1};
+  for (auto [atom, coefficient] : offset.terms()) {
+    if (atom->lanes == 1) continue;
+    if (atom->kind != Atom::kLane) return std::nullopt;
+    strided = {offset - IndexExpr(atom) * coefficient, coefficient};
+  }
+  return strided;
+}
+
+int64_t KnownMultiple(const IndexExpr& e, int64_t limit) {
+  int64_t bits = e.constant() | limit;
+  for (const IndexExpr::Term& term : e.terms()) bits |= term.coefficient;
+  return bits & -bits;
+}
+
 }  // namespace hlocc

@@ -142,4 +142,14 @@ class IndexContext {
       interned_;
 };
 
+// An offset whose lanes lie `stride` elements apart.
+struct StridedOffset {
+  IndexExpr first;
+  int64_t stride;
+};
+std::optional<StridedOffset> AsStrided(const IndexExpr& offset);
+
+// The largest power of two, up to `limit`, that every value of `e` is sure to be a multiple of.
+int64_t KnownMultiple(const IndexExpr& e, int64_t limit);
+
 }  // namespace hlocc

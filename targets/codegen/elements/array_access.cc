@@ -116,22 +116,6 @@ IndexExpr ArrayRef::Offset(const Index& index) const {
   return Linearize(index, sizes) - Linearize(origin, sizes);
 }
 
-std::optional<StridedOffset> AsStrided(const IndexExpr& offset) {
-  StridedOffset strided{offset, 1};
-  for (auto [atom, coefficient] : offset.terms()) {
-    if (atom->lanes == 1) continue;
-    if (atom->kind != Atom::kLane) return std::nullopt;
-    strided = {offset - IndexExpr(atom) * coefficient, coefficient};
-  }
-  return strided;
-}
-
-int64_t KnownMultiple(const IndexExpr& e, int64_t limit) {
-  int64_t bits = e.constant() | limit;
-  for (const IndexExpr::Term& term : e.terms()) bits |= term.coefficient;
-  return bits & -bits;
-}
-
 Placed Load(LoopBuilder& loops, const ArrayRef& array, const IndexExpr& offset) {
   return loops.Place(std::max(offset.level(), loops.fence()),
                      [&] { return LoadHere(loops, array, offset); });

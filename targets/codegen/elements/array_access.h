@@ -26,16 +26,6 @@ struct ArrayRef::Companion {
   IndexExpr distance;
 };
 
-// An offset whose lanes lie `stride` elements apart.
-struct StridedOffset {
-  IndexExpr first;
-  int64_t stride;
-};
-std::optional<StridedOffset> AsStrided(const IndexExpr& offset);
-
-// The largest power of two, up to `limit`, that every value of `e` is sure to be a multiple of.
-int64_t KnownMultiple(const IndexExpr& e, int64_t limit);
-
 // Values are in storage form (elementwise.h). A load is placed at the level of its offset, so it
 // must not depend on a store in a deeper loop; LoadHere stays at the insertion point.
 Placed Load(LoopBuilder& loops, const ArrayRef& array, const IndexExpr& offset);

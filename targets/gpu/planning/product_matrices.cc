@@ -4,7 +4,6 @@
 
 #include "lib/analysis/interval.h"
 #include "lib/analysis/reducer.h"
-#include "targets/codegen/elements/array_access.h"
 #include "targets/gpu/planning/gpu_device.h"
 
 namespace hlocc {
