@@ -5,7 +5,7 @@
 namespace hlocc {
 namespace {
 
-std::unique_ptr<Module> CountingLoop(std::string_view type, int start, std::string_view direction,
+std::unique_ptr<Module> CountingLoop(std::string_view type, int start, Direction direction,
                                      int limit, int step) {
   return ParseAndVerify(Format(R"(HloModule loop
     test {{
@@ -23,13 +23,14 @@ std::unique_ptr<Module> CountingLoop(std::string_view type, int start, std::stri
                                std::abs(step), start));
 }
 
-bool Holds(int i, std::string_view direction, int limit) {
-  if (direction == "EQ" || direction == "NE") return (i == limit) == (direction == "EQ");
-  return i == limit ? direction[1] == 'E' : (i < limit) == (direction[0] == 'L');
+bool Holds(int i, Direction direction, int limit) {
+  if (direction == Direction::kEq || direction == Direction::kNe)
+    return (i == limit) == (direction == Direction::kEq);
+  return i == limit ? !IsStrict(direction) : (i > limit) == IsGreater(direction);
 }
 
 // Runs the loop in four bits, where a loop that takes over 16 trips never ends.
-void CheckAgainstRunning(std::string_view type, int start, std::string_view direction, int limit,
+void CheckAgainstRunning(std::string_view type, int start, Direction direction, int limit,
                          int step) {
   const int lowest = type == "s4" ? -8 : 0;
   const auto module = CountingLoop(type, start, direction, limit, step);
@@ -51,7 +52,8 @@ void CheckAgainstRunning(std::string_view type, int start, std::string_view dire
 
 TEST_CASE("a trip count is exact, and is known unless the counter wraps") {
   for (const auto& [type, lowest] : {std::pair("s4", -8), std::pair("u4", 0)}) {
-    for (const char* direction : {"LT", "LE", "GT", "GE", "EQ", "NE"}) {
+    for (Direction direction : {Direction::kLt, Direction::kLe, Direction::kGt, Direction::kGe,
+                                Direction::kEq, Direction::kNe}) {
       for (int start : {0, 1, 7, 14, 15}) {
         for (int limit : {0, 6, 7, 15}) {
           for (int step : {-3, -1, 0, 1, 2, 7}) {
@@ -97,10 +99,10 @@ TEST_CASE("costs count arithmetic and the bytes that are touched") {
 }
 
 TEST_CASE("a loop costs all of its iterations, if their number is known") {
-  const Cost known = CostOf(*CountingLoop("s32", 0, "LT", 10, 1)->entry());
+  const Cost known = CostOf(*CountingLoop("s32", 0, Direction::kLt, 10, 1)->entry());
   CHECK(known.flops == 20);
   CHECK(known.trip_counts_known);
-  CHECK_FALSE(CostOf(*CountingLoop("s8", 0, "LE", 127, 1)->entry()).trip_counts_known);
+  CHECK_FALSE(CostOf(*CountingLoop("s8", 0, Direction::kLe, 127, 1)->entry()).trip_counts_known);
 }
 
 }  // namespace

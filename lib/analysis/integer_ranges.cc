@@ -19,14 +19,16 @@ std::optional<Interval> OfLiteral(const Literal& literal) {
   return range;
 }
 
-Interval OfComparison(const std::string& direction, Interval a, Interval b) {
-  if (direction[0] == 'G') std::swap(a, b);
+Interval OfComparison(Direction direction, Interval a, Interval b) {
+  if (IsGreater(direction)) std::swap(a, b);
   const auto truth = [](bool always, bool never) { return Interval{always, !never}; };
-  if (direction == "LT" || direction == "GT") return truth(a.max < b.min, a.min >= b.max);
-  if (direction == "LE" || direction == "GE") return truth(a.max <= b.min, a.min > b.max);
+  if (direction == Direction::kLt || direction == Direction::kGt)
+    return truth(a.max < b.min, a.min >= b.max);
+  if (direction == Direction::kLe || direction == Direction::kGe)
+    return truth(a.max <= b.min, a.min > b.max);
   const bool same = a == b && a.min == a.max;
   const bool apart = a.max < b.min || b.max < a.min;
-  return direction == "EQ" ? truth(same, apart) : truth(apart, same);
+  return direction == Direction::kEq ? truth(same, apart) : truth(apart, same);
 }
 
 std::optional<Interval> OfProduct(const Interval& a, const Interval& b) {

@@ -85,20 +85,18 @@ std::optional<WideInt> Step(const Instruction& loop, int64_t index) {
 }
 
 // The iterations of `for (i = start; i DIRECTION limit; i += step)`, were integers unbounded.
-std::optional<WideInt> CountSteps(WideInt start, std::string direction, WideInt limit,
-                                  WideInt step) {
-  if (direction[0] == 'G') {
-    direction[0] = 'L';
-    return CountSteps(-start, direction, -limit, -step);
-  }
-  const WideInt distance = limit - start + (direction == "LE" ? 1 : 0);
-  if (direction == "EQ" ? distance != 0 : direction == "NE" ? distance == 0 : distance <= 0) {
+std::optional<WideInt> CountSteps(WideInt start, Direction direction, WideInt limit, WideInt step) {
+  if (IsGreater(direction)) return CountSteps(-start, Mirrored(direction), -limit, -step);
+  const WideInt distance = limit - start + (direction == Direction::kLe ? 1 : 0);
+  if (direction == Direction::kEq   ? distance != 0
+      : direction == Direction::kNe ? distance == 0
+                                    : distance <= 0) {
     return 0;
   }
   if (step == 0) return std::nullopt;
-  if (direction == "EQ") return 1;
+  if (direction == Direction::kEq) return 1;
   if ((distance < 0) != (step < 0)) return std::nullopt;
-  if (direction == "NE") {
+  if (direction == Direction::kNe) {
     return distance % step == 0 ? std::optional(distance / step) : std::nullopt;
   }
   return (distance + step - 1) / step;
@@ -117,16 +115,14 @@ void AnalyzeCondition(const Instruction& loop, WhileLoopFacts& facts) {
     if (!index) continue;
     auto counter = std::ranges::find(facts.counters, *index, &InductionVariable::index);
     if (counter == facts.counters.end()) continue;
-    std::string direction = test.inst->Get(attr::kDirection);
-    if (side == 1 && direction != "EQ" && direction != "NE") {
-      direction[0] = direction[0] == 'L' ? 'G' : 'L';
-    }
+    Direction direction = test.inst->Get(attr::kDirection);
+    if (side == 1) direction = Mirrored(direction);
     const Interval all = Interval::Of(test.inst->operand(0)->type());
     // Whatever the limit is, a unit step towards it stops there before it can wrap.
-    if (direction == "LT" && counter->step == 1) {
+    if (direction == Direction::kLt && counter->step == 1) {
       counter->range = {counter->start, std::max(counter->start, all.max - 1)};
     }
-    if (direction == "GT" && counter->step == -1) {
+    if (direction == Direction::kGt && counter->step == -1) {
       counter->range = {std::min(counter->start, all.min + 1), counter->start};
     }
 

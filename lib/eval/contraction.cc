@@ -181,7 +181,7 @@ double RoundToTf32(float x) {
 }
 
 // The parts into which `algorithm` splits an operand, the largest first, as f64.
-std::vector<Literal> Parts(const Literal& operand, const DotAlgorithm& algorithm) {
+std::vector<Literal> Parts(const Literal& operand, const DotAlgorithmInfo& algorithm) {
   const int64_t count = operand.shape().element_count();
   const bool from_f32 = algorithm.parts > 1 || algorithm.is_tf32;
   Literal rest =
@@ -206,7 +206,7 @@ std::vector<Literal> Parts(const Literal& operand, const DotAlgorithm& algorithm
 // `sums` takes operands of the type that sums are kept in, and gives that type.
 Literal Contract(const Instruction& inst, const Literal& lhs, const Literal& rhs,
                  Literal (*sums)(const Instruction&, const Literal&, const Literal&)) {
-  const DotAlgorithm* algorithm = AlgorithmOf(inst);
+  const DotAlgorithmInfo* algorithm = AlgorithmOf(inst);
   if (algorithm == nullptr) {
     const ElementType type = ProductType(lhs.type(), rhs.type(), inst.type());
     const Literal total =

@@ -97,12 +97,12 @@ ElementOp::ElementOp(const Instruction& inst)
       operand_(inst.operand(0)->type()),
       result_(inst.type()) {
   if (opcode_ != kCompare) return;
-  const std::string_view direction = inst.Get(attr::kDirection);
-  const bool differ = direction == "NE";
-  outcomes_ = {differ || direction[0] == 'L', !differ && direction[1] != 'T',
-               differ || direction[0] == 'G', differ};
-  order_ = inst.Get(attr::kComparisonOrder) == "WEAK" ? WeakOrder : NumericOrder;
-  if (inst.Get(attr::kComparisonType) == "TOTALORDER") {
+  const Direction direction = inst.Get(attr::kDirection);
+  const bool differ = direction == Direction::kNe;
+  outcomes_ = {differ || IsGreater(Mirrored(direction)), !differ && !IsStrict(direction),
+               differ || IsGreater(direction), differ};
+  order_ = inst.Get(attr::kComparisonOrder) == ComparisonOrder::kWeak ? WeakOrder : NumericOrder;
+  if (inst.Get(attr::kComparisonType) == ComparisonType::kTotalOrder) {
     order_ = [](const ScalarType& type, const Scalar& a, const Scalar& b) -> std::partial_ordering {
       return TotalOrder(type, a, b);
     };

@@ -122,7 +122,7 @@ Literal TransformAlong(const Literal& input, int64_t dim, int64_t length, int64_
 Literal Fft(const Instruction& inst, const Literal& operand) {
   if (operand.shape().element_count() == 0) return Literal(inst.shape());
   const Dims& lengths = inst.Get(attr::kFftLength);
-  const bool inverse = inst.Get(attr::kFftType).starts_with('I');
+  const bool inverse = IsInverse(inst.Get(attr::kFftType));
   const int64_t count = std::ssize(lengths);
   // The last dimension, which real transforms halve, comes first going forward and last going back.
   Literal value = operand;

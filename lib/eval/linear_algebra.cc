@@ -110,10 +110,10 @@ Literal Cholesky(const Instruction& inst, const Literal& operand) {
 }
 
 Literal TriangularSolve(const Instruction& inst, Values operands) {
-  const std::string& op = inst.Get(attr::kTransposeA);
+  const Transposition op = inst.Get(attr::kTransposeA);
   const TriangularForm form = {inst.Get(attr::kLeftSide), inst.Get(attr::kLower),
-                               inst.Get(attr::kUnitDiagonal), op != "NO_TRANSPOSE",
-                               op == "ADJOINT"};
+                               inst.Get(attr::kUnitDiagonal), op != Transposition::kNone,
+                               op == Transposition::kAdjoint};
   return *ForEachProblem(inst, operands, inst.rank() - 2, [&](Values in, Values out) {
     Put(SolveTriangular(Matrix(in[0]), Matrix(in[1]), form), out[0]);
     return absl::OkStatus();

@@ -85,7 +85,7 @@ Literal RngBitGenerator(const Instruction& inst, const Literal& state) {
   const uint64_t low = state.GetBits(1);
   Literal next = state.Clone();
   Literal bits(inst.shape().element(1));
-  if (inst.Get(attr::kRngAlgorithm) == "rng_three_fry") {
+  if (inst.Get(attr::kRngAlgorithm) == RngAlgorithm::kThreeFry) {
     next.SetBits(1, low + FillWithThreefry(key, low, bits));
   } else {
     const bool has_high = state.shape().dim(0) == 3;
@@ -101,7 +101,7 @@ Literal Rng(const Instruction& inst, Values operands, uint64_t stream, uint64_t&
   const ScalarType type(inst.type());
   const Scalar a = ScalarType(operands[0].type()).Load(operands[0], 0);
   const Scalar b = ScalarType(operands[1].type()).Load(operands[1], 0);
-  const bool normal = inst.Get(attr::kDistribution) == "rng_normal";
+  const bool normal = inst.Get(attr::kDistribution) == Distribution::kNormal;
   Literal result(inst.shape());
   for (int64_t i = 0, count = inst.shape().element_count(); i < count; ++i) {
     const auto [first, second] = Philox(kRngKey, __uint128_t{stream} << 64 | counter++);

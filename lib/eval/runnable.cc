@@ -229,7 +229,7 @@ absl::Status CheckOp(const Instruction& inst) {
       return unsupported("with sparse or extra operands");
     case kRng:
       if (IsFloat(inst.type())) break;
-      if (!IsComplex(inst.type()) && inst.Get(attr::kDistribution) == "rng_uniform") break;
+      if (!IsComplex(inst.type()) && inst.Get(attr::kDistribution) == Distribution::kUniform) break;
       return unsupported(Format("with this distribution on {}", inst.type()));
     case kRngGetAndUpdateState:
       return inst.shape() == kState ? absl::OkStatus() : unsupported("unless it gives u64[2]");

@@ -88,7 +88,8 @@ Value While(Generator& g) {
 
   Computation* condition = g.Nest("condition", [&] {
     Instruction* i = g.b().Element(g.b().Parameter(0, state->shape()), 0);
-    const char* direction = step > 0 ? g.Choose({"LT", "LT", "LE"}) : g.Choose({"GT", "GE"});
+    Direction direction = step > 0 ? g.Choose({Direction::kLt, Direction::kLt, Direction::kLe})
+                                   : g.Choose({Direction::kGt, Direction::kGe});
     return g.b().Compare(direction, i, g.b().SplatInt(counter, limit));
   });
   Computation* body = g.Nest("body", [&] {
@@ -140,8 +141,8 @@ Value Conditional(Generator& g) {
   if (count == 1 && g.OneIn(2)) {
     result = g.b().Op(kCall, {operands[1]}, {attr::kToApply(branches[0])});
   } else if (count == 1 && g.OneIn(2)) {
-    result =
-        g.b().Op(kFusion, {operands[1]}, {attr::kFusionKind("kLoop"), attr::kCalls(branches[0])});
+    result = g.b().Op(kFusion, {operands[1]},
+                      {attr::kFusionKind(FusionKind::kLoop), attr::kCalls(branches[0])});
   } else if (operands[0]->type() == kPred) {
     result = g.b().Op(kConditional, operands,
                       {attr::kTrueComputation(branches[0]), attr::kFalseComputation(branches[1])});
@@ -175,7 +176,8 @@ Value Fusion(Generator& g) {
   for (const Instruction* operand : operands) shapes.push_back(operand->shape());
   Value root;
   Computation* body = Function(g, shapes, [&](const Values&) { return (root = g.Any()).inst; });
-  const std::string kind = g.Choose({"kLoop", "kInput", "kOutput", "kCustom"});
+  const FusionKind kind =
+      g.Choose({FusionKind::kLoop, FusionKind::kInput, FusionKind::kOutput, FusionKind::kCustom});
   return {g.b().Op(kFusion, operands, {attr::kFusionKind(kind), attr::kCalls(body)}), root.bound};
 }
 

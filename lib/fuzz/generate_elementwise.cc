@@ -125,15 +125,18 @@ Value Select(Generator& g) {
     return {g.b().Op(kClamp, {y.inst, x.inst, z.inst}), std::max({x.bound, y.bound, z.bound})};
   }
   const Value a = g.OneIn(2) ? x : g.Obtain(g.Type(), x->dims());
-  const std::string direction =
-      IsComplex(a->type()) ? "NE" : g.Choose({"EQ", "NE", "LT", "LE", "GT", "GE"});
+  Direction direction = IsComplex(a->type())
+                            ? Direction::kNe
+                            : g.Choose({Direction::kEq, Direction::kNe, Direction::kLt,
+                                        Direction::kLe, Direction::kGt, Direction::kGe});
   const auto bit = [&](const Shape& shape) { return g.b().Splat(shape, g.Choose({0, 1})); };
   Instruction* other = g.OneIn(8)   ? a.inst
                        : g.OneIn(4) ? bit(a->shape())
                                     : g.Obtain(a->type(), a->dims()).inst;
   Instruction* condition = g.b().Compare(direction, a.inst, other);
   if (g.OneIn(6))
-    condition = g.b().Compare(g.Choose({"EQ", "NE"}), condition, bit(condition->shape()));
+    condition = g.b().Compare(g.Choose({Direction::kEq, Direction::kNe}), condition,
+                              bit(condition->shape()));
   if (g.OneIn(8))
     condition = g.b().Select(condition, bit(condition->shape()), bit(condition->shape()));
   if (g.OneIn(5)) return {condition};

@@ -91,10 +91,11 @@ Value RandomBits(Generator& g) {
     const Shape scalar(kS32);
     return {g.b().Op(kRng, shape.WithType(kS32),
                      {g.b().SplatInt(scalar, -5), g.b().SplatInt(scalar, 9)},
-                     {attr::kDistribution("rng_uniform")})};
+                     {attr::kDistribution(Distribution::kUniform)})};
   }
-  const std::string algorithm = g.Choose({"rng_three_fry", "rng_philox"});
-  Instruction* state = g.Obtain(ElementType::kU64, {algorithm == "rng_philox" ? 3 : 2}).inst;
+  const RngAlgorithm algorithm = g.Choose({RngAlgorithm::kThreeFry, RngAlgorithm::kPhilox});
+  Instruction* state =
+      g.Obtain(ElementType::kU64, {algorithm == RngAlgorithm::kPhilox ? 3 : 2}).inst;
   Instruction* both = g.b().Op(kRngBitGenerator, Shape::Tuple({state->shape(), shape}), {state},
                                {attr::kRngAlgorithm(algorithm)});
   if (g.OneIn(2)) g.Keep({g.b().Element(both, 0)});

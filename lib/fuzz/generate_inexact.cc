@@ -132,11 +132,12 @@ Value Fft(Generator& g) {
   if (g.OneIn(4)) sizes = {Product(sizes)};
   const int64_t count = std::min<int64_t>(g.Choose({1, 1, 1, 2, 3}), std::ssize(sizes));
   Dims lengths(sizes.end() - count, sizes.end());
-  const std::string kind = g.Choose({"FFT", "IFFT", "RFFT", "IRFFT"});
-  if (kind == "IRFFT") lengths.back() = std::max<int64_t>(2 * sizes.back() - g.Between(1, 2), 1);
+  const FftType kind = g.Choose({FftType::kFft, FftType::kIfft, FftType::kRfft, FftType::kIrfft});
+  if (kind == FftType::kIrfft)
+    lengths.back() = std::max<int64_t>(2 * sizes.back() - g.Between(1, 2), 1);
   const ElementType complex = g.Choose({kC64, kC64, kC128});
   const Value signal =
-      g.Convert(g.Fit(x, sizes), kind == "RFFT" ? ComponentType(complex) : complex);
+      g.Convert(g.Fit(x, sizes), kind == FftType::kRfft ? ComponentType(complex) : complex);
   return SnappedAsWhole(g, g.b().Op(kFft, {g.Tame(signal, 3).inst},
                                     {attr::kFftType(kind), attr::kFftLength(lengths)}));
 }
@@ -202,7 +203,8 @@ Value TriangularSolve(Generator& g) {
   return SnappedAsWhole(
       g, g.b().Op(kTriangularSolve, {a, b},
                   {attr::kLeftSide(left), attr::kLower(g.OneIn(2)), attr::kUnitDiagonal(g.OneIn(3)),
-                   attr::kTransposeA(g.Choose({"NO_TRANSPOSE", "TRANSPOSE", "ADJOINT"}))}));
+                   attr::kTransposeA(g.Choose({Transposition::kNone, Transposition::kTranspose,
+                                               Transposition::kAdjoint}))}));
 }
 
 // As JAX writes it, with each matrix laid out by columns.
@@ -222,7 +224,7 @@ Instruction* CallLapack(Generator& g, const Matrices& m, std::string_view routin
   return g.b().Op(
       kCustomCall, results.size() == 1 ? results[0] : Shape::Tuple(results), operands,
       {attr::kCustomCallTarget(Format("lapack_{}{}_ffi", prefix, routine)),
-       attr::kOperandLayoutConstraints(constraints), attr::kApiVersion("API_VERSION_TYPED_FFI"),
+       attr::kOperandLayoutConstraints(constraints), attr::kApiVersion(ApiVersion::kTypedFfi),
        attr::kBackendConfig("{" + std::move(options) + "}")});
 }
 

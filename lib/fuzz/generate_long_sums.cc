@@ -96,7 +96,7 @@ Instruction* LogAddExp(Builder& b, Instruction* x, Instruction* y) {
   Instruction* ratio = b.Op(kExponential, {b.Op(kNegate, {b.Op(kAbs, {gap})})});
   Instruction* larger = b.Op(kMaximum, {x, y});
   Instruction* sum = Add(b, larger, b.Op(kLogPlusOne, {ratio}));
-  return b.Select(b.Compare("NE", gap, gap), larger, sum);
+  return b.Select(b.Compare(Direction::kNe, gap, gap), larger, sum);
 }
 
 // A reducer with its identities, for one array or two.

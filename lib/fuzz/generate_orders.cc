@@ -19,14 +19,15 @@ Value ArgMax(Generator& g) {
   const Shape key(x->type());
   const Shape index(g.Choose({kS32, kS64}));
   const bool largest = g.OneIn(2);
-  const char* earlier = g.OneIn(5) ? "GT" : "LT";
+  const Direction earlier = g.OneIn(5) ? Direction::kGt : Direction::kLt;
   Computation* reducer = g.Nest("arg_max", [&] {
     Builder& b = g.b();
     const Operands p = {b.Parameter(0, key), b.Parameter(1, index), b.Parameter(2, key),
                         b.Parameter(3, index)};
-    Instruction* wins =
-        b.Op(kOr, {b.Compare(largest ? "GT" : "LT", p[0], p[2]), b.Compare("NE", p[0], p[0])});
-    Instruction* first = b.Op(kAnd, {b.Compare("EQ", p[0], p[2]), b.Compare(earlier, p[1], p[3])});
+    Instruction* wins = b.Op(kOr, {b.Compare(largest ? Direction::kGt : Direction::kLt, p[0], p[2]),
+                                   b.Compare(Direction::kNe, p[0], p[0])});
+    Instruction* first =
+        b.Op(kAnd, {b.Compare(Direction::kEq, p[0], p[2]), b.Compare(earlier, p[1], p[3])});
     return b.Tuple({b.Select(wins, p[0], p[2]), b.Select(b.Op(kOr, {wins, first}), p[1], p[3])});
   });
   Builder& b = g.b();
@@ -59,10 +60,10 @@ class KeyOrder {
         canonical_(total_ && BitWidth(keys->type()) >= 16 && g.OneIn(2)),
         by_magnitude_(IsSigned(keys->type()) && g.OneIn(4)) {}
 
-  Instruction* Compare(Builder& b, const char* direction, Instruction* x, Instruction* y) const {
+  Instruction* Compare(Builder& b, Direction direction, Instruction* x, Instruction* y) const {
     Instruction* first = KeyOf(b, x);
     Instruction* result = b.Compare(direction, first, KeyOf(b, y));
-    if (total_) result->Set(attr::kComparisonType("TOTALORDER"));
+    if (total_) result->Set(attr::kComparisonType(ComparisonType::kTotalOrder));
     return result;
   }
 
@@ -72,8 +73,8 @@ class KeyOrder {
     if (!canonical_) return x;
     Instruction* zero = b.Splat(x->shape(), 0);
     Instruction* nan = b.Splat(x->shape(), std::numeric_limits<double>::quiet_NaN());
-    Instruction* number = b.Select(b.Compare("EQ", x, zero), zero, x);
-    return b.Select(b.Compare("NE", x, x), nan, number);
+    Instruction* number = b.Select(b.Compare(Direction::kEq, x, zero), zero, x);
+    return b.Select(b.Compare(Direction::kNe, x, x), nan, number);
   }
 
   bool total_;
@@ -97,11 +98,12 @@ Value Sort(Generator& g) {
     for (size_t i = 0; i < 2 * arrays.size(); ++i)
       p.push_back(b.Parameter(i, Shape(arrays[i / 2]->type())));
     // The same order, but not in a form that is recognized.
-    Instruction* before = g.OneIn(5) ? b.Op(kNot, {major.Compare(b, "GE", p[0], p[1])})
-                                     : major.Compare(b, g.Choose({"LT", "GT"}), p[0], p[1]);
+    Instruction* before =
+        g.OneIn(5) ? b.Op(kNot, {major.Compare(b, Direction::kGe, p[0], p[1])})
+                   : major.Compare(b, g.Choose({Direction::kLt, Direction::kGt}), p[0], p[1]);
     if (!two_keys) return before;
-    Instruction* tie = major.Compare(b, "EQ", p[0], p[1]);
-    Instruction* next = minor.Compare(b, g.Choose({"LT", "GT"}), p[2], p[3]);
+    Instruction* tie = major.Compare(b, Direction::kEq, p[0], p[1]);
+    Instruction* next = minor.Compare(b, g.Choose({Direction::kLt, Direction::kGt}), p[2], p[3]);
     return b.Op(kOr, {before, b.Op(kAnd, {tie, next})});
   });
   Operands operands;

@@ -151,7 +151,8 @@ Value SelectAndScatter(Generator& g) {
   const Value source = g.Summable(g.Obtain(x->type(), pooled), terms);
   Computation* select = g.Nest("select", [&] {
     Instruction* first = g.b().Parameter(0, scalar);
-    return g.b().Compare(g.Choose({"GE", "GE", "GT", "LE"}), first, g.b().Parameter(1, scalar));
+    return g.b().Compare(g.Choose({Direction::kGe, Direction::kGe, Direction::kGt, Direction::kLe}),
+                         first, g.b().Parameter(1, scalar));
   });
   return {g.b().Op(kSelectAndScatter, {x.inst, source.inst, zero},
                    {attr::kWindow(window), attr::kSelect(select), attr::kScatter(add)}),

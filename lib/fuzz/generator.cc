@@ -240,7 +240,7 @@ Instruction* Generator::Indices(const Dims& sizes, int64_t size) {
   if (OneIn(2)) indices = b().Op(kMultiply, {indices, b().SplatInt(shape, Between(2, 50))});
   indices = b().Op(kRemainder, {indices, b().SplatInt(shape, size + 1)});
   // As JAX wraps a negative index.
-  Instruction* negative = b().Compare("LT", indices, b().SplatInt(shape, 0));
+  Instruction* negative = b().Compare(Direction::kLt, indices, b().SplatInt(shape, 0));
   return b().Select(negative, b().Op(kAdd, {indices, b().SplatInt(shape, size)}), indices);
 }
 

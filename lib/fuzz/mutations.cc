@@ -171,10 +171,9 @@ struct ValueEditor {
   void operator()(int64_t& n) const { n = NearNumber(chance, n); }
   void operator()(bool& flag) const { flag = !flag; }
   void operator()(double& x) const { x = chance.Choose({0.0, -x, 1e30}); }
-  void operator()(std::string& word) const {
-    std::vector<std::string> words(1);
-    for (char c : keywords) c == ' ' ? void(words.emplace_back()) : words.back().push_back(c);
-    if (!keywords.empty()) word = chance.Choose(words);
+  void operator()(Keyword& word) const {
+    const int64_t first_spelled = keywords[0].empty() ? 1 : 0;
+    word.index = static_cast<uint8_t>(chance.Between(first_spelled, std::ssize(keywords) - 1));
   }
   void operator()(SliceDim& d) const { (*this)(*chance.Choose({&d.start, &d.limit, &d.stride})); }
   void operator()(PadDim& d) const { (*this)(*chance.Choose({&d.low, &d.high, &d.interior})); }
@@ -196,7 +195,7 @@ struct ValueEditor {
   }
 
   Chance& chance;
-  std::string_view keywords;
+  std::span<const std::string_view> keywords;
 };
 
 Instruction* OtherAttribute(const Subject& s) {
@@ -264,7 +263,8 @@ Instruction* Wrap(Chance& chance, Builder b, Instruction inst, int64_t levels) {
   body->set_root(Wrap(chance, Builder(body), inst, levels - 1));
   if (chance.OneIn(5)) return b.Op(kCall, shape, operands, {attr::kToApply(body)});
   if (chance.OneIn(2)) {
-    return b.Op(kFusion, shape, operands, {attr::kFusionKind("kLoop"), attr::kCalls(body)});
+    return b.Op(kFusion, shape, operands,
+                {attr::kFusionKind(FusionKind::kLoop), attr::kCalls(body)});
   }
   const Shape state = Shape::Tuple({Shape::Tuple(shapes), shape, Shape(kU32)});
   return b.Op(kAsyncDone, shape, {b.Op(kAsyncStart, state, operands, {attr::kCalls(body)})});

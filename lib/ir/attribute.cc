@@ -4,16 +4,13 @@ namespace hlocc {
 namespace {
 
 constexpr AttrInfo kAttributes[] = {
-#define HLOCC_ATTR(key, spelling, syntax, ...) \
-  {AttrId::key, spelling, AttrSyntax::k##syntax, __VA_ARGS__},
+#define HLOCC_ATTR(key, spelling, syntax) {AttrId::key, spelling, AttrSyntax::k##syntax},
+#define HLOCC_KEYWORD_ATTR(key, spelling, Enum, ...) \
+  {AttrId::key, spelling, AttrSyntax::kKeyword, Keywords<Enum>::kSpellings},
 #include "lib/ir/attributes.def"
-#undef HLOCC_ATTR
 };
 
 AttrValue MakeAbsentValue(const AttrInfo& info) {
-  if (info.syntax == AttrSyntax::kKeyword) {
-    return std::string(info.keywords.substr(0, info.keywords.find(' ')));
-  }
   switch (info.syntax) {
 #define HLOCC_SYNTAX(name, type, absent) \
   case AttrSyntax::k##name: {            \

@@ -1,5 +1,6 @@
 // Attributes are stored by key in one list, so that printing, cloning and comparing need no code
-// for each opcode. Keys are typed: `inst.Get(attr::kDimensions)` is a `const Dims&`.
+// for each opcode. Keys are typed: `inst.Get(attr::kDimensions)` is a `const Dims&`, and
+// `inst.Get(attr::kDirection)` a `Direction`.
 #pragma once
 
 #include <cstdint>
@@ -9,6 +10,7 @@
 #include <variant>
 #include <vector>
 
+#include "lib/ir/keywords.h"
 #include "lib/ir/literal.h"
 #include "lib/ir/shape.h"
 
@@ -55,26 +57,33 @@ struct ConvLabels {
   bool operator==(const ConvLabels&) const = default;
 };
 
+// A value of any enum of keywords.h. The attribute's key knows which, so AttrValue need not.
+struct Keyword {
+  uint8_t index = 0;
+  bool operator==(const Keyword&) const = default;
+};
+
 // How an attribute is written, the type that holds it, and its value when absent.
-#define HLOCC_ATTR_SYNTAXES(X)                                                  \
-  X(Int, int64_t, 0)                                                            \
-  X(Count, int64_t, 1)                                                          \
-  X(Bool, bool, false)                                                          \
-  X(TrueBool, bool, true)                                                       \
-  X(Float, double, 0.0)                                                         \
-  X(Keyword, std::string, {}) /* One of a list of words; absent, the first. */  \
-  X(String, std::string, {})  /* The bytes, unquoted. */                        \
-  X(Raw, std::string, {})     /* The text after `=`, which is printed as is. */ \
-  X(IntList, Dims, {})                                                          \
-  X(IntLists, std::vector<Dims>, {})                                            \
-  X(Slice, std::vector<SliceDim>, {})                                           \
-  X(Padding, std::vector<PadDim>, {})                                           \
-  X(Window, std::vector<WindowDim>, {})                                         \
-  X(ConvLabels, ::hlocc::ConvLabels, {})                                        \
-  X(Shape, ::hlocc::Shape, {})                                                  \
-  X(ShapeList, std::vector<::hlocc::Shape>, {})                                 \
-  X(Literal, ::hlocc::Literal, {})                                              \
-  X(Computation, ::hlocc::Computation*, nullptr)                                \
+#define HLOCC_ATTR_SYNTAXES(X)                                                 \
+  X(Int, int64_t, 0)                                                           \
+  X(Count, int64_t, 1)                                                         \
+  X(Bool, bool, false)                                                         \
+  X(TrueBool, bool, true)                                                      \
+  X(Float, double, 0.0)                                                        \
+  X(Keyword, ::hlocc::Keyword, {})                                             \
+  X(Precisions, std::vector<Precision>, {})                                    \
+  X(String, std::string, {}) /* The bytes, unquoted. */                        \
+  X(Raw, std::string, {})    /* The text after `=`, which is printed as is. */ \
+  X(IntList, Dims, {})                                                         \
+  X(IntLists, std::vector<Dims>, {})                                           \
+  X(Slice, std::vector<SliceDim>, {})                                          \
+  X(Padding, std::vector<PadDim>, {})                                          \
+  X(Window, std::vector<WindowDim>, {})                                        \
+  X(ConvLabels, ::hlocc::ConvLabels, {})                                       \
+  X(Shape, ::hlocc::Shape, {})                                                 \
+  X(ShapeList, std::vector<::hlocc::Shape>, {})                                \
+  X(Literal, ::hlocc::Literal, {})                                             \
+  X(Computation, ::hlocc::Computation*, nullptr)                               \
   X(ComputationList, std::vector<::hlocc::Computation*>, {})
 
 enum class AttrSyntax : uint8_t {
@@ -89,15 +98,14 @@ HLOCC_ATTR_SYNTAXES(HLOCC_SYNTAX)
 #undef HLOCC_SYNTAX
 }  // namespace attr_type
 
-using AttrValue =
-    std::variant<int64_t, bool, double, std::string, Dims, std::vector<Dims>, std::vector<SliceDim>,
-                 std::vector<PadDim>, std::vector<WindowDim>, ConvLabels, Shape, std::vector<Shape>,
-                 Literal, Computation*, std::vector<Computation*>>;
+using AttrValue = std::variant<int64_t, bool, double, Keyword, std::vector<Precision>, std::string,
+                               Dims, std::vector<Dims>, std::vector<SliceDim>, std::vector<PadDim>,
+                               std::vector<WindowDim>, ConvLabels, Shape, std::vector<Shape>,
+                               Literal, Computation*, std::vector<Computation*>>;
 
 enum class AttrId : uint8_t {
 #define HLOCC_ATTR(key, ...) key,
 #include "lib/ir/attributes.def"
-#undef HLOCC_ATTR
 };
 
 // Copying and destroying the variant takes a lot of code, so these are compiled once.
@@ -120,23 +128,28 @@ struct AttrKey {
 
   // `attr::kDimensions({0, 1})` makes an attribute.
   Attribute operator()(T value) const {
-    return {id, AttrValue(std::in_place_type<T>, std::move(value))};
+    if constexpr (KeywordEnum<T>) {
+      return {id, Keyword{static_cast<uint8_t>(value)}};
+    } else {
+      return {id, AttrValue(std::in_place_type<T>, std::move(value))};
+    }
   }
   constexpr operator AttrId() const { return id; }
 };
 
 namespace attr {
-#define HLOCC_ATTR(key, spelling, syntax, ...) \
+#define HLOCC_ATTR(key, spelling, syntax) \
   inline constexpr AttrKey<attr_type::syntax> key{AttrId::key};
+#define HLOCC_KEYWORD_ATTR(key, spelling, Enum, ...) \
+  inline constexpr AttrKey<Enum> key{AttrId::key};
 #include "lib/ir/attributes.def"
-#undef HLOCC_ATTR
 }  // namespace attr
 
 struct AttrInfo {
   AttrId id;
   std::string_view name;
   AttrSyntax syntax;
-  std::string_view keywords;  // Separated by blanks.
+  std::span<const std::string_view> keywords;  // By Keyword::index.
 };
 
 std::span<const AttrInfo> AllAttributes();

@@ -86,8 +86,8 @@ Instruction* Builder::Convert(Instruction* x, ElementType type) {
   return x->type() == type ? x : Op(Opcode::kConvert, x->shape().WithType(type), {x});
 }
 
-Instruction* Builder::Compare(std::string direction, Instruction* a, Instruction* b) {
-  return Op(Opcode::kCompare, {a, b}, {attr::kDirection(std::move(direction))});
+Instruction* Builder::Compare(Direction direction, Instruction* a, Instruction* b) {
+  return Op(Opcode::kCompare, {a, b}, {attr::kDirection(direction)});
 }
 
 Instruction* Builder::Select(Instruction* condition, Instruction* on_true, Instruction* on_false) {

@@ -43,7 +43,7 @@ class Builder {
   Instruction* Element(Instruction* tuple, int64_t index);  // Looks through a `tuple`.
 
   Instruction* Convert(Instruction* x, ElementType type);
-  Instruction* Compare(std::string direction, Instruction* a, Instruction* b);
+  Instruction* Compare(Direction direction, Instruction* a, Instruction* b);
   Instruction* Select(Instruction* condition, Instruction* on_true, Instruction* on_false);
 
   Instruction* Broadcast(Instruction* x, Dims sizes, Dims dimensions = {});

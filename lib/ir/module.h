@@ -60,6 +60,10 @@ class Instruction {
   const T& Get(AttrKey<T> key) const {
     return *std::get_if<T>(&GetValue(key.id));
   }
+  template <KeywordEnum Enum>
+  Enum Get(AttrKey<Enum> key) const {
+    return static_cast<Enum>(std::get_if<Keyword>(&GetValue(key.id))->index);
+  }
   const AttrValue& GetValue(AttrId id) const;
   bool Has(AttrId id) const;
   void Set(Attribute attribute);

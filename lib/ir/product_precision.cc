@@ -6,31 +6,26 @@
 namespace hlocc {
 namespace {
 
+using enum DotAlgorithm;
 using enum ElementType;
 
 // Sums are kept in f32 or wider, so the algorithms that ask for less are their f32 kin.
-constexpr std::string_view kOfF16 = "dot_f16_f16_f32";
-constexpr std::string_view kOfBf16 = "dot_bf16_bf16_f32";
-constexpr std::string_view kOfTf32 = "dot_tf32_tf32_f32";
-constexpr std::string_view kOfF32 = "dot_f32_f32_f32";
-constexpr std::string_view kOfF64 = "dot_f64_f64_f64";
-
 // clang-format off
-constexpr DotAlgorithm kAlgorithms[] = {
+constexpr DotAlgorithmInfo kAlgorithms[] = {
     // Name, that for its parts, operand type, tf32, parts, all products, only f8.
-    {"dot_any_f8_any_f8_f32",            kOfF32,  kF32,  false, 1, false, true},
-    {"dot_any_f8_any_f8_f32_fast_accum", kOfF32,  kF32,  false, 1, false, true},
-    {"dot_f16_f16_f16",                  kOfF16,  kF16},
-    {kOfF16,                             kOfF16,  kF16},
-    {"dot_bf16_bf16_bf16",               kOfBf16, kBF16},
-    {kOfBf16,                            kOfBf16, kBF16},
-    {"dot_bf16_bf16_f32_x3",             kOfBf16, kBF16, false, 2},
-    {"dot_bf16_bf16_f32_x6",             kOfBf16, kBF16, false, 3},
-    {"dot_bf16_bf16_f32_x9",             kOfBf16, kBF16, false, 3, true},
-    {kOfTf32,                            kOfTf32, kF32,  true},
-    {"dot_tf32_tf32_f32_x3",             kOfTf32, kF32,  true,  2},
-    {kOfF32,                             kOfF32,  kF32},
-    {kOfF64,                             kOfF64,  kF64},
+    {kAnyF8AnyF8F32,          kF32F32F32,   kF32,  false, 1, false, true},
+    {kAnyF8AnyF8F32FastAccum, kF32F32F32,   kF32,  false, 1, false, true},
+    {kF16F16F16,              kF16F16F32,   kF16},
+    {kF16F16F32,              kF16F16F32,   kF16},
+    {kBf16Bf16Bf16,           kBf16Bf16F32, kBF16},
+    {kBf16Bf16F32,            kBf16Bf16F32, kBF16},
+    {kBf16Bf16F32X3,          kBf16Bf16F32, kBF16, false, 2},
+    {kBf16Bf16F32X6,          kBf16Bf16F32, kBF16, false, 3},
+    {kBf16Bf16F32X9,          kBf16Bf16F32, kBF16, false, 3, true},
+    {kTf32Tf32F32,            kTf32Tf32F32, kF32,  true},
+    {kTf32Tf32F32X3,          kTf32Tf32F32, kF32,  true,  2},
+    {kF32F32F32,              kF32F32F32,   kF32},
+    {kF64F64F64,              kF64F64F64,   kF64},
 };
 // clang-format on
 
@@ -40,24 +35,24 @@ int Richness(ElementType type) {
 
 }  // namespace
 
-const DotAlgorithm* AlgorithmOf(const Instruction& product) {
+const DotAlgorithmInfo* AlgorithmOf(const Instruction& product) {
   if (!product.Has(attr::kDotAlgorithm) || IsComplex(product.type())) return nullptr;
-  const std::string_view name = product.Get(attr::kDotAlgorithm);
-  const DotAlgorithm* found = std::ranges::find(kAlgorithms, name, &DotAlgorithm::name);
+  const DotAlgorithm name = product.Get(attr::kDotAlgorithm);
+  const DotAlgorithmInfo* found = std::ranges::find(kAlgorithms, name, &DotAlgorithmInfo::name);
   return found == std::end(kAlgorithms) ? nullptr : found;
 }
 
 absl::Status CheckAlgorithm(const Instruction& product) {
-  const std::string& name = product.Get(attr::kDotAlgorithm);
-  if (name == "unset") return absl::OkStatus();
+  const DotAlgorithm name = product.Get(attr::kDotAlgorithm);
+  if (name == kUnset) return absl::OkStatus();
   const ElementType types[] = {product.operand(0)->type(), product.operand(1)->type(),
                                product.type()};
   auto needs = [&](std::string_view what) {
     return Error("algorithm={} needs {}, but this {} multiplies {} by {} to give {}", name, what,
                  product.opcode(), types[0], types[1], types[2]);
   };
-  const bool is_complex = (name == kOfF32 && std::ranges::count(types, kC64) == 3) ||
-                          (name == kOfF64 && std::ranges::count(types, kC128) == 3);
+  const bool is_complex = (name == kF32F32F32 && std::ranges::count(types, kC64) == 3) ||
+                          (name == kF64F64F64 && std::ranges::count(types, kC128) == 3);
   if (is_complex) return absl::OkStatus();
   if (std::ranges::any_of(types, IsComplex)) return needs("real numbers");
   auto is_f8 = [](ElementType type) { return IsFloat(type) && BitWidth(type) == 8; };

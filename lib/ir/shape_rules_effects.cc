@@ -71,9 +71,10 @@ Result InferRng(const Instruction& inst) {
   HLOCC_REQUIRE(inst.operand_count() == 2, "takes 2 operands, but has {}", inst.operand_count());
   HLOCC_ASSIGN_OR_RETURN(const Shape scalar, WithDeclaredType(inst, {}));
   for (int64_t i : {0, 1}) HLOCC_RETURN_IF_ERROR(CheckOperand(inst, i, "parameters", scalar));
-  const std::string& distribution = inst.Get(attr::kDistribution);
-  HLOCC_REQUIRE(distribution == "rng_normal" ? IsFloat(inst.type()) : !IsComplex(inst.type()),
-                "cannot draw {} from {}", inst.type(), distribution);
+  const Distribution distribution = inst.Get(attr::kDistribution);
+  HLOCC_REQUIRE(
+      distribution == Distribution::kNormal ? IsFloat(inst.type()) : !IsComplex(inst.type()),
+      "cannot draw {} from {}", inst.type(), distribution);
   return inst.shape();
 }
 

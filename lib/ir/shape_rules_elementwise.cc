@@ -73,16 +73,17 @@ Result InferComplex(const Instruction& inst) {
 Result InferCompare(const Instruction& inst) {
   const ElementType type = In(inst, 0).type();
   if (inst.Has(attr::kComparisonOrder)) {
-    const std::string& order = inst.Get(attr::kComparisonOrder);
+    const ComparisonOrder order = inst.Get(attr::kComparisonOrder);
     HLOCC_REQUIRE(!inst.Has(attr::kComparisonType), "has both 'type' and 'order'; give one");
-    HLOCC_REQUIRE(order == "WEAK" && IsFloat(type), "of {} cannot have order={}", type, order);
+    HLOCC_REQUIRE(order == ComparisonOrder::kWeak && IsFloat(type), "of {} cannot have order={}",
+                  type, order);
   }
   if (inst.Has(attr::kComparisonType)) {
-    const std::string& given = inst.Get(attr::kComparisonType);
-    const std::string_view usual = IsFloat(type) || IsComplex(type) ? "FLOAT"
-                                   : IsSigned(type)                 ? "SIGNED"
-                                                                    : "UNSIGNED";
-    HLOCC_REQUIRE(given == usual || (IsFloat(type) && given == "TOTALORDER"),
+    const ComparisonType given = inst.Get(attr::kComparisonType);
+    const ComparisonType usual = IsFloat(type) || IsComplex(type) ? ComparisonType::kFloat
+                                 : IsSigned(type)                 ? ComparisonType::kSigned
+                                                                  : ComparisonType::kUnsigned;
+    HLOCC_REQUIRE(given == usual || (IsFloat(type) && given == ComparisonType::kTotalOrder),
                   "of {} needs type={}{}, but has type={}", type, usual,
                   IsFloat(type) ? " or TOTALORDER" : "", given);
   }

@@ -145,14 +145,14 @@ Result InferConvolution(const Instruction& inst) {
 // A real signal of length n has n / 2 + 1 independent frequencies.
 Result InferFft(const Instruction& inst) {
   const Shape& x = In(inst, 0);
-  const std::string& kind = inst.Get(attr::kFftType);
+  const FftType kind = inst.Get(attr::kFftType);
   const Dims& lengths = inst.Get(attr::kFftLength);
   HLOCC_REQUIRE(!lengths.empty() && std::ssize(lengths) <= std::min<int64_t>(3, x.rank()) &&
                     std::ranges::min(lengths) >= 0,
                 "transforms the last 1 to 3 dimensions of {}, but has fft_length={}", x,
                 Braced(lengths));
-  const bool from_real = kind == "RFFT";
-  const bool to_real = kind == "IRFFT";
+  const bool from_real = kind == FftType::kRfft;
+  const bool to_real = kind == FftType::kIrfft;
   HLOCC_REQUIRE(from_real ? IsFloat(x.type()) && !IsNarrowFloat(x.type()) : IsComplex(x.type()),
                 "of type {} takes {}, not {}", kind, from_real ? "f32 or f64" : "c64 or c128", x);
   const Dims signal = Concat(Dims(x.dims().begin(), x.dims().end() - lengths.size()), lengths);

@@ -234,6 +234,8 @@ std::optional<AttrValue> ParseAttributeValue(Lexer& lexer, AttrId id, const Shap
       return ParseFloat(lexer);
     case AttrSyntax::kKeyword:
       return ParseKeyword(lexer, info.keywords, info.name);
+    case AttrSyntax::kPrecisions:
+      return ParseBracedList(lexer, [&] { return ParseKeyword<Precision>(lexer, info.name); });
     case AttrSyntax::kString:
       if (id != AttrId::kBackendConfig || lexer.Peek() != '{') return lexer.String();
       return std::string(lexer.Balanced('{', '}', /*has_comments=*/false));
@@ -265,17 +267,19 @@ std::optional<AttrValue> ParseAttributeValue(Lexer& lexer, AttrId id, const Shap
   HLOCC_FAIL("'{}' has no syntax", info.name);
 }
 
-std::string ParseKeyword(Lexer& lexer, std::string_view words, std::string_view attribute) {
+Keyword ParseKeyword(Lexer& lexer, std::span<const std::string_view> words,
+                     std::string_view attribute) {
   const std::string_view word = lexer.PeekWord();
-  const std::vector<std::string_view> keywords = Split(words, ' ');
-  for (std::string_view keyword : keywords) {
-    if (std::ranges::equal(word, keyword, {}, absl::ascii_tolower, absl::ascii_tolower)) {
+  const size_t first_spelled = words[0].empty() ? 1 : 0;
+  for (size_t i = first_spelled; i < words.size(); ++i) {
+    if (std::ranges::equal(word, words[i], {}, absl::ascii_tolower, absl::ascii_tolower)) {
       lexer.Take(word.size());
-      return std::string(keyword);
+      return {static_cast<uint8_t>(i)};
     }
   }
-  lexer.Expected(Format("one of {} for '{}'", fmt::join(keywords, ", "), attribute));
-  return "";
+  lexer.Expected(
+      Format("one of {} for '{}'", fmt::join(words.subspan(first_spelled), ", "), attribute));
+  return {};
 }
 
 void SkipValue(Lexer& lexer) {

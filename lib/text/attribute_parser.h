@@ -18,8 +18,14 @@ std::optional<AttrId> FindAttribute(Opcode opcode, std::string_view name);
 std::optional<AttrValue> ParseAttributeValue(Lexer& lexer, AttrId id, const Shape& result,
                                              absl::FunctionRef<Computation*()> parse_computation);
 
-// Reads one of `words`, which are separated by blanks, in either case.
-std::string ParseKeyword(Lexer& lexer, std::string_view words, std::string_view attribute);
+// Reads one of `words`, in either case.
+Keyword ParseKeyword(Lexer& lexer, std::span<const std::string_view> words,
+                     std::string_view attribute);
+
+template <KeywordEnum Enum>
+Enum ParseKeyword(Lexer& lexer, std::string_view attribute) {
+  return static_cast<Enum>(ParseKeyword(lexer, Keywords<Enum>::kSpellings, attribute).index);
+}
 
 // Passes over a value that is kept as text: a word, a number, a string or balanced braces.
 void SkipValue(Lexer& lexer);

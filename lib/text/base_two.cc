@@ -21,8 +21,8 @@ Instruction* RoundedAtPowersOfTwo(Builder& b, Instruction* x, Instruction* y) {
   const Shape integers(ElementType::kU64, x->dims());
   Instruction* bits = b.Op(kBitcastConvert, integers, {x});
   Instruction* mantissa = b.Op(kAnd, {bits, b.SplatInt(integers, kMantissa)});
-  Instruction* normal = b.Compare("EQ", mantissa, b.SplatInt(integers, 0));
-  Instruction* denormal = b.Compare("EQ", b.Op(kPopcnt, {bits}), b.SplatInt(integers, 1));
+  Instruction* normal = b.Compare(Direction::kEq, mantissa, b.SplatInt(integers, 0));
+  Instruction* denormal = b.Compare(Direction::kEq, b.Op(kPopcnt, {bits}), b.SplatInt(integers, 1));
   return b.Select(b.Op(kOr, {normal, denormal}), b.Op(kRoundNearestEven, {y}), y);
 }
 
@@ -42,8 +42,8 @@ Instruction* Log2(Builder& b, Instruction* x) {
 Instruction* Exp2(Builder& b, Instruction* x) {
   Instruction* y = b.Op(kPower, {b.Splat(x->shape(), 2), x});
   if (x->type() != ElementType::kF64) return y;
-  Instruction* is_whole = b.Compare("EQ", x, b.Op(kFloor, {x}));
-  Instruction* has_room = b.Compare("GT", x, b.Splat(x->shape(), -1060));
+  Instruction* is_whole = b.Compare(Direction::kEq, x, b.Op(kFloor, {x}));
+  Instruction* has_room = b.Compare(Direction::kGt, x, b.Splat(x->shape(), -1060));
   Instruction* rounded =
       b.Op(kReducePrecision, {y}, {attr::kExponentBits(11), attr::kMantissaBits(48)});
   return b.Select(b.Op(kAnd, {is_whole, has_room}), rounded, y);

@@ -11,15 +11,6 @@
 namespace hlocc {
 namespace {
 
-// `{high,highest}`
-std::string ParsePrecisions(Lexer& lexer) {
-  std::vector<std::string> words;
-  lexer.List('{', '}', [&] {
-    words.push_back(ParseKeyword(lexer, "default high highest", "operand_precision"));
-  });
-  return Format("{{{}}}", fmt::join(words, ","));
-}
-
 // `{atol=0,rtol=1e-6,ulps=2}`
 Tolerance ParseTolerance(Lexer& lexer) {
   constexpr std::string_view kFields[] = {"atol", "rtol", "ulps"};
@@ -41,9 +32,10 @@ Tolerance ParseTolerance(Lexer& lexer) {
 // `{mode=highest}` or `{tolerance={...}}`
 std::string ParseAccuracy(Lexer& lexer) {
   lexer.Expect('{');
-  const bool is_mode = ParseKeyword(lexer, "mode tolerance", "result_accuracy") == "mode";
+  constexpr std::string_view kForms[] = {"mode", "tolerance"};
+  const bool is_mode = ParseKeyword(lexer, kForms, "result_accuracy").index == 0;
   lexer.Expect('=');
-  std::string text = is_mode ? Format("{{mode={}}}", ParseKeyword(lexer, "default highest", "mode"))
+  std::string text = is_mode ? Format("{{mode={}}}", ParseKeyword<AccuracyMode>(lexer, "mode"))
                              : AccuracyText(ParseTolerance(lexer));
   lexer.Expect('}');
   return text;
@@ -65,13 +57,8 @@ void SkipAlias(Lexer& lexer) {
 std::optional<std::string> ParseCheckedValue(Lexer& lexer, AttrId id) {
   const int64_t start = lexer.offset();
   switch (id) {
-    case AttrId::kOperandPrecision:
-      return ParsePrecisions(lexer);
     case AttrId::kResultAccuracy:
       return ParseAccuracy(lexer);
-    case AttrId::kMode:
-      return ParseKeyword(
-          lexer, "cross_replica cross_partition cross_replica_and_partition flattened_id", "mode");
     case AttrId::kOutputToOperandAliasing:
       lexer.List('{', '}', [&] { SkipAlias(lexer); });
       return std::string(lexer.Since(start));

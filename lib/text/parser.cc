@@ -296,7 +296,7 @@ Instruction* Parser::ParseOperation(Scope& scope, std::optional<Shape> shape,
   } else {
     lexer_.List('(', ')', [&] { inst->mutable_operands().push_back(ParseOperand(scope)); });
   }
-  if (!spelling->direction.empty()) inst->Set(attr::kDirection(std::string(spelling->direction)));
+  if (spelling->direction) inst->Set(attr::kDirection(*spelling->direction));
   while (!name.empty() && lexer_.Accept(',')) ParseAttribute(scope, *spelling, *inst);
   if (lexer_.ok()) Complete(*spelling, *inst);
   // XLA ignores the shape written for a recv-done, so text exists in which it is wrong.

@@ -55,7 +55,7 @@ class Printer {
   template <typename T>
   void Print(const std::vector<T>& items) {
     out_ += '{';
-    Join(items, std::is_same_v<T, Dims> ? "," : ", ");
+    Join(items, std::is_same_v<T, Dims> || KeywordEnum<T> ? "," : ", ");
     out_ += '}';
   }
 
@@ -64,6 +64,7 @@ class Printer {
   void Print(const std::string& text) { out_ += text; }
   void Print(int64_t value) { out_ += std::to_string(value); }
   void Print(bool value) { out_ += value ? "true" : "false"; }
+  void Print(KeywordEnum auto value) { out_ += Spelling(value); }
   void Print(double value) {
     out_ += PrintElement(Literal::FromDouble(ElementType::kF64, value), 0);
   }
@@ -120,11 +121,14 @@ class Printer {
           Labels(c.output_batch, c.output_feature, c.output_spatial, "bf"));
   }
 
+  void PrintValue(const AttrInfo& info, Keyword word) { out_ += info.keywords[word.index]; }
+  void PrintValue(const AttrInfo&, const auto& value) { Print(value); }
+
   void PrintAttribute(AttrId id, const AttrValue& value) {
     const AttrInfo& info = GetAttrInfo(id);
     Write(", ", info.name, "=");
     if (info.syntax != AttrSyntax::kString) {
-      return std::visit([&](const auto& held) { Print(held); }, value);
+      return std::visit([&](const auto& held) { PrintValue(info, held); }, value);
     }
     // A backend_config goes without quotes where that reads back the same.
     const std::string& text = std::get<std::string>(value);

@@ -10,12 +10,12 @@ namespace hlocc {
 namespace {
 
 constexpr std::pair<std::string_view, OpSpelling> kOtherOpcodes[] = {
-    {"equal-to", {Opcode::kCompare, "EQ"}},
-    {"not-equal-to", {Opcode::kCompare, "NE"}},
-    {"less-than", {Opcode::kCompare, "LT"}},
-    {"less-than-or-equal-to", {Opcode::kCompare, "LE"}},
-    {"greater-than", {Opcode::kCompare, "GT"}},
-    {"greater-than-or-equal-to", {Opcode::kCompare, "GE"}},
+    {"equal-to", {Opcode::kCompare, Direction::kEq}},
+    {"not-equal-to", {Opcode::kCompare, Direction::kNe}},
+    {"less-than", {Opcode::kCompare, Direction::kLt}},
+    {"less-than-or-equal-to", {Opcode::kCompare, Direction::kLe}},
+    {"greater-than", {Opcode::kCompare, Direction::kGt}},
+    {"greater-than-or-equal-to", {Opcode::kCompare, Direction::kGe}},
     {"cross-replica-sum", {Opcode::kAllReduce}},
     {"generate-token", {Opcode::kAfterAll}},
     {"tuple-select", {.opcode = Opcode::kSelect, .is_tuple_select = true}},
@@ -122,10 +122,13 @@ std::string ParseReplicaGroupIds(Lexer& lexer) {
 void NormalizeOrder(Instruction& compare) {
   if (!compare.Has(attr::kComparisonOrder) || compare.Has(attr::kComparisonType)) return;
   const ElementType type = compare.operand(0)->type();
-  const std::string order = compare.Get(attr::kComparisonOrder);
-  if (order == "WEAK" || (order == "PARTIAL" && !IsFloat(ComponentType(type)))) return;
+  const ComparisonOrder order = compare.Get(attr::kComparisonOrder);
+  if (order == ComparisonOrder::kWeak ||
+      (order == ComparisonOrder::kPartial && !IsFloat(ComponentType(type))))
+    return;
   compare.Erase(attr::kComparisonOrder);
-  if (order == "TOTAL" && IsFloat(type)) compare.Set(attr::kComparisonType("TOTALORDER"));
+  if (order == ComparisonOrder::kTotal && IsFloat(type))
+    compare.Set(attr::kComparisonType(ComparisonType::kTotalOrder));
 }
 
 absl::Status WrapAsyncOp(Module& module, Instruction& start, Opcode wrapped) {
@@ -169,8 +172,8 @@ absl::Status AddDefaultComparator(Module& module, Instruction& sort) {
   }
   const Operands keys(comparator->instructions().begin(), comparator->instructions().begin() + 2);
   Instruction* less =
-      b.Op(Opcode::kCompare, Shape(ElementType::kPred), keys, {attr::kDirection("LT")});
-  if (IsFloat(keys[0]->type())) less->Set(attr::kComparisonType("TOTALORDER"));
+      b.Op(Opcode::kCompare, Shape(ElementType::kPred), keys, {attr::kDirection(Direction::kLt)});
+  if (IsFloat(keys[0]->type())) less->Set(attr::kComparisonType(ComparisonType::kTotalOrder));
   comparator->set_root(less);
   sort.Set(attr::kToApply(comparator));
   return absl::OkStatus();

@@ -14,8 +14,8 @@ namespace hlocc {
 // What a word in the place of an opcode means.
 struct OpSpelling {
   Opcode opcode;
-  std::string_view direction;     // Of `less-than` and its kin, which are now `compare`.
-  std::optional<Opcode> wrapped;  // The `OP` of `OP-start`.
+  std::optional<Direction> direction;  // Of `less-than` and its kin, which are now `compare`.
+  std::optional<Opcode> wrapped;       // The `OP` of `OP-start`.
   bool is_tuple_select = false;
   bool is_base_two = false;  // `exp2` or `log2`.
 };

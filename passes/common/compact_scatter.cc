@@ -37,7 +37,8 @@ Expr Leaders(Builder& b, Expr places) {
   const int64_t count = places->dims()[0];
   if (count <= kMaxPairedPlaces) {
     const Dims pairs = {count, count};
-    const Expr same = places.Broadcast(pairs, {0}).Compare("EQ", places.Broadcast(pairs, {1}));
+    const Expr same =
+        places.Broadcast(pairs, {0}).Compare(Direction::kEq, places.Broadcast(pairs, {1}));
     return {b, b.Op(kReduce,
                     {same.Select(IndexIota(b, pairs, 0), IndexConstant(b, 0)), IndexConstant(b, 0)},
                     {attr::kDimensions({0}), attr::kToApply(b.Reducer(kMaximum, index.type()))})};
@@ -45,14 +46,14 @@ Expr Leaders(Builder& b, Expr places) {
   Builder less(b.module()->AddComputation("by_key"), b.origin());
   Operands parameters;
   for (int64_t i = 0; i < 4; ++i) parameters.push_back(less.Parameter(i, index));
-  less.computation()->set_root(less.Compare("LT", parameters[0], parameters[1]));
+  less.computation()->set_root(less.Compare(Direction::kLt, parameters[0], parameters[1]));
   auto sort = [&](Expr keys, Expr values) {
     return ElementsOf(b, b.Op(kSort, {keys, values},
                               {attr::kDimensions({0}), attr::kToApply(less.computation())}));
   };
   const Expr iota = IndexIota(b, {count}, 0);
   const Exprs sorted = sort(places, iota);
-  const Expr starts_run = sorted[0].Compare("NE", sorted[0].Take(iota - 1));
+  const Expr starts_run = sorted[0].Compare(Direction::kNe, sorted[0].Take(iota - 1));
   Instruction* run_start =
       b.Op(kReduceWindow, {starts_run.Select(iota, IndexConstant(b, 0)), IndexConstant(b, 0)},
            {attr::kWindow({{.size = count, .pad_low = count - 1}}),

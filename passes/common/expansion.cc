@@ -62,7 +62,7 @@ Expr Expr::Apply(Opcode opcode, std::initializer_list<Instruction*> others,
   return With(builder_->Op(opcode, std::move(operands), std::move(attributes)));
 }
 
-Expr Expr::Compare(const char* direction, Instruction* other) const {
+Expr Expr::Compare(Direction direction, Instruction* other) const {
   return Apply(Opcode::kCompare, {other}, {attr::kDirection(direction)});
 }
 

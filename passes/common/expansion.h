@@ -28,7 +28,7 @@ class Expr {
 
   Expr Apply(Opcode opcode, std::initializer_list<Instruction*> others = {},
              std::vector<Attribute> attributes = {}) const;
-  Expr Compare(const char* direction, Instruction* other) const;
+  Expr Compare(Direction direction, Instruction* other) const;
   Expr Select(Instruction* on_true, Instruction* on_false) const;
   Expr Min(Instruction* other) const { return Apply(Opcode::kMinimum, {other}); }
   Expr Max(Instruction* other) const { return Apply(Opcode::kMaximum, {other}); }
@@ -61,8 +61,8 @@ class Expr {
   HLOCC_OPERATOR(^, Apply(Opcode::kXor, {other}))
   HLOCC_OPERATOR(<<, Apply(Opcode::kShiftLeft, {other}))
   HLOCC_OPERATOR(>>, Apply(Opcode::kShiftRightLogical, {other}))
-  HLOCC_OPERATOR(<, Compare("LT", other))
-  HLOCC_OPERATOR(>=, Compare("GE", other))
+  HLOCC_OPERATOR(<, Compare(Direction::kLt, other))
+  HLOCC_OPERATOR(>=, Compare(Direction::kGe, other))
 #undef HLOCC_OPERATOR
 
  private:

@@ -46,19 +46,19 @@ class Decomposer {
   Instruction* ComplexLines(Instruction* x) {
     const int64_t n = x->dims()[1];
     if (n == 1) return x;
-    if (TargetTakes(x->dims()[0], n)) return Fft(x, inverse_ ? "IFFT" : "FFT", n);
+    if (TargetTakes(x->dims()[0], n)) return Fft(x, inverse_ ? FftType::kIfft : FftType::kFft, n);
     return IsSmooth(n) ? FourStep(x) : Bluestein(x);
   }
 
   Instruction* RealToComplexLines(Instruction* x) {
     const int64_t n = x->dims()[1];
-    if (TargetTakesReal(x->dims()[0], n)) return Fft(x, "RFFT", n);
+    if (TargetTakesReal(x->dims()[0], n)) return Fft(x, FftType::kRfft, n);
     Instruction* complex = b_.Op(Opcode::kComplex, {x, b_.Splat(x->shape(), 0)});
     return b_.SliceInDim(ComplexLines(complex), 1, 0, n / 2 + 1);
   }
 
   Instruction* ComplexToRealLines(Instruction* x, int64_t n) {
-    if (TargetTakesReal(x->dims()[0], n)) return Fft(x, "IRFFT", n);
+    if (TargetTakesReal(x->dims()[0], n)) return Fft(x, FftType::kIrfft, n);
     if (n > 2) {
       Instruction* mirrored =
           b_.Op(Opcode::kReverse, {b_.SliceInDim(x, 1, 1, (n + 1) / 2)}, {attr::kDimensions({1})});
@@ -83,7 +83,7 @@ class Decomposer {
   }
 
  private:
-  Instruction* Fft(Instruction* x, const char* kind, int64_t n) {
+  Instruction* Fft(Instruction* x, FftType kind, int64_t n) {
     return b_.Op(Opcode::kFft, {x}, {attr::kFftType(kind), attr::kFftLength({n})});
   }
 

@@ -96,7 +96,8 @@ class Fuser {
       group.members.clear();
       AppendPostOrder(group.root, unvisited, group.members);
       const bool is_loop = group.kind != KernelKind::kProduct;
-      fusions.push_back({group.members, group.outputs, is_loop ? "kLoop" : "kOutput"});
+      fusions.push_back(
+          {group.members, group.outputs, is_loop ? FusionKind::kLoop : FusionKind::kOutput});
     }
     OutlineFusions(computation_, fusions);
     return !fusions.empty();

@@ -14,7 +14,7 @@ struct FusionGroup {
   std::vector<Instruction*> members;
   // The members that the fusion replaces. Their other users must come after its place.
   std::vector<Instruction*> outputs;
-  std::string kind = "kLoop";
+  FusionKind kind = FusionKind::kLoop;
   KernelConfig config;
 };
 

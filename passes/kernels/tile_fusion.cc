@@ -117,7 +117,7 @@ class TileFuser {
       run.DropLoop(loop);
       run.tiles.erase(run.tiles.begin() + loop);
     }
-    FusionGroup group{.kind = "kCustom", .config = {.tiles = run.tiles}};
+    FusionGroup group{.kind = FusionKind::kCustom, .config = {.tiles = run.tiles}};
     auto add = [&](Instruction* array) {
       group.members.push_back(array);
       const bool escapes =

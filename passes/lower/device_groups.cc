@@ -11,29 +11,22 @@
 namespace hlocc {
 namespace {
 
+using enum CollectiveMode;
 using enum Opcode;
 using Groups = std::vector<Dims>;
 
-enum class Ids : uint8_t {
-  kReplicas,       // A group for each partition.
-  kPartitions,     // A group for each replica.
-  kWholeReplicas,  // One group, with all the partitions of each replica in turn.
-  kDevices,
-};
-
-Ids IdsOf(const Instruction& inst) {
-  const std::string& mode = inst.Get(attr::kMode);
-  if (mode == "cross_replica") return Ids::kReplicas;
-  if (mode == "cross_partition") return Ids::kPartitions;
-  if (mode == "cross_replica_and_partition") return Ids::kWholeReplicas;
-  if (mode == "flattened_id" || inst.Get(attr::kUseGlobalDeviceIds)) return Ids::kDevices;
-  if (!inst.Has(attr::kChannelId)) return Ids::kReplicas;
+// What the ids count. Across replicas there is a group for each partition, and across partitions
+// one for each replica. Across both there is one, with all the partitions of each replica in turn.
+CollectiveMode ModeOf(const Instruction& inst) {
+  if (const CollectiveMode mode = inst.Get(attr::kMode); mode != kImplied) return mode;
+  if (inst.Get(attr::kUseGlobalDeviceIds)) return kFlattenedId;
+  if (!inst.Has(attr::kChannelId)) return kCrossReplica;
   if (inst.Is(kSend) || inst.Is(kRecv)) {  // These have a channel whichever they count.
-    return inst.parent()->parent()->header.num_partitions > 1 ? Ids::kPartitions : Ids::kReplicas;
+    return inst.parent()->parent()->header.num_partitions > 1 ? kCrossPartition : kCrossReplica;
   }
   const bool may_be_global = std::ranges::count(GetOpInfo(inst.opcode()).attributes,
                                                 AttrId::kUseGlobalDeviceIds, &AttrSpec::id) > 0;
-  return may_be_global ? Ids::kWholeReplicas : Ids::kPartitions;
+  return may_be_global ? kCrossReplicaAndPartition : kCrossPartition;
 }
 
 // The product, or 0 after failing the lexer.
@@ -169,13 +162,13 @@ absl::StatusOr<Groups> ToDevices(const Instruction& inst, Groups lists, bool all
   const ModuleHeader& header = inst.parent()->parent()->header;
   const int64_t replicas = header.replica_count;
   const int64_t partitions = header.num_partitions;
-  const Ids ids = IdsOf(inst);
-  const auto [noun, count] = ids == Ids::kDevices      ? std::pair("device", replicas * partitions)
-                             : ids == Ids::kPartitions ? std::pair("partition", partitions)
+  const CollectiveMode mode = ModeOf(inst);
+  const auto [noun, count] = mode == kFlattenedId      ? std::pair("device", replicas * partitions)
+                             : mode == kCrossPartition ? std::pair("partition", partitions)
                                                        : std::pair("replica", replicas);
   // Id i in copy c is device i * id_stride + c * copy_stride.
   const int64_t copies = replicas * partitions / count;
-  const bool counts_replicas = ids == Ids::kReplicas || ids == Ids::kWholeReplicas;
+  const bool counts_replicas = mode == kCrossReplica || mode == kCrossReplicaAndPartition;
   const int64_t id_stride = counts_replicas ? partitions : 1;
   const int64_t copy_stride = counts_replicas ? 1 : partitions;
 
@@ -184,7 +177,7 @@ absl::StatusOr<Groups> ToDevices(const Instruction& inst, Groups lists, bool all
   Groups groups;
   for (const Dims& list : lists) {
     const size_t first = groups.size();
-    const bool is_one_group = ids == Ids::kWholeReplicas;
+    const bool is_one_group = mode == kCrossReplicaAndPartition;
     groups.resize(first + (is_one_group ? 1 : copies));
     for (const int64_t id : list) {
       if (id < 0 || id >= count) {

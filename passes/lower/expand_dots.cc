@@ -32,9 +32,9 @@ Instruction* ExpandScaledDot(Builder& b, const Instruction& inst) {
   Instruction* dot =
       b.Op(Opcode::kDot, inst.shape(), {Scaled(in[0], in[2], type), Scaled(in[1], in[3], type)},
            inst.attributes());
-  const DotAlgorithm* algorithm = AlgorithmOf(inst);
+  const DotAlgorithmInfo* algorithm = AlgorithmOf(inst);
   if (algorithm != nullptr && algorithm->takes_only_f8) {  // Scaled, they are f8 no more.
-    dot->Set(attr::kDotAlgorithm(std::string(algorithm->name_for_parts)));
+    dot->Set(attr::kDotAlgorithm(algorithm->name_for_parts));
   }
   return dot;
 }

@@ -55,7 +55,8 @@ Expr PositiveLogGamma(Expr x) {
   const Expr above = (t / kLarge).Apply(kLogPlusOne) * t.Real(kLarge - 0.5) + t * slope +
                      (rest - StirlingRest(t.Int(kLarge)));
   const Expr steps_down = below_half.Select(x * (x + 1), near_one.Select(x, x.Int(1)));
-  const Expr from_two = t.Compare("EQ", t.Int(0)).Select(t, above - growth.Apply(kLogPlusOne));
+  const Expr from_two =
+      t.Compare(Direction::kEq, t.Int(0)).Select(t, above - growth.Apply(kLogPlusOne));
   return is_small.Select(from_two - steps_down.Apply(kLog), large);
 }
 
@@ -79,8 +80,8 @@ Expr Digamma(Expr x) {
   const Expr value =
       y.Apply(kLog) - (series / y + y.Real(0.5)) / y - is_small.Select(steps, x.Int(0));
   const Expr angle = Angle(x);
-  const Expr reflected =
-      angle.Compare("EQ", x.Int(0)).Select(x.Real(NAN), value - x.Real(pi) / angle.Apply(kTan));
+  const Expr reflected = angle.Compare(Direction::kEq, x.Int(0))
+                             .Select(x.Real(NAN), value - x.Real(pi) / angle.Apply(kTan));
   return (x < 0).Select(reflected, value);
 }
 

@@ -19,14 +19,14 @@ using enum ElementType;
 constexpr char kHasRoundedOperands[] = R"({hlocc_rounded_operands="true"})";
 
 // The type in which a code generator is given an operand.
-ElementType OperandType(ElementType type, const DotAlgorithm* algorithm) {
+ElementType OperandType(ElementType type, const DotAlgorithmInfo* algorithm) {
   if (algorithm != nullptr && (algorithm->operand_type != kF32 || !IsNarrowFloat(type))) {
     return algorithm->operand_type;
   }
   return type == kF8E8M0FNU ? kF32 : type;  // It has no zero to pad with.
 }
 
-ElementType ResultType(const Instruction& product, const DotAlgorithm* algorithm) {
+ElementType ResultType(const Instruction& product, const DotAlgorithmInfo* algorithm) {
   if (algorithm == nullptr) {
     return ProductType(product.operand(0)->type(), product.operand(1)->type(), product.type());
   }
@@ -37,7 +37,7 @@ ElementType ResultType(const Instruction& product, const DotAlgorithm* algorithm
 bool NeedsExpansion(const Instruction& inst) {
   if (inst.Has(attr::kResultAccuracy)) return true;
   if (!inst.Is(Opcode::kDot) && !inst.Is(Opcode::kConvolution)) return false;
-  const DotAlgorithm* algorithm = AlgorithmOf(inst);
+  const DotAlgorithmInfo* algorithm = AlgorithmOf(inst);
   auto changes = [&](const Instruction* x) {
     return OperandType(x->type(), algorithm) != x->type();
   };
@@ -49,7 +49,7 @@ bool NeedsExpansion(const Instruction& inst) {
           (algorithm->is_tf32 && inst.Get(attr::kFrontendAttributes) != kHasRoundedOperands));
 }
 
-Expr Rounded(Expr x, const DotAlgorithm* algorithm) {
+Expr Rounded(Expr x, const DotAlgorithmInfo* algorithm) {
   x = x.As(OperandType(x->type(), algorithm));
   if (algorithm == nullptr || !algorithm->is_tf32 || x->type() != kF32) return x;
   return x.Apply(Opcode::kReducePrecision, {},
@@ -57,7 +57,7 @@ Expr Rounded(Expr x, const DotAlgorithm* algorithm) {
 }
 
 // The largest first. Cutting bits off, unlike rounding, cannot overflow.
-Exprs Parts(Expr x, const DotAlgorithm* algorithm) {
+Exprs Parts(Expr x, const DotAlgorithmInfo* algorithm) {
   Exprs parts;
   while (algorithm != nullptr && std::ssize(parts) + 1 < algorithm->parts) {
     x = x.As(kF32);
@@ -70,14 +70,14 @@ Exprs Parts(Expr x, const DotAlgorithm* algorithm) {
 }
 
 Instruction* ExpandProduct(Builder& b, const Instruction& product) {
-  const DotAlgorithm* algorithm = AlgorithmOf(product);
+  const DotAlgorithmInfo* algorithm = AlgorithmOf(product);
   const Exprs lhs = Parts({b, product.operand(0)}, algorithm);
   const Exprs rhs = Parts({b, product.operand(1)}, algorithm);
   auto multiply = [&](int i, int j) {
     Instruction* term = b.Clone(product, {lhs[i], rhs[j]});
     term->set_shape(product.shape().WithType(ResultType(product, algorithm)));
     if (algorithm == nullptr) return Expr(b, term);
-    term->Set(attr::kDotAlgorithm(std::string(algorithm->name_for_parts)));
+    term->Set(attr::kDotAlgorithm(algorithm->name_for_parts));
     if (algorithm->is_tf32) term->Set(attr::kFrontendAttributes(kHasRoundedOperands));
     return Expr(b, term);
   };

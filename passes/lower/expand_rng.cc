@@ -87,7 +87,7 @@ Instruction* ExpandBitGenerator(Builder& b, Instruction* inst) {
   Exprs state;
   for (int64_t i = 0; i < inst->operand(0)->dims()[0]; ++i)
     state.push_back(Expr(b, inst->operand(0)).At(i));
-  const Expr words = inst->Get(attr::kRngAlgorithm) == "rng_three_fry"
+  const Expr words = inst->Get(attr::kRngAlgorithm) == RngAlgorithm::kThreeFry
                          ? ThreefryWords(b, shape, state)
                          : PhiloxWords(b, shape, state);
   const ElementType bits = IntegerType(BitWidth(shape.type()), /*is_signed=*/false);
@@ -114,7 +114,7 @@ Expr Draw(Builder& b, const Instruction& inst, Expr count, Expr stream) {
   const Expr x = in[0].As(ElementType::kF64);
   const Expr y = in[1].As(ElementType::kF64);
   const Expr u = UnitInterval(first);
-  if (inst.Get(attr::kDistribution) == "rng_normal") {
+  if (inst.Get(attr::kDistribution) == Distribution::kNormal) {
     const Expr angle = u.Real(2 * std::numbers::pi) * UnitInterval(Join(words[2], words[3]));
     const Expr radius = ((u.Int(1) - u).Apply(kLog) * -2).Apply(kSqrt);
     return (x + y * (radius * angle.Apply(kCosine))).As(inst.type());

@@ -46,8 +46,8 @@ Instruction* Untuple(Builder& b, const Instruction& inst, const Computation& red
 Instruction* WeakKey(Expr x) {
   if (GetTypeInfo(x->type()).format.non_finite != NonFinite::kIeee) x = x.As(ElementType::kF32);
   const Expr zero = x.Real(0);
-  const Expr number = x.Compare("EQ", zero).Select(zero, x);
-  return x.Compare("NE", x).Select(x.Real(NAN), number);
+  const Expr number = x.Compare(Direction::kEq, zero).Select(zero, x);
+  return x.Compare(Direction::kNe, x).Select(x.Real(NAN), number);
 }
 
 bool IsShorthand(const Instruction& inst) {
@@ -73,7 +73,7 @@ absl::StatusOr<Instruction*> Expand(Builder& b, Instruction* inst) {
   if (inst->Is(kCompare)) {
     for (Instruction*& x : operands) x = WeakKey({b, x});
     inst->Erase(attr::kComparisonOrder);
-    inst->Set(attr::kComparisonType("TOTALORDER"));
+    inst->Set(attr::kComparisonType(ComparisonType::kTotalOrder));
     return inst;
   }
   if (const Computation* reducer = TupledReducer(*inst)) return Untuple(b, *inst, *reducer);

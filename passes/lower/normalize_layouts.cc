@@ -36,18 +36,17 @@ Instruction* Loaded(Builder& b, Instruction* memory, const Shape& shape) {
   return b.Transpose(b.Reshape(memory, Pick(shape.dims(), order)), InversePermutation(order));
 }
 
-enum class Direction : uint8_t { kToMemory, kFromMemory };
+enum class Way : uint8_t { kToMemory, kFromMemory };
 
 // Between a value and the memory that the layouts of `shape` give it, under the same sizes.
-absl::StatusOr<Instruction*> Reorder(Builder& b, Instruction* value, const Shape& shape,
-                                     Direction direction) {
+absl::StatusOr<Instruction*> Reorder(Builder& b, Instruction* value, const Shape& shape, Way way) {
   if (IsRowMajor(shape)) return value;
   if (!shape.is_static()) return Error("cannot give the dynamic shape {} a layout", shape);
   Exprs leaves = LeavesOf(b, value);
   const std::vector<Shape> shapes = shape.Leaves();
   for (size_t i = 0; i < leaves.size(); ++i) {
     if (IsRowMajor(shapes[i])) continue;
-    leaves[i] = {b, direction == Direction::kFromMemory
+    leaves[i] = {b, way == Way::kFromMemory
                         ? Loaded(b, leaves[i], shapes[i])
                         : b.Reshape(Stored(b, leaves[i], shapes[i]), shapes[i].dims())};
   }
@@ -96,9 +95,9 @@ absl::StatusOr<Instruction*> NormalizeCustomCall(Builder& b, Instruction* inst) 
   if (!IsCustomCall(*inst, CustomCallKind::kUser)) return inst;
   Operands operands = inst->operands();
   for (size_t i = 0; i < layouts.size(); ++i) {
-    HLOCC_ASSIGN_OR_RETURN(operands[i], Reorder(b, operands[i], layouts[i], Direction::kToMemory));
+    HLOCC_ASSIGN_OR_RETURN(operands[i], Reorder(b, operands[i], layouts[i], Way::kToMemory));
   }
-  return Reorder(b, b.Clone(*inst, operands), inst->shape(), Direction::kFromMemory);
+  return Reorder(b, b.Clone(*inst, operands), inst->shape(), Way::kFromMemory);
 }
 
 // The parameters stay as they are, and their users read the reordered values.
@@ -110,9 +109,9 @@ absl::StatusOr<bool> ApplyEntryLayout(Computation& entry, const ModuleHeader::En
     return inst->Is(Opcode::kParameter) ? values[inst->Get(attr::kParameterNumber)] : inst;
   };
   absl::Status status;
-  auto reorder = [&](Instruction* inst, const Shape& shape, Direction direction) {
+  auto reorder = [&](Instruction* inst, const Shape& shape, Way way) {
     Builder b(&entry, inst);
-    const absl::StatusOr<Instruction*> reordered = Reorder(b, inst, shape, direction);
+    const absl::StatusOr<Instruction*> reordered = Reorder(b, inst, shape, way);
     status.Update(Locate(reordered.status(), inst->location()));
     return reordered.value_or(inst);
   };
@@ -121,9 +120,9 @@ absl::StatusOr<bool> ApplyEntryLayout(Computation& entry, const ModuleHeader::En
     entry.Append(inst);
     if (!inst->Is(Opcode::kParameter)) continue;
     const int64_t number = inst->Get(attr::kParameterNumber);
-    values[number] = reorder(inst, layout.parameters[number], Direction::kFromMemory);
+    values[number] = reorder(inst, layout.parameters[number], Way::kFromMemory);
   }
-  entry.set_root(reorder(value_of(entry.root()), layout.result, Direction::kToMemory));
+  entry.set_root(reorder(value_of(entry.root()), layout.result, Way::kToMemory));
   entry.SetInstructions(entry.instructions());
   if (!status.ok()) return status;
   return true;

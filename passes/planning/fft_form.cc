@@ -5,8 +5,8 @@
 namespace hlocc {
 
 FftForm::FftForm(const Instruction& fft)
-    : inverse(fft.Get(attr::kFftType).starts_with('I')),
-      real(fft.Get(attr::kFftType).ends_with("RFFT")),
+    : inverse(IsInverse(fft.Get(attr::kFftType))),
+      real(IsReal(fft.Get(attr::kFftType))),
       points(fft.Get(attr::kFftLength).back() / (real ? 2 : 1)),
       lines(Product(std::span(fft.dims()).first(fft.rank() - 1))) {}
 

@@ -56,7 +56,7 @@ bool IsKernel(const Instruction& inst) {
 }
 
 bool IsTileFusion(const Instruction& inst) {
-  return inst.Is(Opcode::kFusion) && inst.Get(attr::kFusionKind) == "kCustom" &&
+  return inst.Is(Opcode::kFusion) && inst.Get(attr::kFusionKind) == FusionKind::kCustom &&
          !ReadKernelConfig(inst).tiles.empty();
 }
 

@@ -34,16 +34,16 @@ bool Mirrors(const Instruction* first, const Instruction* second) {
   return true;
 }
 
-bool IsCompare(const Instruction* inst, std::string_view direction) {
+bool IsCompare(const Instruction* inst, Direction direction) {
   return inst->Is(Opcode::kCompare) && inst->Get(attr::kDirection) == direction;
 }
 
 std::optional<SortKey> MatchLess(const Instruction* less) {
-  const bool greater = IsCompare(less, "GT");
-  if (!greater && !IsCompare(less, "LT")) return std::nullopt;
+  const bool greater = IsCompare(less, Direction::kGt);
+  if (!greater && !IsCompare(less, Direction::kLt)) return std::nullopt;
   const Instruction* a = less->operand(0);
   const Instruction* b = less->operand(1);
-  const bool total_order = less->Get(attr::kComparisonType) == "TOTALORDER";
+  const bool total_order = less->Get(attr::kComparisonType) == ComparisonType::kTotalOrder;
   if (Mirrors(a, b)) return SortKey{a, greater, total_order};
   if (Mirrors(b, a)) return SortKey{b, !greater, total_order};
   return std::nullopt;
@@ -54,8 +54,8 @@ const Instruction* MatchTie(const Instruction* tie, const SortKey& key) {
   if (!tie->Is(Opcode::kAnd)) return nullptr;
   for (int i : {0, 1}) {
     const Instruction* equal = tie->operand(i);
-    if (!IsCompare(equal, "EQ") ||
-        (equal->Get(attr::kComparisonType) == "TOTALORDER") != key.total_order) {
+    if (!IsCompare(equal, Direction::kEq) ||
+        (equal->Get(attr::kComparisonType) == ComparisonType::kTotalOrder) != key.total_order) {
       continue;
     }
     for (int j : {0, 1}) {

@@ -15,7 +15,7 @@ namespace {
 
 using P = const Pattern&;
 Pattern Unary(Opcode opcode, P a) { return Pattern(opcode, {a}); }
-Pattern Binary(Opcode opcode, P a, P b, std::string_view direction = "") {
+Pattern Binary(Opcode opcode, P a, P b, Direction direction = {}) {
   return Pattern(opcode, {a, b}, direction);
 }
 Pattern operator-(P a) { return Unary(Opcode::kNegate, a); }
@@ -32,9 +32,7 @@ Pattern Abs(P a) { return Unary(Opcode::kAbs, a); }
 Pattern Max(P a, P b) { return Binary(Opcode::kMaximum, a, b); }
 Pattern Min(P a, P b) { return Binary(Opcode::kMinimum, a, b); }
 Pattern Power(P a, P b) { return Binary(Opcode::kPower, a, b); }
-Pattern Compare(P a, std::string_view direction, P b) {
-  return Binary(Opcode::kCompare, a, b, direction);
-}
+Pattern Compare(P a, Direction direction, P b) { return Binary(Opcode::kCompare, a, b, direction); }
 Pattern Select(P condition, P a, P b) { return Pattern(Opcode::kSelect, {condition, a, b}); }
 
 bool IsPred(ElementType type) { return type == ElementType::kPred; }
@@ -167,10 +165,10 @@ Rules ArithmeticRules() {
       Rule("shift-right-arithmetic-zero", Binary(Opcode::kShiftRightArithmetic, x, 0.0), x),
 
       // Not for floats: NaN differs from itself.
-      Rule("equal-self", Compare(x, "EQ", x), 1).If(IsIntegerOrPred),
-      Rule("unequal-self", Compare(x, "NE", x), 0.0).If(IsIntegerOrPred),
-      Rule("equal-true", Compare(x, "EQ", 1), x).If(IsPred),
-      Rule("unequal-false", Compare(x, "NE", 0.0), x).If(IsPred),
+      Rule("equal-self", Compare(x, Direction::kEq, x), 1).If(IsIntegerOrPred),
+      Rule("unequal-self", Compare(x, Direction::kNe, x), 0.0).If(IsIntegerOrPred),
+      Rule("equal-true", Compare(x, Direction::kEq, 1), x).If(IsPred),
+      Rule("unequal-false", Compare(x, Direction::kNe, 0.0), x).If(IsPred),
       Rule("select-true", Select(1, x, y), x),
       Rule("select-false", Select(0.0, x, y), y),
       Rule("select-same", Select(p, x, x), x),

@@ -103,15 +103,15 @@ Instruction* GatherAtOneIndex(RuleBuilder& b, Instruction* inst) {
 // Whether a window fits at `starts`: a scalar pred, or null if it surely does.
 Instruction* Fits(Builder& b, const Operands& starts, const Dims& window, const Dims& sizes) {
   Instruction* fits = nullptr;
-  const auto require = [&](Instruction* start, const char* direction, int64_t bound) {
+  const auto require = [&](Instruction* start, Direction direction, int64_t bound) {
     Instruction* holds = b.Compare(direction, start, b.SplatInt(start->shape(), bound));
     fits = fits == nullptr ? holds : b.Op(Opcode::kAnd, {fits, holds});
   };
   for (size_t d = 0; d < starts.size(); ++d) {
     const std::optional<int64_t> known = ConstantIndex(starts[d]);
     const Interval range = known ? Interval{*known, *known} : Interval::Of(starts[d]->type());
-    if (range.min < 0) require(starts[d], "GE", 0);
-    if (range.max > sizes[d] - window[d]) require(starts[d], "LE", sizes[d] - window[d]);
+    if (range.min < 0) require(starts[d], Direction::kGe, 0);
+    if (range.max > sizes[d] - window[d]) require(starts[d], Direction::kLe, sizes[d] - window[d]);
   }
   return fits;
 }

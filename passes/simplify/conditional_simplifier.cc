@@ -54,7 +54,7 @@ Instruction* SelectLeaves(Builder& b, Instruction* pred, Instruction* first, Ins
 Instruction* AsSelect(Builder& b, const Instruction* inst) {
   Instruction* pred = inst->operand(0);
   if (pred->type() != ElementType::kPred)
-    pred = b.Compare("EQ", pred, b.SplatInt(pred->shape(), 0));
+    pred = b.Compare(Direction::kEq, pred, b.SplatInt(pred->shape(), 0));
   Instruction* first = InlineBranch(b, inst, 0);
   return SelectLeaves(b, pred, first, InlineBranch(b, inst, 1));
 }

@@ -70,7 +70,7 @@ class UseCounts {
 
 }  // namespace
 
-Pattern::Pattern(Opcode opcode, std::vector<Pattern> operands, std::string_view direction)
+Pattern::Pattern(Opcode opcode, std::vector<Pattern> operands, Direction direction)
     : kind(kOp), opcode(opcode), operands(std::move(operands)), direction(direction) {}
 Pattern::Pattern(const Pattern&) = default;
 Pattern& Pattern::operator=(const Pattern&) = default;
@@ -84,7 +84,7 @@ Instruction* Pattern::Build(Builder& b, std::span<Instruction* const> variables,
   for (const Pattern& operand : operands) {
     built.push_back(operand.Build(b, variables, variables[0]->shape()));
   }
-  if (opcode == Opcode::kCompare) return b.Compare(std::string(direction), built[0], built[1]);
+  if (opcode == Opcode::kCompare) return b.Compare(direction, built[0], built[1]);
   return b.Op(opcode, std::move(built));
 }
 

@@ -30,7 +30,7 @@ struct Pattern {
 
   Pattern(double value) : kind(kSplat), value(value) {}
   Pattern(Kind kind, int variable) : kind(kind), variable(variable) {}
-  Pattern(Opcode opcode, std::vector<Pattern> operands, std::string_view direction = "");
+  Pattern(Opcode opcode, std::vector<Pattern> operands, Direction direction = {});
   Pattern(const Pattern&);
   Pattern& operator=(const Pattern&);
   ~Pattern();
@@ -44,7 +44,7 @@ struct Pattern {
   double value = 0;
   Opcode opcode = Opcode::kConstant;
   std::vector<Pattern> operands;
-  std::string_view direction;  // Of a compare.
+  Direction direction = {};  // Of a compare.
 };
 
 class RuleBuilder : public Builder {

@@ -99,7 +99,7 @@ Instruction* Instantiate(Builder& b, const Pattern& pattern, const Operands& var
     if (operands.back() == nullptr) return nullptr;
   }
   Instruction* inst = b.Op(pattern.opcode, shape, operands);
-  if (!pattern.direction.empty()) inst->Set(attr::kDirection(std::string(pattern.direction)));
+  if (pattern.opcode == Opcode::kCompare) inst->Set(attr::kDirection(pattern.direction));
   const absl::StatusOr<Shape> inferred = InferShape(*inst);
   if (!inferred.ok()) return nullptr;
   inst->set_shape(*inferred);

@@ -32,10 +32,8 @@ Instruction* DotOperand(RuleBuilder& b, Instruction* inst) {
 
 // Whether `operand_precision={a,b}` says the same of both operands.
 bool HasEvenPrecision(const Instruction* dot) {
-  const std::string_view text = dot->Get(attr::kOperandPrecision);
-  const size_t comma = text.find(',');
-  return comma == std::string_view::npos ||
-         text.substr(1, comma - 1) == text.substr(comma + 1, text.size() - comma - 2);
+  const std::vector<Precision>& precisions = dot->Get(attr::kOperandPrecision);
+  return precisions.size() < 2 || precisions[0] == precisions[1];
 }
 
 // (a b)^T is b^T a^T.

@@ -52,25 +52,25 @@ Lanes ToStorage(Lanes x, ElementType type) {
 
 Lanes Compare(const Instruction& inst, Lanes x, Lanes y) {
   const ElementType type = inst.operand(0)->type();
-  const std::string& direction = inst.Get(attr::kDirection);
-  if (direction[0] == 'G') std::swap(x, y);
-  const bool strict = direction[1] == 'T';
-  const bool total = inst.Get(attr::kComparisonType) == "TOTALORDER";
+  const Direction direction = inst.Get(attr::kDirection);
+  if (IsGreater(direction)) std::swap(x, y);
+  const bool strict = IsStrict(direction);
+  const bool total = inst.Get(attr::kComparisonType) == ComparisonType::kTotalOrder;
   if (IsComplex(type)) {
     auto keys = [](Lanes z) { return MakeComplex(TotalOrderKey(Real(z)), TotalOrderKey(Imag(z))); };
     x = total ? keys(x) : x;
     y = total ? keys(y) : y;
     const Lanes equal = Equal(Real(x), Real(y)) & Equal(Imag(x), Imag(y));
-    if (direction == "EQ") return equal;
-    if (direction == "NE") return ~equal;
+    if (direction == Direction::kEq) return equal;
+    if (direction == Direction::kNe) return ~equal;
     return strict ? ComplexLess(x, y) : ComplexLess(x, y) | equal;
   }
   if (IsFloat(type)) {
     x = total ? TotalOrderKey(x) : NarrowOperand(x);
     y = total ? TotalOrderKey(y) : NarrowOperand(y);
   }
-  if (direction == "EQ") return Equal(x, y);
-  if (direction == "NE") return NotEqual(x, y);
+  if (direction == Direction::kEq) return Equal(x, y);
+  if (direction == Direction::kNe) return NotEqual(x, y);
   if (IsFloat(type) || IsSigned(type)) return strict ? x < y : x <= y;
   return strict ? Below(x, y) : x.With(x.b().CreateICmpULE(x.value(), y.value()));
 }

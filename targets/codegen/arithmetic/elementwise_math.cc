@@ -17,7 +17,7 @@ namespace {
 using Table = std::span<const double>;
 
 // What the formulas need to know about a float or a double.
-struct Precision {
+struct MathFormat {
   int mantissa_bits;
   int64_t bias;
   Table exp, log, sine, ln2, pi, short_pi;
@@ -30,14 +30,14 @@ struct Precision {
   double rounder() const { return std::ldexp(1.5, mantissa_bits); }
 };
 
-const Precision& PrecisionOf(Lanes x) {
+const MathFormat& MathFormatOf(Lanes x) {
   namespace c = coefficients;
-  static const Precision kSingle = {23,          127,        c::kExpF32, c::kLogF32,
-                                    c::kSineF32, c::kLn2F32, c::kPiF32,  c::kShortPiF32,
-                                    120,         18,         0x1p17,     0x1p12};
-  static const Precision kDouble = {52,          1023,       c::kExpF64, c::kLogF64,
-                                    c::kSineF64, c::kLn2F64, c::kPiF64,  c::kShortPiF64,
-                                    800,         40,         0x1p30,     0x1p20};
+  static const MathFormat kSingle = {23,          127,        c::kExpF32, c::kLogF32,
+                                     c::kSineF32, c::kLn2F32, c::kPiF32,  c::kShortPiF32,
+                                     120,         18,         0x1p17,     0x1p12};
+  static const MathFormat kDouble = {52,          1023,       c::kExpF64, c::kLogF64,
+                                     c::kSineF64, c::kLn2F64, c::kPiF64,  c::kShortPiF64,
+                                     800,         40,         0x1p30,     0x1p20};
   return x.bits() == 32 ? kSingle : kDouble;
 }
 
@@ -64,20 +64,20 @@ struct ExpReduction {
 };
 
 ExpReduction ReduceExp(Lanes x, int64_t bias, Table ln2) {
-  const double rounder = PrecisionOf(x).rounder() + static_cast<double>(bias);
+  const double rounder = MathFormatOf(x).rounder() + static_cast<double>(bias);
   const Lanes rounded = MulAdd(x, std::numbers::log2e, rounder);
   const Lanes r = SubtractMultiple(x, rounded - rounder, ln2);
   return {Bits(rounded), r};
 }
 
 Lanes ExpOfRemainderMinusOne(Lanes r) {
-  const Lanes tail = Polynomial(r, PrecisionOf(r).exp);
+  const Lanes tail = Polynomial(r, MathFormatOf(r).exp);
   return MulAdd(tail, r * r, r);
 }
 
 // exp(x + low), for x within the limit and a tiny `low`.
 Lanes ExpInRange(Lanes x, std::optional<Lanes> low = std::nullopt) {
-  const Precision& p = PrecisionOf(x);
+  const MathFormat& p = MathFormatOf(x);
   auto [n, r] = ReduceExp(x, 2 * p.bias, p.ln2);
   if (low) r = r + *low;
   const Lanes y = MulAdd(MulAdd(Polynomial(r, p.exp), r, 1), r, 1);
@@ -88,7 +88,7 @@ Lanes ExpInRange(Lanes x, std::optional<Lanes> low = std::nullopt) {
 }
 
 Lanes ClampExponent(Lanes x) {
-  const double limit = PrecisionOf(x).exp_limit;
+  const double limit = MathFormatOf(x).exp_limit;
   return AtMost(AtLeast(x, -limit), limit);
 }
 
@@ -96,7 +96,7 @@ Lanes Exp(Lanes x) { return ExpInRange(ClampExponent(x)); }
 
 // 2 (s expm1(r) + s - 1/2) with s = 2^(n - 1), which stays finite for as long as the result does.
 Lanes ExpMinusOne(Lanes x) {
-  const Precision& p = PrecisionOf(x);
+  const MathFormat& p = MathFormatOf(x);
   const double overflow = (static_cast<double>(p.bias) + 1.25) * std::numbers::ln2;
   const auto [n, r] = ReduceExp(AtMost(AtLeast(x, -p.saturation), overflow), p.bias - 1, p.ln2);
   const Lanes s = FromBits(n << p.mantissa_bits);
@@ -107,7 +107,7 @@ Lanes ExpMinusOne(Lanes x) {
 
 // e / (e + 2) with e = expm1(2 |x|). Its slope falls so fast that log(2) needs only one piece.
 Lanes Tanh(Lanes x) {
-  const Precision& p = PrecisionOf(x);
+  const MathFormat& p = MathFormatOf(x);
   const Lanes size = AtMost(Abs(x), p.saturation / 2 + 1);
   const auto [n, r] = ReduceExp(size + size, p.bias, {{std::numbers::ln2}});
   const Lanes s = FromBits(n << p.mantissa_bits);
@@ -117,7 +117,7 @@ Lanes Tanh(Lanes x) {
 }
 
 Lanes Logistic(Lanes x) {
-  const Lanes e = ExpInRange(AtLeast(-Abs(x), -PrecisionOf(x).exp_limit));
+  const Lanes e = ExpInRange(AtLeast(-Abs(x), -MathFormatOf(x).exp_limit));
   const Lanes numerator = Select(x < 0, e, 1);
   return numerator / (e + 1);
 }
@@ -129,7 +129,7 @@ struct LogReduction {
 };
 
 LogReduction ReduceLog(Lanes bits) {
-  const Precision& p = PrecisionOf(bits);
+  const MathFormat& p = MathFormatOf(bits);
   const Lanes offset = bits - Bits(Term(std::numbers::sqrt2 / 2).Like(FromBits(bits)));
   const Lanes shifted_e = offset & -(int64_t{1} << p.mantissa_bits);
   // Few vector units convert 64-bit integers, so e is put into the low bits of a known float.
@@ -162,7 +162,7 @@ Lanes WithLogLimits(Lanes x, double pole, Lanes y) {
 }
 
 Lanes Log(Lanes x) {
-  const Precision& p = PrecisionOf(x);
+  const MathFormat& p = MathFormatOf(x);
   const Lanes normalized =
       Bits(x * std::ldexp(1.0, p.mantissa_bits)) - (int64_t{p.mantissa_bits} << p.mantissa_bits);
   const Lanes bits = Select(x < std::ldexp(1.0, 1 - static_cast<int>(p.bias)), normalized, Bits(x));
@@ -171,7 +171,7 @@ Lanes Log(Lanes x) {
 
 // 1 + x is rounded, so it gives only e. Then f = 2^-e x - (1 - 2^-e) loses nothing.
 Lanes LogPlusOne(Lanes x) {
-  const Precision& p = PrecisionOf(x);
+  const MathFormat& p = MathFormatOf(x);
   const auto [shifted_e, minus_e] = ReduceLog(Bits(x + 1));
   const Lanes twice_scale = FromBits(((p.bias + 1) << p.mantissa_bits) - shifted_e);
   const Lanes offset = MulAdd(twice_scale, -0.5, 1);
@@ -195,7 +195,7 @@ Lanes Power(Lanes x, Lanes y) {
   Lanes low = Resize(product - Resize(high, 64), 32);
   const Lanes ordinary = (size > 0) & (size < HUGE_VAL);
   high = Select(ordinary, high, Select(Equal(size, 0), -HUGE_VAL, size) * y);
-  low = Select(Abs(high) < PrecisionOf(x).exp_limit, low, 0);
+  low = Select(Abs(high) < MathFormatOf(x).exp_limit, low, 0);
   Lanes result = ExpInRange(ClampExponent(high), low);
 
   auto is_integer = [](Lanes v) { return Equal(Intrinsic(llvm::Intrinsic::floor, {v}), v); };
@@ -210,7 +210,7 @@ Lanes Power(Lanes x, Lanes y) {
 // With n the multiple of pi nearest to x, sin(x) = (-1)^n sin(x - n pi). The cosine is the same
 // about the odd multiples of pi / 2. Only the lanes with huge angles take libm's value.
 Lanes Sinusoid(Lanes x, bool is_cosine) {
-  const Precision& p = PrecisionOf(x);
+  const MathFormat& p = MathFormatOf(x);
   const bool fuses = x.context().fuses();
   const Lanes size = Abs(x);
   const Lanes rounded = is_cosine ? MulAdd(size, std::numbers::inv_pi, 0.5) + p.rounder()

@@ -315,10 +315,11 @@ TEST_CASE("Emitted conversions round once and saturate", "[elementwise]") {
 TEST_CASE("Emitted comparisons agree with the evaluator", "[elementwise]") {
   Cases cases;
   for (ElementType type : {kPred, kS4, kU8, kS64, kU64, kF16, kF8E4M3FNUZ, kF32, kF64, kC64}) {
-    for (const char* direction : {"EQ", "NE", "LT", "LE", "GT", "GE"}) {
+    for (Direction direction : {Direction::kEq, Direction::kNe, Direction::kLt, Direction::kLe,
+                                Direction::kGt, Direction::kGe}) {
       cases.Add(Opcode::kCompare, {type, type}, kPred, {attr::kDirection(direction)});
       cases.Add(Opcode::kCompare, {type, type}, kPred,
-                {attr::kDirection(direction), attr::kComparisonType("TOTALORDER")});
+                {attr::kDirection(direction), attr::kComparisonType(ComparisonType::kTotalOrder)});
     }
   }
   cases.Check();

@@ -22,8 +22,8 @@ MatrixPlan PlanOp(const Instruction& inst) {
   problem.uplo = inst.Get(attr::kLower) ? 'U' : 'L';
   problem.side = inst.Get(attr::kLeftSide) ? 'R' : 'L';
   problem.diag = inst.Get(attr::kUnitDiagonal) ? 'U' : 'N';
-  const std::string& op = inst.Get(attr::kTransposeA);
-  problem.trans = op == "ADJOINT" ? 'C' : op == "TRANSPOSE" ? 'T' : 'N';
+  const Transposition op = inst.Get(attr::kTransposeA);
+  problem.trans = op == Transposition::kAdjoint ? 'C' : op == Transposition::kTranspose ? 'T' : 'N';
   return plan;
 }
 

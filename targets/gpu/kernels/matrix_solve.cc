@@ -12,9 +12,10 @@ using lanes::Lanes;
 void EmitTriangularSolveKernel(GpuJob& job) {
   const Instruction& inst = job.kernel.instruction();
   const bool left = inst.Get(attr::kLeftSide);
-  const std::string& op = inst.Get(attr::kTransposeA);
+  const Transposition op = inst.Get(attr::kTransposeA);
   // x op(a) = b is op(a)^T x^T = b^T.
-  const bool transposed = (op == "TRANSPOSE" || op == "ADJOINT") == left;
+  const bool transposed =
+      (op == Transposition::kTranspose || op == Transposition::kAdjoint) == left;
   const bool reversed = inst.Get(attr::kLower) == transposed;
   const int64_t n = inst.operand(0)->dims().back();
   const int64_t sides = inst.dims()[inst.rank() - (left ? 1 : 2)];
@@ -50,7 +51,7 @@ void EmitTriangularSolveKernel(GpuJob& job) {
     const Lanes entry = code.Read(inputs[0], (batch * n + row) * n + column);
     const Lanes i = turned(transposed ? column : row);
     const Lanes j = turned(transposed ? row : column);
-    l.Set(i, j, op == "ADJOINT" ? team.Conjugate(entry) : entry);
+    l.Set(i, j, op == Transposition::kAdjoint ? team.Conjugate(entry) : entry);
   });
   for_unknowns([&](Lanes own, Lanes i, Lanes at) { x.Set(own, i, code.Read(inputs[1], at)); });
   code.Barrier();

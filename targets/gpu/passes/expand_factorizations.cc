@@ -50,7 +50,9 @@ class Blocker {
   Expr Solve(const SolveForm& form, Expr a, Expr b) {
     const int64_t n = Rows(a);
     if (n <= MaxOrder(type_)) {
-      const char* op = form.op == 'N' ? "NO_TRANSPOSE" : form.op == 'T' ? "TRANSPOSE" : "ADJOINT";
+      const Transposition op = form.op == 'N'   ? Transposition::kNone
+                               : form.op == 'T' ? Transposition::kTranspose
+                                                : Transposition::kAdjoint;
       return {b_, b_.Op(Opcode::kTriangularSolve, {a, b},
                         {attr::kLeftSide(!form.left), attr::kLower(!form.lower),
                          attr::kUnitDiagonal(form.unit_diagonal), attr::kTransposeA(op)})};
@@ -78,7 +80,8 @@ class Blocker {
         Solve({.left = !lower, .lower = lower, .op = 'C'}, first[0], Quarter(a, h, lower, !lower));
     const Expr rest = Quarter(a, h, true, true);
     const Expr reduced = rest - Multiply(side, lower ? 'N' : 'C', side, lower ? 'C' : 'N');
-    const Exprs second = Potrf(Entries(rest, lower ? "GE" : "LE").Select(reduced, rest), lower);
+    const Exprs second =
+        Potrf(Entries(rest, lower ? Direction::kGe : Direction::kLe).Select(reduced, rest), lower);
     const Expr unused = Quarter(a, h, !lower, lower);
     const Expr left = Join(first[0], lower ? side : unused, kRowDim);
     const Expr right = Join(lower ? unused : side, second[0], kRowDim);
@@ -88,8 +91,9 @@ class Blocker {
   // The other triangle is zero. A matrix that is not positive definite gives NaN throughout.
   Expr Cholesky(Expr a, bool lower) {
     const Exprs results = Potrf(a, lower);
-    const Expr factor = Entries(a, lower ? "GE" : "LE").Select(results[0], a.Real(0));
-    const Expr succeeded = results[1].Compare("EQ", results[1].Int(0));
+    const Expr factor =
+        Entries(a, lower ? Direction::kGe : Direction::kLe).Select(results[0], a.Real(0));
+    const Expr succeeded = results[1].Compare(Direction::kEq, results[1].Int(0));
     return succeeded.Broadcast(a->dims(), {0}).Select(factor, Nan());
   }
 
@@ -134,7 +138,7 @@ class Blocker {
     if (count == 0) return c;
     Expr v = Part(reflectors, kColumnDim, count, false);
     const Expr ones = Identity(v);
-    v = Entries(v, "GT").Select(v, ones);
+    v = Entries(v, Direction::kGt).Select(v, ones);
     Expr inner = Multiply(v, 'C', v, 'N');
     inner = inner * tau.Broadcast(inner->dims(), {0, kRowDim});
     const Expr z = Solve({.left = false, .lower = false, .unit_diagonal = true, .op = 'C'}, inner,
@@ -150,7 +154,7 @@ class Blocker {
   Expr Orgqr(Expr reflectors, Expr tau) {
     const int64_t count = tau->dims()[1];
     if (count == 0) return Identity(reflectors);
-    const Expr is_number = tau.Compare("EQ", tau);
+    const Expr is_number = tau.Compare(Direction::kEq, tau);
     const Expr v = Part(reflectors, kColumnDim, count, false);
     const Expr q = Reflect(is_number.Broadcast(v->dims(), {0, kColumnDim}).Select(v, v.Real(0)),
                            is_number.Select(tau, tau.Real(0)), /*left=*/true, /*adjoint=*/false,
@@ -165,7 +169,7 @@ class Blocker {
   }
 
  private:
-  Expr Identity(Expr like) { return Entries(like, "EQ").As(type_); }
+  Expr Identity(Expr like) { return Entries(like, Direction::kEq).As(type_); }
 
   Expr Nan() {
     const Expr nan(b_, b_.Splat(Shape(ComponentType(type_)), NAN));
@@ -198,7 +202,7 @@ class Blocker {
   }
 
   // Compares the row of each entry with its column.
-  Expr Entries(Expr a, const char* direction) {
+  Expr Entries(Expr a, Direction direction) {
     const Shape shape(ElementType::kS32, a->dims());
     const Expr row(b_, b_.Iota(shape, kRowDim));
     return row.Compare(direction, b_.Iota(shape, kColumnDim));
@@ -217,7 +221,7 @@ class Blocker {
                       {attr::kLhsBatchDims({0}), attr::kRhsBatchDims({0}),
                        attr::kLhsContractingDims({op_b == 'N' ? kRowDim : kColumnDim}),
                        attr::kRhsContractingDims({op_a == 'N' ? kColumnDim : kRowDim}),
-                       attr::kOperandPrecision("{highest,highest}")})};
+                       attr::kOperandPrecision({Precision::kHighest, Precision::kHighest})})};
   }
 
   // Exchanges rows as getrf's pivots say.
@@ -247,7 +251,7 @@ class Blocker {
 // the sides exchanged.
 LapackCall AsLapackCall(const Instruction& inst) {
   if (inst.Is(Opcode::kCustomCall)) return ParseLapackCall(inst).value();
-  const std::string& op = inst.Get(attr::kTransposeA);
+  const Transposition op = inst.Get(attr::kTransposeA);
   return {.routine = inst.Is(Opcode::kCholesky) ? R::kPotrf : R::kTrsm,
           .type = inst.type(),
           .is_transposed = true,
@@ -255,9 +259,9 @@ LapackCall AsLapackCall(const Instruction& inst) {
           .batch = Product(std::span(inst.dims()).first(inst.rank() - 2)),
           .uplo = inst.Get(attr::kLower) ? 'U' : 'L',
           .side = inst.Get(attr::kLeftSide) ? 'R' : 'L',
-          .trans = op == "ADJOINT"     ? 'C'
-                   : op == "TRANSPOSE" ? 'T'
-                                       : 'N',
+          .trans = op == Transposition::kAdjoint     ? 'C'
+                   : op == Transposition::kTranspose ? 'T'
+                                                     : 'N',
           .diag = inst.Get(attr::kUnitDiagonal) ? 'U' : 'N'};
 }
 

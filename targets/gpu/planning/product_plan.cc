@@ -3,9 +3,6 @@
 // published rates and latencies of the A100 and H100.
 #include "targets/gpu/planning/product_plan.h"
 
-#include <absl/strings/ascii.h>
-#include <absl/strings/match.h>
-
 #include <algorithm>
 #include <cmath>
 
@@ -32,10 +29,11 @@ constexpr double kBarrierCycles = 50;
 constexpr double kLaunchCycles = 3000;
 
 bool AllowsTf32(const Instruction& product, FpMode fp) {
-  const std::string& algorithm = product.Get(attr::kDotAlgorithm);
-  if (algorithm != "unset") return algorithm == "dot_tf32_tf32_f32";
+  const DotAlgorithm algorithm = product.Get(attr::kDotAlgorithm);
+  if (algorithm != DotAlgorithm::kUnset) return algorithm == DotAlgorithm::kTf32Tf32F32;
   return fp == FpMode::kFast &&
-         !absl::StrContains(absl::AsciiStrToLower(product.Get(attr::kOperandPrecision)), "high");
+         std::ranges::all_of(product.Get(attr::kOperandPrecision),
+                             [](Precision p) { return p == Precision::kDefault; });
 }
 
 // The types in which tensor cores can multiply the two sides, if there are any.
