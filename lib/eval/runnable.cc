@@ -56,17 +56,11 @@ bool PassesOperandsOn(const Instruction& inst, const Shape& shape) {
   return std::ranges::mismatch(leaves, OperandLeaves(inst)).in1 == leaves.end();
 }
 
-// Groups are a list of devices, `{{0}}`, or else counts of them: `[1,1]<=[1]`, `mesh['a'=1] {'a'}`.
-bool GroupsNameOneDevice(std::string_view groups) {
-  if (groups.starts_with('{')) return groups.find_first_of("123456789") == groups.npos;
-  bool quoted = false;
-  char previous = ' ';
-  for (const char c : groups.substr(0, groups.find(']'))) {
-    quoted ^= c == '\'';
-    if (!quoted && c >= '0' && c <= '9' && (c != '1' || previous == '1')) return false;
-    previous = c;
-  }
-  return true;
+bool NameOneDevice(const DeviceGroups& groups) {
+  const absl::StatusOr<std::vector<Dims>> lists = groups.Lists(/*limit=*/1);
+  return lists.ok() && std::ranges::all_of(*lists, [](const Dims& ids) {
+           return std::ranges::count(ids, 0) == std::ssize(ids);
+         });
 }
 
 absl::Status NeedsSeveralDevices(const Instruction& inst) {
@@ -78,7 +72,7 @@ absl::Status NeedsSeveralDevices(const Instruction& inst) {
 
 absl::Status CheckCollective(const Instruction& inst) {
   bool alone =
-      HasOneDevice(*inst.parent()->parent()) && GroupsNameOneDevice(inst.Get(attr::kReplicaGroups));
+      HasOneDevice(*inst.parent()->parent()) && NameOneDevice(*inst.Get(attr::kReplicaGroups));
   for (const Dims& pair : inst.Get(attr::kSourceTargetPairs)) alone &= pair == Dims{0, 0};
   if (!alone) return NeedsSeveralDevices(inst);
   if (inst.Has(attr::kPermuteSliceSizes)) {

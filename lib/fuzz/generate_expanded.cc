@@ -34,7 +34,9 @@ Value Marker(Generator& g) {
     case 8:
       return {b.Op(kGetDimensionSize, {x.inst}, {along})};
     case 9:
-      return {b.Op(kCollectiveBroadcast, {x.inst}, {attr::kReplicaGroups("{{0}}")}), x.bound};
+      return {b.Op(kCollectiveBroadcast, {x.inst},
+                   {attr::kReplicaGroups(DeviceGroups{std::vector{Dims{0}}})}),
+              x.bound};
     case 10:
       return {b.Op(kAllGatherDone, {b.Op(kAllGatherStart, twice, {x.inst}, {along})}), x.bound};
     case 11: {

@@ -4,15 +4,19 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 #include <variant>
 #include <vector>
 
+#include "lib/ir/devices.h"
 #include "lib/ir/keywords.h"
 #include "lib/ir/literal.h"
+#include "lib/ir/provenance.h"
 #include "lib/ir/shape.h"
+#include "lib/support/shared.h"
 
 namespace hlocc {
 
@@ -57,6 +61,29 @@ struct ConvLabels {
   bool operator==(const ConvLabels&) const = default;
 };
 
+// What a math function asks for: a mode, or else a tolerance. See result_accuracy.h.
+struct ResultAccuracy {
+  struct Tolerance {
+    double atol = 0;
+    double rtol = 0;
+    double ulps = 0;
+    bool operator==(const Tolerance&) const = default;
+  };
+
+  AccuracyMode mode = AccuracyMode::kDefault;
+  std::optional<Tolerance> tolerance;
+  bool operator==(const ResultAccuracy&) const = default;
+};
+
+// A part of the result that may share memory with a part of an operand. The indices are paths into
+// nested tuples.
+struct OperandAlias {
+  Dims output_index;
+  int64_t operand = 0;
+  Dims operand_index;
+  bool operator==(const OperandAlias&) const = default;
+};
+
 // A value of any enum of keywords.h. The attribute's key knows which, so AttrValue need not.
 struct Keyword {
   uint8_t index = 0;
@@ -80,6 +107,11 @@ struct Keyword {
   X(Padding, std::vector<PadDim>, {})                                          \
   X(Window, std::vector<WindowDim>, {})                                        \
   X(ConvLabels, ::hlocc::ConvLabels, {})                                       \
+  X(Accuracy, ResultAccuracy, {})                                              \
+  X(OperandAliases, std::vector<OperandAlias>, {})                             \
+  X(DeviceGroups, Shared<::hlocc::DeviceGroups>, {})                           \
+  X(Sharding, Shared<::hlocc::Sharding>, {})                                   \
+  X(Provenance, Shared<::hlocc::Provenance>, {})                               \
   X(Shape, ::hlocc::Shape, {})                                                 \
   X(ShapeList, std::vector<::hlocc::Shape>, {})                                \
   X(Literal, ::hlocc::Literal, {})                                             \
@@ -98,10 +130,12 @@ HLOCC_ATTR_SYNTAXES(HLOCC_SYNTAX)
 #undef HLOCC_SYNTAX
 }  // namespace attr_type
 
-using AttrValue = std::variant<int64_t, bool, double, Keyword, std::vector<Precision>, std::string,
-                               Dims, std::vector<Dims>, std::vector<SliceDim>, std::vector<PadDim>,
-                               std::vector<WindowDim>, ConvLabels, Shape, std::vector<Shape>,
-                               Literal, Computation*, std::vector<Computation*>>;
+using AttrValue =
+    std::variant<int64_t, bool, double, Keyword, std::vector<Precision>, std::string, Dims,
+                 std::vector<Dims>, std::vector<SliceDim>, std::vector<PadDim>,
+                 std::vector<WindowDim>, ConvLabels, ResultAccuracy, std::vector<OperandAlias>,
+                 Shared<DeviceGroups>, Shared<Sharding>, Shared<Provenance>, Shape,
+                 std::vector<Shape>, Literal, Computation*, std::vector<Computation*>>;
 
 enum class AttrId : uint8_t {
 #define HLOCC_ATTR(key, ...) key,

@@ -166,16 +166,6 @@ struct InputOutputAlias {
   bool must_alias = false;
 };
 
-// The tables that `stack_frame_id` in an instruction's metadata refers to. Ids count rows from 1.
-struct StackTables {
-  using Row = std::vector<std::pair<std::string, int64_t>>;  // Such as {"line", 3}.
-
-  std::vector<std::string> file_names;
-  std::vector<std::string> function_names;
-  std::vector<Row> file_locations;
-  std::vector<Row> stack_frames;
-};
-
 // What stands before a module's computations.
 struct ModuleHeader {
   struct EntryLayout {
@@ -190,6 +180,9 @@ struct ModuleHeader {
   bool is_scheduled = false;
   int64_t replica_count = 1;
   int64_t num_partitions = 1;
+  // Whether a partitioner has made this the program of one device, so that its shardings only say
+  // how it was shared out. In text, XLA marks that with `_spmd` in the name of the entry.
+  bool is_partitioned = false;
   // Header attributes that hlocc does not interpret: each name with the text of its value.
   std::vector<std::pair<std::string, std::string>> other_attributes;
   std::shared_ptr<const StackTables> stack_tables;  // May be null.

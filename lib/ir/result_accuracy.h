@@ -13,15 +13,8 @@ namespace hlocc {
 // The error of any math function in f32 or f64, on every target, in units in the last place.
 inline constexpr double kMathUlps = 4;
 
-struct Tolerance {
-  double atol = 0;
-  double rtol = 0;
-  double ulps = 0;
-};
-
-// The attribute's text, as the parser leaves it.
-inline constexpr char kHighestAccuracy[] = "{mode=highest}";
-std::string AccuracyText(const Tolerance& tolerance);
+// As HLO text has it: `{mode=highest}` or `{tolerance={atol=0,rtol=0,ulps=2}}`.
+std::string AccuracyText(const ResultAccuracy& accuracy);
 
 // The type in which `function` must be computed, or an error if no type is accurate enough.
 absl::StatusOr<ElementType> TypeForAccuracy(const Instruction& function);

@@ -79,6 +79,16 @@ std::string_view SourceFile::LineAt(int64_t offset) const {
   return line;
 }
 
+void SourceFile::RememberOrigins(std::shared_ptr<const Origins> origins) const {
+  const std::scoped_lock lock(origins_mutex_);
+  origins_ = std::move(origins);
+}
+
+std::string SourceFile::OriginOf(int64_t offset) const {
+  const std::scoped_lock lock(origins_mutex_);
+  return origins_ != nullptr ? origins_->Describe(offset) : "";
+}
+
 int64_t CountCharacters(std::string_view text) {
   return std::ranges::count_if(text, [](char c) { return (c & 0xC0) != 0x80; });
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <mutex>
 #include <string>
 #include <string_view>
 
@@ -18,6 +19,14 @@ class SourceFile {
   struct Position {
     int64_t line = 1;
     int64_t column = 1;
+  };
+
+  // What a reader has learnt of the program that this file was exported from.
+  class Origins {
+   public:
+    virtual ~Origins() = default;
+    // Such as "'jit(f)/add' at model.py:12", or "".
+    virtual std::string Describe(int64_t offset) const = 0;
   };
 
   // Reads a file, or standard input for "-". An error's message names the path.
@@ -38,11 +47,17 @@ class SourceFile {
   // The line that holds `offset`, without its line break.
   std::string_view LineAt(int64_t offset) const;
 
+  // Origins follow from the text, so they are a cache: any thread may set them at any time.
+  void RememberOrigins(std::shared_ptr<const Origins> origins) const;
+  std::string OriginOf(int64_t offset) const;  // "" if none is known.
+
  private:
   std::string name_;
   std::string text_;
   size_t start_;
   int64_t first_line_;
+  mutable std::mutex origins_mutex_;
+  mutable std::shared_ptr<const Origins> origins_;
 };
 
 // The number of characters in UTF-8 text.

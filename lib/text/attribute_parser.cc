@@ -3,11 +3,14 @@
 #include <absl/strings/ascii.h>
 
 #include <charconv>
+#include <cmath>
 
 #include "lib/support/diagnostic.h"
-#include "lib/text/checked_values.h"
+#include "lib/text/device_text.h"
 #include "lib/text/literal_parser.h"
+#include "lib/text/metadata_text.h"
 #include "lib/text/shape_parser.h"
+#include "lib/text/sharding_text.h"
 
 namespace hlocc {
 namespace {
@@ -135,72 +138,65 @@ ConvLabels ParseConvLabels(Lexer& lexer) {
   return labels;
 }
 
-// `[2,2]<=[4]T(0)`, or `[2,2]0,1,2,3` in a sharding.
-void SkipDeviceGrid(Lexer& lexer) {
-  const int64_t start = lexer.offset();
-  const auto size = [](const Dims& dims) {  // A double, which cannot overflow.
-    return std::accumulate(dims.begin(), dims.end(), 1.0, std::multiplies());
-  };
-  const double needed = size(ParseIntList(lexer, '[', ']'));
-  double listed = 0;
-  if (lexer.Accept("<=")) {
-    listed = size(ParseIntList(lexer, '[', ']'));
-    if (lexer.Rest().starts_with("T(") && lexer.Accept('T')) ParseIntList(lexer, '(', ')');
-  } else {
-    do {
-      lexer.Int();
-      ++listed;
-    } while (lexer.Accept(','));
-  }
-  if (listed != needed) {
-    lexer.Fail(lexer.Of(lexer.Since(start)), "this grid has {} places, but {} devices", needed,
-               listed);
-  }
-}
-
-void SkipReplicaGroups(Lexer& lexer) {
-  if (lexer.Peek() == '[') return SkipDeviceGrid(lexer);
-  if (!lexer.AcceptWord("mesh")) {
-    ParseBracedList(lexer, [&] { return ParseIntList(lexer); });
-    return;
-  }
-  lexer.Balanced('[', ']');
-  if (lexer.Accept(',')) {
-    if (!lexer.AcceptWord("device_ids")) lexer.Expected("'device_ids'");
-    lexer.Expect('=');
-    lexer.Balanced('(', ')');
-  }
-  lexer.Balanced('{', '}');
-}
-
-// Without `preserve_layout`, which XLA no longer reads.
-std::string ParseMetadata(Lexer& lexer) {
-  int64_t start = lexer.offset();
-  std::string text;
+// `{atol=0,rtol=1e-6,ulps=2}`
+ResultAccuracy::Tolerance ParseTolerance(Lexer& lexer) {
+  constexpr std::string_view kFields[] = {"atol", "rtol", "ulps"};
+  ResultAccuracy::Tolerance tolerance;
   ParseFields(lexer, [&](std::string_view key) {
-    SkipValue(lexer);
-    if (key != "preserve_layout" || !lexer.ok()) return;
-    text += lexer.Since(start).substr(0, lexer.Of(key).offset - start);
-    lexer.Accept(',');
-    start = lexer.offset();
+    if (!Contains(kFields, key)) {
+      lexer.Fail(lexer.Of(key), "a tolerance has no field '{}'{}", key, DidYouMean(key, kFields));
+    }
+    const Location location = lexer.Here();
+    const double value = ParseFloat(lexer);
+    if (!(value >= 0)) lexer.Fail(location, "'{}' is 0 or more, not {}", key, value);
+    if (key == "atol") tolerance.atol = value;
+    if (key == "rtol") tolerance.rtol = value;
+    if (key == "ulps") tolerance.ulps = std::trunc(value);
   });
-  return text.append(lexer.Since(start));
+  return tolerance;
 }
 
-std::optional<AttrValue> ParseRaw(Lexer& lexer, AttrId id, const Shape& result) {
-  if (id == AttrId::kMetadata) return ParseMetadata(lexer);
-  if (std::optional<std::string> text = ParseCheckedValue(lexer, id)) return *std::move(text);
-  const int64_t start = lexer.offset();
-  if (Lexer ahead = lexer; id == AttrId::kSharding && ahead.Accept('{')) {
-    if (ahead.Peek() == '}' && !result.is_tuple()) {
-      SkipValue(lexer);
-      return std::nullopt;
-    }
-    if (ahead.AcceptWord("devices") && ahead.Accept('=')) SkipDeviceGrid(ahead);
-    lexer.Fail(ahead.status());
+// `{mode=highest}` or `{tolerance={...}}`
+ResultAccuracy ParseAccuracy(Lexer& lexer) {
+  constexpr std::string_view kForms[] = {"mode", "tolerance"};
+  ResultAccuracy accuracy;
+  lexer.Expect('{');
+  const bool is_mode = ParseKeyword(lexer, kForms, "result_accuracy").index == 0;
+  lexer.Expect('=');
+  if (is_mode) {
+    accuracy.mode = ParseKeyword<AccuracyMode>(lexer, "mode");
+  } else {
+    accuracy.tolerance = ParseTolerance(lexer);
   }
-  if (id == AttrId::kReplicaGroups) {
-    SkipReplicaGroups(lexer);
+  lexer.Expect('}');
+  return accuracy;
+}
+
+// `{0}: (1, {})`
+OperandAlias ParseOperandAlias(Lexer& lexer) {
+  OperandAlias alias = {.output_index = ParseIntList(lexer)};
+  lexer.Expect(':');
+  lexer.Expect('(');
+  alias.operand = lexer.Int();
+  lexer.Expect(',');
+  alias.operand_index = ParseIntList(lexer);
+  lexer.Expect(')');
+  return alias;
+}
+
+// Old text has `sharding={}` on an array, for no sharding.
+std::optional<AttrValue> ParseShardingOf(Lexer& lexer, const Shape& result) {
+  Sharding sharding = ParseSharding(lexer);
+  if (sharding.kind == ShardingKind::kTuple && sharding.elements.empty() && !result.is_tuple()) {
+    return std::nullopt;
+  }
+  return Shared(std::move(sharding));
+}
+
+std::string ParseRaw(Lexer& lexer, AttrId id) {
+  const int64_t start = lexer.offset();
+  if (id == AttrId::kParameterReplication) {
+    lexer.List('{', '}', [&] { lexer.Bool(); });
   } else {
     lexer.Balanced('{', '}');
   }
@@ -240,7 +236,7 @@ std::optional<AttrValue> ParseAttributeValue(Lexer& lexer, AttrId id, const Shap
       if (id != AttrId::kBackendConfig || lexer.Peek() != '{') return lexer.String();
       return std::string(lexer.Balanced('{', '}', /*has_comments=*/false));
     case AttrSyntax::kRaw:
-      return ParseRaw(lexer, id, result);
+      return ParseRaw(lexer, id);
     case AttrSyntax::kIntList:
       return ParseIntList(lexer);
     case AttrSyntax::kIntLists:
@@ -253,6 +249,16 @@ std::optional<AttrValue> ParseAttributeValue(Lexer& lexer, AttrId id, const Shap
       return ParseWindow(lexer);
     case AttrSyntax::kConvLabels:
       return ParseConvLabels(lexer);
+    case AttrSyntax::kAccuracy:
+      return ParseAccuracy(lexer);
+    case AttrSyntax::kOperandAliases:
+      return ParseBracedList(lexer, [&] { return ParseOperandAlias(lexer); });
+    case AttrSyntax::kDeviceGroups:
+      return Shared(ParseDeviceGroups(lexer));
+    case AttrSyntax::kSharding:
+      return ParseShardingOf(lexer, result);
+    case AttrSyntax::kProvenance:
+      return Shared(ParseMetadata(lexer));
     case AttrSyntax::kShape:
       return ShapeParser(lexer).Parse();
     case AttrSyntax::kShapeList:
@@ -270,15 +276,15 @@ std::optional<AttrValue> ParseAttributeValue(Lexer& lexer, AttrId id, const Shap
 Keyword ParseKeyword(Lexer& lexer, std::span<const std::string_view> words,
                      std::string_view attribute) {
   const std::string_view word = lexer.PeekWord();
-  const size_t first_spelled = words[0].empty() ? 1 : 0;
-  for (size_t i = first_spelled; i < words.size(); ++i) {
+  for (size_t i = 0; i < words.size() && !word.empty(); ++i) {
     if (std::ranges::equal(word, words[i], {}, absl::ascii_tolower, absl::ascii_tolower)) {
       lexer.Take(word.size());
       return {static_cast<uint8_t>(i)};
     }
   }
-  lexer.Expected(
-      Format("one of {} for '{}'", fmt::join(words.subspan(first_spelled), ", "), attribute));
+  std::vector<std::string_view> spelled(words.begin(), words.end());
+  std::erase(spelled, "");
+  lexer.Expected(Format("one of {} for '{}'", fmt::join(spelled, ", "), attribute));
   return {};
 }
 

@@ -191,6 +191,7 @@ std::string Lexer::String() {
   SkipString();
   if (!ok()) return "";
   const std::string_view quoted = Since(start);
+  if (quoted.find('\\') == quoted.npos) return std::string(quoted.substr(1, quoted.size() - 2));
   std::string value, error;
   if (!absl::CUnescape({quoted.data() + 1, quoted.size() - 2}, &value, &error)) {
     Fail(Of(quoted), "bad escape in this string: {}", error);

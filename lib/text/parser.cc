@@ -12,6 +12,8 @@
 #include "lib/text/lexer.h"
 #include "lib/text/literal_parser.h"
 #include "lib/text/markdown.h"
+#include "lib/text/metadata_text.h"
+#include "lib/text/provenance.h"
 #include "lib/text/shape_parser.h"
 #include "lib/text/spellings.h"
 
@@ -58,7 +60,8 @@ class Parser {
     module_->header.source = std::move(source);
   }
 
-  absl::StatusOr<std::unique_ptr<Module>> Parse();
+  // Leaves the provenance of the instructions with `shown`, the file in which errors are shown.
+  absl::StatusOr<std::unique_ptr<Module>> Parse(const SourceFile& shown);
 
  private:
   // The computation being read, and the names that its text has defined.
@@ -70,6 +73,7 @@ class Parser {
     StringViewMap<Instruction*> names;
   };
 
+  void RecoverProvenance(Location error);
   bool StartsInstruction() const;
   Computation* ParseSnippet();
   Computation* ParseComputations();
@@ -91,22 +95,40 @@ class Parser {
   const ParseOptions options_;
   Lexer lexer_;
   ShapeParser shapes_{lexer_};
+  MetadataParser metadata_;
   std::unique_ptr<Module> module_;
+  std::shared_ptr<ProvenanceTable> provenance_ = std::make_shared<ProvenanceTable>();
   // A computation may be named before it is defined. Until then it has no root.
   StringViewMap<Computation*> computations_;
 };
 
-absl::StatusOr<std::unique_ptr<Module>> Parser::Parse() {
+absl::StatusOr<std::unique_ptr<Module>> Parser::Parse(const SourceFile& shown) {
   ParseHeader(lexer_, module_->header);
   Computation* entry = StartsInstruction() ? ParseSnippet() : ParseComputations();
   CheckCalleesAreDefined();
+  absl::Status status;
   if (!lexer_.ok()) {
     HLOCC_RETURN_IF_ERROR(ExplainForeignFormat(*module_->header.source));
-    return lexer_.Diagnosis();
+    status = lexer_.Diagnosis();
+    RecoverProvenance(LocationOf(status));
   }
+  provenance_->stack_tables = module_->header.stack_tables;
+  module_->header.source->RememberOrigins(provenance_);
+  shown.RememberOrigins(provenance_);
+  HLOCC_RETURN_IF_ERROR(status);
   module_->set_entry(entry);
+  module_->header.is_partitioned = entry->name().find("_spmd") != std::string::npos;
   if (module_->name().empty()) module_->header.name = "module_" + entry->name();
   return std::move(module_);
+}
+
+// Metadata comes last, so the parser has seldom reached that of the instruction with the error.
+void Parser::RecoverProvenance(Location error) {
+  const std::string_view text = module_->header.source->text();
+  if (!error.known() || error.offset > std::ssize(text)) return;
+  if (Lexer rest(text, error.offset); SeekMetadata(rest)) {
+    provenance_->Add(error.offset, error.offset + 1, ParseMetadata(rest));
+  }
 }
 
 bool Parser::StartsInstruction() const {
@@ -298,6 +320,9 @@ Instruction* Parser::ParseOperation(Scope& scope, std::optional<Shape> shape,
   }
   if (spelling->direction) inst->Set(attr::kDirection(*spelling->direction));
   while (!name.empty() && lexer_.Accept(',')) ParseAttribute(scope, *spelling, *inst);
+  if (inst->Has(attr::kMetadata)) {
+    provenance_->Add(inst->location().offset, lexer_.offset(), inst->Get(attr::kMetadata));
+  }
   if (lexer_.ok()) Complete(*spelling, *inst);
   // XLA ignores the shape written for a recv-done, so text exists in which it is wrong.
   if (lexer_.ok() && (!has_shape || inst->Is(Opcode::kRecvDone))) InferOmittedShape(*inst);
@@ -421,6 +446,7 @@ void Parser::ParseAttribute(Scope& scope, const OpSpelling& spelling, Instructio
   if (!id) return FailOnAttribute(name, owner);
   if (inst.Has(*id)) lexer_.Fail(lexer_.Of(name), "'{}' is given twice", name);
   lexer_.Expect('=');
+  if (id == AttrId::kMetadata) return inst.Set(attr::kMetadata(metadata_.Parse(lexer_)));
   if (name == "replica_group_ids")
     return inst.Set(attr::kReplicaGroups(ParseReplicaGroupIds(lexer_)));
   std::optional<AttrValue> value =
@@ -460,10 +486,10 @@ auto ParseWhole(std::string_view text, Parse parse)
 
 absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::shared_ptr<const SourceFile> source,
                                                     const ParseOptions& options) {
-  absl::StatusOr<std::unique_ptr<Module>> module = Parser(source, options).Parse();
+  absl::StatusOr<std::unique_ptr<Module>> module = Parser(source, options).Parse(*source);
   if (module.ok()) return module;
-  HLOCC_ASSIGN_OR_RETURN(source, WithoutMarkdown(*source));
-  return source ? Parser(std::move(source), options).Parse() : std::move(module);
+  HLOCC_ASSIGN_OR_RETURN(std::shared_ptr<const SourceFile> block, WithoutMarkdown(*source));
+  return block ? Parser(std::move(block), options).Parse(*source) : std::move(module);
 }
 
 absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::string_view text) {

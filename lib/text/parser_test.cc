@@ -68,6 +68,30 @@ TEST_CASE("Provenance comes from metadata or from the stack tables") {
   CHECK(ProvenanceOf(*all[2]).FileAndLine().empty());
 }
 
+TEST_CASE("Instructions with the same metadata share it") {
+  const auto module = ParseAndVerify(R"(
+    a = f32[] parameter(0), metadata={op_name="x"}
+    b = abs(a), metadata={op_name="y"}
+    c = abs(b), metadata={op_name="x"})");
+  const auto metadata = [&](int i) {
+    return &*module->entry()->instructions()[i]->Get(attr::kMetadata);
+  };
+  CHECK(metadata(0) == metadata(2));
+  CHECK(metadata(1)->op_name == "y");
+}
+
+TEST_CASE("An error finds its provenance in a table, whatever the file holds") {
+  const auto source = SourceFile::FromText("m.bin", "0123456789");
+  const auto table = std::make_shared<ProvenanceTable>();
+  table->Add(2, 4, Provenance{.op_name = "add", .file = "a.py", .line = 3});
+  source->RememberOrigins(table);
+  const auto explain = [&](int64_t offset) {
+    return ExplainError(ErrorAt({offset, 1}, "bad"), source.get());
+  };
+  CHECK(explain(3).ends_with("m.bin: note: exported from 'add' at a.py:3\n"));
+  CHECK(explain(4).find("note") == std::string::npos);
+}
+
 TEST_CASE("The verifier catches what only a pass can get wrong") {
   const auto module = ParseAndVerify("e { a = f32[] parameter(0)  b = abs(a)  c = abs(b) }");
   Instruction& b = *module->entry()->instructions()[1];

@@ -6,8 +6,12 @@
 
 #include <algorithm>
 
+#include "lib/ir/result_accuracy.h"
+#include "lib/text/device_text.h"
 #include "lib/text/lexer.h"
 #include "lib/text/literal_printer.h"
+#include "lib/text/metadata_text.h"
+#include "lib/text/sharding_text.h"
 
 namespace hlocc {
 namespace {
@@ -119,6 +123,14 @@ class Printer {
     Write(Labels(c.input_batch, c.input_feature, c.input_spatial, "bf"), "_",
           Labels(c.kernel_input_feature, c.kernel_output_feature, c.kernel_spatial, "io"), "->",
           Labels(c.output_batch, c.output_feature, c.output_spatial, "bf"));
+  }
+
+  void Print(const ResultAccuracy& accuracy) { out_ += AccuracyText(accuracy); }
+  void Print(const Shared<DeviceGroups>& groups) { out_ += DeviceGroupsText(*groups); }
+  void Print(const Shared<Sharding>& sharding) { out_ += ShardingText(*sharding); }
+  void Print(const Shared<Provenance>& provenance) { AppendMetadata(out_, *provenance); }
+  void Print(const OperandAlias& alias) {
+    Write(alias.output_index, ": (", alias.operand, ", ", alias.operand_index, ")");
   }
 
   void PrintValue(const AttrInfo& info, Keyword word) { out_ += info.keywords[word.index]; }

@@ -108,15 +108,15 @@ std::string_view ModernAttributeName(std::string_view name) {
   return name;
 }
 
-std::string ParseReplicaGroupIds(Lexer& lexer) {
+DeviceGroups ParseReplicaGroupIds(Lexer& lexer) {
   const Dims ids = ParseIntList(lexer);
   std::map<int64_t, Dims> groups;
   for (int64_t replica = 0; replica < std::ssize(ids); ++replica)
     groups[ids[replica]].push_back(replica);
-  std::vector<std::string> texts;
-  for (const auto& [id, replicas] : groups)
-    texts.push_back(Format("{{{}}}", fmt::join(replicas, ",")));
-  return Format("{{{}}}", fmt::join(texts, ","));
+  std::vector<Dims> lists;
+  lists.reserve(groups.size());
+  for (auto& [id, replicas] : groups) lists.push_back(std::move(replicas));
+  return {std::move(lists)};
 }
 
 void NormalizeOrder(Instruction& compare) {

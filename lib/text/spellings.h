@@ -26,8 +26,8 @@ std::string ExplainUnknownOpcode(std::string_view word);
 
 // Today's name for an old attribute, and otherwise `name`.
 std::string_view ModernAttributeName(std::string_view name);
-// Reads `{0,0,1,1}`, the group of each replica, and returns the text of its replica_groups.
-std::string ParseReplicaGroupIds(Lexer& lexer);
+// Reads `{0,0,1,1}`, the group of each replica, as replica_groups.
+DeviceGroups ParseReplicaGroupIds(Lexer& lexer);
 
 // Leaves a comparison its `order` only where `type` cannot say the same: order=TOTAL on floats
 // becomes type=TOTALORDER, which every XLA reads, and the order that a type has anyway is dropped.

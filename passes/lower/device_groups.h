@@ -8,7 +8,7 @@
 namespace hlocc {
 
 // The groups of a collective, each in its own order. No device is in two, but some may be in none.
-absl::StatusOr<std::vector<Dims>> DeviceGroups(const Instruction& inst);
+absl::StatusOr<std::vector<Dims>> GroupsOf(const Instruction& inst);
 
 // For each device, the one that it sends to and the one that it receives from, or -1.
 struct Peers {

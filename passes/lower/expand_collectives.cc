@@ -55,7 +55,7 @@ absl::Status CheckReducer(const Instruction& inst) {
 }
 
 // What the expansions of one module share.
-struct Shared {
+struct SharedParts {
   int64_t devices;
   absl::flat_hash_map<const Computation*, Instruction*> device_ids;
   absl::flat_hash_map<int64_t, int64_t> tags;  // By channel.
@@ -63,7 +63,7 @@ struct Shared {
 
 class Expander {
  public:
-  Expander(Builder& b, const Instruction& inst, Shared& shared)
+  Expander(Builder& b, const Instruction& inst, SharedParts& shared)
       : b_(b), inst_(inst), shared_(shared) {}
 
   Result Expand() {
@@ -204,7 +204,7 @@ class Expander {
   // Collectives among groups.
 
   absl::Status FindGroup() {
-    HLOCC_ASSIGN_OR_RETURN(std::vector<Dims> groups, DeviceGroups(inst_));
+    HLOCC_ASSIGN_OR_RETURN(std::vector<Dims> groups, GroupsOf(inst_));
     Dims group_of(shared_.devices, -1);
     for (int64_t i = 0; i < std::ssize(groups); ++i) {
       for (const int64_t device : groups[i]) group_of[device] = i;
@@ -344,7 +344,7 @@ class Expander {
 
   Builder& b_;
   const Instruction& inst_;
-  Shared& shared_;
+  SharedParts& shared_;
 
   int64_t members_ = 0;  // Of the largest group.
   bool uneven_ = false;
@@ -389,7 +389,7 @@ absl::Status CheckValues(const Instruction& inst) {
 absl::StatusOr<bool> ExpandCollectives(Module& module) {
   HLOCC_RETURN_IF_ERROR(CheckIsPartitioned(module));
   if (HasOneDevice(module)) return false;
-  Shared shared;
+  SharedParts shared;
   HLOCC_ASSIGN_OR_RETURN(shared.devices, CountDevices(module));
   const bool pruned = module.RemoveUnusedComputations();
   const auto expand = [&](Builder& b, Instruction* inst) -> Result {

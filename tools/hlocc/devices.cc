@@ -129,18 +129,15 @@ absl::StatusOr<void*> LoadMpiLibrary() {
 }
 
 // Whether the module describes a whole computation, and only says how it might be shared out.
-// XLA's partitioner keeps the annotations, but marks the name of the entry.
 bool HasOnlyAnnotations(const Module& module) {
-  if (module.header.replica_count > 1 || module.entry()->name().find("_spmd") != std::string::npos)
-    return false;
+  if (module.header.replica_count > 1 || module.header.is_partitioned) return false;
   bool annotated = false;
   for (const Computation* computation : module.Computations()) {
     for (const Instruction* inst : computation->instructions()) {
       if (InvolvesDevices(*inst)) return false;
-      const std::string& sharding = inst->Get(attr::kSharding);
-      annotated |= sharding.find("devices=") != std::string::npos ||
+      annotated |= inst->Get(attr::kSharding)->IsTiled() ||
                    (!HasOneDevice(module) &&
-                    (!sharding.empty() ||
+                    (inst->Has(attr::kSharding) ||
                      inst->Get(attr::kFrontendAttributes).find("xla.sdy") != std::string::npos));
     }
   }
