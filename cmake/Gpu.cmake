@@ -4,7 +4,7 @@ file(GLOB executor_sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/targets/gpu/r
 file(GLOB executor_headers CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/targets/gpu/runtime/*.h)
 add_library(hlocc_gpu_executor OBJECT ${executor_sources})
 target_include_directories(hlocc_gpu_executor PRIVATE ${PROJECT_SOURCE_DIR})
-target_compile_options(hlocc_gpu_executor PRIVATE -Wall -Wextra -ffreestanding)
+target_compile_options(hlocc_gpu_executor PRIVATE -Wall -Wextra -ffreestanding ${hlocc_pic_flags})
 target_sources(hlocc_gpu PRIVATE $<TARGET_OBJECTS:hlocc_gpu_executor>)
 target_link_libraries(hlocc_gpu PRIVATE hlocc_routines)
 

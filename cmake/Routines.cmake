@@ -3,6 +3,7 @@ find_program(HLOCC_BITCODE_COMPILER clang++ PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DE
 find_program(HLOCC_BITCODE_LINKER llvm-link PATHS ${LLVM_TOOLS_BINARY_DIR} NO_DEFAULT_PATH REQUIRED)
 
 add_library(hlocc_routines STATIC)
+target_compile_options(hlocc_routines PRIVATE ${hlocc_pic_flags})
 target_link_libraries(hlocc_cpu_kernels PRIVATE hlocc_routines)
 
 # Compiles SOURCES to one bitcode file, whose bytes hlocc_routines defines as NAME, with NAME_size.

@@ -40,3 +40,12 @@ add_test(NAME lit COMMAND ${HLOCC_LIT} --succinct --verbose ${PROJECT_BINARY_DIR
 add_executable(library_example testdata/examples/library.cc)
 target_link_libraries(library_example PRIVATE hlocc_targets hlocc_llvm)
 target_precompile_headers(library_example REUSE_FROM hlocc_llvm_pch)
+
+# The library inside a shared object. Sanitizers and coverage link their run-times only to programs.
+if(NOT hlocc_instrumentation)
+  add_library(library_plugin MODULE testdata/embedding/Inputs/plugin.cc)
+  set_target_properties(library_plugin PROPERTIES DEFINE_SYMBOL "")
+  target_link_libraries(library_plugin PRIVATE hlocc_targets hlocc_llvm)
+  target_link_options(library_plugin PRIVATE -Wl,--no-undefined)
+  target_precompile_headers(library_plugin REUSE_FROM hlocc_llvm_pch)
+endif()

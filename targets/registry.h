@@ -1,4 +1,4 @@
-// Finds a target's compiler by name.
+// Finds a target's compiler and device by name.
 #pragma once
 
 #include <memory>
@@ -13,6 +13,10 @@ std::vector<std::string_view> TargetNames();
 
 // A new compiler, with no hooks set. The error for an unknown name lists the known ones.
 absl::StatusOr<std::unique_ptr<Compiler>> CreateCompiler(std::string_view target);
+
+// A new device for that target's executables.
+absl::StatusOr<std::unique_ptr<Device>> CreateDevice(std::string_view target,
+                                                     const DeviceOptions& options = {});
 
 // Runs only the target-independent pipeline and generates no code, but knows every target's passes
 // by name. Its own name is empty.

@@ -2,8 +2,10 @@
 
 #include "lib/compiler/entry_layout.h"
 #include "lib/ir/elided.h"
+#include "lib/support/containment.h"
 #include "lib/support/log.h"
 #include "lib/support/parallel.h"
+#include "lib/support/remedy.h"
 #include "lib/text/literal_printer.h"
 
 namespace hlocc {
@@ -31,54 +33,64 @@ absl::Status CheckNoElidedConstants(const Module& module) {
   const std::vector<Instruction*> elided = ElidedConstants(module);
   if (elided.empty()) return absl::OkStatus();
   HLOCC_RETURN_IF_ERROR(CheckNoBareValue(*elided[0]));
-  return ErrorAt(
-      elided[0]->location(),
-      "the values of the constant '{}' were left out of the text, so it cannot be run\n"
-      "To export them from JAX, use jax.jit(f, keep_unused=True).lower(*args).as_text(\"hlo\");\n"
-      "for a dump, add --xla_dump_large_constants to XLA_FLAGS. To time the module with made-up\n"
-      "values, pass --fill-elided-constants.",
-      elided[0]->name());
+  return WithRemedy(
+      Remedy::kFillElidedConstants,
+      ErrorAt(elided[0]->location(),
+              "the values of the constant '{}' were left out of the text, so it cannot be run\n"
+              "To export them from JAX, use jax.jit(f, "
+              "keep_unused=True).lower(*args).as_text(\"hlo\");\n"
+              "for a dump, add --xla_dump_large_constants to XLA_FLAGS.",
+              elided[0]->name()));
 }
 
 absl::StatusOr<Pipeline> Compiler::OptimizationPipeline(const CompileOptions& options) const {
-  HLOCC_RETURN_IF_ERROR(CheckOptions(options));
-  Pipeline pipeline(passes());
-  if (!options.optimize) return pipeline;
-  AddOptimizationPasses(pipeline, options);
-  HLOCC_RETURN_IF_ERROR(pipeline.Customize(options.pipeline));
-  return pipeline;
+  return CatchFailures([&]() -> absl::StatusOr<Pipeline> {
+    HLOCC_RETURN_IF_ERROR(CheckOptions(options));
+    Pipeline pipeline(passes());
+    if (!options.optimize) return pipeline;
+    AddOptimizationPasses(pipeline, options);
+    HLOCC_RETURN_IF_ERROR(pipeline.Customize(options.pipeline));
+    return pipeline;
+  });
 }
 
 absl::StatusOr<Pipeline> Compiler::BackendPipeline(const CompileOptions& options) const {
-  HLOCC_RETURN_IF_ERROR(CheckOptions(options));
-  Pipeline pipeline(passes());
-  AddBackendPasses(pipeline, options);
-  for (const std::string& disabled : options.pipeline.disabled_passes) {
-    if (const Pass* pass = pipeline.Find(disabled); pass != nullptr && pass->need == kRequired) {
-      return Error("cannot disable '{}': the {} target needs it to generate code", disabled,
-                   name());
+  return CatchFailures([&]() -> absl::StatusOr<Pipeline> {
+    HLOCC_RETURN_IF_ERROR(CheckOptions(options));
+    Pipeline pipeline(passes());
+    AddBackendPasses(pipeline, options);
+    for (const std::string& disabled : options.pipeline.disabled_passes) {
+      if (const Pass* pass = pipeline.Find(disabled); pass != nullptr && pass->need == kRequired) {
+        return Error("cannot disable '{}': the {} target needs it to generate code", disabled,
+                     name());
+      }
     }
-  }
-  HLOCC_RETURN_IF_ERROR(pipeline.Customize({.disabled_passes = options.pipeline.disabled_passes}));
-  return pipeline;
+    HLOCC_RETURN_IF_ERROR(
+        pipeline.Customize({.disabled_passes = options.pipeline.disabled_passes}));
+    return pipeline;
+  });
 }
 
 absl::StatusOr<Pipeline> Compiler::WholePipeline(const CompileOptions& options) const {
-  HLOCC_RETURN_IF_ERROR(BackendPipeline(options).status());
-  Pipeline pipeline(passes());
-  if (options.optimize) AddOptimizationPasses(pipeline, options);
-  AddBackendPasses(pipeline, options);
-  HLOCC_RETURN_IF_ERROR(pipeline.Customize(options.pipeline));
-  return pipeline;
+  return CatchFailures([&]() -> absl::StatusOr<Pipeline> {
+    HLOCC_RETURN_IF_ERROR(BackendPipeline(options).status());
+    Pipeline pipeline(passes());
+    if (options.optimize) AddOptimizationPasses(pipeline, options);
+    AddBackendPasses(pipeline, options);
+    HLOCC_RETURN_IF_ERROR(pipeline.Customize(options.pipeline));
+    return pipeline;
+  });
 }
 
 absl::StatusOr<std::unique_ptr<Module>> Compiler::RunHloPasses(
     std::unique_ptr<Module> module, const CompileOptions& options) const {
-  const Activity activity("optimizing " + module->name());
-  HLOCC_ASSIGN_OR_RETURN(const Pipeline pipeline, OptimizationPipeline(options));
-  Announce(*module, Stage::kBeforeOptimizations, options);
-  HLOCC_RETURN_IF_ERROR(pipeline.Run(*module, options).status());
-  return module;
+  return Contain([&]() -> absl::StatusOr<std::unique_ptr<Module>> {
+    const Activity activity("optimizing " + module->name());
+    HLOCC_ASSIGN_OR_RETURN(const Pipeline pipeline, OptimizationPipeline(options));
+    Announce(*module, Stage::kBeforeOptimizations, options);
+    HLOCC_RETURN_IF_ERROR(pipeline.Run(*module, options).status());
+    return std::move(module);
+  });
 }
 
 absl::Status Compiler::PrepareForCodeGeneration(Module& module,
@@ -93,76 +105,87 @@ absl::Status Compiler::PrepareForCodeGeneration(Module& module,
 
 absl::StatusOr<std::unique_ptr<Executable>> Compiler::RunBackend(
     std::unique_ptr<Module> module, const CompileOptions& options) const {
-  HLOCC_RETURN_IF_ERROR(PrepareForCodeGeneration(*module, options));
-  const Activity activity("generating code for " + module->name());
-  return GenerateExecutable(std::move(module), options);
+  return Contain([&]() -> absl::StatusOr<std::unique_ptr<Executable>> {
+    HLOCC_RETURN_IF_ERROR(PrepareForCodeGeneration(*module, options));
+    const Activity activity("generating code for " + module->name());
+    return GenerateExecutable(std::move(module), options);
+  });
 }
 
 // This and CompileAheadOfTime look for elided constants before optimizing too, so that whether a
 // module is refused does not depend on what the optimizer removes.
 absl::StatusOr<std::unique_ptr<Executable>> Compiler::Compile(std::unique_ptr<Module> module,
                                                               const CompileOptions& options) const {
-  HLOCC_RETURN_IF_ERROR(CheckNoElidedConstants(*module));
-  ExpectCodeGeneration(options.machine);
-  HLOCC_ASSIGN_OR_RETURN(module, RunHloPasses(std::move(module), options));
-  return RunBackend(std::move(module), options);
+  return Contain([&]() -> absl::StatusOr<std::unique_ptr<Executable>> {
+    HLOCC_RETURN_IF_ERROR(CheckNoElidedConstants(*module));
+    ExpectCodeGeneration(options.machine);
+    HLOCC_ASSIGN_OR_RETURN(module, RunHloPasses(std::move(module), options));
+    return RunBackend(std::move(module), options);
+  });
 }
 
 absl::StatusOr<AotResult> Compiler::CompileAheadOfTime(std::unique_ptr<Module> module,
                                                        const AotOptions& options) const {
-  HLOCC_RETURN_IF_ERROR(CheckNoElidedConstants(*module));
-  HLOCC_ASSIGN_OR_RETURN(const auto machines, ListMachines(options.machine));
-  ExpectCodeGeneration(machines[0]);
-  const ModuleHeader::EntryLayout entry_layout = EntryLayoutOf(*module);
-  std::vector<Version> versions(machines.size());
-  for (size_t i = 1; i < versions.size(); ++i) versions[i].module = module->Clone();
-  versions[0].module = std::move(module);
-  CompileOptions for_version = options;
-  for (size_t i = 0; i < versions.size(); ++i) {
-    auto& [copy, machine] = versions[i];
-    for_version.machine = machine = machines[i];
-    HLOCC_ASSIGN_OR_RETURN(copy, RunHloPasses(std::move(copy), for_version));
-    HLOCC_RETURN_IF_ERROR(PrepareForCodeGeneration(*copy, for_version));
-    // The passes have applied and dropped the layouts, but the header must tell of them.
-    if (options.module_entry_layout) copy->header.entry_layout = entry_layout;
-    for_version.dump.on_hlo = nullptr;  // Dumps follow the first version.
-  }
-  const Activity activity("generating code for " + versions[0].module->name());
-  return GenerateAheadOfTime(versions, options);
+  return Contain([&]() -> absl::StatusOr<AotResult> {
+    HLOCC_RETURN_IF_ERROR(CheckNoElidedConstants(*module));
+    HLOCC_ASSIGN_OR_RETURN(const auto machines, ListMachines(options.machine));
+    ExpectCodeGeneration(machines[0]);
+    const ModuleHeader::EntryLayout entry_layout = EntryLayoutOf(*module);
+    std::vector<Version> versions(machines.size());
+    for (size_t i = 1; i < versions.size(); ++i) versions[i].module = module->Clone();
+    versions[0].module = std::move(module);
+    CompileOptions for_version = options;
+    for (size_t i = 0; i < versions.size(); ++i) {
+      auto& [copy, machine] = versions[i];
+      for_version.machine = machine = machines[i];
+      HLOCC_ASSIGN_OR_RETURN(copy, RunHloPasses(std::move(copy), for_version));
+      HLOCC_RETURN_IF_ERROR(PrepareForCodeGeneration(*copy, for_version));
+      // The passes have applied and dropped the layouts, but the header must tell of them.
+      if (options.module_entry_layout) copy->header.entry_layout = entry_layout;
+      for_version.dump.on_hlo = nullptr;  // Dumps follow the first version.
+    }
+    const Activity activity("generating code for " + versions[0].module->name());
+    return GenerateAheadOfTime(versions, options);
+  });
 }
 
 absl::StatusOr<AotResult> Compiler::GenerateAheadOfTime(std::span<const Version>,
                                                         const AotOptions&) const {
-  return Error("the {} target generates no code to save; it can only run a module", name());
+  return UnsupportedError("the {} target generates no code to save; it can only run a module",
+                          name());
 }
 
 absl::StatusOr<AotResult> Compiler::Link(std::vector<AotResult>, const AotOptions&) const {
-  return Error("the {} target cannot put several modules in one file", name());
+  return UnsupportedError("the {} target cannot put several modules in one file", name());
 }
 
 absl::StatusOr<bool> Compiler::RunAllPasses(Module& module, const CompileOptions& options) const {
-  const Activity activity("optimizing " + module.name());
-  HLOCC_ASSIGN_OR_RETURN(const Pipeline pipeline, WholePipeline(options));
-  Announce(module, Stage::kBeforeOptimizations, options);
-  HLOCC_ASSIGN_OR_RETURN(const bool changed, pipeline.Run(module, options));
-  Announce(module, Stage::kAfterOptimizations, options);
-  return changed;
+  return Contain([&]() -> absl::StatusOr<bool> {
+    const Activity activity("optimizing " + module.name());
+    HLOCC_ASSIGN_OR_RETURN(const Pipeline pipeline, WholePipeline(options));
+    Announce(module, Stage::kBeforeOptimizations, options);
+    HLOCC_ASSIGN_OR_RETURN(const bool changed, pipeline.Run(module, options));
+    Announce(module, Stage::kAfterOptimizations, options);
+    return changed;
+  });
 }
 
 absl::StatusOr<int64_t> Compiler::PlanScratchBytes(std::unique_ptr<Module> module,
                                                    const CompileOptions& options) const {
-  HLOCC_ASSIGN_OR_RETURN(module, RunHloPasses(std::move(module), options));
-  HLOCC_ASSIGN_OR_RETURN(const Pipeline pipeline, BackendPipeline(options));
-  HLOCC_RETURN_IF_ERROR(pipeline.Run(*module, options).status());
-  for (Instruction* constant : ElidedConstants(*module)) {
-    if (constant->shape().byte_size() <= kMaxPlannedConstantBytes)
-      constant->Set(attr::kLiteral(Literal(constant->shape())));
-  }
-  return ScratchBytesOf(*module, options);
+  return Contain([&]() -> absl::StatusOr<int64_t> {
+    HLOCC_ASSIGN_OR_RETURN(module, RunHloPasses(std::move(module), options));
+    HLOCC_ASSIGN_OR_RETURN(const Pipeline pipeline, BackendPipeline(options));
+    HLOCC_RETURN_IF_ERROR(pipeline.Run(*module, options).status());
+    for (Instruction* constant : ElidedConstants(*module)) {
+      if (constant->shape().byte_size() <= kMaxPlannedConstantBytes)
+        constant->Set(attr::kLiteral(Literal(constant->shape())));
+    }
+    return ScratchBytesOf(*module, options);
+  });
 }
 
 absl::StatusOr<int64_t> Compiler::ScratchBytesOf(const Module&, const CompileOptions&) const {
-  return Error("the {} target does not plan its memory ahead", name());
+  return UnsupportedError("the {} target does not plan its memory ahead", name());
 }
 
 std::vector<absl::StatusOr<std::unique_ptr<Module>>> Compiler::RunHloPasses(Group jobs) const {

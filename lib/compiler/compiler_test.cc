@@ -25,13 +25,16 @@ Pass Marker(const std::string& name, PassNeed need) {
 
 class NoCode : public Executable {
  public:
-  using Executable::Executable;
+  explicit NoCode(std::unique_ptr<Module> module)
+      : Executable(std::move(module), MemoryKind::kHost) {}
   int64_t ScratchBytes(int) const override { return 0; }
 
  private:
-  absl::StatusOr<std::unique_ptr<Execution>> NewExecution(std::vector<Literal>,
-                                                          RunOptions) const override {
+  absl::StatusOr<std::unique_ptr<Device>> NewDevice(const DeviceOptions&) const override {
     return Error("there is no code");
+  }
+  absl::Status Call(Device&, const CallFrame&, const RunContext&) const override {
+    return absl::OkStatus();
   }
 };
 

@@ -1,6 +1,7 @@
 #include "lib/compiler/pass.h"
 
 #include "lib/support/diagnostic.h"
+#include "lib/support/remedy.h"
 
 namespace hlocc {
 
@@ -16,8 +17,8 @@ absl::StatusOr<const Pass*> FindPass(const PassRegistry& registry, std::string_v
   std::vector<std::string_view> names;
   for (const Pass& pass : registry) names.push_back(pass.name);
   const std::string suggestion = DidYouMean(name, names);
-  return Error("unknown pass '{}'{}", name,
-               suggestion.empty() ? "; --list-passes shows them all" : suggestion);
+  absl::Status error = Error("unknown pass '{}'{}", name, suggestion);
+  return suggestion.empty() ? WithRemedy(Remedy::kListPasses, error) : error;
 }
 
 }  // namespace hlocc

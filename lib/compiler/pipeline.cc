@@ -1,6 +1,7 @@
 #include "lib/compiler/pipeline.h"
 
 #include "lib/ir/verifier.h"
+#include "lib/support/containment.h"
 #include "lib/support/log.h"
 
 namespace hlocc {
@@ -48,8 +49,8 @@ absl::StatusOr<bool> RunPass(const Pass& pass, Module& module, const CompileOpti
   // A pass that changed nothing cannot have broken the module.
   if (options.pipeline.verify_each && stage.changed) {
     if (const absl::Status status = Verify(module); !status.ok()) {
-      return Locate(absl::InternalError(Format("the module is invalid after the pass '{}': {}",
-                                               pass.name, MessageOf(status))),
+      return Locate(InternalError("the module is invalid after the pass '{}': {}", pass.name,
+                                  MessageOf(status)),
                     LocationOf(status));
     }
   }
@@ -104,14 +105,16 @@ absl::Status Pipeline::Customize(const PipelineOptions& options) {
 }
 
 absl::StatusOr<bool> Pipeline::Run(Module& module, const CompileOptions& options) const {
-  // No pass is to blame for this.
-  if (options.pipeline.verify_each) HLOCC_RETURN_IF_ERROR(Verify(module));
-  bool changed = false;
-  for (const Step& step : steps_) {
-    HLOCC_ASSIGN_OR_RETURN(const bool step_changed, RunStep(step, module, options));
-    changed |= step_changed;
-  }
-  return changed;
+  return Contain([&]() -> absl::StatusOr<bool> {
+    // No pass is to blame for this.
+    if (options.pipeline.verify_each) HLOCC_RETURN_IF_ERROR(Verify(module));
+    bool changed = false;
+    for (const Step& step : steps_) {
+      HLOCC_ASSIGN_OR_RETURN(const bool step_changed, RunStep(step, module, options));
+      changed |= step_changed;
+    }
+    return changed;
+  });
 }
 
 }  // namespace hlocc

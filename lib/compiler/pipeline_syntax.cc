@@ -30,7 +30,7 @@ class PipelineParser {
 
  private:
   absl::StatusOr<Steps> ParseList(int nesting) {
-    if (nesting > kMaxNesting) return Error("fixpoint nests more than {} deep", kMaxNesting);
+    if (nesting > kMaxNesting) return LimitError("fixpoint nests more than {} deep", kMaxNesting);
     Steps steps;
     do {
       const std::string_view name = TakeWord();

@@ -108,6 +108,7 @@ bool HandlerIs(int signal, void (*handler)(int)) {
 }  // namespace
 
 void ReportCrashes(std::vector<std::string> command) {
+  AbortOnFailedChecks();
   std::error_code ignored;  // The reproducer is then not saved, or runs in another folder.
   Reproducer& reproducer = TheReproducer();
   reproducer.folder = std::filesystem::temp_directory_path(ignored) / "hlocc-crash-XXXXXX";

@@ -116,7 +116,7 @@ absl::StatusOr<Literal> Evaluation::Run(const Instruction& inst, Values operands
       return Start(inst, operands);
     case kCopyDone: case kAsyncDone: case kAllGatherDone: case kCollectivePermuteDone:
       return operands[0].elements()[1];
-    default: return Error("{} cannot be evaluated on its own", inst.opcode());
+    default: return UnsupportedError("{} cannot be evaluated on its own", inst.opcode());
   }
   // clang-format on
 }
@@ -195,7 +195,8 @@ absl::StatusOr<Literal> Evaluation::CustomCall(const Instruction& inst, Values o
     default:
       break;
   }
-  if (!options_.custom_call) return Error("no function is known for the custom call {}", target);
+  if (!options_.custom_call)
+    return UnsupportedError("no function is known for the custom call {}", target);
   const std::vector<Shape>& layouts = inst.Get(attr::kOperandLayoutConstraints);
   for (size_t i = 0; i < layouts.size(); ++i) operands[i] = ToMemoryOrder(operands[i], layouts[i]);
   HLOCC_ASSIGN_OR_RETURN(Literal result,

@@ -15,8 +15,9 @@ namespace {
 absl::Status CheckEvaluable(const Instruction& inst) {
   HLOCC_RETURN_IF_ERROR(CheckRunnable(inst));
   if (inst.shape().is_static()) return absl::OkStatus();
-  return ErrorAt(inst.location(), "{} has the dynamic shape {}; run the pad-dynamic pass first",
-                 inst.name(), inst.shape());
+  return UnsupportedErrorAt(inst.location(),
+                            "{} has the dynamic shape {}; run the pad-dynamic pass first",
+                            inst.name(), inst.shape());
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include "lib/ir/product_precision.h"
 #include "lib/ir/result_accuracy.h"
 #include "lib/ir/shape_inference.h"
+#include "lib/support/remedy.h"
 
 namespace hlocc {
 namespace {
@@ -18,8 +19,8 @@ using enum Opcode;
 // Sizes and positions that an op gives are s32.
 absl::Status CheckFitsS32(std::string_view what, int64_t value, const Shape& array) {
   if (value <= INT32_MAX) return absl::OkStatus();
-  return Error("{} {} of {} does not fit in s32; split the dimension with a reshape", what, value,
-               array);
+  return LimitError("{} {} of {} does not fit in s32; split the dimension with a reshape", what,
+                    value, array);
 }
 
 absl::Status CheckTopK(const Shape& operand) {
@@ -28,10 +29,10 @@ absl::Status CheckTopK(const Shape& operand) {
 
 absl::Status CheckShape(const Shape& shape) {
   if (shape.type() == ElementType::kOpaque || shape.type() == ElementType::kBuffer) {
-    return Error("values of type {} cannot be run", shape);
+    return UnsupportedError("values of type {} cannot be run", shape);
   }
   if (Contains(shape.dims(), Shape::kUnbounded)) {
-    return Error(
+    return UnsupportedError(
         "{} has a dimension with no bound; export the function for fixed sizes, or write a bound "
         "such as <=128",
         shape);
@@ -64,10 +65,12 @@ bool NameOneDevice(const DeviceGroups& groups) {
 }
 
 absl::Status NeedsSeveralDevices(const Instruction& inst) {
-  return Error(
-      "this {} involves more than one device, but the module is run on one; give their number "
-      "in its header, or to `hlocc run` with --replicas or --partitions",
-      inst.opcode());
+  return WithRemedy(
+      Remedy::kSetDeviceCount,
+      Error(
+          "this {} involves more than one device, but the module is run on one; give their number "
+          "in its header",
+          inst.opcode()));
 }
 
 absl::Status CheckCollective(const Instruction& inst) {
@@ -76,7 +79,7 @@ absl::Status CheckCollective(const Instruction& inst) {
   for (const Dims& pair : inst.Get(attr::kSourceTargetPairs)) alone &= pair == Dims{0, 0};
   if (!alone) return NeedsSeveralDevices(inst);
   if (inst.Has(attr::kPermuteSliceSizes)) {
-    return Error("a {} that writes slices in place is not supported", inst.opcode());
+    return UnsupportedError("a {} that writes slices in place is not supported", inst.opcode());
   }
   if (inst.Is(kRaggedAllToAll)) return CheckRaggedRows(inst);
   if (inst.Is(kAllGatherDone) || inst.Is(kCollectivePermuteDone)) return absl::OkStatus();
@@ -91,13 +94,14 @@ absl::Status CheckBitcast(const Shape& from, const Shape& to) {
   }
   for (const Shape* shape : {&from, &to}) {
     if (shape->layout() != nullptr && shape->layout()->extras.find("T(") != std::string::npos) {
-      return Error(
+      return UnsupportedError(
           "a bitcast of the tiled layout {} cannot be run; use a dump from before layout "
           "assignment",
           shape->ToString(/*with_layout=*/true));
     }
   }
-  if (!from.is_static() || !to.is_static()) return Error("cannot bitcast a dynamic array");
+  if (!from.is_static() || !to.is_static())
+    return UnsupportedError("cannot bitcast a dynamic array");
   const int from_bits = StorageBits(from.type());
   const int to_bits = StorageBits(to.type());
   if (__int128_t{from.element_count()} * from_bits != __int128_t{to.element_count()} * to_bits ||
@@ -152,12 +156,12 @@ absl::Status CheckCustomCall(const Instruction& inst) {
       }
       return Error("{} takes nothing and gives u64[], in the entry computation", target);
     case CustomCallKind::kPythonCallback:
-      return Error(
+      return UnsupportedError(
           "{} calls back into Python (jax.debug.print, pure_callback or io_callback); remove the "
           "callback, or write it in C and call it with jax.ffi.ffi_call",
           target);
     case CustomCallKind::kDeviceKernel:
-      return Error(
+      return UnsupportedError(
           "{} runs a kernel written for another compiler, such as Pallas; export for the CPU "
           "before optimization, with pallas_call(..., interpret=True) for a Pallas kernel",
           target);
@@ -184,7 +188,7 @@ absl::Status CheckGroupSizes(const Instruction& inst) {
 absl::Status CheckOp(const Instruction& inst) {
   if (inst.HasTrait(kCollective)) return CheckCollective(inst);
   auto unsupported = [&](std::string_view what) {
-    return Error("{} is not supported {}", inst.opcode(), what);
+    return UnsupportedError("{} is not supported {}", inst.opcode(), what);
   };
   if (inst.Has(attr::kResultAccuracy)) return TypeForAccuracy(inst).status();
   if (inst.Has(attr::kDotAlgorithm)) HLOCC_RETURN_IF_ERROR(CheckAlgorithm(inst));

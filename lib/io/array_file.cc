@@ -9,6 +9,7 @@
 #include "lib/io/npz.h"
 #include "lib/io/safetensors.h"
 #include "lib/io/shard_index.h"
+#include "lib/support/containment.h"
 #include "lib/text/parser.h"
 
 namespace hlocc {
@@ -126,20 +127,24 @@ absl::StatusOr<Arrays> OpenValue(const std::string& value) {
 }  // namespace
 
 absl::StatusOr<Arrays> OpenArrayFile(const std::string& path) {
-  HLOCC_ASSIGN_OR_RETURN(const Bytes file, Bytes::OfFile(path));
-  const std::optional<ShardIndex> index = ReadShardIndex(path, file.view());
-  if (!index) return OpenOneFile(path, file);
-  const absl::StatusOr<Arrays> arrays = OpenShards(*index);
-  return arrays.ok() ? arrays : Blame(Format("the shards of '{}'", path), arrays.status());
+  return Contain([&]() -> absl::StatusOr<Arrays> {
+    HLOCC_ASSIGN_OR_RETURN(const Bytes file, Bytes::OfFile(path));
+    const std::optional<ShardIndex> index = ReadShardIndex(path, file.view());
+    if (!index) return OpenOneFile(path, file);
+    const absl::StatusOr<Arrays> arrays = OpenShards(*index);
+    return arrays.ok() ? arrays : Blame(Format("the shards of '{}'", path), arrays.status());
+  });
 }
 
 absl::StatusOr<Arrays> OpenArrays(std::span<const std::string> values) {
-  Arrays arrays;
-  for (const std::string& value : values) {
-    HLOCC_ASSIGN_OR_RETURN(const Arrays more, OpenValue(value));
-    arrays.insert(arrays.end(), more.begin(), more.end());
-  }
-  return arrays;
+  return Contain([&]() -> absl::StatusOr<Arrays> {
+    Arrays arrays;
+    for (const std::string& value : values) {
+      HLOCC_ASSIGN_OR_RETURN(const Arrays more, OpenValue(value));
+      arrays.insert(arrays.end(), more.begin(), more.end());
+    }
+    return arrays;
+  });
 }
 
 std::vector<std::string> FilesNamedBy(std::span<const std::string> values) {
@@ -169,9 +174,11 @@ absl::Status AddArrayFile(OutputSet& outputs, const std::string& path,
 }
 
 absl::Status WriteArrayFile(const std::string& path, std::span<const NamedArray> arrays) {
-  OutputSet outputs;
-  HLOCC_RETURN_IF_ERROR(AddArrayFile(outputs, path, arrays));
-  return outputs.Commit();
+  return Contain([&]() -> absl::Status {
+    OutputSet outputs;
+    HLOCC_RETURN_IF_ERROR(AddArrayFile(outputs, path, arrays));
+    return outputs.Commit();
+  });
 }
 
 std::vector<NamedArray> NumberArrays(const Literal& value, std::string_view prefix) {

@@ -3,6 +3,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "lib/io/cast.h"
+#include "lib/support/containment.h"
+#include "lib/support/remedy.h"
 #include "lib/text/printer.h"
 #include "lib/text/provenance.h"
 
@@ -216,10 +218,12 @@ absl::StatusOr<Literal> ReadInto(const ArraySlot& slot, const StoredArray& array
                                   ? Format("[{}] of raw bytes, as NumPy saves f8 and 4-bit types",
                                            fmt::join(array.shape.dims(), ","))
                                   : array.shape.ToString();
-    return ErrorAt(slot.location, "{} is {}, but {} is {}{}", slot.description, slot.shape,
-                   array.origin, found, can_cast ? "; --cast-inputs converts it" : doubt);
+    absl::Status error = ErrorAt(slot.location, "{} is {}, but {} is {}{}", slot.description,
+                                 slot.shape, array.origin, found, doubt);
+    if (can_cast) return WithRemedy(Remedy::kCastInputs, error);
+    return doubt.empty() ? error : WithRemedy(Remedy::kCastSavedNumbers, error);
   }
-  const absl::StatusOr<Literal> stored = array.read();
+  const absl::StatusOr<Literal> stored = CatchFailures(array.read);
   if (!stored.ok()) return Blame("cannot read " + array.origin, stored.status());
   if (array.untyped) HLOCC_RETURN_IF_ERROR(CheckRawBytesFit(*stored, slot, array.origin));
   if (same_type) return WithCleanBits(stored->Reshaped(slot.shape));
@@ -244,34 +248,36 @@ absl::StatusOr<std::vector<const StoredArray*>> MatchKeys(std::span<const ArrayS
 
 absl::StatusOr<Binding> Bind(std::span<const ArraySlot> slots, std::span<const StoredArray> arrays,
                              bool cast) {
-  Binding binding;
-  HLOCC_ASSIGN_OR_RETURN(std::vector<const StoredArray*> chosen, MatchKeys(slots, arrays));
-  const absl::flat_hash_set<const StoredArray*> matched(chosen.begin(), chosen.end());
-  std::vector<const StoredArray*> unnamed;
-  for (const StoredArray& array : arrays) {
-    if (matched.contains(&array)) continue;
-    if (array.key.empty() || IsNumbered(array.key, "arr_")) {
-      unnamed.push_back(&array);
-    } else {
-      binding.unused_keys.push_back(array.key);
-      // Unlike a spare name, a spare number means that the others are probably shifted.
-      if (IsNumbered(array.key, AreResults(slots) ? kResultPrefix : kParameterPrefix)) {
-        return TooManyValues(slots, array);
+  return Contain([&]() -> absl::StatusOr<Binding> {
+    Binding binding;
+    HLOCC_ASSIGN_OR_RETURN(std::vector<const StoredArray*> chosen, MatchKeys(slots, arrays));
+    const absl::flat_hash_set<const StoredArray*> matched(chosen.begin(), chosen.end());
+    std::vector<const StoredArray*> unnamed;
+    for (const StoredArray& array : arrays) {
+      if (matched.contains(&array)) continue;
+      if (array.key.empty() || IsNumbered(array.key, "arr_")) {
+        unnamed.push_back(&array);
+      } else {
+        binding.unused_keys.push_back(array.key);
+        // Unlike a spare name, a spare number means that the others are probably shifted.
+        if (IsNumbered(array.key, AreResults(slots) ? kResultPrefix : kParameterPrefix)) {
+          return TooManyValues(slots, array);
+        }
       }
     }
-  }
-  auto next = unnamed.begin();
-  for (size_t i = 0; i < slots.size(); ++i) {
-    if (chosen[i] != nullptr) continue;
-    if (next == unnamed.end()) return MissingValue(slots[i], slots, arrays, binding.unused_keys);
-    chosen[i] = *next++;
-  }
-  if (next != unnamed.end()) return TooManyValues(slots, **next);
+    auto next = unnamed.begin();
+    for (size_t i = 0; i < slots.size(); ++i) {
+      if (chosen[i] != nullptr) continue;
+      if (next == unnamed.end()) return MissingValue(slots[i], slots, arrays, binding.unused_keys);
+      chosen[i] = *next++;
+    }
+    if (next != unnamed.end()) return TooManyValues(slots, **next);
 
-  for (size_t i = 0; i < slots.size(); ++i) {
-    HLOCC_ASSIGN_OR_RETURN(binding.values.emplace_back(), ReadInto(slots[i], *chosen[i], cast));
-  }
-  return binding;
+    for (size_t i = 0; i < slots.size(); ++i) {
+      HLOCC_ASSIGN_OR_RETURN(binding.values.emplace_back(), ReadInto(slots[i], *chosen[i], cast));
+    }
+    return binding;
+  });
 }
 
 std::vector<Literal> AssembleArguments(const Module& module, std::span<const Literal> values) {

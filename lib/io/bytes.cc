@@ -29,7 +29,7 @@ absl::StatusOr<Bytes> ReadPipe(int descriptor, const std::string& path) {
   while (const ssize_t count = read(descriptor, block, sizeof block)) {
     if (count < 0) return CannotRead(path);
     if (std::ssize(*text) + count > limit) {
-      return Error("'{}' has more than {}; pass it as a file", path, FormatBytes(limit));
+      return LimitError("'{}' has more than {}; pass it as a file", path, FormatBytes(limit));
     }
     text->append(block, count);
   }

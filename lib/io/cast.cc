@@ -61,7 +61,7 @@ std::string DoubtAboutCast(ElementType from, ElementType to) {
   if (!is_to_float) view = Format("{}{}", IsSigned(to) ? 'i' : 'u', ByteWidth(to));
   return Format(
       "\nEither its bits or its numbers could be meant, so no cast is made. For the bits, save\n"
-      "x.view('{}') with NumPy. For the numbers, save x.astype('f4'), and pass --cast-inputs.",
+      "x.view('{}') with NumPy. For the numbers, save x.astype('f4')",
       view);
 }
 

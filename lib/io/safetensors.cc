@@ -54,7 +54,8 @@ absl::StatusOr<Tensor> OpenTensor(const Json& entry, const Bytes& data) {
   const int64_t end = range->back();
   if (end > data.size) return Error("the file is cut short inside its data");
   if (known == std::end(kDtypes))
-    return Tensor{begin, UnreadableArray(Error("hlocc cannot read the type '{}'", name))};
+    return Tensor{begin,
+                  UnreadableArray(UnsupportedError("hlocc cannot read the type '{}'", name))};
   HLOCC_ASSIGN_OR_RETURN(const Shape shape, MakeArrayShape(known->type, *dims));
   if (end - begin != shape.byte_size()) {
     return Error("{} takes {} bytes, but the header gives it {}", shape, shape.byte_size(),

@@ -13,7 +13,7 @@ StoredArray UnreadableArray(const absl::Status& reason) {
 
 absl::StatusOr<Shape> MakeArrayShape(ElementType type, const Dims& dims) {
   if (std::ssize(dims) > Shape::kMaxRank) {
-    return Error("the array has {} dimensions; the limit is {}", dims.size(), Shape::kMaxRank);
+    return LimitError("the array has {} dimensions; the limit is {}", dims.size(), Shape::kMaxRank);
   }
   double bytes = ByteWidth(type);
   for (int64_t size : dims) {
@@ -39,7 +39,7 @@ std::string_view BytesOf(const Literal& array) {
 }
 
 absl::Status Blame(const std::string& origin, const absl::Status& status) {
-  return Error("{}: {}", origin, MessageOf(status));
+  return {status.code(), Format("{}: {}", origin, MessageOf(status))};
 }
 
 }  // namespace hlocc

@@ -71,8 +71,8 @@ bool InvolvesDevices(const Instruction& inst) {
 absl::StatusOr<int64_t> CountDevices(const Module& module) {
   const ModuleHeader& header = module.header;
   if (header.replica_count > kMaxDevices / header.num_partitions) {
-    return ErrorAt(header.location, "{} replicas of {} partitions are more than {} devices",
-                   header.replica_count, header.num_partitions, kMaxDevices);
+    return LimitErrorAt(header.location, "{} replicas of {} partitions are more than {} devices",
+                        header.replica_count, header.num_partitions, kMaxDevices);
   }
   return header.replica_count * header.num_partitions;
 }

@@ -59,7 +59,7 @@ absl::StatusOr<std::vector<Dims>> DeviceGroups::Lists(int64_t limit) const {
   const auto* along = std::get_if<AlongAxes>(&form);
   const DeviceGrid& grid = along != nullptr ? along->mesh.grid : std::get<DeviceGrid>(form);
   if (grid.count() > limit) {
-    return Error("replica_groups has {} devices, but the limit is {}", grid.count(), limit);
+    return LimitError("replica_groups has {} devices, but the limit is {}", grid.count(), limit);
   }
   return along != nullptr ? Along(grid, along->axes) : Rows(grid);
 }

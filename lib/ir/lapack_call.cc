@@ -106,7 +106,7 @@ class CallParser {
     if (!call_.is_built_in()) {
       const LapackWorkspace needed(call_);
       if (std::max({needed.work, needed.real_work, needed.integer_work}) > INT32_MAX) {
-        return Error(
+        return LimitError(
             "{} of a {} by {} matrix needs a workspace too large for LAPACK's 32-bit sizes",
             target_, call_.m, call_.n);
       }
@@ -142,7 +142,7 @@ class CallParser {
       for (int64_t d = 0; d < std::ssize(letters); ++d) {
         wanted.push_back(sizes_.try_emplace(letters[d], dims[batch_rank + d]).first->second);
         if (wanted.back() > std::numeric_limits<int32_t>::max()) {
-          return Error("{} {} of {} is too large for LAPACK's 32-bit sizes", role, i, target_);
+          return LimitError("{} {} of {} is too large for LAPACK's 32-bit sizes", role, i, target_);
         }
       }
       if (const Shape shape(TypeOf(arrays[i][0]), wanted); shapes[i] != shape) {
@@ -269,7 +269,7 @@ absl::StatusOr<LapackCall> ParseCusolverCall(const Instruction& call, std::strin
     if (type < 0) return Error("{} needs matrices of f32, f64, c64 or c128", target);
     return CallParser(call, signature, kPrefixes[type]).Parse();
   }
-  return Error(
+  return UnsupportedError(
       "{} is not supported; of cuSOLVER, hlocc runs cusolver_*_ffi for {}. Export the module for "
       "the CPU: its lapack_*_ffi calls run on every target",
       target, fmt::join(kCusolverNames, ", "));
@@ -285,8 +285,9 @@ absl::StatusOr<LapackCall> Parse(const Instruction& call) {
       return CallParser(call, signature, prefix).Parse();
     }
   }
-  if (target.ends_with("_ffi")) return Error("hlocc does not know the LAPACK routine {}", target);
-  return Error(
+  if (target.ends_with("_ffi"))
+    return UnsupportedError("hlocc does not know the LAPACK routine {}", target);
+  return UnsupportedError(
       "{} has the calling convention of an old jaxlib; export the module again with a JAX that "
       "emits lapack_*_ffi",
       target);

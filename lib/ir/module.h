@@ -181,7 +181,7 @@ struct ModuleHeader {
   int64_t replica_count = 1;
   int64_t num_partitions = 1;
   // Whether a partitioner has made this the program of one device, so that its shardings only say
-  // how it was shared out. In text, XLA marks that with `_spmd` in the name of the entry.
+  // how it was shared out.
   bool is_partitioned = false;
   // Header attributes that hlocc does not interpret: each name with the text of its value.
   std::vector<std::pair<std::string, std::string>> other_attributes;

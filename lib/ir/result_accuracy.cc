@@ -47,11 +47,13 @@ absl::StatusOr<ElementType> TypeForAccuracy(const Instruction& function, double 
   if (own <= allowed) return type;
   if (best <= allowed) return IsComplex(type) ? ElementType::kC128 : ElementType::kF64;
   if (std::isinf(best)) {
-    return Error("result_accuracy={} cannot be met: functions of {} have no stated error bound",
-                 AccuracyText(wanted), type);
+    return UnsupportedError(
+        "result_accuracy={} cannot be met: functions of {} have no stated error bound",
+        AccuracyText(wanted), type);
   }
-  return Error("result_accuracy={} cannot be met: in {}, this function needs ulps={} or more",
-               AccuracyText(wanted), type, std::ceil(best));
+  return UnsupportedError(
+      "result_accuracy={} cannot be met: in {}, this function needs ulps={} or more",
+      AccuracyText(wanted), type, std::ceil(best));
 }
 
 }  // namespace hlocc

@@ -6,6 +6,7 @@
 #include <set>
 
 #include "lib/ir/shape_inference.h"
+#include "lib/support/containment.h"
 
 namespace hlocc {
 namespace {
@@ -89,7 +90,8 @@ absl::Status VerifyComputation(const Computation& computation, CallDepths& depth
       }
       depth = std::max(depth, found->second + 1);
       if (depth > kMaxCallDepth) {
-        return ErrorAt(inst->location(), "calls nest deeper than the limit of {}", kMaxCallDepth);
+        return LimitErrorAt(inst->location(), "calls nest deeper than the limit of {}",
+                            kMaxCallDepth);
       }
     }
     HLOCC_RETURN_IF_ERROR(VerifyInstruction(computation, *inst));
@@ -178,17 +180,19 @@ absl::Status VerifyHeader(const ModuleHeader& header, const Computation& entry) 
 }  // namespace
 
 absl::Status Verify(const Module& module) {
-  CallDepths depths;
-  for (const Computation* computation : module.Computations()) {
-    if (computation->parent() != &module) {
-      return Error("computation '{}' belongs to another module", computation->name());
+  return Contain([&]() -> absl::Status {
+    CallDepths depths;
+    for (const Computation* computation : module.Computations()) {
+      if (computation->parent() != &module) {
+        return Error("computation '{}' belongs to another module", computation->name());
+      }
+      HLOCC_RETURN_IF_ERROR(VerifyComputation(*computation, depths));
     }
-    HLOCC_RETURN_IF_ERROR(VerifyComputation(*computation, depths));
-  }
-  if (!depths.contains(module.entry())) {
-    return ErrorAt(module.header.location, "the module has no entry computation");
-  }
-  return Locate(VerifyHeader(module.header, *module.entry()), module.header.location);
+    if (!depths.contains(module.entry())) {
+      return ErrorAt(module.header.location, "the module has no entry computation");
+    }
+    return Locate(VerifyHeader(module.header, *module.entry()), module.header.location);
+  });
 }
 
 }  // namespace hlocc

@@ -32,7 +32,9 @@ absl::StatusOr<GuardedBuffer> GuardedBuffer::Allocate(int64_t size, GuardSide si
   const int64_t page = sysconf(_SC_PAGESIZE);
   const int64_t usable = RoundUp(size, page);
   const int64_t mapped = usable + 2 * page;
-  const auto fail = [&] { return Error("cannot allocate {} bytes between guard pages", size); };
+  const auto fail = [&] {
+    return LimitError("cannot allocate {} bytes between guard pages", size);
+  };
   void* memory = mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   if (memory == MAP_FAILED) return fail();
   const std::shared_ptr<void> owner(memory, [mapped](void* start) { munmap(start, mapped); });
@@ -43,14 +45,9 @@ absl::StatusOr<GuardedBuffer> GuardedBuffer::Allocate(int64_t size, GuardSide si
   const bool after = side == GuardSide::kAfter;
   GuardedBuffer buffer;
   buffer.data_ = {owner, (after ? pages.last(size) : pages.first(size)).data()};
-  buffer.size_ = size;
   buffer.pages_ = pages;
   buffer.margin_ = after ? pages.first(usable - size) : pages.last(usable - size);
   return buffer;
-}
-
-void GuardedBuffer::Poison(int64_t offset) const {
-  std::fill(data_.get() + offset, data_.get() + size_, kPoison);
 }
 
 void GuardedBuffer::MakeReadOnly() const {

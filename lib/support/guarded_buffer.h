@@ -34,14 +34,11 @@ class GuardedBuffer {
 
   const std::shared_ptr<std::byte>& data() const { return data_; }
 
-  // Of the bytes from `offset` on.
-  void Poison(int64_t offset = 0) const;
   void MakeReadOnly() const;
   bool IsMarginIntact() const;
 
  private:
   std::shared_ptr<std::byte> data_;
-  int64_t size_ = 0;
   std::span<std::byte> pages_;  // The buffer and its margin.
   std::span<std::byte> margin_;
 };

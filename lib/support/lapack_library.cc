@@ -20,13 +20,13 @@ void* OpenLapack() {
 absl::StatusOr<void*> FindLapackSymbol(std::string_view symbol) {
   static void* const library = OpenLapack();
   if (library == nullptr) {
-    return Error(
+    return UnsupportedError(
         "{} needs the system's LAPACK, and liblapack.so.3 was not found; install liblapack-dev or "
         "OpenBLAS",
         symbol);
   }
   void* address = dlsym(library, std::string(symbol).c_str());
-  if (address == nullptr) return Error("the system's LAPACK has no routine {}", symbol);
+  if (address == nullptr) return UnsupportedError("the system's LAPACK has no routine {}", symbol);
   return address;
 }
 

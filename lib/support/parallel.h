@@ -18,6 +18,7 @@ int AvailableCores();
 absl::StatusOr<std::jthread> StartThread(std::function<void()> work);
 
 // Calls `work` for each index below `count`, on the calling thread and others, and waits for all.
+// The first exception on any of them ends the work, and is thrown again here.
 void ParallelForEach(int64_t count, absl::FunctionRef<void(int64_t)> work);
 
 }  // namespace hlocc

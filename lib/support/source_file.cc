@@ -16,7 +16,7 @@ constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
 
 absl::StatusOr<std::string> ReadAll(std::FILE* file, const std::string& name) {
   const auto too_large = [&] {
-    return Error("'{}' is larger than the limit of {} GiB", name, SourceFile::kMaxBytes >> 30);
+    return LimitError("'{}' is larger than the limit of {} GiB", name, SourceFile::kMaxBytes >> 30);
   };
   std::string text;
   struct stat info;

@@ -2,14 +2,18 @@
 
 #include <absl/strings/cord.h>
 
+#include <atomic>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <stdexcept>
 
 namespace hlocc {
 namespace {
 
 constexpr char kLocationKey[] = "hlocc/location";
+
+std::atomic<bool> aborts_on_failed_checks = false;
 
 }  // namespace
 
@@ -19,11 +23,14 @@ std::string FormatImpl(fmt::string_view format, fmt::format_args args) {
   return fmt::vformat(format, args);
 }
 
-absl::Status MakeError(Location location, fmt::string_view format, fmt::format_args args) {
-  return Locate(absl::InvalidArgumentError(FormatImpl(format, args)), location);
+absl::Status MakeError(absl::StatusCode code, Location location, fmt::string_view format,
+                       fmt::format_args args) {
+  return Locate(absl::Status(code, FormatImpl(format, args)), location);
 }
 
 void CheckFailed(const char* file, int line, std::string_view what) {
+  if (!aborts_on_failed_checks)
+    throw std::logic_error(Format("internal error at {}:{}: {}", file, line, what));
   std::fprintf(stderr, "hlocc: internal error at %s:%d: %.*s\n", file, line,
                static_cast<int>(what.size()), what.data());
   std::abort();
@@ -48,5 +55,14 @@ absl::Status Locate(absl::Status status, Location location) {
   }
   return status;
 }
+
+absl::Status Prefixed(std::string_view prefix, const absl::Status& status) {
+  absl::Status prefixed(status.code(), std::string(prefix) + MessageOf(status));
+  status.ForEachPayload(
+      [&](absl::string_view key, const absl::Cord& value) { prefixed.SetPayload(key, value); });
+  return prefixed;
+}
+
+void AbortOnFailedChecks() { aborts_on_failed_checks = true; }
 
 }  // namespace hlocc

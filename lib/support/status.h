@@ -1,4 +1,5 @@
-// Bad input is reported with a status; HLOCC_CHECK is for hlocc's own bugs.
+// Errors are statuses, whose code tells whose fault they are. HLOCC_CHECK is for hlocc's own bugs:
+// it throws, and the library's entry points turn that into a status (containment.h).
 #pragma once
 
 #include <absl/status/status.h>
@@ -23,7 +24,8 @@ struct Location {
 };
 
 namespace internal {
-absl::Status MakeError(Location location, fmt::string_view format, fmt::format_args args);
+absl::Status MakeError(absl::StatusCode code, Location location, fmt::string_view format,
+                       fmt::format_args args);
 [[noreturn]] void CheckFailed(const char* file, int line, std::string_view what);
 std::string FormatImpl(fmt::string_view format, fmt::format_args args);
 }  // namespace internal
@@ -34,15 +36,48 @@ std::string Format(fmt::format_string<Args...> format, Args&&... args) {
   return internal::FormatImpl(format, fmt::make_format_args(args...));
 }
 
-template <typename... Args>
-absl::Status ErrorAt(Location location, fmt::format_string<Args...> format, Args&&... args) {
-  return internal::MakeError(location, format, fmt::make_format_args(args...));
-}
-
-// An error that belongs to no place in the module's text.
+// The input is wrong. Each error's second form points at a place in the module's text.
 template <typename... Args>
 absl::Status Error(fmt::format_string<Args...> format, Args&&... args) {
-  return internal::MakeError(Location{}, format, fmt::make_format_args(args...));
+  return internal::MakeError(absl::StatusCode::kInvalidArgument, {}, format,
+                             fmt::make_format_args(args...));
+}
+template <typename... Args>
+absl::Status ErrorAt(Location location, fmt::format_string<Args...> format, Args&&... args) {
+  return internal::MakeError(absl::StatusCode::kInvalidArgument, location, format,
+                             fmt::make_format_args(args...));
+}
+
+// The input may be right, but hlocc, the target or what is installed here cannot do it.
+template <typename... Args>
+absl::Status UnsupportedError(fmt::format_string<Args...> format, Args&&... args) {
+  return internal::MakeError(absl::StatusCode::kUnimplemented, {}, format,
+                             fmt::make_format_args(args...));
+}
+template <typename... Args>
+absl::Status UnsupportedErrorAt(Location location, fmt::format_string<Args...> format,
+                                Args&&... args) {
+  return internal::MakeError(absl::StatusCode::kUnimplemented, location, format,
+                             fmt::make_format_args(args...));
+}
+
+// Memory or threads ran out, or the input is past one of hlocc's limits.
+template <typename... Args>
+absl::Status LimitError(fmt::format_string<Args...> format, Args&&... args) {
+  return internal::MakeError(absl::StatusCode::kResourceExhausted, {}, format,
+                             fmt::make_format_args(args...));
+}
+template <typename... Args>
+absl::Status LimitErrorAt(Location location, fmt::format_string<Args...> format, Args&&... args) {
+  return internal::MakeError(absl::StatusCode::kResourceExhausted, location, format,
+                             fmt::make_format_args(args...));
+}
+
+// A bug in hlocc.
+template <typename... Args>
+absl::Status InternalError(fmt::format_string<Args...> format, Args&&... args) {
+  return internal::MakeError(absl::StatusCode::kInternal, {}, format,
+                             fmt::make_format_args(args...));
 }
 
 Location LocationOf(const absl::Status& status);
@@ -50,6 +85,12 @@ std::string MessageOf(const absl::Status& status);
 
 // Gives an error that has no location this one.
 absl::Status Locate(absl::Status status, Location location);
+// The same error, with `prefix` before its message.
+absl::Status Prefixed(std::string_view prefix, const absl::Status& status);
+
+// From now on a failed check prints itself and aborts where it is, which tells more about the bug.
+// For a program that is hlocc's own.
+void AbortOnFailedChecks();
 
 }  // namespace hlocc
 

@@ -13,6 +13,9 @@
 
 namespace hlocc {
 
+// Or a test that expects an error would pass on a failed check.
+inline const bool kAbortsOnFailedChecks = (AbortOnFailedChecks(), true);
+
 inline void RequireOk(const absl::Status& status) {
   if (!status.ok()) FAIL(status.ToString());
 }

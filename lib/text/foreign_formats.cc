@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "lib/support/remedy.h"
 #include "lib/text/lexer.h"
 
 namespace hlocc {
@@ -66,7 +67,7 @@ absl::Status ExplainForeignFormat(const SourceFile& source) {
                     Format("Convert it first:\n  iconv -f UTF-16 -t UTF-8 {} > model.hlo", path));
   }
   if (text.starts_with("\x93NUMPY") || text.starts_with("PK\3\4")) {
-    return mistaken("a NumPy file or an archive", "Data is given with --input.");
+    return WithRemedy(Remedy::kGiveAsData, mistaken("a NumPy file or an archive", ""));
   }
   if (text.starts_with("{ lambda")) {
     return mistaken("a jaxpr",

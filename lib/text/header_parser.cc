@@ -12,6 +12,7 @@ constexpr std::string_view kAttributes[] = {"entry_computation_layout",
                                             "is_scheduled",
                                             "replica_count",
                                             "num_partitions",
+                                            "is_partitioned",
                                             "buffer_donor",
                                             "alias_passthrough_params",
                                             "frontend_attributes",
@@ -64,6 +65,8 @@ void ParseHeaderAttribute(Lexer& lexer, std::string_view name, ModuleHeader& hea
     lexer.List('{', '}', [&] { header.aliases.push_back(ParseAlias(lexer)); });
   } else if (name == "is_scheduled") {
     header.is_scheduled = lexer.Bool();
+  } else if (name == "is_partitioned") {
+    header.is_partitioned = lexer.Bool();
   } else if (name == "replica_count") {
     header.replica_count = ParseDeviceCount(lexer);
   } else if (name == "num_partitions") {
@@ -75,7 +78,8 @@ void ParseHeaderAttribute(Lexer& lexer, std::string_view name, ModuleHeader& hea
   }
 }
 
-void ParseModuleLine(Lexer& lexer, ModuleHeader& header) {
+// Returns the names of the attributes.
+std::vector<std::string_view> ParseModuleLine(Lexer& lexer, ModuleHeader& header) {
   if (lexer.Peek() != ',') header.name = lexer.Name("the module's name");
   lexer.Accept(':');
   std::vector<std::string_view> seen;
@@ -90,6 +94,7 @@ void ParseModuleLine(Lexer& lexer, ModuleHeader& header) {
     lexer.Expect('=');
     ParseHeaderAttribute(lexer, name, header);
   }
+  return seen;
 }
 
 void ParseTable(Lexer& lexer, std::string_view title, absl::FunctionRef<void()> row) {
@@ -117,10 +122,12 @@ std::shared_ptr<const StackTables> ParseStackTables(Lexer& lexer) {
 
 }  // namespace
 
-void ParseHeader(Lexer& lexer, ModuleHeader& header) {
+bool ParseHeader(Lexer& lexer, ModuleHeader& header) {
   header.location = lexer.Here();
-  if (lexer.AcceptWord("HloModule")) ParseModuleLine(lexer, header);
+  std::vector<std::string_view> given;
+  if (lexer.AcceptWord("HloModule")) given = ParseModuleLine(lexer, header);
   if (lexer.PeekWord() == "FileNames") header.stack_tables = ParseStackTables(lexer);
+  return Contains(given, "is_partitioned");
 }
 
 }  // namespace hlocc

@@ -233,7 +233,8 @@ void Lexer::List(char open, char close, absl::FunctionRef<void()> item) {
 
 Lexer::Nested::Nested(Lexer& lexer) : lexer_(lexer) {
   if (++lexer.depth_ > kMaxNesting) {
-    lexer.Fail(lexer.Here(), "the text nests deeper than the limit of {}", kMaxNesting);
+    lexer.Fail(
+        LimitErrorAt(lexer.Here(), "the text nests deeper than the limit of {}", kMaxNesting));
   }
 }
 

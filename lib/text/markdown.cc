@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lib/support/remedy.h"
 #include "lib/text/lexer.h"
 
 namespace hlocc {
@@ -83,9 +84,9 @@ absl::StatusOr<std::shared_ptr<const SourceFile>> WithoutMarkdown(const SourceFi
   const std::vector<std::string_view> blocks = FencedModules(source.text());
   if (blocks.empty()) return nullptr;
   if (blocks.size() > 1) {
-    return ErrorAt(Lexer(source.text(), blocks[1].data() - source.text().data()).Here(),
-                   "a second block of code starts here; keep one, or pass --split-input-file to "
-                   "read each as a module");
+    return WithRemedy(Remedy::kSplitAtBlocks,
+                      ErrorAt(Lexer(source.text(), blocks[1].data() - source.text().data()).Here(),
+                              "a second block of code starts here; keep one"));
   }
   const std::string_view block = blocks[0];
   std::string text(source.text().data(), block.data());

@@ -3,7 +3,9 @@
 #include "lib/text/parser.h"
 
 #include "lib/ir/shape_inference.h"
+#include "lib/support/containment.h"
 #include "lib/support/diagnostic.h"
+#include "lib/support/remedy.h"
 #include "lib/support/string_map.h"
 #include "lib/text/attribute_parser.h"
 #include "lib/text/base_two.h"
@@ -103,7 +105,7 @@ class Parser {
 };
 
 absl::StatusOr<std::unique_ptr<Module>> Parser::Parse(const SourceFile& shown) {
-  ParseHeader(lexer_, module_->header);
+  const bool says_if_partitioned = ParseHeader(lexer_, module_->header);
   Computation* entry = StartsInstruction() ? ParseSnippet() : ParseComputations();
   CheckCalleesAreDefined();
   absl::Status status;
@@ -117,7 +119,7 @@ absl::StatusOr<std::unique_ptr<Module>> Parser::Parse(const SourceFile& shown) {
   shown.RememberOrigins(provenance_);
   HLOCC_RETURN_IF_ERROR(status);
   module_->set_entry(entry);
-  module_->header.is_partitioned = entry->name().find("_spmd") != std::string::npos;
+  if (!says_if_partitioned) module_->header.is_partitioned = IsNamedAsPartitioned(*entry);
   if (module_->name().empty()) module_->header.name = "module_" + entry->name();
   return std::move(module_);
 }
@@ -160,9 +162,8 @@ Computation* Parser::ParseComputations() {
   do {
     const Location location = lexer_.Here();
     if (lexer_.PeekWord() == "HloModule") {
-      lexer_.Fail(location,
-                  "a second module starts here; to read several from one file, separate "
-                  "them with '// -----' and pass --split-input-file");
+      lexer_.Fail(
+          WithRemedy(Remedy::kSplitAtMarkers, ErrorAt(location, "a second module starts here")));
     }
     const bool is_entry = lexer_.AcceptWord("ENTRY");
     if (is_entry && entry != nullptr)
@@ -376,8 +377,8 @@ void Parser::InferOmittedShape(Instruction& inst) {
   absl::StatusOr<Shape> shape = InferShape(inst);
   if (!shape.ok()) return lexer_.Fail(shape.status());
   if (int64_t parts = 0; !IsWithinLimits(*shape, 0, parts) || !HasRepresentableSize(*shape)) {
-    return lexer_.Fail(inst.location(), "the shape of this {} is too large to infer",
-                       inst.opcode());
+    return lexer_.Fail(
+        LimitErrorAt(inst.location(), "the shape of this {} is too large to infer", inst.opcode()));
   }
   if (inst.Is(Opcode::kTranspose)) shape->set_layout(TransposedLayout(inst));
   inst.set_shape(*std::move(shape));
@@ -486,22 +487,26 @@ auto ParseWhole(std::string_view text, Parse parse)
 
 absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::shared_ptr<const SourceFile> source,
                                                     const ParseOptions& options) {
-  absl::StatusOr<std::unique_ptr<Module>> module = Parser(source, options).Parse(*source);
-  if (module.ok()) return module;
-  HLOCC_ASSIGN_OR_RETURN(std::shared_ptr<const SourceFile> block, WithoutMarkdown(*source));
-  return block ? Parser(std::move(block), options).Parse(*source) : std::move(module);
+  return Contain([&]() -> absl::StatusOr<std::unique_ptr<Module>> {
+    absl::StatusOr<std::unique_ptr<Module>> module = Parser(source, options).Parse(*source);
+    if (module.ok()) return module;
+    HLOCC_ASSIGN_OR_RETURN(std::shared_ptr<const SourceFile> block, WithoutMarkdown(*source));
+    return block ? Parser(std::move(block), options).Parse(*source) : std::move(module);
+  });
 }
 
 absl::StatusOr<std::unique_ptr<Module>> ParseModule(std::string_view text) {
-  return ParseModule(SourceFile::FromText("<text>", std::string(text)));
+  return CatchFailures(
+      [&] { return ParseModule(SourceFile::FromText("<text>", std::string(text))); });
 }
 
 absl::StatusOr<Shape> ParseShape(std::string_view text) {
-  return ParseWhole(text, [](Lexer& lexer) { return ShapeParser(lexer).Parse(); });
+  return Contain(
+      [&] { return ParseWhole(text, [](Lexer& lexer) { return ShapeParser(lexer).Parse(); }); });
 }
 
 absl::StatusOr<Literal> ParseLiteral(std::string_view text) {
-  return ParseWhole(text, ParseShapedLiteral);
+  return Contain([&] { return ParseWhole(text, ParseShapedLiteral); });
 }
 
 }  // namespace hlocc

@@ -8,6 +8,7 @@
 
 #include "lib/ir/result_accuracy.h"
 #include "lib/text/device_text.h"
+#include "lib/text/header_parser.h"
 #include "lib/text/lexer.h"
 #include "lib/text/literal_printer.h"
 #include "lib/text/metadata_text.h"
@@ -195,7 +196,8 @@ class Printer {
           alias.must_alias ? ", must-alias)" : ", may-alias)");
   }
 
-  void Print(const ModuleHeader& header) {
+  void PrintHeader(const Module& module) {
+    const ModuleHeader& header = module.header;
     Write("HloModule ", header.name);
     if (header.is_scheduled) out_ += ", is_scheduled=true";
     if (!header.aliases.empty()) Write(", input_output_alias=", header.aliases);
@@ -206,6 +208,9 @@ class Printer {
     }
     if (header.replica_count != 1) Write(", replica_count=", header.replica_count);
     if (header.num_partitions != 1) Write(", num_partitions=", header.num_partitions);
+    // XLA cannot read this, so it is left out wherever the text says the same without it.
+    if (module.entry() != nullptr && header.is_partitioned != IsNamedAsPartitioned(*module.entry()))
+      out_ += header.is_partitioned ? ", is_partitioned=true" : ", is_partitioned=false";
     for (const auto& [name, text] : header.other_attributes) Write(", ", name, "=", text);
     out_ += '\n';
   }
@@ -228,7 +233,7 @@ class Printer {
   }
 
   void Print(const Module& module) {
-    Print(module.header);
+    PrintHeader(module);
     if (const StackTables* tables = module.header.stack_tables.get(); tables && options_.metadata) {
       PrintTable("FileNames", tables->file_names);
       PrintTable("FunctionNames", tables->function_names);

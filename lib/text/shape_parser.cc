@@ -44,8 +44,9 @@ Shape ShapeParser::Parse() {
   const int64_t start = lexer_.offset();
   Shape shape = ParseUnchecked();
   if (HasRepresentableSize(shape)) return shape;
-  lexer_.Fail(lexer_.Of(lexer_.Since(start)), "{} is larger than the limit of 2^{} bytes", shape,
-              std::countr_zero<uint64_t>(kMaxShapeBytes));
+  lexer_.Fail(LimitErrorAt(lexer_.Of(lexer_.Since(start)),
+                           "{} is larger than the limit of 2^{} bytes", shape,
+                           std::countr_zero<uint64_t>(kMaxShapeBytes)));
   return Shape();
 }
 

@@ -72,10 +72,11 @@ absl::Status CheckGrowth(const Module& module, std::span<Computation* const> rem
   for (const Computation* computation : remaining) {
     for (const Instruction* inst : computation->instructions()) {
       if (!inlines(*inst) || (budget -= copied[Callee(*inst)]) >= 0) continue;
-      return ErrorAt(inst->location(),
-                     "inlining {} would add more than {} instructions to the module; write the "
-                     "repetition as a loop",
-                     Callee(*inst)->name(), kMaxGrowth);
+      return LimitErrorAt(
+          inst->location(),
+          "inlining {} would add more than {} instructions to the module; write the "
+          "repetition as a loop",
+          Callee(*inst)->name(), kMaxGrowth);
     }
   }
   return absl::OkStatus();

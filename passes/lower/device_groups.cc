@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "lib/ir/collective_call.h"
+#include "lib/support/remedy.h"
 #include "lib/text/shape_parser.h"
 
 namespace hlocc {
@@ -53,8 +54,9 @@ absl::StatusOr<Groups> ToDevices(const Instruction& inst, Groups lists, bool all
     groups.resize(first + (is_one_group ? 1 : copies));
     for (const int64_t id : list) {
       if (id < 0 || id >= count) {
-        return Error("{} names {} {}, but there {} {}; see --replicas and --partitions",
-                     inst.opcode(), noun, id, count == 1 ? "is" : "are", count);
+        return WithRemedy(Remedy::kSetDeviceCount,
+                          Error("{} names {} {}, but there {} {}", inst.opcode(), noun, id,
+                                count == 1 ? "is" : "are", count));
       }
       for (int64_t copy = 0; copy < copies; ++copy) {
         groups[first + (is_one_group ? 0 : copy)].push_back(id * id_stride + copy * copy_stride);

@@ -162,7 +162,7 @@ class Expander {
 
   absl::StatusOr<Exprs> Permute() {
     if (inst_.Has(attr::kPermuteSliceSizes)) {
-      return Error("a {} that writes slices in place is not supported", inst_.opcode());
+      return UnsupportedError("a {} that writes slices in place is not supported", inst_.opcode());
     }
     HLOCC_ASSIGN_OR_RETURN(const Peers peers, DevicePeers(inst_));
     const Expr device = Device();
@@ -178,7 +178,7 @@ class Expander {
     const int64_t tag =
         shared_.tags.try_emplace(inst_.Get(attr::kChannelId), shared_.tags.size() + 1)
             .first->second;
-    if (tag > kMaxTag) return Error("a module may use {} channels for send and recv", kMaxTag);
+    if (tag > kMaxTag) return LimitError("a module may use {} channels for send and recv", kMaxTag);
     const Expr device = Device();
     Exprs parts = ElementsOf(b_, Zeros(b_, inst_.shape()));
     if (inst_.Is(kSend)) {
@@ -364,10 +364,11 @@ absl::Status CheckIsPartitioned(const Module& module) {
   for (const Computation* computation : module.Computations()) {
     for (const Instruction* inst : computation->instructions()) {
       if (!ChangesToShards(*inst) || (HasOneDevice(module) && CheckRunnable(*inst).ok())) continue;
-      return ErrorAt(inst->location(),
-                     "this shard_map has not been partitioned; export the text of "
-                     "jax.jit(f).lower(...).compile().runtime_executable().hlo_modules()[0], "
-                     "printed with print_large_constants");
+      return UnsupportedErrorAt(
+          inst->location(),
+          "this shard_map has not been partitioned; export the text of "
+          "jax.jit(f).lower(...).compile().runtime_executable().hlo_modules()[0], "
+          "printed with print_large_constants");
     }
   }
   return absl::OkStatus();
@@ -379,7 +380,7 @@ absl::Status CheckValues(const Instruction& inst) {
   for (const Shape& leaf : Shape::Tuple(std::move(shapes)).Leaves()) {
     if (leaf.is_token() || (leaf.is_array() && leaf.is_static() && leaf.rank() < Shape::kMaxRank))
       continue;
-    return Error("{} cannot pass {} between devices", inst.opcode(), leaf);
+    return UnsupportedError("{} cannot pass {} between devices", inst.opcode(), leaf);
   }
   return absl::OkStatus();
 }

@@ -183,7 +183,7 @@ class CounterThreader {
                                   : Stack(b, words, 0);
           }
           if (!inst->Is(kWhile) && !inst->Is(kConditional)) {
-            return Error("cannot draw random numbers inside a {}", inst->opcode());
+            return UnsupportedError("cannot draw random numbers inside a {}", inst->opcode());
           }
           HLOCC_ASSIGN_OR_RETURN(Instruction * both, inst->Is(kWhile)
                                                          ? While(b, *inst, before)

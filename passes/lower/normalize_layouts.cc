@@ -41,7 +41,8 @@ enum class Way : uint8_t { kToMemory, kFromMemory };
 // Between a value and the memory that the layouts of `shape` give it, under the same sizes.
 absl::StatusOr<Instruction*> Reorder(Builder& b, Instruction* value, const Shape& shape, Way way) {
   if (IsRowMajor(shape)) return value;
-  if (!shape.is_static()) return Error("cannot give the dynamic shape {} a layout", shape);
+  if (!shape.is_static())
+    return UnsupportedError("cannot give the dynamic shape {} a layout", shape);
   Exprs leaves = LeavesOf(b, value);
   const std::vector<Shape> shapes = shape.Leaves();
   for (size_t i = 0; i < leaves.size(); ++i) {

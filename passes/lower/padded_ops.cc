@@ -88,8 +88,9 @@ class OpPadder {
 
  private:
   absl::Status Unsupported() const {
-    return Error("{} is not supported on these dynamic dimensions; pad the array to a fixed size",
-                 inst_.opcode());
+    return UnsupportedError(
+        "{} is not supported on these dynamic dimensions; pad the array to a fixed size",
+        inst_.opcode());
   }
 
   Expr Array(size_t i) { return {b_, in_[i].array}; }

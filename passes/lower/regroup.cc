@@ -32,7 +32,7 @@ absl::StatusOr<Instruction*> RegroupBits(Builder& b, Instruction* x, const Shape
     if (BitWidth(x->type()) == BitWidth(shape.type())) {
       return Expr(b, x).BitsAs(shape.type()).Reshape(shape.dims());
     }
-    return Error("cannot regroup the bits of {} as {}", x->type(), shape.type());
+    return UnsupportedError("cannot regroup the bits of {} as {}", x->type(), shape.type());
   }
   Expr words = ToWords(b, {b, x});
   const ElementType word = WordType(shape.type());

@@ -18,8 +18,8 @@ absl::StatusOr<std::string> MergeObjects(std::vector<NamedObject> objects,
                                          const llvm::Triple& triple) {
   if (objects.size() == 1) return std::move(objects[0].bytes);
   if (!triple.isOSBinFormatELF()) {
-    return Error("several modules make one object only in ELF; for {} write a static library",
-                 triple.str());
+    return UnsupportedError(
+        "several modules make one object only in ELF; for {} write a static library", triple.str());
   }
   std::vector<std::string_view> inputs;
   for (const NamedObject& object : objects) inputs.push_back(object.bytes);
@@ -52,14 +52,16 @@ absl::StatusOr<std::vector<std::string>> FindCCompiler(const llvm::Triple& tripl
   if (words.empty()) {
     const llvm::Triple host(llvm::sys::getProcessTriple());
     if (triple.getArch() != host.getArch() || triple.getOS() != host.getOS()) {
-      return Error("to link a shared library for {}, set CC to a C compiler for it", triple.str());
+      return UnsupportedError("to link a shared library for {}, set CC to a C compiler for it",
+                              triple.str());
     }
     words.push_back("cc");
   }
   const llvm::ErrorOr<std::string> program = llvm::sys::findProgramByName(words[0]);
   if (!program) {
-    return Error("a shared library is linked by the C compiler, but '{}' was not found; set CC",
-                 Printable(words[0]));
+    return UnsupportedError(
+        "a shared library is linked by the C compiler, but '{}' was not found; set CC",
+        Printable(words[0]));
   }
   std::vector<std::string> command(words.begin(), words.end());
   command[0] = *program;
@@ -70,8 +72,9 @@ absl::StatusOr<std::string> LinkShared(const std::vector<NamedObject>& objects,
                                        const llvm::Triple& triple,
                                        const std::vector<std::string>& libraries) {
   if (!triple.isOSBinFormatELF()) {
-    return Error("hlocc links shared libraries only in ELF; for {} write an object and link that",
-                 triple.str());
+    return UnsupportedError(
+        "hlocc links shared libraries only in ELF; for {} write an object and link that",
+        triple.str());
   }
   HLOCC_ASSIGN_OR_RETURN(std::vector<std::string> command, FindCCompiler(triple));
   HLOCC_ASSIGN_OR_RETURN(const auto folder, ToolFolder::Create());

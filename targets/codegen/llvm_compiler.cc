@@ -8,6 +8,7 @@
 
 #include "lib/support/parallel.h"
 #include "targets/codegen/elf_merge.h"
+#include "targets/codegen/llvm_failures.h"
 #include "targets/codegen/llvm_passes.h"
 #include "targets/codegen/llvm_target.h"
 #include "targets/codegen/machine_pool.h"
@@ -39,6 +40,7 @@ absl::StatusOr<std::string> CompileInParts(llvm::Module& ir, std::span<const Dat
   std::vector<absl::StatusOr<std::string>> results(parts.count());
   ParallelForEach(parts.count(), [&](int64_t i) {
     std::unique_ptr<llvm::TargetMachine> machine = machines.Take(target, parts.IsOptimized(i));
+    const LeakOnFailure leak(machine);
     results[i] = parts.Compile(i, [&](llvm::Module& part) {
       if (parts.IsOptimized(i)) OptimizeFunctions(part, *machine);
       return GenerateCode(part, *machine, CodeForm::kObject);
@@ -80,7 +82,9 @@ absl::Status ShowOptimized(const llvm::Module& ir, const LlvmTarget& target,
 
 }  // namespace
 
-LlvmCompiler::LlvmCompiler() : machines_(std::make_unique<MachinePool>()) {}
+LlvmCompiler::LlvmCompiler() : machines_(std::make_unique<MachinePool>()) {
+  CatchFatalLlvmErrors();
+}
 LlvmCompiler::~LlvmCompiler() = default;
 
 absl::Status LlvmCompiler::HookSlot::Set(ModuleHook hook) {
@@ -114,7 +118,7 @@ absl::Status LlvmCompiler::ShowAndVerify(const llvm::Module& ir, const DumpHooks
   for (const ModuleHook& hook : before_.Hooks(dump, "ir-no-opt.ll")) hook(ir);
   std::string fault;
   if (llvm::raw_string_ostream stream(fault); llvm::verifyModule(ir, &stream)) {
-    return absl::InternalError("hlocc emitted invalid LLVM IR\n" + fault);
+    return InternalError("hlocc emitted invalid LLVM IR\n{}", fault);
   }
   return absl::OkStatus();
 }

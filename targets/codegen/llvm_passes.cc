@@ -22,6 +22,7 @@
 
 #include <mutex>
 
+#include "targets/codegen/llvm_failures.h"
 #include "targets/codegen/strength_reduction.h"
 
 namespace hlocc {
@@ -133,22 +134,25 @@ void InlineAndPrune(llvm::Module& module) {
     return;
   }
   RegisterPasses();
-  llvm::legacy::PassManager passes;
-  passes.add(llvm::createAlwaysInlinerLegacyPass(/*InsertLifetime=*/false));
-  passes.run(module);
+  auto passes = std::make_unique<llvm::legacy::PassManager>();
+  const LeakOnFailure leak(passes);
+  passes->add(llvm::createAlwaysInlinerLegacyPass(/*InsertLifetime=*/false));
+  passes->run(module);
   RemoveUnreachable(module);
 }
 
 void OptimizeFunctions(llvm::Module& module, llvm::TargetMachine& machine) {
   RegisterPasses();
-  llvm::legacy::PassManager passes;
-  passes.add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));
-  passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
-  passes.add(llvm::createSROAPass());
-  passes.add(llvm::createEarlyCSEPass());  // Also simplifies each instruction, and drops dead ones.
-  passes.add(llvm::createCFGSimplificationPass());
-  passes.add(llvm::createDeadCodeEliminationPass());
-  passes.run(module);
+  auto passes = std::make_unique<llvm::legacy::PassManager>();
+  const LeakOnFailure leak(passes);
+  passes->add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));
+  passes->add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
+  passes->add(llvm::createSROAPass());
+  passes->add(
+      llvm::createEarlyCSEPass());  // Also simplifies each instruction, and drops dead ones.
+  passes->add(llvm::createCFGSimplificationPass());
+  passes->add(llvm::createDeadCodeEliminationPass());
+  passes->run(module);
   if (module.getTargetTriple().isX86()) llvm::for_each(module, ReduceStrength);
 }
 
@@ -157,19 +161,21 @@ absl::StatusOr<std::string> GenerateCode(llvm::Module& module, llvm::TargetMachi
   RegisterPasses();
   llvm::SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
-  ShortCodeGenPipeline passes(module.getTargetTriple());
-  passes.add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));
+  auto passes = std::make_unique<ShortCodeGenPipeline>(module.getTargetTriple());
+  const LeakOnFailure leak(passes);
+  passes->add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));
   const llvm::CodeGenFileType type = form == CodeForm::kObject
                                          ? llvm::CodeGenFileType::ObjectFile
                                          : llvm::CodeGenFileType::AssemblyFile;
-  if (machine.addPassesToEmitFile(passes, stream, nullptr, type)) {
-    return Error("LLVM cannot write this kind of file for {}", module.getTargetTriple().str());
+  if (machine.addPassesToEmitFile(*passes, stream, nullptr, type)) {
+    return UnsupportedError("LLVM cannot write this kind of file for {}",
+                            module.getTargetTriple().str());
   }
   std::string error;
   module.getContext().setDiagnosticHandlerCallBack(KeepError, &error);
-  passes.run(module);
-  module.getContext().setDiagnosticHandlerCallBack(nullptr);
-  if (!error.empty()) return Error("LLVM could not generate code: {}", error);
+  passes->run(module);
+  CatchLlvmErrorsIn(module.getContext());
+  if (!error.empty()) return UnsupportedError("LLVM could not generate code: {}", error);
   return std::string(code);
 }
 

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "lib/support/diagnostic.h"
+#include "targets/codegen/llvm_failures.h"
 
 namespace hlocc {
 namespace {
@@ -72,7 +73,7 @@ absl::Status CheckName(std::string_view kind, std::string_view name, llvm::Array
 absl::StatusOr<std::unique_ptr<llvm::MCSubtargetInfo>> CheckTarget(const LlvmTarget& target) {
   const llvm::Triple& triple = target.triple;
   const llvm::Target* back_end = FindBackEnd(triple);
-  if (back_end == nullptr) return Error("no back end for '{}'", Printable(triple.str()));
+  if (back_end == nullptr) return UnsupportedError("no back end for '{}'", Printable(triple.str()));
 
   // LLVM only warns of a name that it does not know.
   std::unique_ptr<llvm::MCSubtargetInfo> tables(back_end->createMCSubtargetInfo(triple, "", ""));
@@ -97,6 +98,7 @@ bool HasFeature(const llvm::MCSubtargetInfo& processor, llvm::StringRef name) {
 
 std::unique_ptr<llvm::Module> NewIrModule(const LlvmTarget& target, const std::string& name,
                                           llvm::LLVMContext& context) {
+  CatchLlvmErrorsIn(context);
   auto module = std::make_unique<llvm::Module>(name, context);
   module->setTargetTriple(target.triple);
   module->setDataLayout(target.triple.computeDataLayout());

@@ -8,6 +8,8 @@
 #include <bit>
 #include <numeric>
 
+#include "targets/codegen/llvm_failures.h"
+
 namespace hlocc {
 namespace {
 
@@ -85,10 +87,12 @@ absl::StatusOr<std::string> ModuleParts::Compile(int part, CompilePart compile) 
     KeepOnly(part, module_);
     return compile(module_);
   }
-  llvm::LLVMContext context;
-  context.setDiscardValueNames(true);
-  const std::unique_ptr<llvm::Module> module =
-      llvm::cantFail(llvm::getLazyBitcodeModule(llvm::MemoryBufferRef(bitcode_, "part"), context));
+  auto context = std::make_unique<llvm::LLVMContext>();
+  context->setDiscardValueNames(true);
+  CatchLlvmErrorsIn(*context);
+  std::unique_ptr<llvm::Module> module =
+      llvm::cantFail(llvm::getLazyBitcodeModule(llvm::MemoryBufferRef(bitcode_, "part"), *context));
+  const LeakOnFailure leak(context, module);
   KeepOnly(part, *module);
   llvm::cantFail(module->materializeAll());
   return compile(*module);

@@ -7,6 +7,8 @@
 #include <cstring>
 #include <span>
 
+#include "lib/support/containment.h"
+
 namespace hlocc {
 namespace {
 
@@ -92,7 +94,7 @@ void ThreadCollectives::Reset() {
 void ThreadCollectives::Finish(int device, const absl::Status& status) {
   const std::lock_guard lock(mutex_);
   if (failure_.ok() && !status.ok()) {
-    failure_ = ErrorAt(LocationOf(status), "device {}: {}", device, MessageOf(status));
+    failure_ = Prefixed(Format("device {}: ", device), status);
   }
   devices_[device].finished = true;
   --running_;
@@ -130,7 +132,7 @@ int ThreadCollectives::Call(const hlocc_call* call) {
   auto& self = static_cast<Device&>(*call->context->collectives);
   hlocc_request request;
   if (hlocc_read_request(call, kKind, &request, self.reason) == 0) {
-    const absl::Status status = self.owner->Serve(self, request);
+    const absl::Status status = CatchFailures([&] { return self.owner->Serve(self, request); });
     if (status.ok()) return 0;
     std::snprintf(self.reason, sizeof(self.reason), "%s", MessageOf(status).c_str());
   }

@@ -3,13 +3,14 @@
 #include <llvm/IR/Module.h>
 
 #include "passes/registry.h"
-#include "targets/codegen/link_output.h"
+#include "targets/codegen/llvm_failures.h"
 #include "targets/codegen/machine_pool.h"
 #include "targets/cpu/cpu_executable.h"
 #include "targets/cpu/passes/cpu_pipeline.h"
 #include "targets/cpu/program_builder.h"
 #include "targets/cpu/program_emitter.h"
 #include "targets/host/c_names.h"
+#include "targets/host/host_object.h"
 
 namespace hlocc {
 namespace {
@@ -25,18 +26,6 @@ absl::StatusOr<CpuFeatures> FeaturesOf(const MachineOptions& options) {
   }
   HLOCC_ASSIGN_OR_RETURN(const CpuMachine machine, ResolveMachine(options));
   return machine.features;
-}
-
-absl::Status CheckDistinctNames(const std::vector<AotResult>& objects) {
-  absl::flat_hash_set<std::string> names;
-  for (const AotResult& object : objects) {
-    for (const char* suffix : kSymbolSuffixes) {
-      // Without regard to case, since the header's macros are in capitals.
-      if (names.insert(llvm::StringRef(object.symbol).lower() + suffix).second) continue;
-      return Error("two of the modules would both define '{}{}'", object.symbol, suffix);
-    }
-  }
-  return absl::OkStatus();
 }
 
 }  // namespace
@@ -72,8 +61,9 @@ void CpuCompiler::ExpectCodeGeneration(const MachineOptions& options) const {
 absl::StatusOr<CpuCompiler::Generated> CpuCompiler::Generate(
     std::span<const LoweredModule> versions, const CompileOptions& options,
     const std::string& symbol, OutputKind output) const {
-  llvm::LLVMContext context;
-  HLOCC_ASSIGN_OR_RETURN(ProgramIr program, BuildProgram(versions, options, symbol, context));
+  auto context = std::make_unique<llvm::LLVMContext>();
+  HLOCC_ASSIGN_OR_RETURN(ProgramIr program, BuildProgram(versions, options, symbol, *context));
+  const LeakOnFailure leak(context, program.ir);
   HLOCC_ASSIGN_OR_RETURN(
       std::string code, CompileIr(*program.ir, program.data, program.target, output, options.dump));
   return Generated{std::move(code), std::move(program.interface)};
@@ -128,23 +118,7 @@ absl::StatusOr<AotResult> CpuCompiler::GenerateAheadOfTime(std::span<const Versi
 
 absl::StatusOr<AotResult> CpuCompiler::Link(std::vector<AotResult> objects,
                                             const AotOptions& options) const {
-  HLOCC_RETURN_IF_ERROR(CheckDistinctNames(objects));
-  HLOCC_ASSIGN_OR_RETURN(const llvm::Triple triple, ResolveTriple(options.machine));
-  AotResult linked;
-  if (objects.size() == 1) linked.symbol = objects[0].symbol;
-  std::vector<NamedObject> inputs;
-  std::vector<std::string_view> headers;
-  for (AotResult& object : objects) {
-    inputs.push_back({object.symbol, std::move(object.code)});
-    headers.push_back(object.header);
-    for (const std::string& library : object.libraries) {
-      if (!Contains(linked.libraries, library)) linked.libraries.push_back(library);
-    }
-  }
-  linked.header = JoinHeaders(headers);
-  HLOCC_ASSIGN_OR_RETURN(linked.code,
-                         LinkOutput(std::move(inputs), options.output, triple, linked.libraries));
-  return linked;
+  return LinkHostObjects(std::move(objects), options);
 }
 
 }  // namespace hlocc

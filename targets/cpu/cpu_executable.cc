@@ -1,14 +1,12 @@
 #include "targets/cpu/cpu_executable.h"
 
-#include <dlfcn.h>
-
 #include <cstring>
 
-#include "lib/support/lapack_library.h"
 #include "targets/cpu/profile.h"
-#include "targets/cpu/program_builder.h"
-#include "targets/execution/call_buffers.h"
-#include "targets/execution/run_context.h"
+#include "targets/execution/call_context.h"
+#include "targets/execution/guarded_call.h"
+#include "targets/execution/host_code.h"
+#include "targets/execution/host_device.h"
 
 namespace hlocc {
 namespace {
@@ -16,105 +14,52 @@ namespace {
 using CallFunction = int (*)(const void* const* args, void* const* results, void* scratch,
                              size_t scratch_bytes, hlocc_context* context);
 
-class CpuExecution : public Execution {
- public:
-  CpuExecution(CallFunction call, CallBuffers buffers, RunOptions options)
-      : call_(call), buffers_(std::move(buffers)), context_(std::move(options)) {}
-  ~CpuExecution() override { hlocc_pool_destroy(context_.pool); }
-
-  absl::Status StartThreads() {
-    if (const int threads = context_.options().threads; threads > 1) {
-      context_.pool = hlocc_pool_create(threads);
-      if (context_.pool == nullptr) return Error("cannot start {} threads", threads);
-    }
-    return absl::OkStatus();
-  }
-
-  void StartProfile(const Module& module) {
-    std::memset(buffers_.scratch(), 0, profile_.emplace(module).bytes());
-  }
-
-  std::vector<KernelProfile> Profile() const override {
-    return profile_ ? profile_->Read(buffers_.scratch()) : std::vector<KernelProfile>();
-  }
-
-  absl::Status Run() override {
-    context_.Clear();
-    buffers_.BeforeRun(profile_ ? profile_->bytes() : 0);
-    const int status = call_(buffers_.arguments(), buffers_.results(), buffers_.scratch(),
-                             buffers_.scratch_bytes(), &context_);
-    buffers_.AfterRun();
-    return context_.StatusOf(status);
-  }
-
-  absl::StatusOr<Literal> Result() override { return buffers_.result(); }
-
- private:
-  CallFunction call_;
-  CallBuffers buffers_;
-  RunContext context_;
-  std::optional<ProfileCounters> profile_;
-};
-
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(std::unique_ptr<Module> module, std::unique_ptr<LoadedObject> code,
                 CInterface interface, bool is_profiled)
-      : Executable(std::move(module)),
+      : Executable(std::move(module), MemoryKind::kHost),
         code_(std::move(code)),
         interface_(std::move(interface)),
-        is_profiled_(is_profiled) {}
+        call_(reinterpret_cast<CallFunction>(code_->Find(interface_.signature.symbol + "_call"))) {
+    if (is_profiled) profile_.emplace(this->module());
+  }
 
   int64_t ScratchBytes(int threads) const override {
     return interface_.ScratchBytes(std::max(threads, 1));
   }
 
- protected:
-  absl::StatusOr<std::unique_ptr<Execution>> NewExecution(std::vector<Literal> arguments,
-                                                          RunOptions options) const override {
-    HLOCC_ASSIGN_OR_RETURN(
-        CallBuffers buffers,
-        CallBuffers::Allocate(std::move(arguments),
-                              module().entry()->root()->shape().WithoutLayout(),
-                              interface_.signature, ScratchBytes(options.threads)));
-    auto execution = std::make_unique<CpuExecution>(
-        reinterpret_cast<CallFunction>(code_->Find(interface_.signature.symbol + "_call")),
-        std::move(buffers), std::move(options));
-    HLOCC_RETURN_IF_ERROR(execution->StartThreads());
-    if (is_profiled_) execution->StartProfile(module());
-    return execution;
+ private:
+  absl::StatusOr<std::unique_ptr<Device>> NewDevice(const DeviceOptions& options) const override {
+    return HostDevice::Create(options);
   }
 
- private:
+  absl::Status Call(Device& device, const CallFrame& frame, const RunContext& run) const override {
+    const auto& host = static_cast<HostDevice&>(device);
+    const auto call = [&](const CallFrame& used) { return CallCode(used, host.pool(), run); };
+    return host.guard() ? CallBetweenGuards(*host.guard(), arrays(), frame, call) : call(frame);
+  }
+
+  absl::Status CallCode(const CallFrame& frame, hlocc_pool* pool, const RunContext& run) const {
+    CallContext context(run);
+    context.pool = pool;
+    std::byte* const scratch = frame.scratch.get();
+    if (profile_) std::memset(scratch, 0, profile_->bytes());
+    const int code =
+        call_(frame.arguments.data(), frame.results.data(), scratch, frame.scratch_bytes, &context);
+    if (profile_ && run.measurements != nullptr) {
+      for (const KernelProfile& kernel : profile_->Read(scratch)) run.measurements->Add(kernel);
+    }
+    return context.StatusOf(code);
+  }
+
   std::unique_ptr<LoadedObject> code_;
   CInterface interface_;
-  bool is_profiled_;
+  CallFunction call_;
+  std::optional<ProfileCounters> profile_;
 };
 
-absl::StatusOr<void*> Resolve(const std::string& symbol, std::span<const Instruction* const> calls,
-                              const CompileOptions& options) {
-  for (const Instruction* call : calls) {
-    if (call->Get(attr::kCustomCallTarget) != symbol) continue;
-    void* function = options.find_custom_call ? options.find_custom_call(symbol) : nullptr;
-    if (function != nullptr) return function;
-    return ErrorAt(call->location(),
-                   "nothing defines the custom call '{}'; give a library that does with --load",
-                   symbol);
-  }
-  if (symbol.ends_with('_')) return FindLapackSymbol(symbol);
-  if (void* function = dlsym(RTLD_DEFAULT, symbol.c_str())) return function;
-  return Error("the compiled code needs '{}', which is not in the C library", symbol);
-}
-
 }  // namespace
-
-absl::StatusOr<std::unique_ptr<LoadedObject>> LoadHostCode(std::string_view object,
-                                                           const Module& module,
-                                                           const CompileOptions& options) {
-  const std::vector<const Instruction*> calls = UserCalls(module);
-  return LoadedObject::Load(
-      object, [&](const std::string& symbol) { return Resolve(symbol, calls, options); });
-}
 
 absl::StatusOr<std::unique_ptr<Executable>> LoadCpuExecutable(std::unique_ptr<Module> module,
                                                               std::string_view object,

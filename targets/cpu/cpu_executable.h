@@ -6,16 +6,9 @@
 
 #include "lib/compiler/executable.h"
 #include "lib/compiler/options.h"
-#include "targets/execution/loaded_object.h"
 #include "targets/host/c_interface.h"
 
 namespace hlocc {
-
-// Links `object` to the C library, to LAPACK, and to the functions behind the module's custom
-// calls.
-absl::StatusOr<std::unique_ptr<LoadedObject>> LoadHostCode(std::string_view object,
-                                                           const Module& module,
-                                                           const CompileOptions& options);
 
 // `object` is the code of `module` for this machine, and exports `interface`.
 absl::StatusOr<std::unique_ptr<Executable>> LoadCpuExecutable(std::unique_ptr<Module> module,

@@ -7,12 +7,12 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Linker/Linker.h>
 
-#include "lib/ir/custom_call.h"
 #include "lib/support/diagnostic.h"
 #include "targets/cpu/kernels/library_calls.h"
 #include "targets/cpu/program_emitter.h"
 #include "targets/host/abi.h"
-#include "targets/host/c_names.h"
+#include "targets/host/custom_calls.h"
+#include "targets/host/host_object.h"
 #include "targets/host/runtime_calls.h"
 
 namespace hlocc {
@@ -143,8 +143,9 @@ class ProgramBuilder {
       }
     }
     if (largest > SizeType(*result_.ir)->getBitMask() / 2) {
-      return ErrorAt(location, "the module needs a buffer of {} bytes, which is too large for {}",
-                     largest, result_.target.triple.getArchName().str());
+      return LimitErrorAt(location,
+                          "the module needs a buffer of {} bytes, which is too large for {}",
+                          largest, result_.target.triple.getArchName().str());
     }
     return absl::OkStatus();
   }
@@ -159,46 +160,6 @@ class ProgramBuilder {
 
 }  // namespace
 
-absl::StatusOr<std::vector<std::string>> CustomCallSymbols(const Module& module,
-                                                           const std::string& symbol) {
-  std::vector<std::string> names;
-  for (const Instruction* call : UserCalls(module)) {
-    const std::string& name = call->Get(attr::kCustomCallTarget);
-    if (absl::Status status = CheckSymbol(name); !status.ok()) {
-      return ErrorAt(call->location(), "a custom call's target is a C function, but {}",
-                     MessageOf(status));
-    }
-    for (const char* suffix : kSymbolSuffixes) {
-      if (name != symbol + suffix) continue;
-      return ErrorAt(call->location(),
-                     "the compiled module would itself define '{}'; give it another name", name);
-    }
-    names.push_back(name);
-  }
-  return names;
-}
-
-void SetHostAttributes(llvm::Function& function, const LlvmTarget& target) {
-  SetFunctionTarget(function, target);
-  function.setDoesNotThrow();
-  // Profilers, backtrace() and the cancellation of a thread walk the stack by these tables.
-  if (!target.triple.isWasm()) function.setUWTableKind(llvm::UWTableKind::Async);
-  if (function.getParent()->getModuleFlag(kBranchTargetsFlag))
-    function.addFnAttr(kBranchTargetsFlag);
-}
-
-absl::Status CheckConstantBytes(std::span<const DataBlock> data, Location location) {
-  // Code reaches its constants by 32-bit offsets.
-  constexpr int64_t kMaxBytes = (int64_t{1} << 31) - (int64_t{1} << 26);
-  int64_t bytes = 0;
-  for (const DataBlock& block : data) bytes += std::ssize(block.bytes);
-  if (bytes <= kMaxBytes) return absl::OkStatus();
-  return ErrorAt(location,
-                 "the module has {} bytes of constants, and one object can hold {}; pass the "
-                 "largest as arguments",
-                 bytes, kMaxBytes);
-}
-
 absl::StatusOr<ProgramIr> BuildProgram(std::span<const LoweredModule> versions,
                                        const CompileOptions& options, const std::string& symbol,
                                        llvm::LLVMContext& context) {
@@ -210,20 +171,6 @@ absl::StatusOr<ProgramIr> BuildProgram(std::span<const LoweredModule> versions,
     HLOCC_RETURN_IF_ERROR(builder.AddVersion(version, Format("{}.{}", symbol, processor)));
   }
   return builder.Finish(versions, std::move(custom_calls));
-}
-
-std::vector<const Instruction*> UserCalls(const Module& module) {
-  std::vector<const Instruction*> calls;
-  absl::flat_hash_set<std::string_view> seen;
-  for (const Computation* computation : module.Computations()) {
-    for (const Instruction* inst : computation->instructions()) {
-      if (IsCustomCall(*inst, CustomCallKind::kUser) &&
-          seen.insert(inst->Get(attr::kCustomCallTarget)).second) {
-        calls.push_back(inst);
-      }
-    }
-  }
-  return calls;
 }
 
 }  // namespace hlocc

@@ -30,15 +30,4 @@ absl::StatusOr<ProgramIr> BuildProgram(std::span<const LoweredModule> versions,
                                        const CompileOptions& options, const std::string& symbol,
                                        llvm::LLVMContext& context);
 
-// The first call of each of the user's functions.
-std::vector<const Instruction*> UserCalls(const Module& module);
-// The names of those functions, which must be C's and differ from any that `symbol` exports.
-absl::StatusOr<std::vector<std::string>> CustomCallSymbols(const Module& module,
-                                                           const std::string& symbol);
-
-// What every function of an object gets.
-void SetHostAttributes(llvm::Function& function, const LlvmTarget& target);
-// Whether one object can hold `data`.
-absl::Status CheckConstantBytes(std::span<const DataBlock> data, Location location);
-
 }  // namespace hlocc

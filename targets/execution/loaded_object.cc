@@ -32,9 +32,8 @@ class Image : public LoadedObject, private llvm::SectionMemoryManager {
     linker_.loadObject(*object);
     if (!linker_.hasError()) linker_.resolveRelocations();
     std::string error = linker_.getErrorString().str();
-    if (linker_.hasError() || finalizeMemory(&error)) {
-      return Error("cannot load the compiled code: {}", error);
-    }
+    if (linker_.hasError()) return InternalError("cannot link the compiled code: {}", error);
+    if (finalizeMemory(&error)) return LimitError("cannot load the compiled code: {}", error);
     linker_.registerEHFrames();
     return absl::OkStatus();
   }

@@ -1,7 +1,9 @@
 #include "targets/gpu/cuda_device.h"
 
+#include "lib/support/containment.h"
 #include "lib/support/diagnostic.h"
-#include "targets/execution/run_context.h"
+#include "lib/support/remedy.h"
+#include "targets/execution/call_context.h"
 #include "targets/gpu/sim/simulator.h"
 
 namespace hlocc {
@@ -9,11 +11,11 @@ namespace hlocc {
 absl::StatusOr<const CudaDevice*> CudaDevice::Open(CudaDriver driver) {
   auto device = std::make_unique<CudaDevice>();
   device->is_simulated_ = driver == CudaDriver::kSimulated;
-  RunContext context({});
+  CallContext context;
   if (hlocc_gpu_open(&device->cuda_, device->is_simulated_ ? sim::FindDriverFunction : nullptr,
                      &context) != HLOCC_OK) {
-    return Error("{}\nWithout a GPU, --target=gpu-sim runs the same code on a simulator.",
-                 Printable(context.error_message));
+    return WithRemedy(Remedy::kSimulateGpu,
+                      UnsupportedError("{}", Printable(context.error_message)));
   }
   int first = 0;
   HLOCC_RETURN_IF_ERROR(HLOCC_CUDA_CALL(*device, cuDeviceGet, &first, 0));
@@ -21,7 +23,7 @@ absl::StatusOr<const CudaDevice*> CudaDevice::Open(CudaDriver driver) {
       HLOCC_CUDA_CALL(*device, cuDevicePrimaryCtxRetain, &device->context_, first));
   HLOCC_RETURN_IF_ERROR(device->InContext([&] {
     const int status = hlocc_gpu_capability(&device->cuda_, &device->sm_, &context);
-    return status == HLOCC_OK ? absl::OkStatus() : device->Failure(context.error_message);
+    return status == HLOCC_OK ? absl::OkStatus() : device->Failure(status, context.error_message);
   }));
   return device.release();
 }
@@ -37,19 +39,20 @@ absl::StatusOr<const CudaDevice*> CudaDevice::Get(CudaDriver driver) {
 
 absl::Status CudaDevice::Check(const char* function, hlocc_cu_enum result) const {
   if (result == HLOCC_CUDA_SUCCESS) return absl::OkStatus();
-  RunContext context({});
-  hlocc_gpu_check(&cuda_, function, result, &context);
-  return Failure(context.error_message);
+  CallContext context;
+  const int code = hlocc_gpu_check(&cuda_, function, result, &context);
+  return Failure(code, context.error_message);
 }
 
-absl::Status CudaDevice::Failure(std::string_view message) const {
+absl::Status CudaDevice::Failure(int code, std::string_view message) const {
   const std::string fault = is_simulated_ ? sim::LastFault() : "";
-  return Error("{}{}{}", Printable(message), fault.empty() ? "" : ": ", fault);
+  return {StatusCodeOf(code),
+          Format("{}{}{}", Printable(message), fault.empty() ? "" : ": ", fault)};
 }
 
-absl::Status CudaDevice::InContext(const std::function<absl::Status()>& work) const {
+absl::Status CudaDevice::InContext(absl::FunctionRef<absl::Status()> work) const {
   HLOCC_RETURN_IF_ERROR(HLOCC_CUDA_CALL(*this, cuCtxPushCurrent_v2, context_));
-  absl::Status status = work();
+  absl::Status status = CatchFailures(work);
   hlocc_cu_context popped = nullptr;
   status.Update(HLOCC_CUDA_CALL(*this, cuCtxPopCurrent_v2, &popped));
   return status;

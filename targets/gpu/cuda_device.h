@@ -1,8 +1,11 @@
 // The GPU that this process runs modules on: the first of the installed driver, or the simulator's.
 #pragma once
 
+#include <absl/functional/function_ref.h>
+
 #include <string>
 
+#include "lib/compiler/device.h"
 #include "lib/support/status.h"
 #include "targets/gpu/runtime/executor.h"
 
@@ -18,14 +21,15 @@ class CudaDevice {
 
   const hlocc_cuda& cuda() const { return cuda_; }
   bool is_simulated() const { return is_simulated_; }
+  MemoryKind memory() const { return is_simulated_ ? MemoryKind::kSimulatedGpu : MemoryKind::kGpu; }
   int sm() const { return sm_; }
 
   // The error of a driver function, and that of a function of the executor.
   absl::Status Check(const char* function, hlocc_cu_enum result) const;
-  absl::Status Failure(std::string_view message) const;
+  absl::Status Failure(int code, std::string_view message) const;
 
   // Runs `work` with the device's context current on this thread.
-  absl::Status InContext(const std::function<absl::Status()>& work) const;
+  absl::Status InContext(absl::FunctionRef<absl::Status()> work) const;
 
  private:
   static absl::StatusOr<const CudaDevice*> Open(CudaDriver driver);

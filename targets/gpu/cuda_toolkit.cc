@@ -7,6 +7,7 @@
 
 #include "lib/support/diagnostic.h"
 #include "lib/support/log.h"
+#include "lib/support/remedy.h"
 #include "targets/codegen/tool_folder.h"
 
 namespace hlocc {
@@ -62,14 +63,17 @@ absl::StatusOr<std::string> CudaToolkit::Find(
     }
   }
   if (chosen.empty()) {
-    return Error(
-        "the CUDA Toolkit's {} was not found through PATH or in {}; install the toolkit, or give "
-        "its folder with --cuda-path or CUDA_HOME",
-        what, fmt::join(kUsualFolders, ", "));
+    return WithRemedy(Remedy::kSetCudaPath,
+                      UnsupportedError("the CUDA Toolkit's {} was not found through PATH or in {}; "
+                                       "install the toolkit, or give "
+                                       "its folder in CUDA_HOME",
+                                       what, fmt::join(kUsualFolders, ", ")));
   }
-  return Error("the CUDA Toolkit's {} was not found: {} is '{}', which has no {}", what,
-               cuda_path_.empty() ? "CUDA_HOME" : "--cuda-path", Printable(chosen),
-               relative_paths[0]);
+  return WithRemedy(
+      Remedy::kSetCudaPath,
+      UnsupportedError("the CUDA Toolkit's {} was not found: {} is '{}', which has no {}", what,
+                       cuda_path_.empty() ? "CUDA_HOME" : "its folder", Printable(chosen),
+                       relative_paths[0]));
 }
 
 absl::StatusOr<std::string> CudaToolkit::FindLibdevice() const {

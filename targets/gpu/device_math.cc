@@ -45,8 +45,7 @@ absl::Status LinkDeviceMath(llvm::Module& ir, int sm, const CudaToolkit& toolkit
   if (missing.empty()) return absl::OkStatus();
   const absl::StatusOr<std::string> path = toolkit.FindLibdevice();
   if (!path.ok()) {
-    return Error("a kernel calls {}, but {}", missing[0]->getName().str(),
-                 MessageOf(path.status()));
+    return Prefixed(Format("a kernel calls {}, but ", missing[0]->getName().str()), path.status());
   }
   const auto bitcode = llvm::MemoryBuffer::getFile(*path);
   if (!bitcode) return Error("cannot read {}: {}", Printable(*path), bitcode.getError().message());

@@ -2,19 +2,18 @@
 
 namespace hlocc {
 
-EventProfile::EventProfile(const CudaDevice& device, const PlanTables& tables,
-                           hlocc_cu_stream stream)
-    : device_(device), tables_(tables), stream_(stream), steps_(tables.steps.size()) {
+EventProfile::EventProfile(StreamDevice& stream, const PlanTables& tables)
+    : device_(stream.gpu()),
+      tables_(tables),
+      stream_(stream.stream()),
+      turn_(stream.events().mutex),
+      events_(stream.events().all),
+      steps_(tables.steps.size()) {
   observer_.user_data = this;
   observer_.notify = [](void* user_data, int64_t step, int is_after) {
     auto& self = *static_cast<EventProfile*>(user_data);
     if (self.status_.ok()) self.status_ = self.Record(step, is_after != 0);
   };
-}
-
-EventProfile::~EventProfile() {
-  for (hlocc_cu_event event : events_)
-    HLOCC_CUDA_CALL(device_, cuEventDestroy_v2, event).IgnoreError();
 }
 
 absl::Status EventProfile::Record(int64_t step, bool is_after) {

@@ -4,17 +4,16 @@
 #include <vector>
 
 #include "lib/compiler/executable.h"
-#include "targets/gpu/cuda_device.h"
 #include "targets/gpu/plan_tables.h"
+#include "targets/gpu/stream_device.h"
 
 namespace hlocc {
 
-// All methods but Totals need the device's context to be current.
+// For one run. All methods but Totals need the device's context to be current.
 class EventProfile {
  public:
-  EventProfile(const CudaDevice& device, const PlanTables& tables, hlocc_cu_stream stream);
+  EventProfile(StreamDevice& stream, const PlanTables& tables);
   EventProfile(const EventProfile&) = delete;
-  ~EventProfile();
 
   const hlocc_gpu_observer* observer() const { return &observer_; }
   // Waits for the stream, and adds up the events so far. Returns any failure since the last call.
@@ -28,7 +27,8 @@ class EventProfile {
   const PlanTables& tables_;
   hlocc_cu_stream stream_;
   hlocc_gpu_observer observer_;
-  std::vector<hlocc_cu_event> events_;
+  std::lock_guard<std::mutex> turn_;
+  std::vector<hlocc_cu_event>& events_;
   std::vector<int64_t> recorded_;  // The step of each event that is in use.
   std::vector<KernelProfile> steps_;
   absl::Status status_;

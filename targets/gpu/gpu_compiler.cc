@@ -4,18 +4,21 @@
 #include <llvm/Target/TargetMachine.h>
 
 #include "lib/support/log.h"
+#include "lib/support/remedy.h"
 #include "passes/registry.h"
+#include "targets/codegen/llvm_failures.h"
 #include "targets/codegen/llvm_passes.h"
-#include "targets/cpu/cpu_compiler.h"
-#include "targets/cpu/cpu_executable.h"
-#include "targets/cpu/program_builder.h"
+#include "targets/execution/host_code.h"
 #include "targets/gpu/device_code.h"
 #include "targets/gpu/gpu_executable.h"
 #include "targets/gpu/gpu_object.h"
 #include "targets/gpu/passes/gpu_pipeline.h"
 #include "targets/gpu/read_only.h"
+#include "targets/gpu/stream_device.h"
 #include "targets/host/c_names.h"
 #include "targets/host/cpu_machine.h"
+#include "targets/host/custom_calls.h"
+#include "targets/host/host_object.h"
 
 namespace hlocc {
 namespace {
@@ -60,12 +63,20 @@ absl::StatusOr<std::string> DeviceCodeAs(OutputKind output, const GpuProgram& pr
 
 }  // namespace
 
+absl::StatusOr<std::unique_ptr<Device>> CreateGpuDevice(bool is_simulated) {
+  HLOCC_ASSIGN_OR_RETURN(
+      const CudaDevice* gpu,
+      CudaDevice::Get(is_simulated ? CudaDriver::kSimulated : CudaDriver::kInstalled));
+  return StreamDevice::Create(*gpu);
+}
+
 absl::StatusOr<std::string> InstalledGpuArchitecture() {
   HLOCC_ASSIGN_OR_RETURN(const CudaDevice* device, CudaDevice::Get(CudaDriver::kInstalled));
   for (int sm = device->sm(); sm > 0; --sm) {
     if (IsKnownArchitecture(sm)) return Format("sm_{}", sm);
   }
-  return Error("this GPU is sm_{}, which is older than any that hlocc compiles for", device->sm());
+  return UnsupportedError("this GPU is sm_{}, which is older than any that hlocc compiles for",
+                          device->sm());
 }
 
 const PassRegistry& GpuCompiler::passes() const {
@@ -89,8 +100,9 @@ absl::StatusOr<GpuProgram> GpuCompiler::Generate(const Module& module,
                                                  const CompileOptions& options,
                                                  const std::string& symbol,
                                                  std::string* ir_text) const {
-  llvm::LLVMContext context;
-  HLOCC_ASSIGN_OR_RETURN(Kernels kernels, EmitKernels(module, options, symbol, context));
+  auto context = std::make_unique<llvm::LLVMContext>();
+  HLOCC_ASSIGN_OR_RETURN(Kernels kernels, EmitKernels(module, options, symbol, *context));
+  const LeakOnFailure leak(context, kernels.ir);
   const DumpHooks& dump = options.dump;
   if (dump.on_artifact) dump.on_artifact("launch-plan.json", ToJson(kernels.plan));
   llvm::Module& ir = *kernels.ir;
@@ -161,7 +173,8 @@ absl::StatusOr<AotResult> GpuCompiler::GenerateAheadOfTime(std::span<const Versi
   AotResult result{options.symbol.empty() ? SafeSymbol(module.name()) : options.symbol};
   HLOCC_RETURN_IF_ERROR(CheckSymbol(result.symbol));
   const OutputKind output = options.output;
-  if (output == OutputKind::kAssembly) return Error("a GPU's assembly is PTX; use --emit=ptx");
+  if (output == OutputKind::kAssembly)
+    return WithRemedy(Remedy::kEmitPtx, Error("a GPU's assembly is PTX"));
   HLOCC_ASSIGN_OR_RETURN(GpuProgram program,
                          Generate(module, options, result.symbol,
                                   output == OutputKind::kLlvmIr ? &result.code : nullptr));
@@ -177,10 +190,9 @@ absl::StatusOr<AotResult> GpuCompiler::GenerateAheadOfTime(std::span<const Versi
   return result;
 }
 
-// The objects are the host's, as the CPU target's are.
 absl::StatusOr<AotResult> GpuCompiler::Link(std::vector<AotResult> objects,
                                             const AotOptions& options) const {
-  return CpuCompiler().Link(std::move(objects), options);
+  return LinkHostObjects(std::move(objects), options);
 }
 
 }  // namespace hlocc

@@ -43,6 +43,9 @@ class GpuCompiler : public LlvmCompiler {
   bool is_simulated_;
 };
 
+// This machine's first GPU, or the simulator's.
+absl::StatusOr<std::unique_ptr<Device>> CreateGpuDevice(bool is_simulated);
+
 // What to give as `gpu_arch` to get the best code for this machine's GPU.
 absl::StatusOr<std::string> InstalledGpuArchitecture();
 

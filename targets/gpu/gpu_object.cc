@@ -2,9 +2,10 @@
 
 #include <llvm/IR/Module.h>
 
+#include "lib/support/remedy.h"
 #include "targets/codegen/bitcode_library.h"
-#include "targets/cpu/program_builder.h"
 #include "targets/host/abi.h"
+#include "targets/host/host_object.h"
 
 extern "C" const char hlocc_gpu_executor_bitcode[];
 extern "C" const size_t hlocc_gpu_executor_bitcode_size;
@@ -27,8 +28,9 @@ absl::StatusOr<std::unique_ptr<GpuObject>> GpuObject::Build(const GpuProgram& pr
                                                             HostIr host) {
   const llvm::Triple triple = host.target.triple;
   if (!triple.isOSLinux() || !triple.isArch64Bit()) {
-    return Error("an object for a GPU needs Linux as its host, not {}; use --emit=ptx",
-                 triple.str());
+    return WithRemedy(
+        Remedy::kEmitPtx,
+        UnsupportedError("an object for a GPU needs Linux as its host, not {}", triple.str()));
   }
   std::unique_ptr<GpuObject> object(new GpuObject(program, std::move(host)));
   object->EmitFunctions();

@@ -74,9 +74,9 @@ absl::StatusOr<CpuFeatures> DescribeProcessor(const LlvmTarget& target,
   auto has = [&](const char* feature) { return HasFeature(processor, feature); };
   if (target.triple.isX86()) {
     if (!has("64bit") || !has("64bit-mode") || !has("sse2"))
-      return Error("'{}' is not an x86-64 processor with SSE2", target.cpu);
+      return UnsupportedError("'{}' is not an x86-64 processor with SSE2", target.cpu);
     for (const char* feature : kUnsupportedOnX86) {
-      if (has(feature)) return Error("hlocc does not support the feature '{}'", feature);
+      if (has(feature)) return UnsupportedError("hlocc does not support the feature '{}'", feature);
     }
     const bool avx512 = has("avx512f");
     return CpuFeatures{.vector_bytes = avx512 ? 64 : (has("avx") ? 32 : 16),
@@ -86,7 +86,7 @@ absl::StatusOr<CpuFeatures> DescribeProcessor(const LlvmTarget& target,
                        .l2_bytes = avx512 ? 1 << 20 : 512 << 10};
   }
   if (target.triple.isAArch64()) {
-    if (!has("neon")) return Error("hlocc's code for AArch64 needs NEON");
+    if (!has("neon")) return UnsupportedError("hlocc's code for AArch64 needs NEON");
     return CpuFeatures{.vector_bytes = 16, .vector_registers = 32};
   }
   return CpuFeatures{.vector_bytes = 16, .has_fma = false, .has_f16_conversions = false};
@@ -103,7 +103,8 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options) {
   std::vector<std::string> features;
   if (native) {
     if (target.triple.getArch() != HostTriple().getArch()) {
-      return Error("this machine's processor cannot run code for {}", target.triple.str());
+      return UnsupportedError("this machine's processor cannot run code for {}",
+                              target.triple.str());
     }
     HLOCC_ASSIGN_OR_RETURN(features, DetectHost(target));
   } else {
@@ -151,12 +152,13 @@ absl::StatusOr<llvm::Triple> ResolveTriple(const MachineOptions& options) {
   if (known_processor && known_system) return triple;
   std::string hint = DidYouMean(options.triple, kCommonTriples);
   if (hint.empty()) hint = Format("; the usual ones are {}", fmt::join(kCommonTriples, ", "));
-  return Error("unsupported triple '{}'{}", Printable(options.triple), hint);
+  return UnsupportedError("unsupported triple '{}'{}", Printable(options.triple), hint);
 }
 
 absl::Status CheckRunsOnHost(const llvm::Triple& triple) {
   if (RunsOnHost(triple)) return absl::OkStatus();
-  return Error("this machine cannot run code for {}; it can only compile it", triple.str());
+  return UnsupportedError("this machine cannot run code for {}; it can only compile it",
+                          triple.str());
 }
 
 // Each pass may ask, and under a hypervisor finding the host's features takes a millisecond.
@@ -175,7 +177,7 @@ absl::StatusOr<std::vector<MachineOptions>> ListVersions(const MachineOptions& o
   const auto names = SplitList(list, /*keep_empty=*/true);
   if (names.size() == 1)
     return std::vector<MachineOptions>{{options.triple, list, options.features}};
-  if (!triple.isX86()) return Error("a list of processors is supported only on x86-64");
+  if (!triple.isX86()) return UnsupportedError("a list of processors is supported only on x86-64");
 
   std::multimap<int, MachineOptions, std::greater<>> ranked;
   for (auto [i, name] : llvm::enumerate(names)) {

@@ -7,17 +7,6 @@
 namespace hlocc {
 namespace {
 
-// How many arrays come before the one of `shape` at `path`.
-int ArrayNumber(const Shape& shape, const Dims& path) {
-  const Shape* part = &shape;
-  int first = 0;
-  for (int64_t index : path) {
-    for (const Shape& earlier : part->elements().first(index)) first += ArrayLeaves(earlier).size();
-    part = &part->element(index);
-  }
-  return first;
-}
-
 std::vector<Shape> StoredArrays(const Shape& shape, const Shape* laid_out) {
   std::vector<Shape> arrays = ArrayLeaves(shape.WithoutLayout());
   if (laid_out == nullptr || *laid_out != shape) return arrays;
@@ -33,12 +22,6 @@ std::vector<Shape> StoredArrays(const Shape& shape, const Shape* laid_out) {
 
 }  // namespace
 
-std::vector<Shape> ArrayLeaves(const Shape& shape) {
-  std::vector<Shape> leaves = shape.Leaves();
-  std::erase_if(leaves, [](const Shape& leaf) { return !leaf.is_array(); });
-  return leaves;
-}
-
 Signature SignatureOf(const Module& module, std::string symbol, bool module_entry_layout) {
   const ModuleHeader::EntryLayout* layout =
       module_entry_layout && module.header.entry_layout ? &*module.header.entry_layout : nullptr;
@@ -52,9 +35,7 @@ Signature SignatureOf(const Module& module, std::string symbol, bool module_entr
   }
 
   const std::vector<Instruction*> parameters = module.entry()->Parameters();
-  std::vector<int> first_array;
   for (size_t i = 0; i < parameters.size(); ++i) {
-    first_array.push_back(signature.arguments.size());
     const Shape& shape = parameters[i]->shape();
     const std::string stem = SafeParameterName(parameters[i]->name());
     int suffix = 0;
@@ -70,12 +51,10 @@ Signature SignatureOf(const Module& module, std::string symbol, bool module_entr
     }
   }
 
-  for (const InputOutputAlias& alias : module.header.aliases) {
-    const int output = ArrayNumber(result, alias.output_index);
-    const int input = first_array[alias.parameter] +
-                      ArrayNumber(parameters[alias.parameter]->shape(), alias.parameter_index);
-    signature.arguments[input].alias = output;
-    signature.results[output].alias = input;
+  const EntryArrays arrays(module);
+  for (int input = 0; input < std::ssize(arrays.donated_to); ++input) {
+    const int output = signature.arguments[input].alias = arrays.donated_to[input];
+    if (output >= 0) signature.results[output].alias = input;
   }
   return signature;
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "lib/compiler/entry_arrays.h"
 #include "lib/ir/module.h"
 
 namespace hlocc {
@@ -22,8 +23,5 @@ struct Signature {
 
 // Tuples are flattened depth first, and tokens left out.
 Signature SignatureOf(const Module& module, std::string symbol, bool module_entry_layout);
-
-// The leaves of `shape` that are arrays.
-std::vector<Shape> ArrayLeaves(const Shape& shape);
 
 }  // namespace hlocc

@@ -1,13 +1,14 @@
 #include "targets/interpreter/interpreter.h"
 
-#include <absl/container/flat_hash_map.h>
-
 #include <chrono>
 
 #include "lib/eval/evaluator.h"
+#include "lib/support/containment.h"
 #include "passes/lower/lowering.h"
 #include "passes/pipelines.h"
 #include "passes/registry.h"
+#include "targets/execution/call_context.h"
+#include "targets/execution/host_device.h"
 #include "targets/interpreter/user_call.h"
 #include "targets/interpreter/working_memory.h"
 #include "targets/runtime/rng_stream.h"
@@ -17,94 +18,95 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-class InterpreterExecution : public Execution {
- public:
-  InterpreterExecution(const Module& module, std::vector<Literal> arguments, RunOptions options,
-                       EvalOptions hooks, bool profile)
-      : module_(module),
-        arguments_(std::move(arguments)),
-        options_(std::move(options)),
-        hooks_(std::move(hooks)) {
-    if (options_.infeed) hooks_.infeed = std::bind_front(&InterpreterExecution::Infeed, this);
-    if (options_.outfeed) hooks_.outfeed = std::bind_front(&InterpreterExecution::Outfeed, this);
-    hooks_.custom_call = BindCollectives(std::move(hooks_.custom_call), options_.collectives);
-    if (profile) hooks_.observer = std::bind_front(&InterpreterExecution::Record, this);
+absl::StatusOr<Literal> Infeed(const RunContext& run, const Shape& shape) {
+  std::vector<Literal> leaves;
+  for (const Shape& leaf : shape.Leaves()) {
+    HLOCC_ASSIGN_OR_RETURN(leaves.emplace_back(),
+                           leaf.is_array() ? run.infeed(leaf) : Literal(leaf));
   }
+  return Literal::FromLeaves(shape, leaves);
+}
 
-  absl::Status Run() override {
-    std::optional<uint64_t> seed = options_.seed;
-    hlocc_context context = HLOCC_CONTEXT_INIT;
-    context.collectives = options_.collectives;
-    context.seed = seed ? &*seed : nullptr;
-    hooks_.rng_stream = hlocc_next_rng_stream(&context);
-    last_record_ = Clock::now();
-    result_ = Evaluate(module_, arguments_, hooks_);
-    return result_.status();
+// The callback may keep what it gets, which could otherwise be a view of an argument.
+absl::Status Outfeed(const RunContext& run, const Literal& value) {
+  for (const Literal& leaf : value.Leaves()) {
+    if (leaf.shape().is_array()) HLOCC_RETURN_IF_ERROR(run.outfeed(leaf.Clone()));
   }
+  return absl::OkStatus();
+}
 
-  absl::StatusOr<Literal> Result() override { return result_; }
-  std::vector<KernelProfile> Profile() const override { return profile_; }
-
- private:
-  absl::StatusOr<Literal> Infeed(const Shape& shape) const {
-    std::vector<Literal> leaves;
-    for (const Shape& leaf : shape.Leaves()) {
-      HLOCC_ASSIGN_OR_RETURN(leaves.emplace_back(),
-                             leaf.is_array() ? options_.infeed(leaf) : Literal(leaf));
-    }
-    return Literal::FromLeaves(shape, leaves);
-  }
-
-  absl::Status Outfeed(const Literal& value) const {
-    for (const Literal& leaf : value.Leaves()) {
-      if (leaf.shape().is_array()) HLOCC_RETURN_IF_ERROR(options_.outfeed(leaf));
-    }
-    return absl::OkStatus();
-  }
-
-  // Charges an instruction with the time since the one before it finished.
-  absl::Status Record(const Instruction& inst, const Literal&) {
-    const auto [row, is_new] = rows_.try_emplace(&inst, profile_.size());
-    if (is_new) profile_.push_back({&inst});
+// Charges an instruction with the time since the one before it finished.
+decltype(EvalOptions::observer) TimeInto(Measurements& measurements) {
+  return [&measurements, last = Clock::now()](const Instruction& inst, const Literal&) mutable {
     const Clock::time_point now = Clock::now();
-    ++profile_[row->second].calls;
-    profile_[row->second].seconds += std::chrono::duration<double>(now - last_record_).count();
-    last_record_ = now;
+    measurements.Add({&inst, 1, std::chrono::duration<double>(now - last).count()});
+    last = now;
     return absl::OkStatus();
-  }
+  };
+}
 
-  const Module& module_;
-  std::vector<Literal> arguments_;
-  RunOptions options_;
-  EvalOptions hooks_;
-  absl::StatusOr<Literal> result_ = Error("the module has not been run");
-  std::vector<KernelProfile> profile_;
-  absl::flat_hash_map<const Instruction*, size_t> rows_;
-  Clock::time_point last_record_;
-};
+// Views that count their users, so that the evaluator sees them shared and does not write to them.
+std::vector<Literal> ArgumentsIn(const CallFrame& frame, const Computation& entry) {
+  std::vector<Literal> arguments;
+  auto next = frame.arguments.begin();
+  for (const Instruction* parameter : entry.Parameters()) {
+    std::vector<Literal> leaves;
+    for (const Shape& leaf : parameter->shape().Leaves()) {
+      if (leaf.is_array()) {
+        auto* const data = static_cast<std::byte*>(const_cast<void*>(*next++));
+        leaves.push_back(Literal::Wrap(leaf, {data, [](std::byte*) {}}));
+      } else {
+        leaves.emplace_back(leaf);
+      }
+    }
+    arguments.push_back(Literal::FromLeaves(parameter->shape(), leaves));
+  }
+  return arguments;
+}
 
 class InterpreterExecutable : public Executable {
  public:
   InterpreterExecutable(std::unique_ptr<Module> module, EvalOptions hooks, bool profile)
-      : Executable(std::move(module)), hooks_(std::move(hooks)), profile_(profile) {}
+      : Executable(std::move(module), MemoryKind::kHost),
+        hooks_(std::move(hooks)),
+        profile_(profile) {}
 
   int64_t ScratchBytes(int) const override { return EstimateWorkingMemory(module()); }
 
- protected:
-  absl::StatusOr<std::unique_ptr<Execution>> NewExecution(std::vector<Literal> arguments,
-                                                          RunOptions options) const override {
-    // An argument for a dynamic parameter has the size of its bound.
-    for (Literal& argument : arguments) {
-      if (argument.shape().is_static()) continue;
-      std::vector<Literal> leaves = argument.Leaves();
-      for (Literal& leaf : leaves) leaf = leaf.Reshaped(Shape(leaf.type(), leaf.shape().dims()));
-      argument = Literal::FromLeaves(argument.shape(), leaves);
-    }
-    return std::make_unique<InterpreterExecution>(module(), std::move(arguments),
-                                                  std::move(options), hooks_, profile_);
+ private:
+  absl::StatusOr<std::unique_ptr<Device>> NewDevice(const DeviceOptions&) const override {
+    return HostDevice::Create({.threads = 1});
   }
 
- private:
+  // The evaluator allocates as it goes.
+  int64_t FrameScratchBytes(int) const override { return 0; }
+
+  absl::Status Call(Device&, const CallFrame& frame, const RunContext& run) const override {
+    return Contain([&]() -> absl::Status {
+      HLOCC_ASSIGN_OR_RETURN(
+          Literal result, Evaluate(module(), ArgumentsIn(frame, *module().entry()), HooksFor(run)));
+      // One result may be a view of the argument that is donated to another.
+      if (!module().header.aliases.empty()) result = result.Clone();
+      auto next = frame.results.begin();
+      for (const Literal& leaf : result.Leaves()) {
+        if (leaf.shape().is_array())
+          std::copy_n(leaf.data(), leaf.shape().byte_size(), static_cast<std::byte*>(*next++));
+      }
+      return absl::OkStatus();
+    });
+  }
+
+  EvalOptions HooksFor(const RunContext& run) const {
+    EvalOptions hooks = hooks_;
+    if (run.infeed) hooks.infeed = std::bind_front(Infeed, std::cref(run));
+    if (run.outfeed) hooks.outfeed = std::bind_front(Outfeed, std::cref(run));
+    hooks.custom_call = BindCollectives(std::move(hooks.custom_call), run.collectives);
+    const CallContext context(run);
+    hooks.rng_stream = hlocc_next_rng_stream(&context);
+    if (profile_ && run.measurements != nullptr) hooks.observer = TimeInto(*run.measurements);
+    return hooks;
+  }
+
   EvalOptions hooks_;
   bool profile_;
 };

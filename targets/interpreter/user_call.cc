@@ -6,6 +6,7 @@
 
 #include "lib/ir/collective_call.h"
 #include "lib/ir/custom_call.h"
+#include "targets/execution/host_code.h"
 #include "targets/runtime/hlocc_runtime.h"
 
 namespace hlocc {
@@ -63,13 +64,7 @@ absl::StatusOr<decltype(EvalOptions::custom_call)> BindUserCalls(const Module& m
   for (const Computation* computation : module.Computations()) {
     for (const Instruction* inst : computation->instructions()) {
       if (!IsCustomCall(*inst, CustomCallKind::kUser)) continue;
-      const std::string& target = inst->Get(attr::kCustomCallTarget);
-      void* address = options.find_custom_call ? options.find_custom_call(target) : nullptr;
-      if (address == nullptr) {
-        return ErrorAt(inst->location(),
-                       "nothing defines the custom call '{}'; give a library that does with --load",
-                       target);
-      }
+      HLOCC_ASSIGN_OR_RETURN(void* const address, FindUserFunction(*inst, options));
       functions[inst] = reinterpret_cast<hlocc_callback>(address);
     }
   }

@@ -1,5 +1,5 @@
 // hlocc as a C++ library: parses a module, runs a pass of its own, watches the compilation through
-// the hooks, and runs the result.
+// the hooks, and runs the result: once on a literal, and then on buffers of its own.
 #include <llvm/IR/Module.h>
 
 #include <cstdlib>
@@ -10,12 +10,13 @@
 #include "lib/text/parser.h"
 #include "lib/text/printer.h"
 #include "targets/cpu/cpu_compiler.h"
+#include "targets/registry.h"
 
 namespace hlocc {
 namespace {
 
 constexpr std::string_view kModule = R"(
-HloModule example
+HloModule example, input_output_alias={ {}: (0, {}) }
 ENTRY main {
   x = f32[3] parameter(0)
   square = f32[3] multiply(x, x)
@@ -58,6 +59,13 @@ absl::Status Main() {
   HLOCC_ASSIGN_OR_RETURN(const Literal x, ParseLiteral("f32[3] {-2, 0.5, 1e30}"));
   HLOCC_ASSIGN_OR_RETURN(const Literal result, executable->Run({x}));
   std::cout << PrintLiteral(result) << '\n';
+
+  // The module lets its argument be donated, so one buffer can be the result too.
+  HLOCC_ASSIGN_OR_RETURN(const auto device, CreateDevice("cpu", {.threads = 2}));
+  float values[] = {-1, 2, -3};
+  const Buffer buffers[] = {Buffer::View(executable->arrays().arguments[0], values)};
+  HLOCC_RETURN_IF_ERROR(executable->Execute(*device, buffers, buffers));
+  std::cout << Format("in place: {}\n", fmt::join(values, " "));
   return absl::OkStatus();
 }
 

@@ -131,10 +131,10 @@ void BenchCommand(Arguments arguments) {
   // A file's bytes are not aligned as a caller's own buffers would be.
   for (Literal& argument : trial.arguments) argument = argument.Clone();
   const Stopwatch compilation;
-  const auto executable = driver.ValueOrExit(
+  const std::shared_ptr<const Executable> executable = driver.ValueOrExit(
       driver.compiler().Compile(std::move(trial.job.module), trial.job.options), &unit);
   const double compile_seconds = compilation.seconds();
-  const auto execution = driver.ValueOrExit(runner.Prepare(*executable, trial), &unit);
+  const auto execution = driver.ValueOrExit(runner.Prepare(executable, trial), &unit);
   const std::vector<double> times =
       driver.ValueOrExit(Measure(*execution, trial, seconds.value_or(1)), &unit);
   const Literal result = driver.ValueOrExit(execution->Result(), &unit);

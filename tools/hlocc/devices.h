@@ -1,4 +1,4 @@
-// Running a module on several devices: as threads of this process, or as the ranks of an MPI job.
+// The flags for running on several devices, and the MPI job that they may ask for.
 #pragma once
 
 #include <memory>
@@ -9,11 +9,6 @@
 #include "tools/hlocc/flags.h"
 
 namespace hlocc {
-
-// The values of all devices, as one in which each array has a new first dimension.
-Literal StackDevices(std::span<const Literal> values);
-// The reverse, for one array. It shares the bytes.
-Literal PartOfDevice(const Literal& stacked, int64_t device, const Shape& shape);
 
 class Devices {
  public:
@@ -31,9 +26,9 @@ class Devices {
   // How many devices run `module`. One that was never partitioned becomes a module for one.
   absl::StatusOr<int64_t> CountFor(Module& module) const;
   // `arguments` has those of each device in turn. The execution's result is stacked.
-  absl::StatusOr<std::unique_ptr<Execution>> Prepare(const Executable& executable, int64_t devices,
-                                                     std::span<const Literal> arguments,
-                                                     RunOptions options) const;
+  absl::StatusOr<std::unique_ptr<Execution>> Prepare(
+      const std::shared_ptr<const Executable>& executable, std::span<const Literal> arguments,
+      const RunOptions& options) const;
 
  private:
   double timeout() const;

@@ -78,7 +78,7 @@ const Instruction& LargestArray(const Module& module) {
 }
 
 void ExitIfBadUsage(const absl::Status& status) {
-  if (!status.ok()) ExitWithUsageError(MessageOf(status));
+  if (!status.ok()) ExitWithUsageError(MessageOf(WithHint(status)));
 }
 
 }  // namespace

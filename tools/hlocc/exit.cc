@@ -5,6 +5,7 @@
 #include <new>
 
 #include "lib/support/log.h"
+#include "lib/support/remedy.h"
 #include "lib/text/provenance.h"
 
 namespace hlocc {
@@ -17,10 +18,53 @@ std::terminate_handler previous_terminate_handler = nullptr;
   std::_Exit(kBadInput);
 }
 
+// Each continues the library's message.
+std::string_view HintFor(Remedy remedy) {
+  switch (remedy) {
+    case Remedy::kFillElidedConstants:
+      return "\nTo time the module with made-up values, pass --fill-elided-constants.";
+    case Remedy::kListPasses:
+      return "; --list-passes shows them all";
+    case Remedy::kSetDeviceCount:
+      return "; see --replicas and --partitions";
+    case Remedy::kUseMpi:
+      return "; use --collectives=mpi";
+    case Remedy::kCastInputs:
+      return "; --cast-inputs converts it";
+    case Remedy::kCastSavedNumbers:
+      return ", and pass --cast-inputs.";
+    case Remedy::kGiveAsData:
+      return "Data is given with --input.";
+    case Remedy::kSplitAtMarkers:
+      return "; to read several from one file, separate them with '// -----' and pass "
+             "--split-input-file";
+    case Remedy::kSplitAtBlocks:
+      return ", or pass --split-input-file to read each as a module";
+    case Remedy::kDefineCustomCall:
+      return "; give a library that does with --load";
+    case Remedy::kSimulateGpu:
+      return "\nWithout a GPU, --target=gpu-sim runs the same code on a simulator.";
+    case Remedy::kSetCudaPath:
+      return "; see --cuda-path";
+    case Remedy::kEmitPtx:
+      return "; use --emit=ptx";
+    case Remedy::kTargetCpu:
+      return "; use --target=cpu";
+  }
+  return "";
+}
+
 }  // namespace
 
+absl::Status WithHint(const absl::Status& status) {
+  const std::optional<Remedy> remedy = RemedyOf(status);
+  if (!remedy) return status;
+  return Locate({status.code(), Format("{}{}", MessageOf(status), HintFor(*remedy))},
+                LocationOf(status));
+}
+
 void Report(const absl::Status& status, const SourceFile* source, Severity severity) {
-  PrintTo(stderr, ExplainError(status, source, ShouldUseColor(stderr), severity));
+  PrintTo(stderr, ExplainError(WithHint(status), source, ShouldUseColor(stderr), severity));
 }
 
 void Exit(ExitStatus status) {

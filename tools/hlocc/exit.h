@@ -9,7 +9,10 @@ namespace hlocc {
 
 enum ExitStatus : uint8_t { kDone = 0, kBadInput = 1, kBadUsage = 2, kResultsDiffer = 3 };
 
-// Prints a diagnostic. `source`, which locations refer to, may be null.
+// The same error, ending with the flag that its remedy takes, if it has one.
+absl::Status WithHint(const absl::Status& status);
+
+// Prints a diagnostic, with that hint. `source`, which locations refer to, may be null.
 void Report(const absl::Status& status, const SourceFile* source = nullptr,
             Severity severity = Severity::kError);
 

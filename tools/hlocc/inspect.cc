@@ -83,7 +83,8 @@ std::string AsText(const Facts& facts) {
               ? Format("scratch          {} on {}{}\n",
                        FormatBytes(static_cast<double>(*facts.scratch_bytes)), facts.scratch_target,
                        facts.scratch_target == "cpu" ? ", with one thread" : "")
-              : Format("scratch          unknown: {}\n", MessageOf(facts.scratch_bytes.status()));
+              : Format("scratch          unknown: {}\n",
+                       MessageOf(WithHint(facts.scratch_bytes.status())));
   if (!total.trip_counts_known)
     text += "A loop whose trip count is unknown counts as one iteration.\n";
   if (summary.costliest_first.empty()) return text;

@@ -97,13 +97,14 @@ class RunSession {
       trials.push_back(Load(unit));
       if (trials.back().ok()) jobs.push_back(std::move(trials.back()->job));
     }
-    const auto executables = driver_.compiler().Compile(std::move(jobs));
+    auto executables = driver_.compiler().Compile(std::move(jobs));
     auto next = executables.begin();
     for (size_t i = 0; i < units.size(); ++i) {
       absl::Status status = trials[i].status();
       if (status.ok()) {
-        const auto& executable = *next++;
-        status = executable.ok() ? Run(units[i], **executable, *trials[i]) : executable.status();
+        auto& executable = *next++;
+        status = executable.ok() ? Run(units[i], *std::move(executable), *trials[i])
+                                 : executable.status();
       }
       if (driver_.Check(status, &units[i])) continue;
       ++failed_;
@@ -111,8 +112,9 @@ class RunSession {
     }
   }
 
-  absl::Status Run(const Unit& unit, const Executable& executable, Trial& trial) {
-    std::optional<Watchdog> watchdog(std::in_place, timeout_, executable.module());
+  absl::Status Run(const Unit& unit, const std::shared_ptr<const Executable>& executable,
+                   Trial& trial) {
+    std::optional<Watchdog> watchdog(std::in_place, timeout_, executable->module());
     HLOCC_ASSIGN_OR_RETURN(const auto execution, runner_.Prepare(executable, trial));
     {
       const Activity activity("running " + unit.name);
@@ -127,7 +129,7 @@ class RunSession {
       PrintResults(unit, result, trial);
       return absl::OkStatus();
     }
-    watchdog.emplace(timeout_, executable.module());  // For the reference's run.
+    watchdog.emplace(timeout_, executable->module());  // For the reference's run.
     HLOCC_ASSIGN_OR_RETURN(const auto differences, runner_.Compare(result, trial));
     if (differences.empty()) {
       PrintLine(unit, "ok, matches " + runner_.Judges());

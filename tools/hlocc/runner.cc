@@ -7,6 +7,7 @@
 #include "lib/support/log.h"
 #include "lib/support/parallel.h"
 #include "lib/support/shared_library.h"
+#include "targets/execution/several_devices.h"
 #include "targets/gpu/gpu_compiler.h"
 #include "targets/registry.h"
 
@@ -171,20 +172,19 @@ absl::StatusOr<Trial> Runner::Load(const Unit& unit) const {
   return trial;
 }
 
-absl::StatusOr<std::unique_ptr<Execution>> Runner::Prepare(const Executable& executable,
-                                                           Trial& trial) const {
+absl::StatusOr<std::unique_ptr<Execution>> Runner::Prepare(
+    const std::shared_ptr<const Executable>& executable, Trial& trial) const {
   const int64_t here = devices_.uses_mpi() ? 1 : trial.devices;
   const int workers = static_cast<int>(std::max<int64_t>(threads_ / here, 1));
   const double bytes =
       trial.argument_and_result_bytes +
-      static_cast<double>(executable.ScratchBytes(workers)) * static_cast<double>(here);
+      static_cast<double>(executable->ScratchBytes(workers)) * static_cast<double>(here);
   HLOCC_RETURN_IF_ERROR(driver_.CheckMemory("the arguments, results and intermediate values", bytes,
-                                            executable.module()));
+                                            executable->module()));
   RunOptions options{workers};
   // A reference must draw the same numbers.
   if (driver_.has_seed() || has_reference()) options.seed = driver_.seed();
-  if (trial.devices > 1)
-    return devices_.Prepare(executable, trial.devices, trial.arguments, std::move(options));
+  if (trial.devices > 1) return devices_.Prepare(executable, trial.arguments, options);
   options.infeed = [this, &trial](const Shape& shape) -> absl::StatusOr<Literal> {
     const size_t next = trial.infeeds_taken++;
     if (next >= infeed_arrays_.size()) {
@@ -197,7 +197,7 @@ absl::StatusOr<std::unique_ptr<Execution>> Runner::Prepare(const Executable& exe
     trial.outfeed.push_back({Format("out{}", trial.outfeed.size()), array.Clone()});
     return absl::OkStatus();
   };
-  return executable.Prepare(trial.arguments, std::move(options));
+  return executable->Prepare(trial.arguments, std::move(options));
 }
 
 absl::Status Runner::Save(const Literal& result, const Trial& trial) const {
@@ -214,10 +214,10 @@ absl::StatusOr<std::vector<Literal>> Runner::RunReference(Trial& trial) const {
       Format("running {} on {}", trial.reference->name(), reference_compiler_->name()));
   CompileOptions options = driver_.options();
   options.pipeline = {};
-  HLOCC_ASSIGN_OR_RETURN(const auto executable,
+  HLOCC_ASSIGN_OR_RETURN(const std::shared_ptr<const Executable> executable,
                          reference_compiler_->RunBackend(std::move(trial.reference), options));
   trial.Rewind();
-  HLOCC_ASSIGN_OR_RETURN(const auto execution, Prepare(*executable, trial));
+  HLOCC_ASSIGN_OR_RETURN(const auto execution, Prepare(executable, trial));
   HLOCC_RETURN_IF_ERROR(execution->Run());
   HLOCC_ASSIGN_OR_RETURN(const Literal result, execution->Result());
   return ArraysIn(result);

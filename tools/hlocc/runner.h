@@ -54,8 +54,8 @@ class Runner {
   // Loads the module and its arguments.
   absl::StatusOr<Trial> Load(const Unit& unit) const;
   // The execution refers to `trial`.
-  absl::StatusOr<std::unique_ptr<Execution>> Prepare(const Executable& executable,
-                                                     Trial& trial) const;
+  absl::StatusOr<std::unique_ptr<Execution>> Prepare(
+      const std::shared_ptr<const Executable>& executable, Trial& trial) const;
   absl::Status Save(const Literal& result, const Trial& trial) const;
   // A line for each result that differs from --expect or --reference.
   absl::StatusOr<std::vector<std::string>> Compare(const Literal& result, Trial& trial) const;

@@ -63,7 +63,7 @@ absl::Status LinkLibraryRoutines(llvm::Module& module) {
       module, {hlocc_routines_bitcode, hlocc_routines_bitcode_size}, "the library routines"));
   const auto missing = llvm::find_if(module, IsMissingRoutine);
   if (missing == module.end()) return absl::OkStatus();
-  return Error("there is no library routine {}", missing->getName().str());
+  return InternalError("there is no library routine {}", missing->getName().str());
 }
 
 }  // namespace hlocc

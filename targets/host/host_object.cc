@@ -1,0 +1,73 @@
+#include "targets/host/host_object.h"
+
+#include <llvm/IR/Module.h>
+
+#include "lib/support/containment.h"
+#include "targets/codegen/link_output.h"
+#include "targets/host/c_interface.h"
+#include "targets/host/cpu_machine.h"
+
+namespace hlocc {
+namespace {
+
+absl::Status CheckDistinctNames(const std::vector<AotResult>& objects) {
+  absl::flat_hash_set<std::string> names;
+  for (const AotResult& object : objects) {
+    for (const char* suffix : kSymbolSuffixes) {
+      // Without regard to case, since the header's macros are in capitals.
+      if (names.insert(llvm::StringRef(object.symbol).lower() + suffix).second) continue;
+      return Error("two of the modules would both define '{}{}'", object.symbol, suffix);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<AotResult> Link(std::vector<AotResult> objects, const AotOptions& options) {
+  HLOCC_RETURN_IF_ERROR(CheckDistinctNames(objects));
+  HLOCC_ASSIGN_OR_RETURN(const llvm::Triple triple, ResolveTriple(options.machine));
+  AotResult linked;
+  if (objects.size() == 1) linked.symbol = objects[0].symbol;
+  std::vector<NamedObject> inputs;
+  std::vector<std::string_view> headers;
+  for (AotResult& object : objects) {
+    inputs.push_back({object.symbol, std::move(object.code)});
+    headers.push_back(object.header);
+    for (const std::string& library : object.libraries) {
+      if (!Contains(linked.libraries, library)) linked.libraries.push_back(library);
+    }
+  }
+  linked.header = JoinHeaders(headers);
+  HLOCC_ASSIGN_OR_RETURN(linked.code,
+                         LinkOutput(std::move(inputs), options.output, triple, linked.libraries));
+  return linked;
+}
+
+}  // namespace
+
+void SetHostAttributes(llvm::Function& function, const LlvmTarget& target) {
+  SetFunctionTarget(function, target);
+  function.setDoesNotThrow();
+  // Profilers, backtrace() and the cancellation of a thread walk the stack by these tables.
+  if (!target.triple.isWasm()) function.setUWTableKind(llvm::UWTableKind::Async);
+  if (function.getParent()->getModuleFlag(kBranchTargetsFlag))
+    function.addFnAttr(kBranchTargetsFlag);
+}
+
+absl::Status CheckConstantBytes(std::span<const DataBlock> data, Location location) {
+  // Code reaches its constants by 32-bit offsets.
+  constexpr int64_t kMaxBytes = (int64_t{1} << 31) - (int64_t{1} << 26);
+  int64_t bytes = 0;
+  for (const DataBlock& block : data) bytes += std::ssize(block.bytes);
+  if (bytes <= kMaxBytes) return absl::OkStatus();
+  return LimitErrorAt(location,
+                      "the module has {} bytes of constants, and one object can hold {}; pass the "
+                      "largest as arguments",
+                      bytes, kMaxBytes);
+}
+
+absl::StatusOr<AotResult> LinkHostObjects(std::vector<AotResult> objects,
+                                          const AotOptions& options) {
+  return Contain([&] { return Link(std::move(objects), options); });
+}
+
+}  // namespace hlocc

@@ -1,0 +1,22 @@
+// What holds for every object with the C interface, whichever target's program is inside.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "lib/compiler/compiler.h"
+#include "targets/codegen/elf_merge.h"
+#include "targets/codegen/llvm_target.h"
+
+namespace hlocc {
+
+// What every function of an object gets.
+void SetHostAttributes(llvm::Function& function, const LlvmTarget& target);
+// Whether one object can hold `data`.
+absl::Status CheckConstantBytes(std::span<const DataBlock> data, Location location);
+
+// Compiler::Link, for such objects.
+absl::StatusOr<AotResult> LinkHostObjects(std::vector<AotResult> objects,
+                                          const AotOptions& options);
+
+}  // namespace hlocc
