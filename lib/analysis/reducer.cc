@@ -1,6 +1,7 @@
 #include "lib/analysis/reducer.h"
 
 #include <algorithm>
+#include <bitset>
 #include <cmath>
 
 #include "lib/analysis/kernel.h"
@@ -30,6 +31,71 @@ bool IsPosition(const Instruction* array, int64_t dimension) {
   return array->Is(Opcode::kIota) && array->Get(attr::kIotaDimension) == dimension &&
          IsInteger(array->type()) && BitWidth(array->type()) >= 32 &&
          array->dims()[dimension] <= INT32_MAX;
+}
+
+// The terms that a value may be a signed sum of, through any choice. A term is a bit, by its hash,
+// so two may be taken for one.
+struct Terms {
+  static constexpr size_t kBits = 1024;
+
+  static Terms One(size_t hash) { return {.added = std::bitset<kBits>().set(hash % kBits)}; }
+  Terms operator-() const { return {subtracted, added, is_rounded}; }
+  Terms operator|(const Terms& other) const {
+    return {added | other.added, subtracted | other.subtracted, is_rounded || other.is_rounded};
+  }
+  Terms Rounded() const { return {added, subtracted, true}; }
+  // Whether adding `other` takes a term out of a rounded sum.
+  bool Cancels(const Terms& other) const {
+    return (is_rounded || other.is_rounded) &&
+           ((added & other.subtracted) | (subtracted & other.added)).any();
+  }
+
+  std::bitset<kBits> added, subtracted;
+  bool is_rounded = false;
+};
+
+// Whether the reducer measures an error of its own, as `(a + b) - a` or `fma(a, b, -(a * b))` do.
+// In a wider type it would find none, and what the last rounding takes would be lost.
+bool ObservesRounding(const Computation& reducer) {
+  using enum Opcode;
+  std::vector<Terms> all;
+  auto of = [&](const Instruction* inst) { return all[inst->position()]; };
+  auto product = [&](const Instruction* x, const Instruction* y) {
+    if (x->Is(kSqrt) && x == y) return of(x->operand(0)).Rounded();
+    if (x->Is(kDivide) && x->operand(1) == y) return of(x->operand(0)).Rounded();
+    if (y->Is(kDivide) && y->operand(1) == x) return of(y->operand(0)).Rounded();
+    const auto [low, high] = std::minmax({x->position(), y->position()});
+    return Terms::One(Terms::kBits - 1 - low - high * (high + 1) / 2);
+  };
+  bool observes = false;
+  auto sum = [&](const Terms& a, const Terms& b) {
+    observes |= a.Cancels(b);
+    return (a | b).Rounded();
+  };
+  auto terms_of = [&](const Instruction& inst) -> Terms {
+    const Operands& x = inst.operands();
+    if (inst.Is(kCompare) && x[0] != x[1]) sum(of(x[0]), -of(x[1]));
+    if (!IsFloat(ComponentType(inst.type()))) return {};
+    if (inst.Is(kAdd)) return sum(of(x[0]), of(x[1]));
+    if (inst.Is(kSubtract)) return sum(of(x[0]), -of(x[1]));
+    if (inst.Is(kNegate)) return -of(x[0]);
+    if (inst.Is(kMultiply)) return product(x[0], x[1]);
+    if (inst.Is(kMultiplyAdd)) return sum(product(x[0], x[1]).Rounded(), of(x[2]));
+    if (inst.Is(kSelect)) return of(x[1]) | of(x[2]);
+    if (inst.Is(kMaximum) || inst.Is(kMinimum)) return of(x[0]) | of(x[1]);
+    if (inst.Is(kConvert) && IsFloat(ComponentType(x[0]->type()))) {
+      return BitWidth(inst.type()) > BitWidth(x[0]->type()) ? of(x[0]) : of(x[0]).Rounded();
+    }
+    if (!inst.Is(kConstant) || inst.literal().is_elided()) return Terms::One(inst.position());
+    const double value = inst.literal().GetDouble(0);
+    if (value == 0 || !std::isfinite(value)) return {};
+    const Terms size = Terms::One(std::hash<double>()(std::abs(value)));
+    return value > 0 ? size : -size;
+  };
+  for (const Instruction* inst : reducer.instructions()) {
+    all.push_back(inst->shape().is_scalar() ? terms_of(*inst) : Terms());
+  }
+  return observes;
 }
 
 }  // namespace
@@ -83,7 +149,7 @@ bool RoundsTotals(const Computation& reducer) {
                           ? std::ranges::any_of(inst->operands(), is_rounded)
                           : inst->operand_count() > 0 && IsFloat(ComponentType(inst->type())));
   }
-  return rounded[reducer.root()->position()];
+  return rounded[reducer.root()->position()] && !ObservesRounding(reducer);
 }
 
 bool IsTypeOfTotal(const Computation& reducer, ElementType type) {

@@ -17,7 +17,7 @@ std::optional<std::vector<Opcode>> SimpleReducerOps(const Computation& reducer);
 Literal IdentityOf(Opcode opcode, ElementType type);
 
 // Whether a float result of `reducer` is computed, rather than chosen among its parameters, in a
-// way that would mean the same in a wider type.
+// way that would mean the same in a wider type. That of a compensated sum would not.
 bool RoundsTotals(const Computation& reducer);
 // Whether `type` is that of a float result, or its real or complex counterpart. To keep totals
 // wider is to widen all values of these types.

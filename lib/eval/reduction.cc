@@ -1,4 +1,6 @@
 // Ops that apply a computation to each element, or fold elements with it in row-major order.
+#include <absl/container/flat_hash_map.h>
+
 #include "lib/eval/applied.h"
 #include "lib/eval/ops.h"
 #include "lib/eval/strided.h"
@@ -114,8 +116,10 @@ absl::StatusOr<Literal> SelectAndScatter(Evaluation& evaluation, const Instructi
   const std::vector<ScalarType> types = TypesOf(operands);
   AppliedComputation keep(evaluation, *inst.Get(attr::kSelect));
   AppliedComputation combine(evaluation, *inst.Get(attr::kScatter));
+  combine.AccumulateWide();
   SlidingWindow window(inst.Get(attr::kWindow), input.shape().dims());
   Literal result = Filled(inst.dims(), operands[2]);
+  absl::flat_hash_map<int64_t, Scalar> totals;  // Before they are rounded into the result.
   for (Odometer at(source.shape().dims()); !at.done(); at.Next()) {
     const std::span<const SlidingWindow::Tap> taps = window.At(at.index());
     if (taps.empty()) continue;
@@ -127,11 +131,13 @@ absl::StatusOr<Literal> SelectAndScatter(Evaluation& evaluation, const Instructi
       if (keep.result(0).integer == 0) selected = tap.input;
     }
     HLOCC_RETURN_IF_ERROR(keep.status());
-    combine.argument(0) = types[2].Load(result, selected);
+    Scalar& total = totals.try_emplace(selected, types[2].Load(result, selected)).first->second;
+    combine.argument(0) = total;
     combine.argument(1) = types[1].Load(source, at.count());
     combine.Apply();
     HLOCC_RETURN_IF_ERROR(combine.status());
-    types[2].Store(result, selected, combine.result(0));
+    total = combine.result(0);
+    types[2].Store(result, selected, total);
   }
   return result;
 }

@@ -1,6 +1,7 @@
 #include "passes/common/compact_scatter.h"
 
 #include "lib/ir/op_forms.h"
+#include "lib/support/math.h"
 #include "passes/common/expansion.h"
 
 namespace hlocc {
@@ -11,24 +12,142 @@ using enum Opcode;
 constexpr int64_t kDropped = -1;
 // Up to here, to compare every pair of places is quicker than to sort them.
 constexpr int64_t kMaxPairedPlaces = 256;
+constexpr int64_t kWindowsForBucket = 8;
+constexpr int64_t kGoldenRatio = 0x61c8864680b583eb;  // Its multiples differ in their high bits.
 
-// For each window a number that only those at the same place share.
-Expr Places(Builder& b, const IndexedWindows& form, const Dims& sizes, Expr indices) {
-  const Dims positions = Pick(indices->dims(), form.index_dims);
-  const Dims strides = RowMajorStrides(sizes);
-  Expr place = IndexConstant(b, 0).Broadcast(positions);
-  for (size_t i = 0; i < form.operand_batch_dims.size(); ++i) {
-    place = place +
-            IndexIota(b, positions, form.batch_positions[i]) * strides[form.operand_batch_dims[i]];
+// The array's dimensions in which windows lie at different places, in order.
+Dims ChosenDims(const IndexedWindows& form) {
+  Dims dims = Concat(form.operand_batch_dims, form.start_dims);
+  std::ranges::sort(dims);
+  return dims;
+}
+
+// Those in which two windows can partly overlap.
+Dims OverlappingDims(const IndexedWindows& form) {
+  Dims dims;
+  for (int64_t dim : ChosenDims(form)) {
+    if (form.sizes[dim] > 1) dims.push_back(dim);
   }
-  Expr is_inside = place >= 0;
-  for (int64_t i = 0; i < std::ssize(form.start_dims); ++i) {
+  return dims;
+}
+
+// The number of places along each dimension of the array.
+Dims Grid(const Instruction& scatter) {
+  const IndexedWindows form(scatter);
+  Dims grid(form.sizes.size(), 1);
+  for (int64_t dim : ChosenDims(form))
+    grid[dim] = scatter.operand(0)->dims()[dim] / form.sizes[dim];
+  return grid;
+}
+
+Instruction* IndicesOf(const Instruction& scatter) {
+  return scatter.operand(scatter.operand_count() / 2);
+}
+
+// For each window, the components of its index, and whether it is inside the array.
+struct Starts {
+  Starts(Builder& b, const Instruction& scatter, const IndexedWindows& form)
+      : positions(Pick(IndicesOf(scatter)->dims(), form.index_dims)),
+        is_inside(b, b.SplatInt(Shape(ElementType::kPred, positions), 1)) {
+    const Expr indices(b, IndicesOf(scatter));
     const bool has_vectors = form.index_vector_dim < indices->rank();
-    const Expr start = AsIndex(has_vectors ? indices.At(i, form.index_vector_dim) : indices);
-    is_inside = is_inside & (start >= 0) & (start < sizes[form.start_dims[i]]);
-    place = place + start * strides[form.start_dims[i]];
+    for (int64_t i = 0; i < std::ssize(form.start_dims); ++i) {
+      const int64_t dim = form.start_dims[i];
+      const Expr start = AsIndex(has_vectors ? indices.At(i, form.index_vector_dim) : indices);
+      is_inside = is_inside & (start >= 0) &
+                  (start < scatter.operand(0)->dims()[dim] - form.sizes[dim] + 1);
+      components.push_back(start);
+    }
   }
-  return is_inside.Select(place, IndexConstant(b, kDropped)).Flat();
+
+  Dims positions;
+  Expr is_inside;
+  Exprs components;
+};
+
+// For each window, the number in the grid of the place in which it starts.
+Expr Places(Builder& b, const Instruction& scatter) {
+  const IndexedWindows form(scatter);
+  const Starts starts(b, scatter, form);
+  const Dims strides = RowMajorStrides(Grid(scatter));
+  Expr place = IndexConstant(b, 0).Broadcast(starts.positions);
+  for (size_t i = 0; i < form.operand_batch_dims.size(); ++i) {
+    place = place + IndexIota(b, starts.positions, form.batch_positions[i]) *
+                        strides[form.operand_batch_dims[i]];
+  }
+  for (size_t i = 0; i < form.start_dims.size(); ++i) {
+    const int64_t dim = form.start_dims[i];
+    const Expr start = starts.components[i];
+    place = place + (form.sizes[dim] == 1 ? start : start / form.sizes[dim]) * strides[dim];
+  }
+  return starts.is_inside.Select(place, IndexConstant(b, kDropped)).Flat();
+}
+
+// A table of `size` entries that start as `initial`, in which `op` combines `values` at `entries`.
+Expr Tally(Builder& b, Opcode op, Expr initial, int64_t size, Expr entries, Expr values) {
+  return {b, b.Op(kScatter, {initial.Broadcast({size}), entries, values},
+                  {attr::kUpdateWindowDims({}), attr::kInsertedWindowDims({0}),
+                   attr::kScatterDimsToOperandDims({0}), attr::kIndexVectorDim(1),
+                   attr::kToApply(b.Reducer(op, initial->type()))})};
+}
+
+// How often each number below `size` is among `entries`.
+Expr Histogram(Builder& b, Expr entries, int64_t size) {
+  const ElementType type = entries->dims()[0] > INT32_MAX ? ElementType::kS64 : ElementType::kS32;
+  const Expr zero(b, b.SplatInt(Shape(type), 0));
+  return Tally(b, kAdd, zero, size, entries, zero.Int(1).Broadcast(entries->dims()));
+}
+
+// The same scatter with whole windows: each is cut into slices that have indices of their own.
+Instruction* SplitWindows(Builder& b, const Instruction& scatter) {
+  const IndexedWindows form(scatter);
+  const Starts starts(b, scatter, form);
+  const Dims cut = OverlappingDims(form);
+  const Dims positions = Concat(starts.positions, Pick(form.sizes, cut));
+  const Dims old_dims = Iota(std::ssize(starts.positions));
+  Exprs components;
+  for (size_t i = 0; i < form.start_dims.size(); ++i) {
+    Expr start = starts.components[i].Broadcast(positions, old_dims);
+    if (const int64_t k = IndexOf(cut, form.start_dims[i]); k >= 0)
+      start = start + IndexIota(b, positions, std::ssize(old_dims) + k);
+    components.push_back(
+        starts.is_inside.Broadcast(positions, old_dims).Select(start, start.Int(kDropped)));
+  }
+  Dims order = form.position_dims;
+  for (int64_t dim : cut) order.push_back(form.window_dims[IndexOf(form.operand_window_dims, dim)]);
+  const int64_t rank = scatter.operands().back()->rank();
+  order = Concat(order, OtherDims(rank, order));
+
+  Operands operands = scatter.operands();
+  const int64_t count = scatter.operand_count() / 2;
+  operands[count] = Stack(b, components, std::ssize(positions));
+  for (Instruction*& updates : std::span(operands).last(count))
+    updates = b.Transpose(updates, order);
+  Dims inserted = Concat(scatter.Get(attr::kInsertedWindowDims), cut);
+  std::ranges::sort(inserted);
+  Instruction* split = b.Clone(scatter, std::move(operands));
+  split->Set(attr::kUpdateWindowDims(OtherDims(rank, Iota(std::ssize(positions)))));
+  split->Set(attr::kInsertedWindowDims(inserted));
+  split->Set(attr::kIndexVectorDim(std::ssize(positions)));
+  split->Set(attr::kScatterIndicesBatchingDims(form.batch_positions));
+  split->Erase(attr::kIndicesAreSorted);
+  return split;
+}
+
+// Applies each window of updates to the row that `rows` gives, of one matrix for each array.
+Instruction* ScatterIntoRows(Builder& b, const Instruction& scatter, Operands matrices,
+                             Instruction* rows) {
+  const IndexedWindows form(scatter);
+  const size_t count = matrices.size();
+  matrices.push_back(rows);
+  for (Instruction* updates : std::span(scatter.operands()).last(count)) {
+    matrices.push_back(b.Reshape(b.Transpose(updates, Concat(form.position_dims, form.window_dims)),
+                                 {rows->dims()[0], Product(form.sizes)}));
+  }
+  return b.Op(kScatter, std::move(matrices),
+              {attr::kUpdateWindowDims({1}), attr::kInsertedWindowDims({0}),
+               attr::kScatterDimsToOperandDims({0}), attr::kIndexVectorDim(1),
+               attr::kToApply(scatter.Get(attr::kToApply))});
 }
 
 // For each of `places`, the position of one that is equal to it: the same for all of those.
@@ -75,10 +194,9 @@ class Rows {
       : b_(b),
         scatter_(scatter),
         form_(scatter),
-        count_(scatter.operand_count() / 2),
         order_(Concat(form_.position_dims, form_.window_dims)),
         window_sizes_(Pick(scatter.operands().back()->dims(), order_)),
-        leaders_(Leaders(b, Places(b, form_, scatter.operand(0)->dims(), {b, indices()}))),
+        leaders_(Leaders(b, Places(b, scatter))),
         sizes_({leaders_->dims()[0], Product(form_.sizes)}) {}
 
   Instruction* Zeros() { return b_.Splat(Shape(scatter_.type(), sizes_), 0); }
@@ -98,16 +216,8 @@ class Rows {
   }
 
   // Applies each update to its leader's row, of one matrix for each array of the scatter.
-  Instruction* Update(Operands operands) {
-    operands.push_back(leaders_);
-    for (int64_t i = 0; i < count_; ++i) {
-      operands.push_back(
-          b_.Reshape(b_.Transpose(scatter_.operand(count_ + 1 + i), order_), sizes_));
-    }
-    return b_.Op(kScatter, std::move(operands),
-                 {attr::kUpdateWindowDims({1}), attr::kInsertedWindowDims({0}),
-                  attr::kScatterDimsToOperandDims({0}), attr::kIndexVectorDim(1),
-                  attr::kToApply(scatter_.Get(attr::kToApply))});
+  Instruction* Update(Operands matrices) {
+    return ScatterIntoRows(b_, scatter_, std::move(matrices), leaders_);
   }
 
   // Gives every row the contents of its leader's.
@@ -121,13 +231,12 @@ class Rows {
     return b_.Transpose(b_.Reshape(rows, window_sizes_), InversePermutation(order_));
   }
 
-  Instruction* indices() const { return scatter_.operand(count_); }
+  Instruction* indices() const { return IndicesOf(scatter_); }
 
  private:
   Builder& b_;
   const Instruction& scatter_;
   IndexedWindows form_;
-  int64_t count_;
   Dims order_;  // Of the updates' dimensions, with positions first.
   Dims window_sizes_;
   Instruction* leaders_;
@@ -141,8 +250,10 @@ bool HasWholeWindows(const Instruction& scatter) {
   return Product(Pick(form.sizes, form.start_dims)) == 1;
 }
 
-Instruction* CompactScatter(Builder& b, const Instruction& scatter,
-                            absl::FunctionRef<Instruction*(const Instruction&)> replace) {
+int64_t CountPlaces(const Instruction& scatter) { return Product(Grid(scatter)); }
+
+Instruction* CompactScatter(Builder& b, const Instruction& scatter, RowScatter replace) {
+  if (!HasWholeWindows(scatter)) return CompactScatter(b, *SplitWindows(b, scatter), replace);
   Rows rows(b, scatter);
   const int64_t count = scatter.operand_count() / 2;
   Operands arrays;
@@ -155,6 +266,82 @@ Instruction* CompactScatter(Builder& b, const Instruction& scatter,
     arrays[i]->Set(attr::kToApply(Overwriter(b, updates->type())));
   }
   return scatter.shape().is_tuple() ? b.Tuple(std::move(arrays)) : arrays[0];
+}
+
+Instruction* SetCrowdedAside(Builder& b, const Instruction& scatter, int64_t limit,
+                             RowScatter replace) {
+  const IndexedWindows form(scatter);
+  const Dims grid = Grid(scatter);
+  const int64_t size = Product(grid);
+  const Expr dropped = IndexConstant(b, kDropped);
+  const Expr places = Places(b, scatter);
+  const int64_t rows = std::min(places->dims()[0] / (limit + 1), size);
+
+  const Expr is_crowded = Histogram(b, places, size) >= limit + 1;
+  const Expr so_far(b, b.Op(kReduceWindow, {is_crowded.As(dropped->type()), dropped.Int(0)},
+                            {attr::kWindow({{.size = size, .pad_low = size - 1}}),
+                             attr::kToApply(b.Reducer(kAdd, dropped->type()))}));
+  const Expr row_of_place = is_crowded.Select(so_far - 1, dropped);
+  const Expr row_of_window = (places >= 0).Select(row_of_place.Take(places), dropped);
+  const Expr place_of_row =
+      Tally(b, kMaximum, dropped, rows, row_of_place, IndexIota(b, {size}, 0));
+
+  Operands operands = scatter.operands();
+  const int64_t count = scatter.operand_count() / 2;
+  const Dims& index_sizes = operands[count]->dims();
+  operands[count] = (row_of_window >= 0)
+                        .Reshape(Pick(index_sizes, form.index_dims))
+                        .Broadcast(index_sizes, form.index_dims)
+                        .Select(dropped, AsIndex({b, operands[count]}));
+  Instruction* rest = b.Clone(scatter, std::move(operands));
+  rest->Erase(attr::kIndicesAreSorted);
+
+  const Dims chosen = ChosenDims(form);
+  const Dims strides = RowMajorStrides(grid);
+  Exprs components;
+  for (int64_t dim : chosen) {
+    components.push_back(
+        (place_of_row >= 0).Select(place_of_row / strides[dim] % grid[dim], dropped));
+  }
+  const Expr indices = Stack(b, components, 1);
+  const Dims sizes = Concat({rows}, Pick(form.sizes, OtherDims(std::ssize(grid), chosen)));
+  const Dims window_dims = OtherDims(std::ssize(sizes), {0});
+  const Exprs arrays = ElementsOf(b, rest);
+  Operands results;
+  for (const Expr& array : arrays) {
+    results.push_back(
+        b.Reshape(b.Op(kGather, {array, indices},
+                       {attr::kOffsetDims(window_dims), attr::kCollapsedSliceDims(chosen),
+                        attr::kStartIndexMap(chosen), attr::kIndexVectorDim(1),
+                        attr::kSliceSizes(form.sizes)}),
+                  {rows, Product(form.sizes)}));
+  }
+  const Exprs totals = ElementsOf(b, replace(*ScatterIntoRows(b, scatter, results, row_of_window)));
+  for (int64_t i = 0; i < count; ++i) {
+    results[i] =
+        b.Op(kScatter, {arrays[i], indices, totals[i].Reshape(sizes)},
+             {attr::kUpdateWindowDims(window_dims), attr::kInsertedWindowDims(chosen),
+              attr::kScatterDimsToOperandDims(chosen), attr::kIndexVectorDim(1),
+              attr::kUniqueIndices(true), attr::kToApply(Overwriter(b, totals[i]->type()))});
+  }
+  return scatter.shape().is_tuple() ? b.Tuple(std::move(results)) : results[0];
+}
+
+Instruction* MayBeCrowded(Builder& b, const Instruction& scatter, int64_t limit) {
+  Expr entries = Places(b, scatter);
+  int64_t size = CountPlaces(scatter);
+  const int64_t buckets = PowerOfTwoAbove(entries->dims()[0] / kWindowsForBucket + 2);
+  if (size > buckets) {
+    entries = (entries >= 0).Select((entries * kGoldenRatio) >> (64 - Log2(buckets)), entries);
+    size = buckets;
+  }
+  const Expr counts = Histogram(b, entries, size);
+  const Expr most(
+      b, b.Op(kReduce, {counts, counts.Int(0)},
+              {attr::kDimensions({0}), attr::kToApply(b.Reducer(kMaximum, counts->type()))}));
+  // Where windows overlap, those that cover an element start in two neighbouring places.
+  for ([[maybe_unused]] int64_t dim : OverlappingDims(IndexedWindows(scatter))) limit /= 2;
+  return most >= limit + 1;
 }
 
 Instruction* MergedUpdates(Builder& b, const Instruction& scatter) {

@@ -8,7 +8,7 @@ namespace hlocc {
 
 absl::StatusOr<bool> Defuse(Module& module);
 absl::StatusOr<bool> WidenNarrowFolds(Module& module);
-absl::StatusOr<bool> WidenLongFolds(Module& module);
+absl::StatusOr<bool> WidenLongFolds(Module& module, const PassContext& context);
 absl::StatusOr<bool> NarrowPositions(Module& module);
 absl::StatusOr<bool> SplitComplexProducts(Module& module);
 absl::StatusOr<bool> SplitDilations(Module& module);

@@ -6,9 +6,12 @@
 //   reduce(x, init), to_apply=f  ->  convert(reduce(convert(x), convert(init)), to_apply=wider f)
 //
 // A scatter otherwise works in place, and converting its array must not cost more than in
-// proportion to the updates. So a narrow one with few of them is first compacted. One in f32 stays
-// as it is unless its elements are crowded, since any guard against a few crowded ones would slow
-// all.
+// proportion to the updates. So one with few of them is first compacted.
+//
+// How many updates meet is known only at run time, and all of them may. Most f32 scatters have no
+// crowded element, and would be slowed for nothing. So their indices are counted where that is the
+// cheaper: long rows get f64 totals only at the crowded places, and a sparse scatter only in the
+// runs that may have one.
 
 #include <algorithm>
 
@@ -16,8 +19,10 @@
 #include "lib/analysis/reducer.h"
 #include "lib/ir/op_forms.h"
 #include "lib/ir/rewrite.h"
+#include "lib/support/math.h"
 #include "passes/common/apply.h"
 #include "passes/common/compact_scatter.h"
+#include "passes/common/expansion.h"
 #include "passes/kernels/kernel_passes.h"
 
 namespace hlocc {
@@ -26,12 +31,21 @@ namespace {
 // Up to here f32 keeps the bounds of sum_blocks.h, at one rounding for each step.
 constexpr int64_t kMaxStepsOfReduction = 128;
 constexpr int64_t kMaxStepsOfRunningTotal = 1024;
-// Of a scatter, on average. Single elements take no longer to update in f64, but rows take up to
-// twice as long, so those wait for the looser bound.
-constexpr int64_t kMaxUpdatesOfElement = 64;
+// Rows, as in the gradient of an embedding, have the bound of the matrix product that they stand
+// for.
 constexpr int64_t kMaxUpdatesOfRow = 1024;
-// With more, to sort the updates is quicker than to convert the array.
-constexpr int64_t kMaxElementsForUpdate = 32;
+// Up to here an f32 total errs by less than any narrow float's rounding.
+constexpr int64_t kMaxUpdatesOfNarrow = 4096;
+
+// Elements of the array for each of the updates. With more, to count the updates, or to sort them,
+// is quicker than to convert the array.
+constexpr int64_t kElementsWorthCounting = 4;
+constexpr int64_t kElementsWorthSorting = 32;
+// From this length, to count a row and look up its place costs little beside its update.
+constexpr int64_t kMinLongRow = 64;
+
+// The frontend attributes of a scatter at whose elements few enough updates meet.
+constexpr char kIsUncrowded[] = R"({hlocc_uncrowded="true"})";
 
 using Widening = absl::FunctionRef<ElementType(ElementType)>;
 
@@ -59,54 +73,127 @@ Computation* WidenReducer(const Builder& outer, const Computation& reducer, Wide
   return b.computation();
 }
 
+int64_t CountUpdates(const Instruction& scatter) {
+  return scatter.operands().back()->shape().element_count();
+}
+
+int64_t RowLength(const Instruction& scatter) { return Product(IndexedWindows(scatter).sizes); }
+
+bool IsSparse(const Instruction& scatter, int64_t elements_for_update) {
+  return scatter.operand(0)->shape().element_count() / elements_for_update > CountUpdates(scatter);
+}
+
+// The most updates of a scatter or a select-and-scatter that can meet at an element. For any other
+// op, 0.
+int64_t MostUpdatesOfElement(const Instruction& inst) {
+  if (inst.Is(Opcode::kSelectAndScatter)) {
+    int64_t most = 1;
+    for (int64_t i = 0; i < inst.rank(); ++i) {
+      const WindowDim& window = inst.Get(attr::kWindow)[i];
+      most *= std::min(inst.operand(1)->dims()[i], CeilDiv(window.size, window.stride));
+    }
+    return most;
+  }
+  if (!inst.Is(Opcode::kScatter) || inst.Get(attr::kUniqueIndices)) return 0;
+  const Shape& array = inst.operand(0)->shape();
+  if (array.element_count() == 0 || CountUpdates(inst) == 0) return 0;
+  const int64_t batches = Product(Pick(array.dims(), inst.Get(attr::kInputBatchingDims)));
+  return CountUpdates(inst) / RowLength(inst) / batches;
+}
+
+const Computation& ReducerOf(const Instruction& fold) {
+  return *fold.Get(fold.Is(Opcode::kSelectAndScatter) ? attr::kScatter : attr::kToApply);
+}
+
 bool CanWiden(const Instruction& fold, Widening widen) {
-  const Computation& reducer = *fold.Get(attr::kToApply);
+  const Computation& reducer = ReducerOf(fold);
   return IsPlain(&reducer) && RoundsTotals(reducer) &&
          std::ranges::any_of(reducer.Parameters(), [&](const Instruction* parameter) {
            return widen(parameter->type()) != parameter->type();
          });
 }
 
+// Converting may change the sign and payload of a NaN, which an element without updates must keep.
+Expr KeepNans(Expr before, Expr after) {
+  if (IsComplex(after->type())) {
+    auto part = [&](Opcode op) { return KeepNans(before.Apply(op), after.Apply(op)); };
+    return part(Opcode::kReal).Apply(Opcode::kComplex, {part(Opcode::kImag)});
+  }
+  auto is_nan = [](Expr x) { return x.Compare(Direction::kNe, x); };
+  return (is_nan(before) & is_nan(after)).Select(before, after);
+}
+
+Instruction* WidenSelectAndScatter(Builder& b, const Instruction& fold, Widening widen) {
+  const ElementType type = widen(fold.type());
+  Operands operands = fold.operands();
+  for (Instruction*& operand : operands) operand = b.Convert(operand, type);
+  const Computation& select = *fold.Get(attr::kSelect);
+  Builder same(b.module()->AddComputation(select.name() + "_wide"), b.origin());
+  Operands arguments = {same.Parameter(0, Shape(type)), same.Parameter(1, Shape(type))};
+  const bool only_compares =
+      select.root()->Is(Opcode::kCompare) && select.instructions().size() == 3;
+  if (!only_compares) {
+    for (Instruction*& argument : arguments) argument = same.Convert(argument, fold.type());
+  }
+  same.computation()->set_root(same.Inline(select, arguments));
+
+  Instruction* wide = b.Clone(fold, std::move(operands));
+  wide->set_shape(fold.shape().WithType(type));
+  wide->Set(attr::kSelect(same.computation()));
+  wide->Set(attr::kScatter(WidenReducer(b, ReducerOf(fold), widen)));
+  return KeepNans({b, fold.operand(2)}, Expr(b, wide).As(fold.type()));
+}
+
 Instruction* Widen(Builder& b, const Instruction& fold, Widening widen) {
-  const Computation& reducer = *fold.Get(attr::kToApply);
+  if (fold.Is(Opcode::kSelectAndScatter)) return WidenSelectAndScatter(b, fold, widen);
+  const Computation& reducer = ReducerOf(fold);
   auto wider = [&](ElementType type) { return IsTypeOfTotal(reducer, type) ? widen(type) : type; };
   std::vector<ElementType> types;
   for (const Instruction* parameter : reducer.Parameters()) types.push_back(parameter->type());
   const int64_t count = fold.operand_count() / 2;
   Operands operands = fold.operands();
-  std::vector<Shape> shapes = fold.shape().Leaves();
+  const std::vector<Shape> narrow_shapes = fold.shape().Leaves();
+  std::vector<Shape> shapes;
   for (int64_t i = 0; i < count; ++i) {
     // A scatter's indices stand between the two halves.
     for (Instruction** operand : {&operands[i], &operands[fold.operand_count() - count + i]}) {
       *operand = b.Convert(*operand, wider(types[i]));
     }
-    shapes[i] = shapes[i].WithType(wider(types[i]));
+    shapes.push_back(narrow_shapes[i].WithType(wider(types[i])));
   }
   const bool is_tuple = fold.shape().is_tuple();
   Instruction* wide = b.Clone(fold, std::move(operands));
   wide->set_shape(is_tuple ? Shape::Tuple(shapes) : shapes[0]);
   wide->Set(attr::kToApply(WidenReducer(b, reducer, wider)));
-  if (!is_tuple) return b.Convert(wide, fold.type());
-  Operands results;
-  for (int64_t i = 0; i < count; ++i) {
-    results.push_back(b.Convert(b.Element(wide, i), fold.shape().element(i).type()));
+  if (fold.Is(Opcode::kScatter) && !is_tuple && IsNarrowFloat(types[0]) &&
+      MostUpdatesOfElement(fold) <= kMaxUpdatesOfNarrow) {
+    wide->Set(attr::kFrontendAttributes(kIsUncrowded));
   }
-  return b.Tuple(std::move(results));
+  Operands results;
+  for (const Expr& total : ElementsOf(b, wide)) {
+    const int64_t i = std::ssize(results);
+    const Expr result = total.As(narrow_shapes[i].type());
+    const bool converts_array = fold.Is(Opcode::kScatter) && result->type() != total->type() &&
+                                fold.operand(i)->type() == result->type();
+    results.push_back(converts_array ? KeepNans({b, fold.operand(i)}, result) : result);
+  }
+  return is_tuple ? b.Tuple(std::move(results)) : results[0];
 }
 
 bool IsFoldByFormula(const Instruction& inst) {
   return IsFold(inst) && inst.Has(attr::kToApply) && !SimpleReducerOps(*inst.Get(attr::kToApply));
 }
 
-// How many of a scatter's updates there are for each element; 0 if no two can meet.
-double UpdatesOfElement(const Instruction& inst) {
-  if (!inst.Is(Opcode::kScatter) || inst.Get(attr::kUniqueIndices)) return 0;
-  const Shape& array = inst.operand(0)->shape();
-  const Shape& updates = inst.operands().back()->shape();
-  const Dims positions = OtherDims(updates.rank(), inst.Get(attr::kUpdateWindowDims));
-  const int64_t batches = Product(Pick(array.dims(), inst.Get(attr::kInputBatchingDims)));
-  if (array.element_count() == 0 || Product(Pick(updates.dims(), positions)) <= batches) return 0;
-  return static_cast<double>(updates.element_count()) / static_cast<double>(array.element_count());
+Instruction* Uncrowded(Builder& b, const Instruction& scatter, Operands operands) {
+  Instruction* marked = b.Clone(scatter, std::move(operands));
+  marked->Set(attr::kFrontendAttributes(kIsUncrowded));
+  return marked;
+}
+
+Instruction* WidenOrCompact(Builder& b, const Instruction& fold, Widening widen) {
+  auto replace = [&](const Instruction& rows) { return Widen(b, rows, widen); };
+  const bool compacts = fold.Is(Opcode::kScatter) && IsSparse(fold, kElementsWorthSorting);
+  return compacts ? CompactScatter(b, fold, replace) : replace(fold);
 }
 
 ElementType NarrowToF32(ElementType type) { return IsNarrowFloat(type) ? ElementType::kF32 : type; }
@@ -117,36 +204,67 @@ ElementType SingleToDouble(ElementType type) {
 }
 
 Instruction* WidenNarrow(Builder& b, Instruction* inst) {
-  const double updates = UpdatesOfElement(*inst);
-  if ((!IsFoldByFormula(*inst) && updates == 0) || !CanWiden(*inst, NarrowToF32)) return nullptr;
-  auto widen = [&](const Instruction& fold) { return Widen(b, fold, NarrowToF32); };
-  const bool is_sparse = updates > 0 && updates * kMaxElementsForUpdate < 1;
-  return is_sparse && HasWholeWindows(*inst) ? CompactScatter(b, *inst, widen) : widen(*inst);
+  const bool is_fold = IsFoldByFormula(*inst) || MostUpdatesOfElement(*inst) > 1;
+  return is_fold && CanWiden(*inst, NarrowToF32) ? WidenOrCompact(b, *inst, NarrowToF32) : nullptr;
+}
+
+// The most steps for which the totals of `fold` may stay in f32.
+int64_t MaxSteps(const Instruction& fold) {
+  if (!fold.Is(Opcode::kScatter)) {
+    return MatchCumulative(fold) ? kMaxStepsOfRunningTotal : kMaxStepsOfReduction;
+  }
+  return RowLength(fold) > 1 ? kMaxUpdatesOfRow : kMaxStepsOfReduction;
 }
 
 bool IsLong(const Instruction& inst) {
-  if (IsFoldByFormula(inst)) {
-    return Product(FoldSizes(inst)) >
-           (MatchCumulative(inst) ? kMaxStepsOfRunningTotal : kMaxStepsOfReduction);
-  }
-  const double updates = UpdatesOfElement(inst);
-  return updates > kMaxUpdatesOfRow ||
-         (updates > kMaxUpdatesOfElement && Product(IndexedWindows(inst).sizes) == 1);
+  const int64_t steps =
+      IsFoldByFormula(inst) ? Product(FoldSizes(inst)) : MostUpdatesOfElement(inst);
+  return steps > 0 && steps > MaxSteps(inst) && inst.Get(attr::kFrontendAttributes) != kIsUncrowded;
 }
 
-Instruction* WidenLong(Builder& b, Instruction* inst) {
-  return IsLong(*inst) && CanWiden(*inst, SingleToDouble) ? Widen(b, *inst, SingleToDouble)
-                                                          : nullptr;
+// A conditional, between the scatter as it is and its wide form.
+Instruction* WidenIfCrowded(Builder& outer, const Instruction& scatter) {
+  Instruction* operands = outer.Tuple(scatter.operands());
+  auto branch = [&](bool is_crowded) {
+    Builder b(outer.module()->AddComputation(is_crowded ? "crowded" : "uncrowded"), &scatter);
+    const Exprs own = ElementsOf(b, b.Parameter(0, operands->shape()));
+    Instruction* plain = Uncrowded(b, scatter, Operands(own.begin(), own.end()));
+    b.computation()->set_root(is_crowded ? WidenOrCompact(b, *plain, SingleToDouble) : plain);
+    return b.computation();
+  };
+  return outer.Op(Opcode::kConditional, scatter.shape(),
+                  {MayBeCrowded(outer, scatter, MaxSteps(scatter)), operands, operands},
+                  {attr::kTrueComputation(branch(true)), attr::kFalseComputation(branch(false))});
+}
+
+Instruction* WidenLong(Builder& b, const Instruction& fold, bool may_branch) {
+  if (!IsLong(fold) || !CanWiden(fold, SingleToDouble)) return nullptr;
+  if (!fold.Is(Opcode::kScatter)) return Widen(b, fold, SingleToDouble);
+  const int64_t places = CountPlaces(fold);
+  const bool is_crowded = CountUpdates(fold) / RowLength(fold) / places >= MaxSteps(fold);
+  if (!is_crowded && HasWholeWindows(fold) && RowLength(fold) >= kMinLongRow &&
+      places <= CountUpdates(fold) / kElementsWorthCounting) {
+    return SetCrowdedAside(b, *Uncrowded(b, fold, fold.operands()), MaxSteps(fold),
+                           [&](const Instruction& rows) { return Widen(b, rows, SingleToDouble); });
+  }
+  const bool counts = may_branch && !is_crowded && IsSparse(fold, kElementsWorthCounting);
+  return counts ? WidenIfCrowded(b, fold) : WidenOrCompact(b, fold, SingleToDouble);
+}
+
+absl::StatusOr<bool> WidenAll(Module& module, Rewriter widen) {
+  HLOCC_ASSIGN_OR_RETURN(const bool changed, Rewrite(module, widen));
+  if (changed) RemoveDeadCode(module);  // The narrow scatters that served as patterns.
+  return changed;
 }
 
 }  // namespace
 
-absl::StatusOr<bool> WidenNarrowFolds(Module& module) {
-  HLOCC_ASSIGN_OR_RETURN(const bool changed, Rewrite(module, WidenNarrow));
-  if (changed) RemoveDeadCode(module);  // The narrow forms of compacted scatters.
-  return changed;
-}
+absl::StatusOr<bool> WidenNarrowFolds(Module& module) { return WidenAll(module, WidenNarrow); }
 
-absl::StatusOr<bool> WidenLongFolds(Module& module) { return Rewrite(module, WidenLong); }
+absl::StatusOr<bool> WidenLongFolds(Module& module, const PassContext& context) {
+  return WidenAll(module, [&](Builder& b, Instruction* inst) {
+    return WidenLong(b, *inst, context.Get("may-branch") != 0);
+  });
+}
 
 }  // namespace hlocc

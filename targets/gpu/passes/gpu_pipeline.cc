@@ -48,8 +48,9 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
   pipeline.Add("decompose-ffts,widen-factorizations,expand-factorizations");
   pipeline.Add("cse,while-loop-invariant-code-motion,constant-folding");  // The FFTs' factors.
   pipeline.Add("split-complex-products,split-dilations,narrow-positions");
-  // A tree has few roundings in a row, so it needs no f64.
-  pipeline.Add("widen-narrow-folds,reduction-trees,widen-long-folds,tuple-simplifier,dce");
+  // A tree has few roundings in a row, so it needs no f64. A conditional would wait for the GPU.
+  pipeline.Add("widen-narrow-folds,reduction-trees,widen-long-folds(may-branch=0)");
+  pipeline.Add("tuple-simplifier,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.
   if (options.fp != FpMode::kStrict) pipeline.Add("fma-contraction,dce");
   // Blocks join kernels that follow each other in the schedule.
@@ -59,7 +60,7 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
 
 void AddGpuBackendPasses(Pipeline& pipeline, const CompileOptions&) {
   AddLoweringPasses(pipeline);
-  pipeline.Add("widen-narrow-folds,widen-long-folds");
+  pipeline.Add("widen-narrow-folds,widen-long-folds(may-branch=0)");
   pipeline.Add("legalize-fusions,legalize-blocks");
   pipeline.Add("decompose-ffts,widen-factorizations,expand-factorizations");
 }
