@@ -65,8 +65,10 @@ Expr LogGamma(Expr x) {
   const Expr positive = PositiveLogGamma(size);
   const Expr log_sine = Angle(x).Apply(kSine).Apply(kAbs).Apply(kLog);
   const Expr reflected = x.Real(std::log(pi)) - log_sine - (size.Apply(kLog) + positive);
+  // Next to 0 both sides agree, and the angle might be a denormal, which has few digits.
+  const Expr value = (x < x.Real(-0x1p-60)).Select(reflected, positive);
   // From 2^52 on every number is a pole, and the terms above may be infinite.
-  return (x < x.Real(-0x1p52)).Select(x.Real(HUGE_VAL), (x < 0).Select(reflected, positive));
+  return (x < x.Real(-0x1p52)).Select(x.Real(HUGE_VAL), value);
 }
 
 Expr Digamma(Expr x) {

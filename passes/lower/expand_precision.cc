@@ -34,8 +34,10 @@ ElementType ResultType(const Instruction& product, const DotAlgorithmInfo* algor
   return algorithm->parts == 1 && IsNarrowFloat(product.type()) ? product.type() : kF32;
 }
 
+// A real root is correctly rounded in any type. It keeps its request, so that no rule trades it for
+// an rsqrt.
 bool NeedsExpansion(const Instruction& inst) {
-  if (inst.Has(attr::kResultAccuracy)) return true;
+  if (inst.Has(attr::kResultAccuracy)) return !inst.Is(Opcode::kSqrt) || IsComplex(inst.type());
   if (!inst.Is(Opcode::kDot) && !inst.Is(Opcode::kConvolution)) return false;
   const DotAlgorithmInfo* algorithm = AlgorithmOf(inst);
   auto changes = [&](const Instruction* x) {

@@ -88,7 +88,6 @@ Instruction* ReduceBroadcast(RuleBuilder& b, Instruction* inst) {
 
   const ElementType wide = IsNarrowFloat(type) ? ElementType::kF32 : type;
   Instruction* x = b.Convert(broadcast->operand(0), wide);
-  if (sums) x = b.Op(Opcode::kMultiply, {x, b.SplatInt(x->shape(), copies)});
   const Dims left = OtherDims(broadcast->rank(), copied);
   auto among_left = [&](const Dims& dims) {
     Dims result;
@@ -99,10 +98,12 @@ Instruction* ReduceBroadcast(RuleBuilder& b, Instruction* inst) {
   };
   x = b.Broadcast(x, Pick(broadcast->dims(), left), among_left(own));
   Instruction* initial = b.Convert(inst->operand(1), wide);
-  return b.Convert(
-      b.Op(Opcode::kReduce, {x, initial},
-           {attr::kDimensions(among_left(reduced)), attr::kToApply(b.Reducer(ops->front(), wide))}),
-      type);
+  x = b.Op(Opcode::kReduce, {x, sums ? b.Constant(IdentityOf(Opcode::kAdd, wide)) : initial},
+           {attr::kDimensions(among_left(reduced)), attr::kToApply(b.Reducer(ops->front(), wide))});
+  if (!sums) return b.Convert(x, type);
+  // Terms that cancel could overflow if they were scaled first.
+  x = b.Op(Opcode::kMultiply, {x, b.SplatInt(x->shape(), copies)});
+  return b.Convert(b.Op(Opcode::kAdd, {b.Broadcast(initial, x->dims()), x}), type);
 }
 
 Instruction* SortUnitDim(RuleBuilder& b, Instruction* inst) {

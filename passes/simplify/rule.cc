@@ -19,7 +19,7 @@ bool Match(const Pattern& pattern, Instruction* inst, Bindings& bound) {
     if (variable == nullptr) variable = inst;
     return variable == inst;
   }
-  if (!inst->Is(pattern.opcode)) return false;
+  if (!inst->Is(pattern.opcode) || inst->Has(attr::kResultAccuracy)) return false;
   if (inst->Is(Opcode::kCompare) && inst->Get(attr::kDirection) != pattern.direction) return false;
   const Bindings before = bound;
   const int64_t count = inst->operand_count();

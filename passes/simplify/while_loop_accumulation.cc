@@ -3,7 +3,9 @@
 // This adds `u` to its windows of the sum and leaves the rest alone.
 //
 // Adding 0 changes -0 and nothing else. But a sum is -0 only if both of its terms are, so an array
-// that starts at 0 and is only ever added to never holds one.
+// that starts at 0 and is only ever added to never holds one. A multiply-add is the exception:
+// 0 + a * b is -0 if the product underflows. Any term may yet become a product, so those of the
+// sums that this relies on are shielded from contraction.
 
 #include "passes/simplify/while_loop_accumulation.h"
 
@@ -78,6 +80,13 @@ int64_t SumOperand(const Instruction* inst, const std::vector<bool>& sums) {
   return -1;
 }
 
+// The same term, but for the sign of a zero, in a form that no rewrite makes a product of.
+Instruction* Shielded(Builder& b, Instruction* term) {
+  const bool is_safe = !IsFloat(term->type()) || IsNarrowFloat(term->type()) ||
+                       term->Is(Opcode::kAdd) || term->Is(Opcode::kSubtract);
+  return is_safe ? term : b.Op(Opcode::kSubtract, {term, b.Splat(term->shape(), -0.0)});
+}
+
 // Updates that meet are first added to each other, as they were in the zeros.
 Instruction* AddAtIndices(Builder& b, Instruction* sum, const Instruction& term) {
   const bool order_shows = IsFloat(term.type()) && !term.Get(attr::kUniqueIndices);
@@ -93,37 +102,52 @@ Instruction* AddInWindow(Builder& b, Instruction* sum, const Instruction& term) 
   read.erase(read.begin() + 1);
   Instruction* old = b.Op(Opcode::kDynamicSlice, update->shape(), read,
                           {attr::kDynamicSliceSizes(update->dims())});
-  operands[1] = b.Op(Opcode::kAdd, {old, update});
+  operands[1] = b.Op(Opcode::kAdd, {old, Shielded(b, update)});
   return b.Clone(term, operands);
 }
 
-// SumOperand of each instruction, or nothing if none has one.
-Dims FindSides(const Computation& computation, const std::vector<bool>& sums) {
-  Dims sides;
-  for (const Instruction* add : computation.instructions()) sides.push_back(SumOperand(add, sums));
-  return std::ranges::max(sides) < 0 ? Dims{} : sides;
+bool CanNarrow(const Computation& computation, const std::vector<bool>& sums) {
+  return std::ranges::any_of(computation.instructions(),
+                             [&](const Instruction* inst) { return SumOperand(inst, sums) >= 0; });
 }
 
-absl::Status Narrow(Computation& computation, const Dims& sides) {
-  const auto* next_side = sides.begin();
-  return Rewrite(computation,
-                 [&](Builder& b, Instruction* add) -> Instruction* {
-                   const int64_t side = *next_side++;
-                   if (side < 0) return nullptr;
-                   const Instruction& term = *add->operand(1 - side);
-                   return (term.Is(Opcode::kScatter) ? AddAtIndices : AddInWindow)(
-                       b, add->operand(side), term);
-                 })
-      .status();
+absl::Status Narrow(Computation& computation, const std::vector<bool>& sums) {
+  struct Plan {
+    int64_t sum = -1;   // SumOperand.
+    int64_t term = -1;  // Of any other add to a sum.
+  };
+  std::vector<Plan> plans;
+  for (const Instruction* inst : computation.instructions()) {
+    Plan& plan = plans.emplace_back(Plan{SumOperand(inst, sums)});
+    if (!inst->Is(Opcode::kAdd) || !sums[inst->position()]) continue;
+    for (int64_t i : {0, 1}) {
+      if (!sums[inst->operand(i)->position()]) plan.term = i;
+    }
+  }
+  auto next = plans.begin();
+  const auto narrow = [&](Builder& b, Instruction* add) -> Instruction* {
+    const Plan plan = *next++;
+    if (plan.sum >= 0) {
+      const Instruction& term = *add->operand(1 - plan.sum);
+      return (term.Is(Opcode::kScatter) ? AddAtIndices : AddInWindow)(b, add->operand(plan.sum),
+                                                                      term);
+    }
+    if (plan.term < 0) return nullptr;
+    Operands operands = add->operands();
+    operands[plan.term] = Shielded(b, operands[plan.term]);
+    return operands == add->operands() ? nullptr : b.Clone(*add, std::move(operands));
+  };
+  return Rewrite(computation, narrow).status();
 }
 
 absl::StatusOr<Instruction*> NarrowLoop(Builder& b, Instruction* inst) {
   const std::optional<FlatLoop> loop = inst->Is(Opcode::kWhile) ? FlatLoop::Of(inst) : std::nullopt;
-  const Dims sides = loop ? FindSides(loop->body(), FindSums(*loop)) : Dims{};
-  if (sides.empty()) return nullptr;
+  if (!loop) return nullptr;
+  const std::vector<bool> sums = FindSums(*loop);
+  if (!CanNarrow(loop->body(), sums)) return nullptr;
   // Another loop may share the body, and start from other values.
   Computation* body = b.module()->CloneComputation(loop->body());
-  HLOCC_RETURN_IF_ERROR(Narrow(*body, sides));
+  HLOCC_RETURN_IF_ERROR(Narrow(*body, sums));
   inst->Set(attr::kBody(body));
   return inst;
 }
@@ -134,9 +158,9 @@ absl::StatusOr<bool> NarrowLoopAccumulation(Module& module) {
   if (!CanOptimize(module)) return false;
   HLOCC_ASSIGN_OR_RETURN(bool changed, Rewrite(module, NarrowLoop));
   for (Computation* computation : module.Computations()) {
-    const Dims sides = FindSides(*computation, FindSums(*computation, {}));
-    if (sides.empty()) continue;
-    HLOCC_RETURN_IF_ERROR(Narrow(*computation, sides));
+    const std::vector<bool> sums = FindSums(*computation, {});
+    if (!CanNarrow(*computation, sums)) continue;
+    HLOCC_RETURN_IF_ERROR(Narrow(*computation, sums));
     changed = true;
   }
   return changed;
