@@ -1,6 +1,8 @@
 #include "targets/side_files.h"
 
-#include <charconv>
+#include <zlib.h>
+
+#include "lib/support/status.h"
 
 namespace hlocc {
 
@@ -9,17 +11,22 @@ bool IsGeneratedHeader(std::string_view text) {
 }
 
 // By the text as ToJson lays it out: a plan that another program has rewritten is no longer ours.
-std::optional<int64_t> ConstantBytesOfPlan(std::string_view text) {
-  constexpr std::string_view kKey = "  \"constant_bytes\": ";
-  const size_t key = text.find(kKey);
-  int64_t bytes = 0;
-  if (!text.starts_with("{\n  \"version\": ") || key == text.npos ||
-      text.find("  \"architecture\": \"sm_") > key ||
-      std::from_chars(text.data() + key + kKey.size(), text.data() + text.size(), bytes).ec !=
-          std::errc()) {
-    return std::nullopt;
-  }
-  return bytes;
+bool IsLaunchPlan(std::string_view text) {
+  const size_t last = text.find("  \"constant_bytes\": ");
+  return text.starts_with("{\n  \"version\": ") && last != text.npos &&
+         text.find("  \"architecture\": \"sm_") < last;
+}
+
+uint32_t ChecksumOfConstants(std::string_view constants) {
+  return crc32_z(0, reinterpret_cast<const Bytef*>(constants.data()), constants.size());
+}
+
+bool VouchesFor(std::string_view plan, std::string_view constants) {
+  const auto says = [&](std::string_view key, uint64_t value) {
+    return plan.find(Format("\n  \"{}\": {},", key, value)) != plan.npos;
+  };
+  return says("constant_bytes", constants.size()) &&
+         says("constant_crc32", ChecksumOfConstants(constants));
 }
 
 }  // namespace hlocc

@@ -3,14 +3,17 @@
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <string_view>
 
 namespace hlocc {
 
 bool IsGeneratedHeader(std::string_view text);
 
-// The size of the constants that go with a launch plan. Nothing if `text` is no plan.
-std::optional<int64_t> ConstantBytesOfPlan(std::string_view text);
+bool IsLaunchPlan(std::string_view text);
+
+// What a launch plan records of its constants, besides their size.
+uint32_t ChecksumOfConstants(std::string_view constants);
+// Whether `plan` was written with these constants. One without a checksum vouches for none.
+bool VouchesFor(std::string_view plan, std::string_view constants);
 
 }  // namespace hlocc

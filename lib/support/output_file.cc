@@ -12,6 +12,7 @@
 #include <cstring>
 #include <filesystem>
 
+#include "lib/support/log.h"
 #include "lib/support/replace_files.h"
 
 namespace hlocc {
@@ -21,6 +22,8 @@ namespace fs = std::filesystem;
 
 constexpr mode_t kNewFileMode = 0666;  // Less the umask.
 constexpr int kMaxLinks = 40;          // As in Linux.
+// hlocc holds a folder's lock only for a moment, so one that lasts longer is another program's.
+constexpr double kMaxSecondsForLock = 5;
 
 absl::Status CannotWrite(const std::string& path, int error = errno) {
   return Error("cannot write '{}': {}", path, std::strerror(error));
@@ -93,7 +96,12 @@ int LockFolder(const fs::path& folder) {
     struct flock lock = {.l_type = type, .l_whence = SEEK_SET};
     return fcntl(descriptor, command, &lock) == 0 ? lock.l_type : F_UNLCK;
   };
+  const Stopwatch waited;
   while (request(F_OFD_SETLK, F_RDLCK) == F_RDLCK && request(F_OFD_GETLK, F_WRLCK) != F_UNLCK) {
+    if (waited.seconds() > kMaxSecondsForLock) {
+      Log(Verbosity::kSteps, "going on, though another program has locked '{}'", folder.native());
+      break;
+    }
     request(F_OFD_SETLK, F_UNLCK);
     usleep(500 + getpid() % 64 * 20);
   }
@@ -143,7 +151,7 @@ absl::Status OutputSet::Add(const std::string& path, std::string_view bytes) {
 
 void OutputSet::Remove(const std::string& path) { removals_.push_back(path); }
 
-absl::Status OutputSet::Commit(absl::FunctionRef<absl::Status()> check) {
+absl::Status OutputSet::Commit(const std::function<absl::Status()>& check) {
   std::vector<Replacement> changes;
   std::vector<std::string> paths;
   for (OutputFile& file : files_) {
@@ -158,13 +166,16 @@ absl::Status OutputSet::Commit(absl::FunctionRef<absl::Status()> check) {
                        /*is_nameless=*/!has_name});
     paths.push_back(file.path_);
   }
-  if (changes.empty()) return check();
+  if (changes.empty()) return check ? check() : absl::OkStatus();
 
-  const int lock = LockFolder(fs::path(changes[0].path).parent_path());
-  const absl::Cleanup unlock = [lock] { close(lock); };
-  HLOCC_RETURN_IF_ERROR(check());
+  const bool is_one_step = !check && changes.size() + removals_.size() == 1;
+  const int lock = is_one_step ? -1 : LockFolder(fs::path(changes[0].path).parent_path());
+  const absl::Cleanup unlock = [lock] {
+    if (lock >= 0) close(lock);
+  };
+  if (check) HLOCC_RETURN_IF_ERROR(check());
   for (const std::string& path : removals_) {
-    changes.push_back({DestinationOf(path)});
+    changes.push_back({path});
     paths.push_back(path);
   }
   if (const std::optional<ReplacementFailure> failure = ReplaceFiles(changes))

@@ -4,10 +4,9 @@
 // every file of its set is complete. So a failure, a full disk or a signal leaves the old set.
 #pragma once
 
-#include <absl/functional/function_ref.h>
-
 #include <cstdio>
 #include <deque>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -43,12 +42,12 @@ class OutputSet {
   // once.
   absl::StatusOr<OutputFile*> Add(const std::string& path);
   absl::Status Add(const std::string& path, std::string_view bytes);
-  // Has Commit delete a file that went with the old set.
+  // Has Commit delete a file that went with the old set. Of a link, it deletes the link.
   void Remove(const std::string& path);
 
-  // Calls `check`, and unless that fails, makes all the changes or none. Meanwhile no other process
-  // commits a set whose first file is in the same folder, so `check` may rely on what it finds.
-  absl::Status Commit(absl::FunctionRef<absl::Status()> check = absl::OkStatus);
+  // Calls `check`, if any, and unless that fails, makes all the changes or none. Processes take
+  // turns at sets whose first files are in one folder, so `check` may rely on what it finds.
+  absl::Status Commit(const std::function<absl::Status()>& check = nullptr);
 
  private:
   std::deque<OutputFile> files_;

@@ -57,18 +57,22 @@ ReplacementFailure ApplyAll(std::span<Step> steps) {
 }
 
 // Unlike fork, vfork takes no longer in a process that has mapped a model's weights.
-void ApplyAllInChild(std::span<Step> steps, ReplacementFailure& outcome) {
+ReplacementFailure ApplyAllInChild(std::span<Step> steps) {
+  // Under an emulator or a sanitizer, vfork is fork, and shares nothing else.
+  void* const shared = mmap(nullptr, sizeof(ReplacementFailure), PROT_READ | PROT_WRITE,
+                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  if (shared == MAP_FAILED) return ApplyAll(steps);
+  auto& outcome = *new (shared) ReplacementFailure{0, EINTR};
   const pid_t child = vfork();
   if (child == 0) {
     setsid();
     outcome = ApplyAll(steps);
     _exit(0);
   }
-  if (child > 0) {
-    waitpid(child, nullptr, 0);
-  } else {
-    outcome = ApplyAll(steps);  // At the limit of processes.
-  }
+  if (child > 0) waitpid(child, nullptr, 0);
+  const ReplacementFailure result = child > 0 ? outcome : ApplyAll(steps);
+  munmap(shared, sizeof(ReplacementFailure));
+  return result;
 }
 
 }  // namespace
@@ -79,21 +83,12 @@ std::optional<ReplacementFailure> ReplaceFiles(std::span<const Replacement> repl
     steps.push_back({change, change.is_nameless ? TemporaryNameBeside(change.path) : change.source,
                      TemporaryNameBeside(change.path)});
   }
-  // Under an emulator or a sanitizer, vfork is fork, and shares nothing else.
-  void* const shared = mmap(nullptr, sizeof(ReplacementFailure), PROT_READ | PROT_WRITE,
-                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-  if (shared == MAP_FAILED) throw std::bad_alloc();
-  auto& outcome = *new (shared) ReplacementFailure{0, EINTR};
-
   sigset_t all, before;
   sigfillset(&all);
   pthread_sigmask(SIG_SETMASK, &all, &before);
-  ApplyAllInChild(steps, outcome);
+  const ReplacementFailure outcome = steps.size() == 1 ? ApplyAll(steps) : ApplyAllInChild(steps);
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
-
-  const auto failure = outcome.error != 0 ? std::optional(outcome) : std::nullopt;
-  munmap(shared, sizeof(ReplacementFailure));
-  return failure;
+  return outcome.error != 0 ? std::optional(outcome) : std::nullopt;
 }
 
 // Process numbers repeat between containers that share a folder.

@@ -3,6 +3,7 @@
 // Linux replaces one file at a time, and only with one that has a name. So there are moments with
 // half a set, or with a temporary name, and SIGKILL cannot be put off until they are over. A child
 // in a session of its own therefore does the renaming, and finishes even if this process is killed.
+// A file on its own is just renamed.
 #pragma once
 
 #include <optional>

@@ -3,6 +3,7 @@
 #include "lib/support/json.h"
 #include "lib/text/printer.h"
 #include "targets/gpu/launch_plan.h"
+#include "targets/side_files.h"
 
 namespace hlocc {
 namespace {
@@ -121,6 +122,7 @@ std::string ToJson(const LaunchPlan& plan) {
       .Add("results", DescribeSignature(signature.results, DeviceArray::kResult))
       .Add("scratch_bytes", plan.scratch_bytes)
       .Add("constant_bytes", std::ssize(plan.constants))
+      .Add("constant_crc32", ChecksumOfConstants(plan.constants))
       .Add("steps", DescribeEach(plan.steps))
       .ToLines();
 }

@@ -100,9 +100,10 @@ class Compilation {
     if (!constants_.empty() && !result.constants.empty())
       HLOCC_RETURN_IF_ERROR(outputs.Add(constants_, result.constants));
     if (!depfile_.empty()) HLOCC_RETURN_IF_ERROR(outputs.Add(depfile_, rule_));
+    if (!plan_.empty())
+      return outputs.Commit([&] { return ClaimPlanAndConstants(result.constants, outputs); });
+    if (!header_is_beside_) return outputs.Commit();
     return outputs.Commit([&] {
-      if (!plan_.empty()) return ClaimPlanAndConstants(result.constants, outputs);
-      if (!header_is_beside_) return absl::OkStatus();
       return CheckMayReplace(header_, IsGeneratedHeader, "name the header with --header");
     });
   }
@@ -110,13 +111,14 @@ class Compilation {
   // Constants are bare bytes, so it is the old plan that vouches for the old constants.
   absl::Status ClaimPlanAndConstants(std::string_view constants, OutputSet& outputs) const {
     constexpr std::string_view kAdvice = "give -o another name";
-    std::optional<int64_t> old_size;
+    std::string old_plan;
     const auto is_plan = [&](std::string_view text) {
-      return (old_size = ConstantBytesOfPlan(text)).has_value();
+      if (IsLaunchPlan(text)) old_plan = text;
+      return !old_plan.empty();
     };
     HLOCC_RETURN_IF_ERROR(CheckMayReplace(plan_, is_plan, kAdvice));
     const auto are_ours = [&](std::string_view bytes) {
-      return !bytes.empty() && (std::ssize(bytes) == old_size || bytes == constants);
+      return !bytes.empty() && (bytes == constants || VouchesFor(old_plan, bytes));
     };
     if (!constants.empty()) return CheckMayReplace(constants_, are_ours, kAdvice);
     if (IsOurFile(constants_, are_ours)) outputs.Remove(constants_);
