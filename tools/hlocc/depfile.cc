@@ -3,19 +3,18 @@
 #include <absl/strings/ascii.h>
 #include <glob.h>
 
+#include <cstdlib>
 #include <filesystem>
 
 #include "lib/support/output_file.h"
+#include "tools/hlocc/exit.h"
 
 namespace hlocc {
 namespace {
 
-// Ninja has no escape for these, and ends a name at them.
-constexpr std::string_view kNowhere = ";|*?<>^`\\";
-// To Make, `a=b: c` is an assignment, and `a%b: c` a pattern.
-constexpr std::string_view kNotInTarget = "=%";
-// To Make, `a(b)` is a member of an archive, and `a&:` starts a group. To Ninja, `a: ` is a target.
-constexpr std::string_view kNotLast = ")&: ";
+// Both end a name at these.
+constexpr std::string_view kNowhere = ";|";
+constexpr std::string_view kEscaped = " #:";
 // Make would take these for part of an operator.
 constexpr std::string_view kNotFirst = "=+!:";
 
@@ -30,27 +29,42 @@ bool MatchesOtherFiles(const std::string& path) {
   return matches;
 }
 
+// A character of `path` that has another meaning to Make, or 0.
+char MisreadByMake(const std::string& path, bool is_target) {
+  // `a=b: c` is an assignment, and `a%b: c` a pattern.
+  if (const size_t i = path.find_first_of("=%"); is_target && i != path.npos) return path[i];
+  // `a(b)` is a member of an archive, and `a&:` starts a group.
+  if (Has(")& ", path.back())) return path.back();
+  // It drops a leading `./` before it looks for a home folder's `~`.
+  if (std::filesystem::path(path).lexically_normal().native().starts_with('~')) return '~';
+  return MatchesOtherFiles(path) ? '[' : 0;
+}
+
 absl::StatusOr<std::string> Escape(const std::string& path, bool is_target) {
   const auto refuse = [&](std::string_view what) {
     return Error(
-        "a depfile cannot name '{}': Make and Ninja have no common way to write {} there\n"
+        "a depfile cannot name '{}': neither Make nor Ninja reads {} there\n"
         "Rename the file, or reach it by a path without that.",
         path, what);
   };
-  // Make drops a leading `./` before it looks for a home folder's `~`.
-  if (std::filesystem::path(path).lexically_normal().native().starts_with('~'))
-    return refuse("'~'");
   std::string word = Has(kNotFirst, path[0]) ? "./" : "";
-  for (const char& c : path) {
+  for (size_t i = 0; i < path.size(); ++i) {
+    const char c = path[i];
+    const bool is_last = i + 1 == path.size();
     if (absl::ascii_iscntrl(c)) return refuse("a control character");
-    if (Has(kNowhere, c) || (is_target && Has(kNotInTarget, c)) ||
-        (&c == &path.back() && Has(kNotLast, c))) {
+    if (Has(kNowhere, c) || (is_last && c == ':') ||
+        (c == '\\' && (is_last || Has(kEscaped, path[i + 1])))) {
       return refuse(Format("'{}'", c));
     }
-    if (c == ' ' || c == '#' || c == ':') word += '\\';
+    if (Has(kEscaped, c)) word += '\\';
     word.append(c == '$' ? 2 : 1, c);
   }
-  if (MatchesOtherFiles(path)) return refuse("'['");
+  const bool is_under_make = std::getenv("MAKELEVEL") != nullptr;
+  if (const char c = is_under_make ? MisreadByMake(path, is_target) : '\0') {
+    Report(
+        Error("Make will misread the '{}' of '{}' in the depfile, and may never rebuild", c, path),
+        nullptr, Severity::kWarning);
+  }
   return word;
 }
 
