@@ -192,6 +192,9 @@ absl::Status CheckOp(const Instruction& inst) {
   };
   if (inst.Has(attr::kResultAccuracy)) return TypeForAccuracy(inst).status();
   if (inst.Has(attr::kDotAlgorithm)) HLOCC_RETURN_IF_ERROR(CheckAlgorithm(inst));
+  if (!inst.Is(kCustomCall) &&
+      Contains(inst.Get(attr::kOperandPrecision), Precision::kPackedNibble))
+    return unsupported("with operand_precision=packed_nibble; use s4 or u4 operands");
   auto involves = [&](auto test) {
     return test(inst.type()) || std::ranges::any_of(inst.operands(), test, &Instruction::type);
   };

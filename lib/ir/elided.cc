@@ -20,27 +20,15 @@ std::vector<Instruction*> FillableConstants(const Module& module) {
   return constants;
 }
 
-// An array has no other use for its list of elements.
-Literal WithBareValue(const Shape& shape, const Literal& value) {
-  Literal array = Literal::Elided(shape);
-  const_cast<std::vector<Literal>&>(array.elements()).push_back(value);
-  return array;
-}
-
-const Literal* BareValueOf(const Literal& array) {
-  return array.shape().is_array() && !array.elements().empty() ? array.elements().data() : nullptr;
-}
-
 std::optional<Literal> FindArrayWithBareValue(const Literal& literal) {
   for (const Literal& leaf : literal.Leaves()) {
-    if (BareValueOf(leaf) != nullptr) return leaf;
+    if (leaf.bare_value() != nullptr) return leaf;
   }
   return std::nullopt;
 }
 
 Literal WithShape(const Literal& array, const Shape& shape) {
-  if (const Literal* value = BareValueOf(array)) return WithBareValue(shape, *value);
-  return array.is_elided() ? Literal::Elided(shape) : array.Reshaped(shape);
+  return array.is_elided() ? Literal::Elided(shape, array.bare_value()) : array.Reshaped(shape);
 }
 
 }  // namespace hlocc

@@ -16,9 +16,6 @@ std::vector<Instruction*> ElidedConstants(const Module& module);
 // Those for which values may be made up: the ones without a bare value.
 std::vector<Instruction*> FillableConstants(const Module& module);
 
-// An elided array that remembers the scalar that was written for it.
-Literal WithBareValue(const Shape& shape, const Literal& value);
-const Literal* BareValueOf(const Literal& array);  // Null if it has none.
 std::optional<Literal> FindArrayWithBareValue(const Literal& literal);
 
 // Literal::Reshaped, for an array that may be elided.

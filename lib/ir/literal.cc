@@ -68,9 +68,10 @@ Literal Literal::Wrap(const Shape& shape, std::shared_ptr<std::byte> bytes) {
   return literal;
 }
 
-Literal Literal::Elided(const Shape& shape) {
+Literal Literal::Elided(const Shape& shape, const Literal* bare_value) {
   Literal literal = Wrap(shape, nullptr);
   literal.elided_ = true;
+  if (bare_value != nullptr) literal.bare_value_ = std::make_shared<const Literal>(*bare_value);
   return literal;
 }
 

@@ -21,8 +21,9 @@ class Literal {
   static Literal Tuple(std::vector<Literal> elements);
   // An array over bytes that something else owns, such as a mapped file.
   static Literal Wrap(const Shape& shape, std::shared_ptr<std::byte> bytes);
-  // `{...}`: the text left the values out. It has no bytes, and cannot be run.
-  static Literal Elided(const Shape& shape);
+  // `{...}`: the text left the values out. It has no bytes, and cannot be run. It may remember
+  // one bare scalar that was written in their place.
+  static Literal Elided(const Shape& shape, const Literal* bare_value = nullptr);
   // A scalar of any array type, converted as SetDouble or SetInt does.
   static Literal FromDouble(ElementType type, double value);
   static Literal FromInt(ElementType type, int64_t value);
@@ -30,6 +31,7 @@ class Literal {
   const Shape& shape() const { return shape_; }
   ElementType type() const { return shape_.type(); }
   bool is_elided() const;  // In any leaf.
+  const Literal* bare_value() const { return bare_value_.get(); }
 
   const std::vector<Literal>& elements() const { return elements_; }
   std::vector<Literal> Leaves() const;  // Depth first.
@@ -64,6 +66,7 @@ class Literal {
   Shape shape_;
   std::shared_ptr<std::byte> bytes_;
   std::vector<Literal> elements_;
+  std::shared_ptr<const Literal> bare_value_;
   bool elided_ = false;
 };
 

@@ -46,6 +46,11 @@ absl::Status VerifyInstruction(const Computation& computation, const Instruction
     return ErrorAt(inst.location(), "'{}' cannot have shape {}: {}", inst.name(), inst.shape(),
                    fault);
   }
+  if (const int64_t count = std::ssize(inst.Get(attr::kOperandPrecision));
+      count > std::max<int64_t>(inst.operand_count(), 2)) {
+    return ErrorAt(inst.location(), "operand_precision has {} entries, but '{}' has {} operands",
+                   count, inst.name(), inst.operand_count());
+  }
   HLOCC_ASSIGN_OR_RETURN(const Shape inferred, InferShape(inst));
   if (!Compatible(inferred, inst.shape())) {
     return ErrorAt(inst.location(), "{} gives {}, but the shape of '{}' is written as {}",
@@ -131,7 +136,8 @@ absl::StatusOr<const Shape*> AliasedPart(const Shape& whole, const Dims& index) 
     part = &part->element(i);
   }
   if (part->is_array()) return part;
-  return Error("input_output_alias pairs arrays, but names {}; list each array in it", *part);
+  return Error("input_output_alias pairs arrays, but names {}; {}", *part,
+               part->is_tuple() ? "list each array in it" : "leave that pair out");
 }
 
 absl::Status VerifyAliases(const std::vector<InputOutputAlias>& aliases, const Shape& result,

@@ -141,7 +141,7 @@ Literal ParseArray(Lexer& lexer, const Shape& shape) {
   // Filling the array with the value, and following it with zeros, may come to the same.
   if (count == 1) return value.Reshaped(shape);
   if (count <= kMaxBareZeros && value == Literal(scalar)) return Literal(shape);
-  return WithBareValue(shape, value);
+  return Literal::Elided(shape, &value);
 }
 
 bool AcceptElision(Lexer& lexer) {

@@ -127,7 +127,7 @@ void AppendValues(std::string& out, const Literal& literal, int64_t max_elements
     return AppendTuple(out, literal, [&](const Literal& x) { AppendValues(out, x, max_elements); });
   }
   if (!shape.is_array()) return;
-  if (const Literal* value = BareValueOf(literal)) {
+  if (const Literal* value = literal.bare_value()) {
     AppendElement(out, *value, 0);
   } else if (literal.is_elided() || EntryCount(shape) > max_elements) {
     out += "{...}";
@@ -139,7 +139,7 @@ void AppendValues(std::string& out, const Literal& literal, int64_t max_elements
 absl::Status CheckNoBareValue(const Instruction& constant) {
   const std::optional<Literal> array = FindArrayWithBareValue(constant.literal());
   if (!array) return absl::OkStatus();
-  const Literal& value = *BareValueOf(*array);
+  const Literal& value = *array->bare_value();
   const Shape shape(array->type(), array->shape().dims());
   const auto as_constant = [](const Literal& literal) {
     std::string values;

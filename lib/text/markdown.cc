@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lib/ir/element_type.h"
 #include "lib/support/remedy.h"
 #include "lib/text/lexer.h"
 
@@ -23,14 +24,33 @@ std::string_view Trimmed(std::string_view text) {
   return text.substr(0, text.find_last_not_of(" \t") + 1);
 }
 
+// Without a header, only names and punctuation come before the first shape: `add { a = f32[]`.
+bool StartsModule(Lexer lexer) {
+  if (lexer.PeekWord() == "HloModule" || lexer.PeekWord() == "ENTRY") return true;
+  for (bool defines = false; lexer.ok();) {
+    lexer.AcceptWord("ROOT");
+    lexer.Accept('%');
+    const std::string_view word = lexer.PeekWord();
+    if (word.empty()) return false;
+    lexer.Take(word.size());
+    if (lexer.Peek() == '[') return defines && FindElementType(word).has_value();
+    const int64_t after_word = lexer.offset();
+    while (std::string_view("={(").find(lexer.Peek()) != word.npos) {
+      defines = true;
+      lexer.Take(1);
+    }
+    if (lexer.offset() == after_word && !lexer.Accept(':')) return false;
+  }
+  return false;
+}
+
 bool StartsModule(std::string_view code) {
   const std::string start(code.substr(0, kBytesExamined));
-  const Lexer lexer(start);
-  return lexer.PeekWord() == "HloModule" || lexer.PeekWord() == "ENTRY";
+  return StartsModule(Lexer(start));
 }
 
 // Chat programs, unlike CommonMark, also take code on the lines of the fences. A block that is
-// never closed runs to the end.
+// never closed runs to the end. There are none if a module stands among the prose.
 std::vector<Block> FindBlocks(std::string_view text) {
   std::vector<Block> blocks;
   std::string_view fence;  // Of the block that is open.
@@ -38,6 +58,7 @@ std::vector<Block> FindBlocks(std::string_view text) {
     end = std::min(text.find_first_of("\r\n", start), text.size());
     std::string_view line = Trimmed(text.substr(start, end - start));
     if (fence.empty()) {
+      if (line.starts_with("ENTRY ") && line.ends_with('{')) return {};
       if (!line.starts_with('`') && !line.starts_with('~')) continue;
       const size_t length = std::min(line.find_first_not_of(line[0]), line.size());
       if (length < kShortestFence) continue;
@@ -68,15 +89,16 @@ int Likeness(const Block& block) {
 }  // namespace
 
 std::vector<std::string_view> FencedModules(std::string_view text) {
+  const Lexer lexer(text);
+  if (!lexer.ok() || StartsModule(lexer)) return {};
   std::vector<std::string_view> modules;
   int best = 0;
-  for (const Block& block : FindBlocks(text)) {
+  for (const Block& block : FindBlocks(lexer.Rest())) {  // Past any comments.
     const int likeness = Likeness(block);
     if (likeness > best) modules.clear();
     if (likeness >= best) modules.push_back(block.code);
     best = std::max(best, likeness);
   }
-  if (best == 0 && StartsModule(text)) return {};  // The fence is a stray one, or in a comment.
   return modules;
 }
 

@@ -10,7 +10,8 @@
 
 namespace hlocc {
 
-// The blocks of `text` that look most like HLO. None if it is not Markdown.
+// The blocks of `text` that look most like HLO. None if it is not Markdown, which text that starts
+// as a module never is. A zero byte must follow `text`.
 std::vector<std::string_view> FencedModules(std::string_view text);
 
 // The one module in `source`, with blanks for what precedes it, so that locations in either hold in
