@@ -150,13 +150,14 @@ absl::StatusOr<std::optional<std::string>> Bisect(const TestCase& test, Configur
     const int64_t run = ++runs[std::string(stage.pass)];
     if (stage.changed) snapshots.push_back({std::string(stage.pass), run, module.Clone()});
   };
-  HLOCC_ASSIGN_OR_RETURN(const Literal want, Evaluate(*test.module, test.arguments));
+  const EvalOptions options = {.rng_stream = test.rng_seed};
+  HLOCC_ASSIGN_OR_RETURN(const Literal want, Evaluate(*test.module, test.arguments, options));
   HLOCC_ASSIGN_OR_RETURN(const Literal got, CompileAndRun(test, how));
   const std::optional<std::string> final_difference = FirstDifference(got, want, tolerance);
   if (!final_difference) return std::nullopt;
 
   const auto difference = [&](const Snapshot& snapshot) -> std::optional<std::string> {
-    const absl::StatusOr<Literal> value = Evaluate(*snapshot.module, test.arguments);
+    const absl::StatusOr<Literal> value = Evaluate(*snapshot.module, test.arguments, options);
     return value.ok() ? FirstDifference(*value, want, tolerance) : MessageOf(value.status());
   };
   if (snapshots.empty() || !difference(snapshots.back())) {
@@ -174,7 +175,7 @@ absl::Status CheckFinite(const TestCase& test, const NonFiniteCheck& check) {
   if (check.nan) trackers.emplace_back(true);
   if (check.infinity) trackers.emplace_back(false);
   LoopTracker loops(*test.module);
-  EvalOptions options;
+  EvalOptions options = {.rng_stream = test.rng_seed};
   options.observer = [&](const Instruction& inst, const Literal& value) {
     loops.Observe(inst);
     for (Tracker& tracker : trackers) {

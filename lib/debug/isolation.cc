@@ -81,7 +81,7 @@ Outcome Isolate(absl::FunctionRef<Outcome()> work, double seconds) {
 absl::StatusOr<Literal> CompileAndRun(const TestCase& test, const Configuration& how) {
   HLOCC_ASSIGN_OR_RETURN(const auto executable,
                          how.compiler->Compile(test.module->Clone(), how.options));
-  return executable->Run(test.arguments, {.threads = how.threads, .seed = 0});
+  return executable->Run(test.arguments, {.threads = how.threads, .seed = test.rng_seed});
 }
 
 Outcome CheckInProcess(const TestCase& test, const Configuration& how,
@@ -94,7 +94,7 @@ Outcome CheckInProcess(const TestCase& test, const Configuration& how,
   const Literal before = Literal::Tuple(test.arguments).Clone();
   for (int threads : std::set{1, how.threads}) {
     const absl::StatusOr<Literal> got =
-        (*executable)->Run(test.arguments, {.threads = threads, .seed = 0});
+        (*executable)->Run(test.arguments, {.threads = threads, .seed = test.rng_seed});
     if (!got.ok()) return {Outcome::kRefused, MessageOf(got.status())};
     if (Literal::Tuple(test.arguments) != before) return {Outcome::kDiffers, "an argument changed"};
     if (!expected.results) continue;

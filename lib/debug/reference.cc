@@ -98,7 +98,7 @@ Expectation ExpectOfNearMiss(const TestCase& test, const Tolerance& tolerance) {
 
   Freedom freedom;
   double work = 0;
-  EvalOptions options;
+  EvalOptions options = {.rng_stream = test.rng_seed};
   options.max_instructions = static_cast<int64_t>(kMaxWork);
   options.observer = [&](const Instruction& inst, const Literal& value) {
     constexpr double kWorkOfAStep = 500;
@@ -115,7 +115,7 @@ Expectation ExpectOfNearMiss(const TestCase& test, const Tolerance& tolerance) {
 }  // namespace
 
 absl::StatusOr<Literal> ExpectedResult(const TestCase& test, double seconds) {
-  EvalOptions options;
+  EvalOptions options = {.rng_stream = test.rng_seed};
   options.deadline = std::chrono::steady_clock::now() +
                      std::chrono::milliseconds(static_cast<int64_t>(std::min(seconds, 1e9) * 1000));
   return Evaluate(*test.module, test.arguments, options);

@@ -177,7 +177,7 @@ class Shrinker {
   const absl::flat_hash_map<std::string, Literal>& Values() {
     if (values_) return *values_;
     values_.emplace();
-    EvalOptions options;
+    EvalOptions options = {.rng_stream = best_.rng_seed};
     options.observer = [&](const Instruction& inst, const Literal& value) {
       if (inst.parent() == best_.module->entry()) (*values_)[inst.name()] = value;
       return absl::OkStatus();

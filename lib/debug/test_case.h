@@ -21,12 +21,13 @@ enum class Promise : uint8_t {
 };
 
 struct TestCase {
-  TestCase Clone() const { return {module->Clone(), arguments, promise}; }
+  TestCase Clone() const { return {module->Clone(), arguments, promise, rng_seed}; }
   bool may_be_refused() const { return promise >= Promise::kUnknown; }
 
   std::unique_ptr<Module> module;
   std::vector<Literal> arguments;
   Promise promise = Promise::kEvaluated;
+  uint64_t rng_seed = 0;  // Of every run and evaluation.
 };
 
 // Where Save puts the arguments: `path` with the suffix .npz in place of its own.

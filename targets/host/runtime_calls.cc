@@ -196,7 +196,8 @@ llvm::Value* EmitEntropy(llvm::IRBuilder<>& b, llvm::Module& module) {
       b.CreateCall(module.getOrInsertFunction("rand_s", b.getInt32Ty(), b.getPtrTy()),
                    {b.CreateConstGEP1_32(b.getInt32Ty(), bits, half)});
     }
-  } else if (triple.isAndroid()) {  // It has getentropy only from version 9.
+  } else if (triple.isAndroid() || triple.isOSDarwin()) {
+    // Android has getentropy only from version 9, and on iOS it is not public.
     b.CreateCall(
         module.getOrInsertFunction("arc4random_buf", b.getVoidTy(), b.getPtrTy(), bytes->getType()),
         {bits, bytes});

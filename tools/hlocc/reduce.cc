@@ -122,7 +122,8 @@ void ReduceCommand(Arguments arguments) {
 
   const Unit unit = driver.ReadOnlyUnit();
   Trial trial = driver.ValueOrExit(runner.Load(unit), &unit);
-  TestCase test = {std::move(trial.job.module), std::move(trial.arguments)};
+  TestCase test = {std::move(trial.job.module), std::move(trial.arguments), Promise::kEvaluated,
+                   driver.seed()};
   const int64_t before = CountInstructions(*test.module);
   const double seconds = timeout.value_or(kDefaultSeconds);
   const Configuration how = {&driver.compiler(), driver.options(), runner.threads()};

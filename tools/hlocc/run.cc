@@ -68,6 +68,10 @@ class RunSession {
   }
 
  private:
+  TestCase TestOf(const Trial& trial) const {
+    return {trial.job.module->Clone(), trial.arguments, Promise::kEvaluated, driver_.seed()};
+  }
+
   absl::StatusOr<Trial> Load(const Unit& unit) const {
     HLOCC_ASSIGN_OR_RETURN(Trial trial, runner_.Load(unit));
     if (trial.devices > 1 && (check_.nan || check_.infinity || bisect_)) {
@@ -75,14 +79,15 @@ class RunSession {
     }
     if (check_.nan || check_.infinity) {
       const Watchdog watchdog(timeout_, *trial.job.module);
-      HLOCC_RETURN_IF_ERROR(CheckFinite({trial.job.module->Clone(), trial.arguments}, check_));
+      HLOCC_RETURN_IF_ERROR(CheckFinite(TestOf(trial), check_));
+      trial.seed = driver_.seed();  // The run draws the numbers that were checked.
     }
     return trial;
   }
 
   [[noreturn]] void RunBisection(const Unit& unit) {
-    Trial trial = driver_.ValueOrExit(Load(unit), &unit);
-    const TestCase test = {std::move(trial.job.module), std::move(trial.arguments)};
+    const Trial trial = driver_.ValueOrExit(Load(unit), &unit);
+    const TestCase test = TestOf(trial);
     const Configuration how = {&driver_.compiler(), trial.job.options, runner_.threads()};
     const Watchdog watchdog(timeout_, *test.module);
     const auto culprit = driver_.ValueOrExit(Bisect(test, how, runner_.tolerance()), &unit);

@@ -167,6 +167,8 @@ absl::StatusOr<Trial> Runner::Load(const Unit& unit) const {
     }
   }
   if (reference_compiler_) trial.reference = module->Clone();
+  // A reference must draw the same numbers.
+  if (driver_.has_seed() || has_reference()) trial.seed = driver_.seed();
   trial.job.options = driver_.OptionsFor(*module);
   trial.job.module = std::move(module);
   return trial;
@@ -182,8 +184,7 @@ absl::StatusOr<std::unique_ptr<Execution>> Runner::Prepare(
   HLOCC_RETURN_IF_ERROR(driver_.CheckMemory("the arguments, results and intermediate values", bytes,
                                             executable->module()));
   RunOptions options{workers};
-  // A reference must draw the same numbers.
-  if (driver_.has_seed() || has_reference()) options.seed = driver_.seed();
+  options.seed = trial.seed;
   if (trial.devices > 1) return devices_.Prepare(executable, trial.arguments, options);
   options.infeed = [this, &trial](const Shape& shape) -> absl::StatusOr<Literal> {
     const size_t next = trial.infeeds_taken++;

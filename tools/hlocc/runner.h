@@ -21,6 +21,7 @@ struct Trial {
   std::optional<std::vector<Literal>> expected;  // From --expect.
   Job<CompileOptions> job;
   std::unique_ptr<Module> reference;  // A copy for the reference target.
+  std::optional<uint64_t> seed;       // Of `rng`.
 
   // The state of a run.
   size_t infeeds_taken = 0;
