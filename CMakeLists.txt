@@ -57,7 +57,7 @@ add_executable(hlocc ${tool_sources})
 target_link_libraries(hlocc PRIVATE hlocc_targets hlocc_fuzz)
 # A small module compiles in less time than it takes to relocate LLVM and to load libstdc++.
 target_link_options(hlocc PRIVATE -no-pie -static-libstdc++ -static-libgcc)
-target_precompile_headers(hlocc REUSE_FROM hlocc_pch)
+target_precompile_headers(hlocc REUSE_FROM hlocc_ir_pch)
 set_property(SOURCE tools/hlocc/main.cc PROPERTY COMPILE_DEFINITIONS
              HLOCC_VERSION="${PROJECT_VERSION}")
 

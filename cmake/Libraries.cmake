@@ -13,9 +13,13 @@ set(hlocc_common_headers <algorithm> <cmath> <complex> <functional> <map> <memor
     <optional> <span> <string> <variant> <vector> <fmt/format.h> <fmt/ranges.h>
     <absl/status/statusor.h> <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
     <absl/container/inlined_vector.h>)
+# Nearly every file above lib/support includes these, and they are half of a small one's time.
+set(hlocc_ir_headers lib/ir/builder.h lib/ir/rewrite.h lib/ir/kernel_plan.h lib/analysis/kernel.h
+    lib/compiler/options.h)
 hlocc_precompiled_header(hlocc_pch HEADERS ${hlocc_common_headers})
+hlocc_precompiled_header(hlocc_ir_pch HEADERS ${hlocc_common_headers} ${hlocc_ir_headers})
 hlocc_precompiled_header(hlocc_llvm_pch LINK hlocc_llvm HEADERS ${hlocc_common_headers}
-                         <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>)
+                         ${hlocc_ir_headers} <llvm/IR/IRBuilder.h> <llvm/IR/Module.h>)
 
 # Makes the library hlocc_NAME of the sources in FOLDER, and notes the *_test.cc files beside them.
 # Only libraries marked LLVM can include LLVM's headers.
@@ -31,8 +35,10 @@ function(hlocc_library name folder)
   if(ARG_LLVM)
     target_link_libraries(hlocc_${name} PRIVATE hlocc_llvm)
     target_precompile_headers(hlocc_${name} REUSE_FROM hlocc_llvm_pch)
-  else()
+  elseif(name STREQUAL support)
     target_precompile_headers(hlocc_${name} REUSE_FROM hlocc_pch)
+  else()
+    target_precompile_headers(hlocc_${name} REUSE_FROM hlocc_ir_pch)
   endif()
   if(folder MATCHES "^targets")
     set_property(GLOBAL APPEND PROPERTY hlocc_target_tests ${tests})

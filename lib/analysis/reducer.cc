@@ -206,4 +206,24 @@ ElementType AccumulatorType(const Instruction& product) {
   return wide ? ElementType::kF64 : ElementType::kF32;
 }
 
+std::vector<ElementType> TotalTypes(const Instruction& fold) {
+  if (!fold.Has(attr::kToApply)) return {AccumulatorType(fold)};
+  const bool is_simple = SimpleReducerOps(*fold.Get(attr::kToApply)).has_value();
+  std::vector<ElementType> types;
+  for (const Shape& leaf : fold.shape().Leaves()) {
+    types.push_back(is_simple && IsNarrowFloat(leaf.type()) ? ElementType::kF32 : leaf.type());
+  }
+  return types;
+}
+
+bool Drifts(const Instruction& fold) {
+  const std::vector<ElementType> types = TotalTypes(fold);
+  if (!fold.Has(attr::kToApply)) return IsFloat(ComponentType(types[0]));
+  const std::optional<std::vector<Opcode>> ops = SimpleReducerOps(*fold.Get(attr::kToApply));
+  for (size_t i = 0; ops && i < ops->size(); ++i) {
+    if ((*ops)[i] == Opcode::kAdd && IsFloat(ComponentType(types[i]))) return true;
+  }
+  return false;
+}
+
 }  // namespace hlocc

@@ -39,5 +39,9 @@ std::optional<Cumulative> MatchCumulative(const Instruction& inst);
 
 // The type in which a dot or convolution sums its products.
 ElementType AccumulatorType(const Instruction& product);
+// The types in which any fold keeps its totals. Narrow floats are summed in a wider one.
+std::vector<ElementType> TotalTypes(const Instruction& fold);
+// Whether a total is a sum that rounds, and so needs blocks.
+bool Drifts(const Instruction& fold);
 
 }  // namespace hlocc

@@ -1,5 +1,7 @@
 #include "lib/ir/attribute.h"
 
+#include "lib/ir/kernel_plan.h"
+
 namespace hlocc {
 namespace {
 

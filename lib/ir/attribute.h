@@ -21,6 +21,7 @@
 namespace hlocc {
 
 class Computation;
+struct KernelPlan;
 
 struct SliceDim {
   int64_t start = 0;
@@ -112,6 +113,7 @@ struct Keyword {
   X(DeviceGroups, Shared<::hlocc::DeviceGroups>, {})                           \
   X(Sharding, Shared<::hlocc::Sharding>, {})                                   \
   X(Provenance, Shared<::hlocc::Provenance>, {})                               \
+  X(Plan, Shared<KernelPlan>, {})                                              \
   X(Shape, ::hlocc::Shape, {})                                                 \
   X(ShapeList, std::vector<::hlocc::Shape>, {})                                \
   X(Literal, ::hlocc::Literal, {})                                             \
@@ -134,8 +136,8 @@ using AttrValue =
     std::variant<int64_t, bool, double, Keyword, std::vector<Precision>, std::string, Dims,
                  std::vector<Dims>, std::vector<SliceDim>, std::vector<PadDim>,
                  std::vector<WindowDim>, ConvLabels, ResultAccuracy, std::vector<OperandAlias>,
-                 Shared<DeviceGroups>, Shared<Sharding>, Shared<Provenance>, Shape,
-                 std::vector<Shape>, Literal, Computation*, std::vector<Computation*>>;
+                 Shared<DeviceGroups>, Shared<Sharding>, Shared<Provenance>, Shared<KernelPlan>,
+                 Shape, std::vector<Shape>, Literal, Computation*, std::vector<Computation*>>;
 
 enum class AttrId : uint8_t {
 #define HLOCC_ATTR(key, ...) key,

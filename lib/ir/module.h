@@ -183,6 +183,7 @@ struct ModuleHeader {
   // Whether a partitioner has made this the program of one device, so that its shardings only say
   // how it was shared out.
   bool is_partitioned = false;
+  std::string planned_for;  // The machine that the kernels' plans suit. May be empty.
   // Header attributes that hlocc does not interpret: each name with the text of its value.
   std::vector<std::pair<std::string, std::string>> other_attributes;
   std::shared_ptr<const StackTables> stack_tables;  // May be null.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "lib/ir/kernel_plan.h"
 #include "lib/ir/shape_inference.h"
 #include "lib/support/containment.h"
 
@@ -50,6 +51,9 @@ absl::Status VerifyInstruction(const Computation& computation, const Instruction
       count > std::max<int64_t>(inst.operand_count(), 2)) {
     return ErrorAt(inst.location(), "operand_precision has {} entries, but '{}' has {} operands",
                    count, inst.name(), inst.operand_count());
+  }
+  if (inst.Has(attr::kPlan)) {
+    HLOCC_RETURN_IF_ERROR(Locate(VerifyPlan(PlanOf(inst)), inst.location()));
   }
   HLOCC_ASSIGN_OR_RETURN(const Shape inferred, InferShape(inst));
   if (!Compatible(inferred, inst.shape())) {

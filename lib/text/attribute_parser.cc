@@ -9,6 +9,7 @@
 #include "lib/text/device_text.h"
 #include "lib/text/literal_parser.h"
 #include "lib/text/metadata_text.h"
+#include "lib/text/plan_text.h"
 #include "lib/text/shape_parser.h"
 #include "lib/text/sharding_text.h"
 
@@ -265,6 +266,8 @@ std::optional<AttrValue> ParseAttributeValue(Lexer& lexer, AttrId id, const Shap
       return ParseBracedList(lexer, [&] { return ShapeParser(lexer).Parse(); });
     case AttrSyntax::kLiteral:
       return ParseShapedLiteral(lexer);
+    case AttrSyntax::kPlan:
+      return Shared(ParsePlan(lexer));
     case AttrSyntax::kComputation:
       return parse_computation();
     case AttrSyntax::kComputationList:

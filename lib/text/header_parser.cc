@@ -20,7 +20,8 @@ constexpr std::string_view kAttributes[] = {"entry_computation_layout",
                                             "allow_spmd_sharding_propagation_to_output",
                                             "origin_recovery_table",
                                             "backend_config",
-                                            "debug_attributes"};
+                                            "debug_attributes",
+                                            "planned_for"};
 
 ModuleHeader::EntryLayout ParseEntryLayout(Lexer& lexer) {
   ModuleHeader::EntryLayout layout;
@@ -67,6 +68,8 @@ void ParseHeaderAttribute(Lexer& lexer, std::string_view name, ModuleHeader& hea
     header.is_scheduled = lexer.Bool();
   } else if (name == "is_partitioned") {
     header.is_partitioned = lexer.Bool();
+  } else if (name == "planned_for") {
+    header.planned_for = lexer.String();
   } else if (name == "replica_count") {
     header.replica_count = ParseDeviceCount(lexer);
   } else if (name == "num_partitions") {

@@ -12,6 +12,7 @@
 #include "lib/text/lexer.h"
 #include "lib/text/literal_printer.h"
 #include "lib/text/metadata_text.h"
+#include "lib/text/plan_text.h"
 #include "lib/text/sharding_text.h"
 
 namespace hlocc {
@@ -75,6 +76,7 @@ class Printer {
   }
   void Print(const Shape& shape) { shape.AppendTo(out_, /*with_layout=*/true); }
   void Print(const Literal& literal) { AppendLiteralAttribute(out_, literal); }
+  void Print(const Shared<KernelPlan>& plan) { AppendPlan(out_, *plan); }
   void Print(const Instruction* inst) { Write("%", inst->name()); }
   void Print(const Computation* computation) { Write("%", computation->name()); }
   void PrintQuoted(const std::string& text) { Write("\"", absl::CEscape(text), "\""); }
@@ -211,6 +213,10 @@ class Printer {
     // XLA cannot read this, so it is left out wherever the text says the same without it.
     if (module.entry() != nullptr && header.is_partitioned != IsNamedAsPartitioned(*module.entry()))
       out_ += header.is_partitioned ? ", is_partitioned=true" : ", is_partitioned=false";
+    if (!header.planned_for.empty()) {
+      out_ += ", planned_for=";
+      PrintQuoted(header.planned_for);
+    }
     for (const auto& [name, text] : header.other_attributes) Write(", ", name, "=", text);
     out_ += '\n';
   }

@@ -145,8 +145,7 @@ class Fuser {
         return Join(inst, *use);
       }
     }
-    if (IsKernel(*inst) && !inst->Is(Opcode::kFusion) &&
-        KindOfRoot(*inst) != KernelKind::kLibrary) {
+    if (IsKernel(*inst) && !inst->Is(Opcode::kFusion) && !IsRoutine(KindOfRoot(*inst))) {
       return StartGroup(inst);
     }
     for (const Instruction* operand : inst->operands()) NeedStored(operand, *inst);

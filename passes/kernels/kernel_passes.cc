@@ -6,7 +6,7 @@ namespace hlocc {
 
 PassRegistry WithKernelPasses(const PassRegistry& own) {
   PassRegistry passes = {
-      {"defuse", "Takes apart the fusions that a module came with", Defuse},
+      {"defuse", "Drops the fusions and plans that a module came with", Defuse},
       {"widen-factorizations", "Runs factorizations of narrow floats in f32", WidenFactorizations,
        kRequired},
       {"widen-narrow-folds", "Gives f32 totals to scatters and formulas that fold narrow floats",

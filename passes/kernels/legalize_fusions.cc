@@ -1,10 +1,12 @@
 // A module may come with fusions, from XLA or from an earlier run of hlocc. The optimizer takes
-// them all apart and makes its own. The back end keeps each that an emitter can run as one kernel.
+// them all apart, drops their plans, and makes its own. The back end keeps each that an emitter can
+// run as one kernel.
 
 #include <algorithm>
 
 #include "lib/ir/rewrite.h"
 #include "passes/kernels/kernel_passes.h"
+#include "passes/kernels/plan_kernels.h"
 #include "passes/planning/kernel_kind.h"
 #include "passes/planning/tiling.h"
 
@@ -60,8 +62,12 @@ bool IsLegal(const Instruction& fusion) {
 }
 
 absl::StatusOr<bool> TakeApart(Module& module, bool keep_legal) {
-  auto inline_body = [&](Builder& b, Instruction* inst) -> Instruction* {
+  auto inline_body = [&](Builder& b, Instruction* inst) -> absl::StatusOr<Instruction*> {
     if (!inst->Is(Opcode::kFusion) || (keep_legal && IsLegal(*inst))) return nullptr;
+    HLOCC_RETURN_IF_ERROR(RefuseIfBound(
+        *inst, IsTileFusion(*inst) ? "its kernels cannot run on the tiles that 'tiles' and their "
+                                     "'tiled_dims' describe"
+                                   : "it cannot run as one kernel"));
     return b.Inline(*inst->Get(attr::kCalls), inst->operands());
   };
   // What comes out of a fusion may be another.
@@ -76,7 +82,16 @@ absl::StatusOr<bool> TakeApart(Module& module, bool keep_legal) {
 
 }  // namespace
 
-absl::StatusOr<bool> Defuse(Module& module) { return TakeApart(module, /*keep_legal=*/false); }
+absl::StatusOr<bool> Defuse(Module& module) {
+  bool had_plans = !std::exchange(module.header.planned_for, "").empty();
+  for (Computation* computation : module.Computations()) {
+    for (Instruction* inst : computation->instructions()) {
+      if (inst->Has(attr::kPlan)) had_plans |= SetPlan(*inst, {});
+    }
+  }
+  HLOCC_ASSIGN_OR_RETURN(const bool changed, TakeApart(module, /*keep_legal=*/false));
+  return changed || had_plans;
+}
 
 absl::StatusOr<bool> LegalizeFusions(Module& module) {
   return TakeApart(module, /*keep_legal=*/true);

@@ -46,7 +46,7 @@ Instruction* Outline(Computation& computation, const FusionGroup& group) {
                      {attr::kFusionKind(group.kind), attr::kCalls(body)});
   fusion.set_location(principal->location());
   if (principal->Has(attr::kMetadata)) fusion.Set(attr::kMetadata(principal->Get(attr::kMetadata)));
-  WriteKernelConfig(fusion, group.config);
+  SetPlan(fusion, group.plan);
   return computation.Add(fusion, Format("{}_fusion", principal->opcode()));
 }
 

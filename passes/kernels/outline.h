@@ -3,8 +3,8 @@
 
 #include <vector>
 
+#include "lib/ir/kernel_plan.h"
 #include "lib/ir/module.h"
-#include "passes/planning/kernel_config.h"
 
 namespace hlocc {
 
@@ -15,7 +15,7 @@ struct FusionGroup {
   // The members that the fusion replaces. Their other users must come after its place.
   std::vector<Instruction*> outputs;
   FusionKind kind = FusionKind::kLoop;
-  KernelConfig config;
+  KernelPlan plan;
 };
 
 // Members that nothing outside their groups uses are left behind as dead code.

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
+#include "lib/ir/kernel_plan.h"
 #include "passes/kernels/kernel_passes.h"
 #include "passes/kernels/outline.h"
-#include "passes/planning/kernel_config.h"
 #include "passes/planning/sequential.h"
 
 namespace hlocc {
@@ -117,7 +117,7 @@ class TileFuser {
       run.DropLoop(loop);
       run.tiles.erase(run.tiles.begin() + loop);
     }
-    FusionGroup group{.kind = FusionKind::kCustom, .config = {.tiles = run.tiles}};
+    FusionGroup group{.kind = FusionKind::kCustom, .plan = {.tiles = run.tiles}};
     auto add = [&](Instruction* array) {
       group.members.push_back(array);
       const bool escapes =
@@ -126,7 +126,7 @@ class TileFuser {
       if (escapes) group.outputs.push_back(array);
     };
     for (const Member& member : run.members) {
-      WriteKernelConfig(*member.inst, {.tiled_dims = member.dims});
+      SetPlan(*member.inst, {.tiled_dims = member.dims});
       add(member.inst);
       if (!member.inst->shape().is_tuple()) continue;
       for (Instruction* user : users.Of(member.inst)) {

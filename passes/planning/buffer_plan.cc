@@ -29,7 +29,7 @@ std::vector<bool> ReadsWhereItWrites(const Instruction& inst) {
   std::vector<bool> safe(inst.operand_count(), false);
   const Kernel kernel(inst);
   const Dims& sizes = ResultDims(inst);
-  if (KindOf(kernel) != KernelKind::kLoop || Product(sizes) == 0) return safe;
+  if (PlanOf(inst).kind != KernelKind::kLoop || Product(sizes) == 0) return safe;
   safe.flip();
   if (Product(sizes) == 1) return safe;  // All loads come before the one store.
   IndexContext context;
@@ -44,12 +44,29 @@ std::vector<bool> ReadsWhereItWrites(const Instruction& inst) {
   return safe;
 }
 
+// The operand that a leaf of a kernel's result starts as, or null.
+const Instruction* OverwrittenOperand(const Instruction& inst, size_t leaf) {
+  const std::optional<KernelKind> kind = PlanOf(inst).kind;
+  if (kind != KernelKind::kUpdate && kind != KernelKind::kScatter) return nullptr;
+  const Kernel kernel(inst);
+  return inst.operand(kernel.InputNumber(kernel.root().operand(leaf)));
+}
+
+// The leaves of a tuple's element, from those of the tuple.
+std::vector<int> LeavesOfElement(const Instruction& element, const std::vector<int>& of_tuple) {
+  const int64_t index = element.Get(attr::kIndex);
+  const auto first = of_tuple.begin() + LeafNumber(element.operand(0)->shape(), {&index, 1});
+  return {first, first + element.shape().leaf_count()};
+}
+
 }  // namespace
 
 class BufferPlan::Planner {
  public:
-  Planner(BufferPlan& all, const Computation& computation, Plan::Role role)
+  Planner(BufferPlan& all, const Computation& computation, Plan::Role role,
+          std::vector<int> partners)
       : all_(all), computation_(computation), role_(role), end_(std::ssize(instructions())) {
+    plan_.partners = std::move(partners);
     plan_.steps.resize(end_);
   }
 
@@ -88,10 +105,7 @@ class BufferPlan::Planner {
     for (const Instruction* inst : instructions()) {
       std::vector<int>& leaves = leaves_.emplace_back();
       if (inst->Is(Opcode::kGetTupleElement)) {
-        const int64_t index = inst->Get(attr::kIndex);
-        auto first =
-            ValuesOf(inst->operand(0)).begin() + LeafNumber(inst->operand(0)->shape(), {&index, 1});
-        leaves.assign(first, first + inst->shape().leaf_count());
+        leaves = LeavesOfElement(*inst, ValuesOf(inst->operand(0)));
         continue;
       }
       const bool renames = IsView(*inst) || inst->Is(Opcode::kTuple);
@@ -124,8 +138,8 @@ class BufferPlan::Planner {
 
   // Finds the parameter that each result may share memory with. Only those may be overwritten.
   void PairResults() {
-    partner_.assign(ValuesOf(computation_.root()).size(), -1);
-    if (role_ == Plan::kLoopBody) std::iota(partner_.begin(), partner_.end(), 0);
+    plan_.partners.resize(ValuesOf(computation_.root()).size(), -1);
+    if (role_ == Plan::kLoopBody) std::iota(plan_.partners.begin(), plan_.partners.end(), 0);
     if (role_ == Plan::kEntry) {
       const std::vector<Instruction*> parameters = computation_.Parameters();
       for (const InputOutputAlias& alias : computation_.parent()->header.aliases) {
@@ -133,14 +147,33 @@ class BufferPlan::Planner {
         const int64_t parameter =
             first_leaf_[alias.parameter] +
             LeafNumber(parameters[alias.parameter]->shape(), alias.parameter_index);
-        partner_[result] = static_cast<int>(parameter);
+        plan_.partners[result] = static_cast<int>(parameter);
       }
     }
     writable_.assign(plan_.slots.size(), false);
     overwritten_.assign(plan_.slots.size(), false);
-    for (int parameter : partner_) {
+    for (int parameter : plan_.partners) {
       if (parameter >= 0) writable_[parameter] = true;
     }
+  }
+
+  // The value that some branch passes on as a leaf, if each has it at most once and no earlier leaf
+  // has taken it. Otherwise -1. A small one is better copied, so that it can stay in registers.
+  int PassedValue(const Instruction& conditional, size_t leaf) {
+    const std::vector<Computation*> branches = conditional.Branches();
+    for (size_t i = 0; i < branches.size(); ++i) {
+      const int origin = all_.OriginsOf(*branches[i])[leaf];
+      if (origin < 0) continue;
+      const int value = ValuesOf(conditional.operand(i + 1))[origin];
+      auto has_it_twice = [&](auto* x) { return std::ranges::count(ValuesOf(x), value) > 1; };
+      if (values_[value].bytes > kMaxStackSlot &&
+          values_[value].last_use == conditional.position() &&
+          !Contains(plan_.steps[conditional.position()].leaves, values_[value].slot) &&
+          std::ranges::none_of(conditional.operands(), has_it_twice)) {
+        return value;
+      }
+    }
+    return -1;
   }
 
   // The values that the instruction's leaves start as, or -1, and whether nothing else that it
@@ -150,13 +183,11 @@ class BufferPlan::Planner {
       const std::vector<int>& initial = ValuesOf(inst.operand(0));
       return {initial[leaf], std::ranges::count(initial, initial[leaf]) == 1};
     }
-    if (!IsKernel(inst)) return {-1, false};
+    if (inst.Is(Opcode::kConditional)) return {PassedValue(inst, leaf), true};
+    const Instruction* overwritten = OverwrittenOperand(inst, leaf);
+    if (overwritten == nullptr) return {-1, false};
     const Kernel kernel(inst);
-    const Instruction& root = kernel.root();
-    if (OverwrittenOperands(root) == 0) return {-1, false};
-    const KernelKind kind = KindOf(kernel);
-    if (kind != KernelKind::kUpdate && kind != KernelKind::kScatter) return {-1, false};
-    const int value = ValuesOf(inst.operand(kernel.InputNumber(root.operand(leaf))))[0];
+    const int value = ValuesOf(overwritten)[0];
     int64_t reads = 0;
     for (const Instruction* member : kernel.body()) {
       for (const Instruction* operand : member->operands()) {
@@ -164,7 +195,8 @@ class BufferPlan::Planner {
         reads += number >= 0 && ValuesOf(inst.operand(number))[0] == value;
       }
     }
-    const bool stores_once = kind == KernelKind::kUpdate && Product(root.operand(1)->dims()) == 1;
+    const bool stores_once =
+        PlanOf(inst).kind == KernelKind::kUpdate && Product(kernel.root().operand(1)->dims()) == 1;
     return {value, reads == 1 || stores_once};
   }
 
@@ -187,7 +219,7 @@ class BufferPlan::Planner {
         } else {
           const Slot::Kind kind = inst.Is(Opcode::kConstant) ? Slot::kConstant : Slot::kArena;
           value.slot = NewSlot({kind, value.bytes, 0, &inst, now, value.last_use});
-          if (old >= 0) step.copies.push_back({old, value.slot});
+          if (old >= 0 && !inst.Is(Opcode::kConditional)) step.copies.push_back({old, value.slot});
         }
         if (inst.Is(Opcode::kWhile)) {
           loop_state_.insert(value.slot);
@@ -198,14 +230,22 @@ class BufferPlan::Planner {
       }
       step.leaves.push_back(value.slot);
     }
-    if (!inst.HasTrait(kControlFlow)) return;
-    int64_t bytes = 0;
-    for (const Computation* callee : inst.CalledComputations()) {
-      if (callee == inst.Get(attr::kBody)) bytes = std::max(bytes, BodyPlan(inst).arena_bytes);
-      if (callee != inst.Get(attr::kBody) || callee == inst.Get(attr::kCondition)) {
-        bytes = std::max(bytes, all_.Of(*callee, Plan::kReadOnly).arena_bytes);
+    if (inst.Is(Opcode::kWhile)) {
+      step.callees = {&all_.Of(*inst.Get(attr::kCondition), Plan::kCallee), &BodyPlan(inst)};
+    } else if (inst.Is(Opcode::kConditional)) {
+      for (const Computation* branch : inst.Branches()) {
+        std::vector<int> slots;
+        for (int value : ValuesOf(inst.operand(std::ssize(step.callees) + 1)))
+          slots.push_back(values_[value].slot);
+        std::vector<int> partners;
+        for (int result : step.leaves) partners.push_back(static_cast<int>(IndexOf(slots, result)));
+        step.callees.push_back(&all_.Of(*branch, Plan::kCallee, std::move(partners)));
       }
+    } else {
+      return;
     }
+    int64_t bytes = 0;
+    for (const Plan* callee : step.callees) bytes = std::max(bytes, callee->arena_bytes);
     step.nested_arena = NewSlot({Slot::kArena, bytes, 0, &inst, now, now});
   }
 
@@ -230,7 +270,7 @@ class BufferPlan::Planner {
     std::vector<SlotCopy> copies_back;
     for (size_t i = 0; i < results.size(); ++i) {
       const int from = values_[results[i]].slot;
-      const int partner = partner_[i];
+      const int partner = plan_.partners[i];
       const int64_t bytes = slot(from).bytes;
       const int result =
           NewSlot({Slot::kResult, bytes, static_cast<int64_t>(i), nullptr, end_, end_});
@@ -332,7 +372,6 @@ class BufferPlan::Planner {
   std::vector<Value> values_;
   std::vector<std::vector<int>> leaves_;  // The values of each instruction.
   std::vector<int64_t> first_leaf_;       // Of each parameter. Their slots come first, in order.
-  std::vector<int> partner_;
   std::vector<bool> writable_;
   std::vector<bool> overwritten_;
   absl::flat_hash_set<int> loop_state_;
@@ -341,19 +380,50 @@ class BufferPlan::Planner {
   std::pair<const Instruction*, std::vector<bool>> safe_reads_;
 };
 
-BufferPlan::BufferPlan(const Module& module) : module_(module) { entry(); }
+BufferPlan::BufferPlan(const Module& module) : entry_(&Of(*module.entry(), Plan::kEntry)) {}
 
-const ComputationPlan& BufferPlan::Of(const Computation& computation, Plan::Role role) {
-  const auto key = std::pair(computation.name(), role);
+const ComputationPlan& BufferPlan::Of(const Computation& computation, Plan::Role role,
+                                      std::vector<int> partners) {
+  const auto key = std::tuple(computation.name(), role, partners);
   if (auto found = plans_.find(key); found != plans_.end()) return found->second;
-  Plan plan = Planner(*this, computation, role).Run();
+  Plan plan = Planner(*this, computation, role, std::move(partners)).Run();
   return plans_[key] = std::move(plan);
+}
+
+const std::vector<int>& BufferPlan::OriginsOf(const Computation& branch) {
+  if (auto found = origins_.find(&branch); found != origins_.end()) return found->second;
+  std::vector<std::vector<int>> origins;
+  auto of = [&](const Instruction* inst) -> const std::vector<int>& {
+    return origins[inst->position()];
+  };
+  for (const Instruction* inst : branch.instructions()) {
+    std::vector<int> leaves;
+    if (inst->Is(Opcode::kGetTupleElement)) {
+      leaves = LeavesOfElement(*inst, of(inst->operand(0)));
+    } else if (IsView(*inst) || inst->Is(Opcode::kTuple) || inst->Is(Opcode::kWhile)) {
+      for (const Instruction* operand : inst->operands())
+        std::ranges::copy(of(operand), std::back_inserter(leaves));
+    }
+    leaves.resize(inst->shape().leaf_count(), -1);
+    if (inst->Is(Opcode::kParameter)) std::iota(leaves.begin(), leaves.end(), 0);
+    for (size_t leaf = 0; leaf < leaves.size(); ++leaf) {
+      if (const Instruction* old = OverwrittenOperand(*inst, leaf)) leaves[leaf] = of(old)[0];
+    }
+    for (int64_t i = 1; inst->Is(Opcode::kConditional) && i < inst->operand_count(); ++i) {
+      const std::vector<int>& inner = OriginsOf(*inst->Branches()[i - 1]);
+      for (size_t leaf = 0; leaf < leaves.size(); ++leaf) {
+        if (leaves[leaf] < 0 && inner[leaf] >= 0) leaves[leaf] = of(inst->operand(i))[inner[leaf]];
+      }
+    }
+    origins.push_back(std::move(leaves));
+  }
+  return origins_[&branch] = of(branch.root());
 }
 
 std::string BufferPlan::ToString() const {
   std::string text;
   for (const auto& [key, plan] : plans_) {
-    text += Format("computation {}: arena of {} bytes\n", key.first, plan.arena_bytes);
+    text += Format("computation {}: arena of {} bytes\n", std::get<0>(key), plan.arena_bytes);
     auto describe = [](const Slot& slot) {
       constexpr const char* kPlaces[] = {"parameter", "result", "constant", "offset", "stack"};
       const bool has_place = slot.kind != Slot::kConstant && slot.kind != Slot::kStack;

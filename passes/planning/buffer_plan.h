@@ -8,6 +8,9 @@
 // A loop body's result i is its parameter i in the next iteration. It is computed in that memory
 // if the old value is dead by then, or is read only where it is written. Otherwise a large array
 // alternates between two buffers, and a small one is copied back.
+//
+// A conditional takes over the slot of a large array that some branch passes through or updates, if
+// that is the array's last use. Every branch then has it as the partner of that result.
 #pragma once
 
 #include <map>
@@ -35,13 +38,15 @@ struct SlotCopy {
 };
 
 struct ComputationPlan {
-  enum Role : uint8_t { kEntry, kLoopBody, kReadOnly };
+  // A condition and a branch overwrite only the parameters that are the partners of their results.
+  enum Role : uint8_t { kEntry, kLoopBody, kCallee };
 
   struct Step {
-    std::vector<int> leaves;       // The slot of each leaf of the instruction.
-    std::vector<SlotCopy> copies;  // Before it runs.
-    std::vector<int> spares;       // Of a loop: each leaf's second buffer, or -1.
-    int nested_arena = -1;         // Of control flow: the arena of what it calls.
+    std::vector<int> leaves;                      // The slot of each leaf of the instruction.
+    std::vector<SlotCopy> copies;                 // Before it runs.
+    std::vector<int> spares;                      // Of a loop: each leaf's second buffer, or -1.
+    int nested_arena = -1;                        // Of control flow: the arena of what it calls,
+    std::vector<const ComputationPlan*> callees;  // and the condition and body, or the branches.
   };
   // What a loop body does with each leaf of the state.
   enum State : uint8_t { kUnchanged, kInPlace, kAlternating };
@@ -52,6 +57,7 @@ struct ComputationPlan {
   std::vector<SlotCopy> last_copies;
   std::vector<Step> steps;  // By position.
   std::vector<State> state;
+  std::vector<int> partners;  // For each result, the parameter that may be its memory, or -1.
   int64_t arena_bytes = 0;
 };
 
@@ -59,8 +65,7 @@ class BufferPlan {
  public:
   explicit BufferPlan(const Module& module);
 
-  const ComputationPlan& Of(const Computation& computation, ComputationPlan::Role role);
-  const ComputationPlan& entry() { return Of(*module_.entry(), ComputationPlan::kEntry); }
+  const ComputationPlan& entry() const { return *entry_; }
 
   // Each computation's slots, and what is live when its arena is fullest.
   std::string ToString() const;
@@ -68,9 +73,16 @@ class BufferPlan {
  private:
   class Planner;
 
-  const Module& module_;
-  std::map<std::pair<std::string, ComputationPlan::Role>, ComputationPlan> plans_;
+  const ComputationPlan& Of(const Computation& computation, ComputationPlan::Role role,
+                            std::vector<int> partners = {});
+  // For each result, the leaf of the parameter that it is, or is an update of. Otherwise -1.
+  const std::vector<int>& OriginsOf(const Computation& branch);
+
+  std::map<std::tuple<std::string, ComputationPlan::Role, std::vector<int>>, ComputationPlan>
+      plans_;
+  std::map<const Computation*, std::vector<int>> origins_;
   int64_t stack_bytes_ = 0;
+  const ComputationPlan* entry_;
 };
 
 }  // namespace hlocc

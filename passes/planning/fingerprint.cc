@@ -10,7 +10,8 @@ namespace {
 void AppendOperation(const Instruction& inst, std::string& text) {
   std::vector<Attribute> attributes;
   for (const Attribute& attribute : inst.attributes()) {
-    const bool is_note = IsCommonAttribute(attribute.id) && attribute.id != attr::kBackendConfig;
+    const bool is_note = IsCommonAttribute(attribute.id) && attribute.id != attr::kBackendConfig &&
+                         attribute.id != attr::kPlan;
     if (is_note || std::holds_alternative<Computation*>(attribute.value)) continue;
     attributes.push_back(attribute);
   }

@@ -4,7 +4,6 @@
 
 #include "lib/analysis/reducer.h"
 #include "lib/ir/custom_call.h"
-#include "passes/planning/kernel_config.h"
 
 namespace hlocc {
 namespace {
@@ -22,10 +21,12 @@ bool RewritesWholeArray(const Instruction& update) {
                      [](const Instruction* start) { return start->Is(Opcode::kConstant); });
 }
 
-bool IsLibraryCall(const Instruction& inst) {
-  return inst.Is(Opcode::kSort) || inst.Is(Opcode::kTopk) || inst.Is(Opcode::kFft) ||
-         inst.Is(Opcode::kCholesky) || inst.Is(Opcode::kTriangularSolve) ||
-         IsCustomCall(inst, CustomCallKind::kLapack);
+std::optional<KernelKind> RoutineOf(const Instruction& inst) {
+#define HLOCC_KERNEL(Name, spelling)
+#define HLOCC_LIBRARY_KERNEL(Name, spelling, condition) \
+  if (condition) return KernelKind::k##Name;
+#include "lib/ir/kernel_kinds.def"
+  return std::nullopt;
 }
 
 // Follows element `index` of `from` to the root, through ops that map elements one to one.
@@ -56,8 +57,7 @@ bool IsKernel(const Instruction& inst) {
 }
 
 bool IsTileFusion(const Instruction& inst) {
-  return inst.Is(Opcode::kFusion) && inst.Get(attr::kFusionKind) == FusionKind::kCustom &&
-         !ReadKernelConfig(inst).tiles.empty();
+  return inst.Is(Opcode::kFusion) && !PlanOf(inst).tiles.empty();
 }
 
 KernelKind KindOfRoot(const Instruction& root) {
@@ -65,8 +65,7 @@ KernelKind KindOfRoot(const Instruction& root) {
   if (root.Is(Opcode::kScatter)) return KernelKind::kScatter;
   if (root.Is(Opcode::kSelectAndScatter)) return KernelKind::kSelectAndScatter;
   if (MatchCumulative(root)) return KernelKind::kCumulative;
-  if (IsLibraryCall(root)) return KernelKind::kLibrary;
-  return KernelKind::kLoop;
+  return RoutineOf(root).value_or(KernelKind::kLoop);
 }
 
 KernelKind KindOf(const Kernel& kernel) {
@@ -82,36 +81,38 @@ KernelKind KindOf(const Kernel& kernel) {
   return kind;
 }
 
+bool IsRoutine(KernelKind kind) {
+  constexpr bool kIsRoutine[] = {
+#define HLOCC_KERNEL(Name, spelling) false,
+#define HLOCC_LIBRARY_KERNEL(Name, spelling, condition) true,
+#include "lib/ir/kernel_kinds.def"
+  };
+  return kIsRoutine[static_cast<int>(kind)];
+}
+
+std::vector<const Instruction*> OuterFolds(const Kernel& kernel) {
+  std::vector<const Instruction*> folds;
+  if (std::ranges::none_of(kernel.body(), [](auto* inst) { return IsLongFold(*inst); }))
+    return folds;
+  const bool is_running = KindOf(kernel) == KernelKind::kCumulative;
+  absl::flat_hash_set<const Instruction*> outside;
+  for (const Element& output : kernel.OutputsAt({})) outside.insert(output.inst);
+  for (auto inst = kernel.body().rbegin(); inst != kernel.body().rend(); ++inst) {
+    if (!outside.contains(*inst)) continue;
+    if (IsLongFold(**inst) && !(is_running && *inst == &kernel.root())) {
+      folds.insert(folds.begin(), *inst);
+    } else {
+      outside.insert((*inst)->operands().begin(), (*inst)->operands().end());
+    }
+  }
+  return folds;
+}
+
 int64_t OverwrittenOperands(const Instruction& root) {
   const KernelKind kind = KindOfRoot(root);
   return kind == KernelKind::kUpdate    ? 1
          : kind == KernelKind::kScatter ? root.operand_count() / 2
                                         : 0;
-}
-
-ScatterSplit SplitScatter(const Instruction& scatter) {
-  constexpr int64_t kMinBytesInPart = 1024;  // Or one core prefetches the lines of the next.
-  const Shape& operand = scatter.operand(0)->shape();
-  const Dims& sizes = scatter.operands().back()->dims();
-  const Dims& window = scatter.Get(attr::kUpdateWindowDims);
-  const Dims& batching = scatter.Get(attr::kInputBatchingDims);
-  ScatterSplit best;
-  auto consider = [&](int64_t dimension, int64_t operand_dimension) {
-    if (Contains(scatter.Get(attr::kScatterDimsToOperandDims), operand_dimension)) return;
-    const int64_t stride = RowMajorStrides(operand.dims())[operand_dimension];
-    const int64_t most = sizes[dimension] * stride * ByteWidth(operand.type()) / kMinBytesInPart;
-    int64_t parts = 1;
-    while (2 * parts <= most && sizes[dimension] % (2 * parts) == 0) parts *= 2;
-    if (parts > best.parts) best = {dimension, parts};
-  };
-  for (size_t i = 0; i < batching.size(); ++i) {
-    const int64_t dim = scatter.Get(attr::kScatterIndicesBatchingDims)[i];
-    const int64_t among_batch = dim > scatter.Get(attr::kIndexVectorDim) ? dim - 1 : dim;
-    consider(OtherDims(std::ssize(sizes), window)[among_batch], batching[i]);
-  }
-  const Dims windowed = OtherDims(operand.rank(), scatter.Get(attr::kInsertedWindowDims), batching);
-  for (size_t i = 0; i < window.size(); ++i) consider(window[i], windowed[i]);
-  return best;
 }
 
 ProductDims DimsOfProduct(const Instruction& product) {

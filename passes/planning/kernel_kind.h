@@ -1,23 +1,13 @@
-// Which emitter runs an instruction. Passes and emitters both ask here, so a printed module holds
-// all that code generation needs.
+// What an instruction's form says of how it can run. Passes ask here. Emitters go by the plan that
+// those have made (lib/ir/kernel_plan.h).
 #pragma once
 
 #include <optional>
 
 #include "lib/analysis/kernel.h"
+#include "lib/ir/kernel_plan.h"
 
 namespace hlocc {
-
-enum class KernelKind : uint8_t {
-  kLoop,     // Each element of the outputs on its own, folds included.
-  kProduct,  // A matrix product or convolution on the micro-kernel, with an epilogue.
-  kUpdate,   // A dynamic-update-slice that writes only the update, in place.
-  kScatter,  // In place.
-  kSelectAndScatter,
-  kCumulative,
-  kLibrary,
-  kTiles,  // A fusion of kernels that run a tile at a time.
-};
 
 // A fusion evaluates no more operations than this, which bounds recursion and basic blocks.
 inline constexpr int64_t kMaxFusionSize = 400;
@@ -33,17 +23,14 @@ bool IsTileFusion(const Instruction& inst);
 // The kind of a kernel whose root is `root`, when it has no matrix product inside.
 KernelKind KindOfRoot(const Instruction& root);
 KernelKind KindOf(const Kernel& kernel);
+bool IsRoutine(KernelKind kind);
+
+// The long folds that are not inside another, in the order of the body. The root of a running total
+// is not one.
+std::vector<const Instruction*> OuterFolds(const Kernel& kernel);
 
 // The arrays that a kernel's outputs start as: for kUpdate and kScatter, its first operands.
 int64_t OverwrittenOperands(const Instruction& root);
-
-// Updates may collide, but not if they differ in a dimension that no index moves along. This is
-// such a dimension of a scatter's updates, and the most equal parts that it is worth cutting into.
-struct ScatterSplit {
-  int64_t dimension = 0;
-  int64_t parts = 1;
-};
-ScatterSplit SplitScatter(const Instruction& scatter);
 
 // A dot or convolution as a batch of products of M x K by K x N matrices. A convolution's rows are
 // its batch and positions, and its columns the output features of one group.

@@ -2,6 +2,8 @@
 
 #include <optional>
 
+#include "lib/ir/kernel_plan.h"
+
 namespace hlocc {
 namespace {
 
@@ -84,6 +86,12 @@ std::vector<SortKey> FindSortKeys(const Computation& comparator) {
   if (!last) return {};
   keys.push_back(*last);
   return keys;
+}
+
+int KeyBits(ElementType type) {
+  if (!IsNarrowFloat(type)) return BitWidth(type);
+  // A float's sign and exponent, and enough of its mantissa even for the denormal 2^-127.
+  return 9 + std::max(GetTypeInfo(type).format.mantissa_bits, 1);
 }
 
 }  // namespace hlocc

@@ -18,4 +18,7 @@ struct SortKey {
 // `or f(a) == f(b) and g(a) < g(b)`, and so on. None for any other comparator.
 std::vector<SortKey> FindSortKeys(const Computation& comparator);
 
+// How many bits of a key of this type tell values apart.
+int KeyBits(ElementType type);
+
 }  // namespace hlocc

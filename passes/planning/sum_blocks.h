@@ -10,7 +10,7 @@
 // terms of one sign, with room for what combines lanes, threads and parts afterwards.
 #pragma once
 
-#include "passes/planning/loop_nest.h"
+#include "lib/ir/loop_nest.h"
 
 namespace hlocc {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "lib/analysis/reducer.h"
-#include "passes/planning/kernel_config.h"
 
 namespace hlocc {
 namespace {
@@ -64,6 +63,15 @@ std::optional<TileMap> MapTiles(const Instruction& inst) {
   return map;
 }
 
+std::vector<Instruction*> TileMembers(const Instruction& inst) {
+  std::vector<Instruction*> members;
+  if (!IsTileFusion(inst)) return members;
+  for (Instruction* member : inst.Get(attr::kCalls)->instructions()) {
+    if (IsKernel(*member)) members.push_back(member);
+  }
+  return members;
+}
+
 const Instruction* Producer(const Instruction* operand) {
   return operand->Is(Opcode::kGetTupleElement) ? operand->operand(0) : operand;
 }
@@ -74,7 +82,7 @@ Leaf LeafOf(const Instruction* array, int64_t leaf) {
 
 bool IsValidTiling(const Instruction& fusion,
                    absl::FunctionRef<bool(const Instruction&)> is_legal_member) {
-  const Dims tiles = ReadKernelConfig(fusion).tiles;
+  const Dims tiles = PlanOf(fusion).tiles;
   const Kernel whole(fusion);
   absl::flat_hash_map<const Instruction*, Dims> cut;  // The dimensions of each kernel's outputs.
   for (const Instruction* inst : whole.body()) {
@@ -82,7 +90,7 @@ bool IsValidTiling(const Instruction& fusion,
     if (inst->Is(Opcode::kConstant) && inst->shape().is_scalar()) continue;
     if (!is_legal_member(*inst)) return false;
     const std::optional<TileMap> map = MapTiles(*inst);
-    const Dims dims = ReadKernelConfig(*inst).tiled_dims;
+    const Dims dims = PlanOf(*inst).tiled_dims;
     if (!map || dims.size() != tiles.size()) return false;
     for (size_t i = 0; i < dims.size(); ++i) {
       if (dims[i] < 0 || dims[i] >= std::ssize(map->sizes) || IndexOf(dims, dims[i]) != i ||
@@ -106,6 +114,57 @@ bool IsValidTiling(const Instruction& fusion,
     const Leaf leaf = LeafOf(output.inst, output.leaf);
     return cut.contains(leaf.first) && written.insert(leaf).second;
   });
+}
+
+std::vector<TileArray> TileArrays(const Instruction& fusion) {
+  const Kernel whole(fusion);
+  const int64_t tiles = Product(PlanOf(fusion).tiles);
+  absl::flat_hash_set<Leaf> outputs;
+  for (const Element& output : whole.OutputsAt({}))
+    outputs.insert(LeafOf(output.inst, output.leaf));
+
+  std::vector<TileArray> arrays;
+  auto find = [&](const Leaf& leaf) { return std::ranges::find(arrays, leaf, &TileArray::leaf); };
+  for (const Instruction* inst : whole.body()) {
+    if (!IsKernel(*inst)) continue;
+    const TileMap map = MapTiles(*inst).value();
+    const Dims& dims = PlanOf(*inst).tiled_dims;
+    for (int64_t i = 0; i < inst->operand_count(); ++i) {
+      const Instruction* operand = inst->operand(i);
+      if (IndexOf(inst->operands(), operand) < i && !inst->Is(Opcode::kFusion)) continue;
+      const Shape& shape = operand->shape();
+      const Dims cut = Pick(map.operands[i], dims);
+      if (find(LeafOf(operand)) == arrays.end() && whole.InputNumber(operand) >= 0) {
+        arrays.push_back(
+            {LeafOf(operand), shape, cut, {shape.byte_size() / tiles}, /*is_input=*/true});
+      }
+      auto array = find(LeafOf(operand));
+      if (array == arrays.end()) continue;
+      array->block.last = inst->position();
+      ++array->readers;
+      array->is_read_by_tiles &= cut == array->cut && !Contains(cut, kNoDimension) &&
+                                 (map.has_fold || shape.element_count() <= Product(map.sizes));
+    }
+    const std::vector<Shape> shapes = inst->shape().Leaves();
+    for (int64_t leaf = 0; leaf < std::ssize(shapes); ++leaf) {
+      if (outputs.contains(Leaf(inst, leaf))) continue;
+      arrays.push_back({{inst, leaf},
+                        shapes[leaf],
+                        Pick(map.outputs, dims),
+                        {shapes[leaf].byte_size() / tiles, inst->position(), inst->position()}});
+    }
+  }
+  return arrays;
+}
+
+TileMemory PackTileArrays(std::vector<TileArray> arrays,
+                          absl::FunctionRef<bool(const TileArray&)> is_kept) {
+  std::erase_if(arrays, std::not_fn(is_kept));
+  std::vector<ArenaBlock> blocks;
+  for (const TileArray& array : arrays) blocks.push_back(array.block);
+  const int64_t bytes = PackArena(blocks);
+  for (size_t i = 0; i < blocks.size(); ++i) arrays[i].block = blocks[i];
+  return {std::move(arrays), bytes};
 }
 
 }  // namespace hlocc

@@ -10,6 +10,7 @@
 #include <optional>
 #include <vector>
 
+#include "lib/analysis/arena.h"
 #include "passes/planning/kernel_kind.h"
 
 namespace hlocc {
@@ -31,6 +32,9 @@ struct TileMap {
 // Nothing unless the kernel is a loop, a product or a running total.
 std::optional<TileMap> MapTiles(const Instruction& kernel);
 
+// The kernels of a tile fusion, in order. Any other instruction has none.
+std::vector<Instruction*> TileMembers(const Instruction& inst);
+
 // The kernel that wrote an operand: itself, or the one that it is an element of.
 const Instruction* Producer(const Instruction* operand);
 
@@ -38,8 +42,28 @@ const Instruction* Producer(const Instruction* operand);
 using Leaf = std::pair<const Instruction*, int64_t>;
 Leaf LeafOf(const Instruction* array, int64_t leaf = 0);
 
-// Whether a tile fusion's configs describe a tiling that gives the results of its body.
+// Whether a tile fusion's plans describe a tiling that gives the results of its body.
 bool IsValidTiling(const Instruction& fusion,
                    absl::FunctionRef<bool(const Instruction&)> is_legal_member);
+
+// An array of a valid tile fusion that is an input, or that only its kernels use.
+struct TileArray {
+  Leaf leaf;  // For an input, the fusion's parameter.
+  Shape shape;
+  Dims cut;          // The dimension that each loop of the fusion cuts.
+  ArenaBlock block;  // For one tile of it.
+  bool is_input = false;
+  int readers = 0;
+  bool is_read_by_tiles = true;  // All of it, and in the same way by each reader.
+};
+std::vector<TileArray> TileArrays(const Instruction& fusion);
+
+// Some of those, with their offsets in an arena.
+struct TileMemory {
+  std::vector<TileArray> arrays;
+  int64_t bytes = 0;
+};
+TileMemory PackTileArrays(std::vector<TileArray> arrays,
+                          absl::FunctionRef<bool(const TileArray&)> is_kept);
 
 }  // namespace hlocc

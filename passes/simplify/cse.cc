@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_set.h>
 #include <absl/hash/hash.h>
 
+#include "lib/ir/kernel_plan.h"
 #include "lib/ir/rewrite.h"
 #include "passes/simplify/optimization.h"
 #include "passes/simplify/queries.h"

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "lib/analysis/interval.h"
+#include "lib/ir/kernel_plan.h"
 #include "passes/simplify/optimization.h"
 
 namespace hlocc {

@@ -7,8 +7,8 @@
 #include "targets/codegen/machine_pool.h"
 #include "targets/cpu/cpu_executable.h"
 #include "targets/cpu/passes/cpu_pipeline.h"
+#include "targets/cpu/planning/scratch_plan.h"
 #include "targets/cpu/program_builder.h"
-#include "targets/cpu/program_emitter.h"
 #include "targets/host/c_names.h"
 #include "targets/host/host_object.h"
 
@@ -79,15 +79,11 @@ absl::StatusOr<std::unique_ptr<Executable>> CpuCompiler::GenerateExecutable(
   return LoadCpuExecutable(std::move(module), generated.code, generated.interface, options);
 }
 
-// What a worker needs is known only once the kernels are emitted, but LLVM need not compile them.
 absl::StatusOr<int64_t> CpuCompiler::ScratchBytesOf(const Module& module,
                                                     const CompileOptions& options) const {
-  HLOCC_ASSIGN_OR_RETURN(const CpuMachine machine, ResolveMachine(options.machine));
-  llvm::LLVMContext context;
-  const std::unique_ptr<llvm::Module> ir = NewIrModule(machine.target, kLoadedSymbol, context);
-  HLOCC_ASSIGN_OR_RETURN(const CpuProgram program,
-                         EmitProgram(module, options, machine.features, *ir));
-  return CInterface{.shared_bytes = program.shared_bytes, .worker_bytes = program.worker_bytes}
+  HLOCC_ASSIGN_OR_RETURN(const ProgramPlan program, PlanProgram(module, options.dump));
+  const ScratchPlan scratch = PlanScratch(program);
+  return CInterface{.shared_bytes = scratch.shared_bytes, .worker_bytes = scratch.worker_bytes}
       .ScratchBytes(1);
 }
 

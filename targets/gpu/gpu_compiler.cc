@@ -13,6 +13,7 @@
 #include "targets/gpu/gpu_executable.h"
 #include "targets/gpu/gpu_object.h"
 #include "targets/gpu/passes/gpu_pipeline.h"
+#include "targets/gpu/planning/device_program.h"
 #include "targets/gpu/read_only.h"
 #include "targets/gpu/stream_device.h"
 #include "targets/host/c_names.h"
@@ -142,12 +143,10 @@ absl::StatusOr<std::unique_ptr<Executable>> GpuCompiler::GenerateExecutable(
                           options.profile);
 }
 
-// A kernel's workspace is known only once it is emitted, but LLVM need not compile it.
 absl::StatusOr<int64_t> GpuCompiler::ScratchBytesOf(const Module& module,
                                                     const CompileOptions& options) const {
-  llvm::LLVMContext context;
-  HLOCC_ASSIGN_OR_RETURN(const Kernels kernels, EmitKernels(module, options, "plan", context));
-  return CInterface{.shared_bytes = kernels.plan.scratch_bytes}.ScratchBytes(1);
+  HLOCC_ASSIGN_OR_RETURN(const DeviceProgram program, PlanDeviceProgram(module, options.dump));
+  return CInterface{.shared_bytes = program.scratch_bytes}.ScratchBytes(1);
 }
 
 absl::StatusOr<AotResult> GpuCompiler::GenerateObject(const Module& module,

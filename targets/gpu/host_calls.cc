@@ -4,12 +4,14 @@
 #include <llvm/Linker/Linker.h>
 
 #include "lib/ir/builder.h"
+#include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/program_builder.h"
 
 namespace hlocc {
 namespace {
 
-// A module that applies `inst` to its parameters. It needs no passes, since `inst` has had them.
+// A module that applies `inst` to its parameters. It needs only a plan, since `inst` has had the
+// other passes.
 std::unique_ptr<Module> ModuleAround(const Instruction& inst) {
   auto module = std::make_unique<Module>("host");
   Computation* entry = module->AddComputation("main");
@@ -50,6 +52,7 @@ absl::StatusOr<HostIr> BuildHostCalls(const LaunchPlan& plan,
   host.ir = NewIrModule(host.target, plan.signature.symbol, context);
   for (size_t i = 0; i < plan.host_calls.size(); ++i) {
     const std::unique_ptr<Module> module = ModuleAround(*plan.host_calls[i]);
+    HLOCC_RETURN_IF_ERROR(PlanCpuKernels(*module, versions[0].machine.features).status());
     for (LoweredModule& version : versions) version.module = module.get();
     HLOCC_ASSIGN_OR_RETURN(ProgramIr program,
                            BuildProgram(versions, {.fp = fp}, HostCallSymbol(plan, i), context));

@@ -12,15 +12,15 @@ constexpr int kVersion = 1;
 
 using Objects = std::vector<JsonObject>;
 
-std::string NameOfBuffer(DeviceArray::Buffer buffer, int64_t index) {
-  if (buffer == DeviceArray::kScratch) return "scratch";
-  if (buffer == DeviceArray::kConstants) return "constants";
-  if (buffer == DeviceArray::kArgument) return Format("arg{}", index);
-  if (buffer == DeviceArray::kResult) return Format("out{}", index);
-  return Format("{}{}", buffer == DeviceArray::kCurrent ? "current" : "next", index);
+std::string NameOfBuffer(PlanArray::Buffer buffer, int64_t index) {
+  if (buffer == PlanArray::kScratch) return "scratch";
+  if (buffer == PlanArray::kConstants) return "constants";
+  if (buffer == PlanArray::kArgument) return Format("arg{}", index);
+  if (buffer == PlanArray::kResult) return Format("out{}", index);
+  return Format("{}{}", buffer == PlanArray::kCurrent ? "current" : "next", index);
 }
 
-JsonObject Describe(const DeviceArray& array) {
+JsonObject Describe(const PlanArray& array) {
   return JsonObject()
       .Add("buffer", NameOfBuffer(array.buffer, array.index))
       .Add("offset", array.offset)
@@ -29,13 +29,13 @@ JsonObject Describe(const DeviceArray& array) {
 
 JsonObject Describe(const Alternation& array) {
   return JsonObject()
-      .Add("current", NameOfBuffer(DeviceArray::kCurrent, array.index))
-      .Add("next", NameOfBuffer(DeviceArray::kNext, array.index))
+      .Add("current", NameOfBuffer(PlanArray::kCurrent, array.index))
+      .Add("next", NameOfBuffer(PlanArray::kNext, array.index))
       .Add("home", Describe(array.home))
       .Add("spare", Describe(array.spare));
 }
 
-JsonObject Describe(const PlanStep& step);
+Objects DescribeSteps(const LaunchPlan& plan, const PlanSteps& steps);
 
 Objects DescribeEach(const auto& items) {
   Objects objects;
@@ -43,8 +43,7 @@ Objects DescribeEach(const auto& items) {
   return objects;
 }
 
-void AddLaunch(const PlanStep& step, JsonObject& object) {
-  const Launch& launch = step.launch;
+void AddLaunch(const Launch& launch, const PlanStep& step, JsonObject& object) {
   object.Add("kernel", launch.function)
       .Add("grid", launch.grid)
       .Add("block", std::array<int64_t, 3>{launch.threads, 1, 1})
@@ -53,20 +52,21 @@ void AddLaunch(const PlanStep& step, JsonObject& object) {
       .Add("scalars", std::vector<int64_t>(launch.scalars.begin(), launch.scalars.end()));
 }
 
-void AddLoop(const PlanStep& step, JsonObject& object) {
+void AddLoop(const LaunchPlan& plan, const PlanStep& step, JsonObject& object) {
   if (step.trip_count) {
     object.Add("trip_count", *step.trip_count);
   } else {
-    object.Add("condition", DescribeEach(step.inner[0])).Add("flag", Describe(step.arrays[0]));
+    object.Add("condition", DescribeSteps(plan, step.inner[0]))
+        .Add("flag", Describe(step.arrays[0]));
   }
   object.Add("alternating", DescribeEach(step.alternations))
-      .Add("body", DescribeEach(step.inner[1]));
+      .Add("body", DescribeSteps(plan, step.inner[1]));
 }
 
-void AddBranch(const PlanStep& step, JsonObject& object) {
+void AddBranch(const LaunchPlan& plan, const PlanStep& step, JsonObject& object) {
   Objects branches;
   for (const PlanSteps& steps : step.inner)
-    branches.emplace_back().Add("steps", DescribeEach(steps));
+    branches.emplace_back().Add("steps", DescribeSteps(plan, steps));
   object.Add("selector", Describe(step.arrays[0])).Add("branches", branches);
 }
 
@@ -79,21 +79,27 @@ void AddHostCall(const PlanStep& step, JsonObject& object) {
       .Add("results", DescribeEach(arrays.last(results)));
 }
 
-JsonObject Describe(const PlanStep& step) {
+JsonObject Describe(const LaunchPlan& plan, const PlanStep& step) {
   constexpr std::string_view kKinds[] = {"launch", "copy", "loop", "branch", "host"};
   JsonObject object;
   object.Add("op", kKinds[step.kind]);
   if (step.kind == PlanStep::kCopy)
     return object.Add("from", Describe(step.arrays[0])).Add("to", Describe(step.arrays[1]));
   object.Add("instruction", step.instruction->name());
-  if (step.kind == PlanStep::kLaunch) AddLaunch(step, object);
-  if (step.kind == PlanStep::kLoop) AddLoop(step, object);
-  if (step.kind == PlanStep::kBranch) AddBranch(step, object);
+  if (step.kind == PlanStep::kKernel) AddLaunch(plan.launches[step.number], step, object);
+  if (step.kind == PlanStep::kLoop) AddLoop(plan, step, object);
+  if (step.kind == PlanStep::kBranch) AddBranch(plan, step, object);
   if (step.kind == PlanStep::kHost) AddHostCall(step, object);
   return object;
 }
 
-Objects DescribeSignature(const std::vector<SignatureArray>& arrays, DeviceArray::Buffer buffer) {
+Objects DescribeSteps(const LaunchPlan& plan, const PlanSteps& steps) {
+  Objects objects;
+  for (const PlanStep& step : steps) objects.push_back(Describe(plan, step));
+  return objects;
+}
+
+Objects DescribeSignature(const std::vector<SignatureArray>& arrays, PlanArray::Buffer buffer) {
   Objects objects;
   for (const SignatureArray& array : arrays) {
     const Shape& shape = array.shape;
@@ -118,12 +124,12 @@ std::string ToJson(const LaunchPlan& plan) {
       .Add("version", kVersion)
       .Add("name", signature.symbol)
       .Add("architecture", Format("sm_{}", plan.sm))
-      .Add("arguments", DescribeSignature(signature.arguments, DeviceArray::kArgument))
-      .Add("results", DescribeSignature(signature.results, DeviceArray::kResult))
+      .Add("arguments", DescribeSignature(signature.arguments, PlanArray::kArgument))
+      .Add("results", DescribeSignature(signature.results, PlanArray::kResult))
       .Add("scratch_bytes", plan.scratch_bytes)
       .Add("constant_bytes", std::ssize(plan.constants))
       .Add("constant_crc32", ChecksumOfConstants(plan.constants))
-      .Add("steps", DescribeEach(plan.steps))
+      .Add("steps", DescribeSteps(plan, plan.steps))
       .ToLines();
 }
 

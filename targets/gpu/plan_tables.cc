@@ -15,17 +15,6 @@ constexpr int64_t kMinGraphNodes = 2;
 constexpr int64_t kMaxGraphNodes = 4096;
 constexpr int64_t kNoGraph = kMaxGraphNodes + 1;
 
-// The launches and copies that a step comes to. kNoGraph if they are too many, or if it waits.
-int64_t CountNodes(const PlanStep& step) {
-  if (step.role == PlanStep::kRngStream) return kNoGraph;  // Its scalars change with each run.
-  if (step.kind == PlanStep::kLaunch || step.kind == PlanStep::kCopy) return 1;
-  if (!step.trip_count) return kNoGraph;
-  int64_t nodes = 0;
-  for (const PlanStep& inner : step.inner[1]) nodes += CountNodes(inner);
-  if (nodes > kMaxGraphNodes || *step.trip_count > kMaxGraphNodes) return kNoGraph;
-  return std::min(nodes * *step.trip_count + std::ssize(step.alternations), kNoGraph);
-}
-
 class Encoder {
  public:
   Encoder(const LaunchPlan& plan, PlanTables& tables) : plan_(plan), out_(tables) {
@@ -50,18 +39,30 @@ class Encoder {
     Close(sequence);
   }
 
-  int64_t BaseOf(DeviceArray::Buffer buffer, int64_t index) const {
-    if (buffer == DeviceArray::kScratch) return HLOCC_GPU_SCRATCH;
-    if (buffer == DeviceArray::kConstants) return HLOCC_GPU_CONSTANTS;
+  int64_t BaseOf(PlanArray::Buffer buffer, int64_t index) const {
+    if (buffer == PlanArray::kScratch) return HLOCC_GPU_SCRATCH;
+    if (buffer == PlanArray::kConstants) return HLOCC_GPU_CONSTANTS;
     int64_t first = HLOCC_GPU_FIRST_ARGUMENT;
-    if (buffer == DeviceArray::kArgument) return first + index;
+    if (buffer == PlanArray::kArgument) return first + index;
     first += std::ssize(plan_.signature.arguments);
-    if (buffer == DeviceArray::kResult) return first + index;
+    if (buffer == PlanArray::kResult) return first + index;
     first += std::ssize(plan_.signature.results);
-    return first + 2 * index + (buffer == DeviceArray::kNext ? 1 : 0);
+    return first + 2 * index + (buffer == PlanArray::kNext ? 1 : 0);
   }
 
  private:
+  // The launches and copies that a step comes to. kNoGraph if they are too many, or if it waits.
+  int64_t CountNodes(const PlanStep& step) const {
+    if (plan_.RoleOf(step) == Launch::kRngStream)
+      return kNoGraph;  // Its scalars change with each run.
+    if (step.kind == PlanStep::kKernel || step.kind == PlanStep::kCopy) return 1;
+    if (!step.trip_count) return kNoGraph;
+    int64_t nodes = 0;
+    for (const PlanStep& inner : step.inner[1]) nodes += CountNodes(inner);
+    if (nodes > kMaxGraphNodes || *step.trip_count > kMaxGraphNodes) return kNoGraph;
+    return std::min(nodes * *step.trip_count + std::ssize(step.alternations), kNoGraph);
+  }
+
   size_t Open(int64_t kind, int64_t number = 0) {
     out_.steps.push_back({.kind = kind, .number = number, .first_array = std::ssize(out_.arrays)});
     out_.instructions.push_back(nullptr);
@@ -76,7 +77,7 @@ class Encoder {
     out_.arrays.push_back(array);
     ++out_.steps.back().array_count;
   }
-  void AddArray(const DeviceArray& array) {
+  void AddArray(const PlanArray& array) {
     AddArray(hlocc_gpu_array{BaseOf(array.buffer, array.index), array.offset, array.bytes});
   }
 
@@ -108,16 +109,18 @@ class Encoder {
   }
 
   void AddScalars(const PlanStep& launch) {
-    if (launch.role == PlanStep::kRngStream) {
+    if (plan_.RoleOf(launch) == Launch::kRngStream) {
       out_.sizes.draws = 1;
       static_assert(kCountRuns == 1);
       for (int64_t base : {HLOCC_GPU_RNG_LOW, HLOCC_GPU_RNG_HIGH, HLOCC_GPU_IS_CAPTURED})
         AddArray(hlocc_gpu_array{base});
       return;
     }
-    for (int32_t scalar : launch.launch.scalars) AddArray(hlocc_gpu_array{HLOCC_GPU_ZERO, scalar});
+    for (int32_t scalar : plan_.launches[launch.number].scalars)
+      AddArray(hlocc_gpu_array{HLOCC_GPU_ZERO, scalar});
     // A captured run cannot ask whether the kernel has finished, so there it does not pause.
-    if (launch.role == PlanStep::kFirstSlice) out_.arrays.back().base = HLOCC_GPU_IS_CAPTURED;
+    if (plan_.RoleOf(launch) == Launch::kFirstSlice)
+      out_.arrays.back().base = HLOCC_GPU_IS_CAPTURED;
   }
 
   void FinishLaunch(const Launch& launch) {
@@ -129,12 +132,12 @@ class Encoder {
   }
 
   void FinishLoop(const PlanStep& loop) {
-    out_.steps.back().number = loop.trip_count.value_or(loop.role == PlanStep::kLaterSlices
+    out_.steps.back().number = loop.trip_count.value_or(plan_.RoleOf(loop) == Launch::kLaterSlice
                                                             ? HLOCC_GPU_ASK_FLAG_UNLESS_CAPTURED
                                                             : HLOCC_GPU_ASK_FLAG);
     if (loop.trip_count) AddArray(hlocc_gpu_array{HLOCC_GPU_ZERO});  // For the flag.
     for (const Alternation& array : loop.alternations) {
-      const int64_t base = BaseOf(DeviceArray::kCurrent, array.index);
+      const int64_t base = BaseOf(PlanArray::kCurrent, array.index);
       own_bases_.insert({base, base + 1});
       AddArray(hlocc_gpu_array{base});
       AddArray(array.home);
@@ -145,14 +148,14 @@ class Encoder {
   void AddStep(const PlanStep& step, bool in_graph) {
     constexpr int64_t kKinds[] = {HLOCC_GPU_LAUNCH, HLOCC_GPU_COPY, HLOCC_GPU_LOOP,
                                   HLOCC_GPU_BRANCH, HLOCC_GPU_HOST};
-    const size_t position = Open(kKinds[step.kind], step.host_call);
+    const size_t position = Open(kKinds[step.kind], step.number);
     out_.instructions.back() = step.instruction;
-    for (const DeviceArray& array : step.arrays) AddArray(array);
-    if (step.kind == PlanStep::kLaunch) {
+    for (const PlanArray& array : step.arrays) AddArray(array);
+    if (step.kind == PlanStep::kKernel) {
       AddScalars(step);
-      FinishLaunch(step.launch);
+      FinishLaunch(plan_.launches[step.number]);
     } else if (step.kind != PlanStep::kCopy && !step.trip_count &&
-               step.role != PlanStep::kLaterSlices) {
+               plan_.RoleOf(step) != Launch::kLaterSlice) {
       out_.sizes.waits = 1;
     }
     if (step.kind == PlanStep::kLoop) FinishLoop(step);
@@ -217,7 +220,7 @@ PlanTables::PlanTables(const LaunchPlan& plan) {
   sizes.sm = plan.sm;
   sizes.arguments = std::ssize(plan.signature.arguments);
   sizes.results = std::ssize(plan.signature.results);
-  sizes.bases = encoder.BaseOf(DeviceArray::kCurrent, plan.alternating_arrays);
+  sizes.bases = encoder.BaseOf(PlanArray::kCurrent, plan.alternating_arrays);
   sizes.functions = std::ssize(function_shared_bytes);
   sizes.constant_bytes = std::ssize(plan.constants);
   sizes.scratch_bytes = CInterface{.shared_bytes = plan.scratch_bytes}.ScratchBytes(1);

@@ -21,14 +21,17 @@ bool IsOnlyLoaded(const llvm::Argument& pointer) {
   return true;
 }
 
-bool Alternates(const DeviceArray& array) {
-  return array.buffer == DeviceArray::kCurrent || array.buffer == DeviceArray::kNext;
+bool Alternates(const PlanArray& array) {
+  return array.buffer == PlanArray::kCurrent || array.buffer == PlanArray::kNext;
 }
 
 class Analysis {
  public:
   Analysis(llvm::Module& ir, const LaunchPlan& plan)
-      : ir_(ir), signature_(plan.signature), alternations_(plan.alternating_arrays) {
+      : ir_(ir),
+        signature_(plan.signature),
+        launches_(plan.launches),
+        alternations_(plan.alternating_arrays) {
     Visit(plan.steps);
   }
 
@@ -50,14 +53,14 @@ class Analysis {
 
   void Visit(const PlanSteps& steps) {
     for (const PlanStep& step : steps) {
-      if (step.kind == PlanStep::kLaunch) VisitLaunch(step);
+      if (step.kind == PlanStep::kKernel) VisitLaunch(step);
       for (const Alternation& array : step.alternations) alternations_[array.index] = &array;
       for (const PlanSteps& inner : step.inner) Visit(inner);
     }
   }
 
   void VisitLaunch(const PlanStep& step) {
-    llvm::Function* function = ir_.getFunction(step.launch.function);
+    llvm::Function* function = ir_.getFunction(launches_[step.number].function);
     std::vector<Parameter>& parameters = functions_[function];
     for (size_t i = parameters.size(); i < step.arrays.size(); ++i)
       parameters.push_back({IsOnlyLoaded(*function->getArg(i))});
@@ -68,7 +71,7 @@ class Analysis {
     }
   }
 
-  bool MayOverlap(const DeviceArray& a, const DeviceArray& b) const {
+  bool MayOverlap(const PlanArray& a, const PlanArray& b) const {
     // An inner loop's arrays have the higher numbers, and may be at home in an outer loop's.
     if (Alternates(b) && (!Alternates(a) || b.index > a.index)) return MayOverlap(b, a);
     if (Alternates(a)) {
@@ -77,7 +80,7 @@ class Analysis {
       return MayOverlap(pair.home, b) || MayOverlap(pair.spare, b);
     }
     if (a.buffer > b.buffer) return MayOverlap(b, a);
-    if (a.buffer == DeviceArray::kArgument && b.buffer == DeviceArray::kResult)
+    if (a.buffer == PlanArray::kArgument && b.buffer == PlanArray::kResult)
       return signature_.arguments[a.index].alias == b.index;
     return a.buffer == b.buffer && a.index == b.index && a.offset < b.offset + b.bytes &&
            b.offset < a.offset + a.bytes;
@@ -85,6 +88,7 @@ class Analysis {
 
   llvm::Module& ir_;
   const Signature& signature_;
+  const std::vector<Launch>& launches_;
   std::vector<const Alternation*> alternations_;
   absl::flat_hash_map<llvm::Function*, std::vector<Parameter>> functions_;
 };

@@ -2,21 +2,20 @@
 
 #include <llvm/IR/Module.h>
 
+#include "lib/ir/kernel_plan.h"
 #include "targets/gpu/kernels/nvptx.h"
-#include "targets/gpu/resident_time.h"
-#include "targets/gpu/shared_state.h"
+#include "targets/gpu/planning/resident_plan.h"
+#include "targets/gpu/planning/resident_time.h"
 
 namespace hlocc {
 namespace {
 
-constexpr int64_t kSharedStateBytes = 32 << 10;
-
-const KernelCode& CodeOf(const PlanStep& kernel, GpuKernelTable& kernels) {
+const std::vector<Launch>& LaunchesOf(const PlanStep& kernel, GpuKernelTable& kernels) {
   Residence residence;
-  for (const DeviceArray& array : kernel.arrays) {
-    residence.is_shared.push_back(array.buffer == DeviceArray::kShared);
+  for (const PlanArray& array : kernel.arrays) {
+    residence.is_shared.push_back(array.buffer == PlanArray::kShared);
   }
-  return kernels.CodeFor(*kernel.instruction, residence);
+  return kernels.LaunchesOf(*kernel.instruction, residence);
 }
 
 // What the block needs for some steps. Their kernels have its shared memory from the start.
@@ -24,71 +23,37 @@ struct Needs {
   const Instruction* instruction = nullptr;  // The first, after which it is named.
   int64_t threads = kWarpSize;
   int64_t kernel_shared_bytes = 0;
-  std::vector<DeviceArray> buffers;  // From their starts to the end of the last array in them.
+  std::vector<PlanArray> buffers;  // From their starts to the end of the last array in them.
 
   void Add(const PlanSteps& steps, GpuKernelTable& kernels) {
     for (const PlanStep& step : steps) {
       if (instruction == nullptr) instruction = step.instruction;
-      for (const DeviceArray& array : step.arrays) Add(array);
+      for (const PlanArray& array : step.arrays) Add(array);
       for (const PlanSteps& inner : step.inner) Add(inner, kernels);
       if (step.kind == PlanStep::kCopy) {
         threads = std::max(threads, ThreadsFor(step.arrays[0].bytes / kGpuVectorBytes));
       }
       if (step.kind != PlanStep::kKernel) continue;
-      const KernelCode& code = CodeOf(step, kernels);
-      Add({DeviceArray::kWorkspace, 0, 0, code.workspace_bytes});
-      for (const Launch& launch : code.launches) {
+      for (const Launch& launch : LaunchesOf(step, kernels)) {
         threads = std::max(threads, launch.threads);
         kernel_shared_bytes = std::max(kernel_shared_bytes, launch.shared_bytes);
       }
     }
   }
 
-  void Add(const DeviceArray& array) {
-    if (array.bytes == 0 || array.buffer == DeviceArray::kShared) return;
+  void Add(const PlanArray& array) {
+    if (array.bytes == 0 || array.buffer == PlanArray::kShared) return;
     const size_t number = NumberOf(array);
     if (number == buffers.size()) buffers.push_back({array.buffer, array.index});
     buffers[number].bytes = std::max(buffers[number].bytes, array.offset + array.bytes);
   }
 
-  size_t NumberOf(const DeviceArray& array) const {
-    auto holds = [&](const DeviceArray& buffer) {
+  size_t NumberOf(const PlanArray& array) const {
+    auto holds = [&](const PlanArray& buffer) {
       return buffer.buffer == array.buffer && buffer.index == array.index;
     };
     return std::ranges::find_if(buffers, holds) - buffers.begin();
   }
-};
-
-int64_t LoopDepth(const PlanSteps& steps) {
-  int64_t depth = 0;
-  for (const PlanStep& step : steps) {
-    for (const PlanSteps& inner : step.inner)
-      depth = std::max(depth, LoopDepth(inner) + (step.kind == PlanStep::kLoop ? 1 : 0));
-  }
-  return depth;
-}
-
-// Where a kernel keeps its state between two slices: in the workspace, after that of its kernels.
-struct SavedState {
-  SavedState(Needs& needs, int64_t depth, int64_t shared_bytes) {
-    const size_t number = needs.NumberOf({DeviceArray::kWorkspace});
-    int64_t end = number < needs.buffers.size() ? needs.buffers[number].bytes : 0;
-    auto reserve = [&](int64_t bytes) {
-      const DeviceArray array{DeviceArray::kWorkspace, 0, RoundUp(end, kGpuVectorBytes), bytes};
-      end = array.offset + bytes;
-      needs.Add(array);
-      return array;
-    };
-    is_paused = reserve(1);
-    loop = reserve(sizeof(int32_t));
-    for (int64_t i = 0; i < depth; ++i) counters.push_back(reserve(sizeof(int64_t)));
-    shared = reserve(shared_bytes);
-  }
-
-  DeviceArray is_paused;
-  DeviceArray loop;                   // Numbered from 1, each before those inside it. 0 at the end.
-  std::vector<DeviceArray> counters;  // For each depth of loop.
-  DeviceArray shared;
 };
 
 class ResidentEmitter {
@@ -120,8 +85,8 @@ class ResidentEmitter {
     return llvm::BasicBlock::Create(b_.getContext(), name, function_);
   }
 
-  llvm::Value* Pointer(const DeviceArray& array) {
-    if (array.buffer == DeviceArray::kShared) {
+  llvm::Value* Pointer(const PlanArray& array) {
+    if (array.buffer == PlanArray::kShared) {
       return b_.CreateConstGEP1_64(b_.getInt8Ty(), SharedMemory(kernels_.module()),
                                    needs_.kernel_shared_bytes + array.offset);
     }
@@ -183,7 +148,7 @@ class ResidentEmitter {
     b_.CreateStore(llvm::Constant::getNullValue(type), variable);
     return variable;
   }
-  DeviceArray SharedState() const { return {DeviceArray::kShared, 0, 0, saved_->shared.bytes}; }
+  PlanArray SharedState() const { return {PlanArray::kShared, 0, 0, saved_->shared.bytes}; }
 
   // Whether `target` is one of the next `count` loops to be emitted.
   llvm::Value* IsAmongNext(llvm::Value* target, int64_t count) {
@@ -222,7 +187,7 @@ class ResidentEmitter {
       for (auto [variable, place] : llvm::zip(counters_, saved_->counters))
         b_.CreateStore(Get(variable), Pointer(place));
     });
-    const DeviceArray shared = SharedState();
+    const PlanArray shared = SharedState();
     If(is_paused, [&] { EmitCopy(&shared, saved_->shared); });
   }
 
@@ -293,9 +258,9 @@ class ResidentEmitter {
   }
 
   // Buffers may be the same memory under two names, as an argument and its result are.
-  static bool MayOverlap(const DeviceArray& a, const DeviceArray& b) {
-    auto is_own = [](const DeviceArray& array) {
-      return array.buffer == DeviceArray::kShared || array.buffer == DeviceArray::kConstants;
+  static bool MayOverlap(const PlanArray& a, const PlanArray& b) {
+    auto is_own = [](const PlanArray& array) {
+      return array.buffer == PlanArray::kShared || array.buffer == PlanArray::kConstants;
     };
     if (a.buffer != b.buffer || a.index != b.index) return !is_own(a) && !is_own(b);
     return a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes;
@@ -307,7 +272,7 @@ class ResidentEmitter {
   }
 
   // Writes zeros if `from` is null.
-  void EmitCopy(const DeviceArray* from, const DeviceArray& to) {
+  void EmitCopy(const PlanArray* from, const PlanArray& to) {
     const int64_t bytes = to.bytes;
     if (bytes == 0) return;
     const int64_t piece = std::min(bytes & -bytes, kGpuVectorBytes);
@@ -316,7 +281,7 @@ class ResidentEmitter {
     Repeat(CeilDiv(bytes / piece, needs_.threads), [&](llvm::Value* round) {
       llvm::Value* i = b_.CreateAdd(b_.CreateMul(round, b_.getInt32(needs_.threads)), thread_);
       If(b_.CreateICmpULT(i, b_.getInt32(bytes / piece)), [&] {
-        auto at = [&](const DeviceArray& array) { return b_.CreateGEP(type, Pointer(array), i); };
+        auto at = [&](const PlanArray& array) { return b_.CreateGEP(type, Pointer(array), i); };
         llvm::Value* value = llvm::Constant::getNullValue(type);
         if (from != nullptr) value = b_.CreateAlignedLoad(type, at(*from), llvm::Align(piece));
         b_.CreateAlignedStore(value, at(to), llvm::Align(piece));
@@ -325,10 +290,9 @@ class ResidentEmitter {
   }
 
   void EmitKernel(const PlanStep& kernel) {
-    const KernelCode& code = CodeOf(kernel, kernels_);
-    std::vector<DeviceArray> arrays = kernel.arrays;
-    arrays.push_back({DeviceArray::kWorkspace, 0, 0, code.workspace_bytes});
-    for (const Launch& launch : code.launches) {
+    std::vector<PlanArray> arrays = kernel.arrays;
+    arrays.push_back({PlanArray::kWorkspace, 0, 0, PlanOf(*kernel.instruction).scratch_bytes});
+    for (const Launch& launch : LaunchesOf(kernel, kernels_)) {
       std::vector<llvm::Value*> arguments;
       for (int number : launch.arrays) arguments.push_back(Pointer(arrays[number]));
       for (int32_t scalar : launch.scalars) arguments.push_back(b_.getInt32(scalar));
@@ -343,7 +307,7 @@ class ResidentEmitter {
   }
 
   // A pred or an s32, which no thread overwrites before all have it.
-  llvm::Value* ReadScalar(const DeviceArray& array) {
+  llvm::Value* ReadScalar(const PlanArray& array) {
     llvm::Value* value = b_.CreateLoad(b_.getIntNTy(8 * array.bytes), Pointer(array));
     EmitBarrier(b_);
     return value;
@@ -395,45 +359,44 @@ class ResidentEmitter {
   int64_t depth_ = 0;
 };
 
-PlanSteps InSlices(PlanStep first, std::optional<int64_t> slices, const SavedState& saved) {
-  PlanStep later = first;
-  first.launch.scalars = {0, 0};
-  later.launch.scalars = {1, 0};
-  PlanStep loop{.kind = PlanStep::kLoop, .instruction = first.instruction, .inner = {{}, {later}}};
-  if (slices) {
-    loop.trip_count = *slices - 1;
+PlanSteps InSlices(const Launch& launch, const Needs& needs, const ResidentLayout& layout,
+                   LaunchPlan& plan) {
+  auto slice = [&](int32_t resumes, Launch::Role role) {
+    Launch copy = launch;
+    copy.scalars = {resumes, 0};
+    if (!layout.slices) copy.role = role;
+    return plan.AddLaunch(needs.instruction, needs.buffers, std::move(copy));
+  };
+  PlanStep first = slice(0, Launch::kFirstSlice);
+  PlanStep loop{.kind = PlanStep::kLoop,
+                .instruction = needs.instruction,
+                .inner = {{}, {slice(1, Launch::kLaterSlice)}}};
+  if (layout.slices) {
+    loop.trip_count = *layout.slices - 1;
   } else {
-    loop.arrays = {saved.is_paused};
-    first.role = PlanStep::kFirstSlice;
-    loop.role = PlanStep::kLaterSlices;
+    loop.arrays = {layout.saved->is_paused};
   }
   return {std::move(first), std::move(loop)};
 }
 
 }  // namespace
 
-PlanSteps EmitResidentKernel(std::span<const PlanStep> steps, GpuKernelTable& kernels) {
+PlanSteps EmitResidentKernel(std::span<const PlanStep> steps, GpuKernelTable& kernels,
+                             LaunchPlan& plan) {
   // The kernels' own shared memory comes first. If that leaves too little, the state does without.
-  for (int64_t budget = kSharedStateBytes;; budget = 0) {
-    PlanSteps own(steps.begin(), steps.end());
-    RemoveAlternations(own);
-    const int64_t state_bytes = MoveLoopsToSharedMemory(own, budget);
+  for (bool shares_state = true;; shares_state = false) {
+    const ResidentLayout layout(steps, shares_state);
     Needs needs;
-    needs.Add(own, kernels);
-    const int64_t shared_bytes = needs.kernel_shared_bytes + state_bytes;
-    if (budget > 0 && shared_bytes > kernels.device().shared_bytes) continue;
-    auto launch = [&](const SavedState* saved) -> PlanStep {
-      return {.kind = PlanStep::kLaunch,
-              .instruction = needs.instruction,
-              .arrays = needs.buffers,
-              .launch = {.function = ResidentEmitter(kernels, needs, saved).Emit(own),
-                         .threads = needs.threads,
-                         .shared_bytes = shared_bytes}};
-    };
-    const std::optional<int64_t> slices = CountSlices(own);
-    if (slices == 1) return {launch(nullptr)};
-    const SavedState saved(needs, LoopDepth(own), state_bytes);
-    return InSlices(launch(&saved), slices, saved);
+    needs.Add(layout.steps, kernels);
+    needs.Add({PlanArray::kWorkspace, 0, 0, layout.workspace_bytes});
+    const int64_t shared_bytes = needs.kernel_shared_bytes + layout.state_bytes;
+    if (shares_state && shared_bytes > kernels.device().shared_bytes) continue;
+    const SavedState* saved = layout.saved ? &*layout.saved : nullptr;
+    const Launch launch{.function = ResidentEmitter(kernels, needs, saved).Emit(layout.steps),
+                        .threads = needs.threads,
+                        .shared_bytes = shared_bytes};
+    if (saved != nullptr) return InSlices(launch, needs, layout, plan);
+    return {plan.AddLaunch(needs.instruction, needs.buffers, launch)};
   }
 }
 

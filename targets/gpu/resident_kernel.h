@@ -19,6 +19,7 @@ namespace hlocc {
 
 // The launch that does what `steps` do, of which none is a launch or runs on the host. After it
 // comes a loop of further launches, if there may be more slices than one.
-PlanSteps EmitResidentKernel(std::span<const PlanStep> steps, GpuKernelTable& kernels);
+PlanSteps EmitResidentKernel(std::span<const PlanStep> steps, GpuKernelTable& kernels,
+                             LaunchPlan& plan);
 
 }  // namespace hlocc

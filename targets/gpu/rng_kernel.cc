@@ -8,8 +8,7 @@
 
 namespace hlocc {
 
-PlanStep EmitRngKernel(const Instruction& call, const DeviceArray& destination,
-                       llvm::Module& module) {
+Launch EmitRngKernel(llvm::Module& module) {
   constexpr char kName[] = "hlocc_rng_stream";
   llvm::IRBuilder<> b(module.getContext());
   llvm::Type* i32 = b.getInt32Ty();
@@ -35,11 +34,7 @@ PlanStep EmitRngKernel(const Instruction& call, const DeviceArray& destination,
   stream = b.CreateAdd(stream, if_asked(kCountRuns, count));
   b.CreateStore(b.CreateAdd(stream, if_asked(kAddClock, clock)), function->getArg(0));
   b.CreateRetVoid();
-  return {.kind = PlanStep::kLaunch,
-          .instruction = &call,
-          .arrays = {destination},
-          .launch = {.function = kName, .scalars = {0, 0, kCountRuns + kAddClock}},
-          .role = PlanStep::kRngStream};
+  return {.function = kName, .scalars = {0, 0, kCountRuns + kAddClock}, .role = Launch::kRngStream};
 }
 
 }  // namespace hlocc

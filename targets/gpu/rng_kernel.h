@@ -5,7 +5,7 @@
 // count of its own runs, and the device's clock, which tells processes and devices apart.
 #pragma once
 
-#include "targets/gpu/launch_plan.h"
+#include "targets/gpu/kernels/gpu_kernel_table.h"
 
 namespace hlocc {
 
@@ -13,8 +13,7 @@ namespace hlocc {
 inline constexpr int32_t kCountRuns = 1;
 inline constexpr int32_t kAddClock = 2;
 
-// The launch that writes the stream to `destination`, with both additions.
-PlanStep EmitRngKernel(const Instruction& call, const DeviceArray& destination,
-                       llvm::Module& module);
+// The launch that writes the stream to its one array, with both additions.
+Launch EmitRngKernel(llvm::Module& module);
 
 }  // namespace hlocc

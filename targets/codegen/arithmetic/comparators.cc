@@ -30,12 +30,6 @@ llvm::Value* EmitInComparator(ElementwiseEmitter& emitter, const Instruction& ta
   return values[target.position()];
 }
 
-int KeyBits(ElementType type) {
-  if (!IsNarrowFloat(type)) return BitWidth(type);
-  // A float's sign and exponent, and enough of its mantissa even for the denormal 2^-127.
-  return 9 + std::max(GetTypeInfo(type).format.mantissa_bits, 1);
-}
-
 Lanes OrderedBits(Lanes x, ElementType type, bool descending, bool total_order) {
   const int bits = std::max(x.bits(), 32);
   const Lanes key = IsFloat(type) ? TotalOrderKey(total_order ? x : x + 0.0)

@@ -9,9 +9,7 @@ namespace hlocc {
 llvm::Value* EmitInComparator(ElementwiseEmitter& emitter, const Instruction& target, int lanes,
                               absl::FunctionRef<llvm::Value*(int64_t)> parameter);
 
-// An unsigned integer of 32 or 64 bits that is ordered as `x` is.
+// An unsigned integer of 32 or 64 bits that is ordered as `x` is, by its top KeyBits.
 lanes::Lanes OrderedBits(lanes::Lanes x, ElementType type, bool descending, bool total_order);
-// How many of its top bits tell values apart.
-int KeyBits(ElementType type);
 
 }  // namespace hlocc

@@ -11,16 +11,12 @@ Combiner::Combiner(ElementEmitter& emitter, const Instruction& fold)
       arithmetic_(emitter.arithmetic()),
       b_(emitter.loops().ir()),
       fold_(fold),
-      reducer_(fold.Get(attr::kToApply)) {
+      reducer_(fold.Get(attr::kToApply)),
+      types_(TotalTypes(fold)) {
   if (reducer_ == nullptr) {
-    types_ = {AccumulatorType(fold)};
     ops_ = {types_[0] == ElementType::kPred ? Opcode::kOr : Opcode::kAdd};
-    return;
-  }
-  ops_ = SimpleReducerOps(*reducer_).value_or(ops_);
-  for (size_t i = 0; i < fold.operands().size() / 2; ++i) {
-    const ElementType type = ResultType(i);
-    types_.push_back(!ops_.empty() && IsNarrowFloat(type) ? ElementType::kF32 : type);
+  } else {
+    ops_ = SimpleReducerOps(*reducer_).value_or(ops_);
   }
 }
 
@@ -28,12 +24,7 @@ ElementType Combiner::ResultType(size_t i) const {
   return fold_.shape().is_tuple() ? fold_.shape().element(i).type() : fold_.type();
 }
 
-bool Combiner::Drifts() const {
-  for (size_t i = 0; i < ops_.size(); ++i) {
-    if (ops_[i] == Opcode::kAdd && IsFloat(ComponentType(types_[i]))) return true;
-  }
-  return false;
-}
+bool Combiner::Drifts() const { return hlocc::Drifts(fold_); }
 
 Values Combiner::Initial() {
   if (reducer_ == nullptr) return {arithmetic_.Constant(Literal(Shape(types_[0])), 0, 1)};

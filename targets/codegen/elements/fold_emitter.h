@@ -20,7 +20,6 @@ class Combiner {
 
   size_t count() const { return types_.size(); }
   const std::vector<ElementType>& types() const { return types_; }  // Of the totals.
-  // Whether a total is a sum that rounds, and so needs blocks.
   bool Drifts() const;
   Values Initial();
   // What a lane starts from if it holds a partial result.

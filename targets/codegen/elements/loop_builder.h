@@ -10,7 +10,7 @@
 #include <span>
 
 #include "lib/analysis/index_map.h"
-#include "passes/planning/loop_nest.h"
+#include "lib/ir/loop_nest.h"
 #include "targets/codegen/arithmetic/vectors.h"
 
 namespace hlocc {

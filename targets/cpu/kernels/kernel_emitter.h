@@ -1,52 +1,38 @@
-// The emitters of each kind of kernel (kernel_kind.h).
+// The emitters of each kind of kernel. They obey its plan, and choose nothing.
 #pragma once
 
-#include "passes/planning/region.h"
+#include "passes/planning/plan_request.h"
 #include "targets/codegen/elements/element_emitter.h"
-#include "targets/cpu/planning/loop_plan.h"
 
 namespace hlocc {
-
-// Hands out the memory that belongs to the worker which runs a task. A copy hands out what its
-// original has not.
-class WorkerScratch {
- public:
-  WorkerScratch(llvm::Value* base, int64_t& peak) : base_(base), peak_(&peak) {}
-  llvm::Value* Take(LoopBuilder& loops, int64_t bytes);
-
- private:
-  llvm::Value* base_;
-  int64_t* peak_;
-  int64_t used_ = 0;
-};
 
 // What to emit: one task's share of a region of a kernel.
 struct KernelJob {
   LoopBuilder& loops;
-  const CpuFeatures& features;
   const ArithmeticOptions& arithmetic;
   const Kernel& kernel;
   std::vector<ArrayRef> inputs;
   std::vector<ArrayRef> outputs;
-  WorkerScratch scratch;
+  // The plan's scratch_bytes, in the memory of the worker that runs the task.
+  llvm::Value* worker_memory;
+  int64_t scratch_offset = 0;
   Share share;
   std::optional<Region> region;  // Absent, all of it.
 
+  const KernelPlan& plan() const { return PlanOf(kernel.instruction()); }
+  llvm::Value* ScratchAt(int64_t offset) const;
   Region RegionOf(const Dims& sizes) const { return region.value_or(Region{{}, sizes}); }
 };
 
 void EmitKernel(KernelJob job);
 
-void EmitLoopKernel(KernelJob& job);
-void EmitProductKernel(KernelJob& job);
-void EmitUpdateKernel(KernelJob& job);
-void EmitScatterKernel(KernelJob& job);
-void EmitSelectAndScatterKernel(KernelJob& job);
-void EmitCumulativeKernel(KernelJob& job);
-void EmitTileKernel(KernelJob& job);
+#define HLOCC_KERNEL(Name, spelling) void Emit##Name##Kernel(KernelJob& job);
+#define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)
+#include "lib/ir/kernel_kinds.def"
+void EmitLibraryKernel(KernelJob& job);
 
-// Plans the problem's loops and walks the job's share of them.
-void EmitPlannedLoops(KernelJob& job, ElementEmitter& emitter, LoopProblem problem,
+// Walks the job's share of the planned loops, whose points `body` gets as indices into `sizes`.
+void EmitPlannedLoops(KernelJob& job, ElementEmitter& emitter, const Dims& sizes,
                       LoopBuilder::NestBody body);
 
 }  // namespace hlocc

@@ -2,35 +2,17 @@
 
 #include <llvm/IR/Module.h>
 
-#include <algorithm>
-
 #include "passes/planning/fingerprint.h"
-#include "passes/planning/kernel_config.h"
-#include "passes/planning/kernel_kind.h"
 #include "targets/cpu/kernels/kernel_emitter.h"
 
 namespace hlocc {
-namespace {
-
-constexpr int64_t kMaxInlineElements = 4;
-constexpr int64_t kMaxInlineElementsInLoop = 64;
-// LLVM's time grows faster than the size of a function.
-constexpr int64_t kMaxInlinedInstructions = 2000;
-
-}  // namespace
 
 void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Values& buffers,
                        llvm::Value* task, llvm::Value* scratch) {
   LoopBuilder loops(b);
   const Kernel kernel(inst);
-  const int64_t tasks = ReadKernelConfig(inst).tasks;
-  KernelJob job{loops,
-                features_,
-                arithmetic_,
-                kernel,
-                {},
-                {},
-                WorkerScratch(scratch, tasks > 1 ? worker_bytes_ : serial_bytes_)};
+  const int64_t tasks = PlanOf(inst).tasks;
+  KernelJob job{loops, arithmetic_, kernel, {}, {}, scratch};
   auto buffer = buffers.begin();
   for (const Instruction* operand : inst.operands()) {
     job.inputs.push_back(ArrayRef::Of(*buffer++, operand->shape()));
@@ -39,23 +21,6 @@ void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Valu
     job.outputs.push_back(ArrayRef::Of(*buffer++, shape));
   if (tasks > 1) job.share = {loops.Bind(loops.Here(task), {0, tasks - 1}), tasks};
   EmitKernel(std::move(job));
-}
-
-bool KernelTable::EmitInline(llvm::IRBuilder<>& b, const Instruction& inst, const Values& buffers,
-                             bool in_loop) {
-  const Kernel kernel(inst);
-  const KernelKind kind = KindOf(kernel);
-  if (kind != KernelKind::kLoop && kind != KernelKind::kUpdate) return false;
-  const Instruction& written =
-      kind == KernelKind::kLoop ? kernel.root() : *kernel.root().operand(1);
-  if (Product(ResultDims(written)) > (in_loop ? kMaxInlineElementsInLoop : kMaxInlineElements) ||
-      std::ranges::any_of(kernel.body(), [](auto* member) { return IsLongFold(*member); }) ||
-      ReadKernelConfig(inst).tasks > 1 || inlined_instructions_ > kMaxInlinedInstructions) {
-    return false;
-  }
-  inlined_instructions_ += std::ssize(kernel.body());
-  Emit(b, inst, buffers, nullptr, nullptr);
-  return true;
 }
 
 llvm::Function* KernelTable::FunctionFor(const Instruction& kernel) {

@@ -13,14 +13,12 @@
 
 #include "targets/cpu/kernels/kernel_emitter.h"
 #include "targets/cpu/planning/product_plan.h"
+#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-using Packing = ProductPlan::Packing;
-
-// How many steps of the depth ahead packing asks for the columns, which often come from far away.
-constexpr int64_t kPrefetchSteps = 8;
+using cpu_tuning::kPrefetchSteps;
 
 class ProductEmitter {
  public:
@@ -30,39 +28,25 @@ class ProductEmitter {
         indices_(loops_.indices()),
         b_(loops_.ir()),
         emitter_(loops_, job.arithmetic, job.kernel, job.inputs),
-        plan_(PlanProduct({job.kernel, job.features, job.RegionOf(product.dims()), job.share.count},
-                          product)),
-        space_(SpaceOf(product, plan_.dims, job.RegionOf(product.dims()))),
-        tiles_(CeilDiv(space_.rows(), plan_.tile_rows)),
-        panels_(CeilDiv(space_.columns(), plan_.panel_width())),
-        block_panels_(CeilDiv(panels_, plan_.column_blocks)),
-        depth_(Product(plan_.depth_block)) {
-    for (size_t i = 0; i < plan_.depth.size(); ++i) {
-      depth_blocks_.push_back(CeilDiv(plan_.depth[i].extent, plan_.depth_block[i]));
-    }
-    if (plan_.column_packing != Packing::kNone) {
-      packed_columns_ = Scratch({block_panels_, depth_, plan_.panel_width()});
-    }
-    if (plan_.row_packing == Packing::kAlong) packed_rows_ = Scratch({plan_.tile_rows, depth_});
-    if (plan_.row_packing == Packing::kAcross) {
-      packed_rows_ = Scratch({depth_, RegisterLanes(plan_.tile_rows)});
-    }
-    if (!plan_.finishes_in_registers) {
-      sums_ = Scratch({IsDeep() ? CeilDiv(tiles_, plan_.row_blocks) : 1, TopLevel() + 1,
-                       plan_.tile_rows, block_panels_ * plan_.panel_width()});
-    }
-  }
+        plan_(*job.plan().product),
+        space_(SpaceOf(product, plan_.transposed, job.RegionOf(product.dims()))),
+        layout_(space_, plan_),
+        lanes_(static_cast<int>(plan_.lanes)),
+        depth_(Product(layout_.depth_block)),
+        packed_columns_(Scratch(layout_.packed_columns)),
+        packed_rows_(Scratch(layout_.packed_rows)),
+        sums_(Scratch(layout_.sums)) {}
 
   void Emit() {
     const Dims grid = {space_.batches(), plan_.column_blocks, plan_.row_blocks};
     loops_.For(Product(grid), job_.share, [&](const IndexExpr& number) {
       const Index block = indices_.Delinearize(number, grid);
       batch_ = Name(block[0], space_.batches());
-      panel_part_ = Part(panels_, block[1], plan_.column_blocks);
-      const Span tiles = Part(tiles_, block[2], plan_.row_blocks);
-      loops_.For(Product(depth_blocks_), [&](const IndexExpr& depth_block) {
+      panel_part_ = Part(layout_.panels, block[1], plan_.column_blocks);
+      const Span tiles = Part(layout_.tiles, block[2], plan_.row_blocks);
+      loops_.For(Product(layout_.depth_blocks), [&](const IndexExpr& depth_block) {
         EnterDepthBlock(depth_block);
-        if (plan_.column_packing != Packing::kNone) PackColumns();
+        if (plan_.pack_columns != Packing::kNone) PackColumns();
         Walk(tiles, [&](const IndexExpr& tile, const IndexExpr& local) {
           EmitTileOfRows(tile, IsDeep() ? local : 0);
         });
@@ -78,12 +62,12 @@ class ProductEmitter {
     int64_t total;
   };
 
-  bool IsDeep() const { return Product(depth_blocks_) > 1; }
-  int64_t TopLevel() const { return std::ssize(plan_.sum_periods); }
+  bool IsDeep() const { return Product(layout_.depth_blocks) > 1; }
+  int64_t TopLevel() const { return std::ssize(layout_.sum_periods); }
 
-  ArrayRef Scratch(const Dims& sizes) {
-    const Shape shape(plan_.type, sizes);
-    return ArrayRef::Of(job_.scratch.Take(loops_, shape.byte_size()), shape);
+  ArrayRef Scratch(const ScratchArray& array) const {
+    if (array.shape.byte_size() == 0) return {};
+    return ArrayRef::Of(job_.ScratchAt(array.offset), array.shape);
   }
 
   // `e` as one variable, which is known to lie in [0, size).
@@ -112,7 +96,7 @@ class ProductEmitter {
     const int64_t whole = space_.columns() / lanes;
     const IndexExpr first = indices_.FloorDiv(panel_part_.first * plan_.panel_width(), lanes);
     IndexExpr count = indices_.FloorDiv(panel_part_.count * plan_.panel_width(), lanes);
-    if (whole * lanes < panels_ * plan_.panel_width()) {
+    if (whole * lanes < layout_.panels * plan_.panel_width()) {
       const IndexExpr inside = indices_.Clamp(first + count, {0, whole}) - first;
       count = loops_.Bind(loops_.Evaluate(inside),
                           {std::min<int64_t>(inside.Range().lo, 0), count.Range().hi});
@@ -124,7 +108,7 @@ class ProductEmitter {
     }
     const int rest = static_cast<int>(space_.columns() % lanes);
     if (rest == 0) return;
-    const int64_t last_first = panels_ - CeilDiv(panels_, plan_.column_blocks);
+    const int64_t last_first = layout_.panels - layout_.block_panels;
     loops_.If(IsLastBlock(), [&] {
       body(whole * lanes + indices_.Lane(rest), whole * lanes - last_first * plan_.panel_width());
     });
@@ -133,15 +117,17 @@ class ProductEmitter {
   llvm::Value* Equals(const IndexExpr& e, int64_t value) {
     return loops_.Holds({{Guard{e, {value, value}}}}).value;
   }
-  llvm::Value* IsLastBlock() { return Equals(panel_part_.first + panel_part_.count, panels_); }
+  llvm::Value* IsLastBlock() {
+    return Equals(panel_part_.first + panel_part_.count, layout_.panels);
+  }
 
   void EnterDepthBlock(const IndexExpr& number) {
     depth_block_ = number;
-    depth_origin_ = indices_.Delinearize(number, depth_blocks_);
+    depth_origin_ = indices_.Delinearize(number, layout_.depth_blocks);
     overlap_ = 0;
     for (size_t i = 0; i < depth_origin_.size(); ++i) {
-      const int64_t length = plan_.depth_block[i];
-      const int64_t last = plan_.depth[i].extent - length;
+      const int64_t length = layout_.depth_block[i];
+      const int64_t last = plan_.depth.loops[i].extent - length;
       const IndexExpr start = depth_origin_[i] * length;
       depth_origin_[i] = start;
       if (last % length == 0) continue;
@@ -152,7 +138,7 @@ class ProductEmitter {
 
   // The loops over one block of the depth, with the innermost `step` at a time.
   LoopNest DepthNest(int64_t step = 1, bool vector = false) const {
-    LoopNest nest = LoopNest::Plain(plan_.depth_block);
+    LoopNest nest = LoopNest::Plain(layout_.depth_block);
     if (nest.loops.empty()) return nest;
     nest.loops.back().step = step;
     nest.loops.back().vector = vector;
@@ -175,14 +161,14 @@ class ProductEmitter {
       });
     });
   }
-  IndexExpr Depth(const Index& local) const { return Linearize(local, plan_.depth_block); }
+  IndexExpr Depth(const Index& local) const { return Linearize(local, layout_.depth_block); }
 
   // The read of one operand at a point of the current block of the depth.
   Read ReadOf(int operand, const IndexExpr& row, const IndexExpr& column, const Index& local) {
     const Dims sizes = FoldSizes(space_.product());
     Index step(sizes.size());
-    for (size_t i = 0; i < plan_.depth.size(); ++i) {
-      const Dims& dims = plan_.depth[i].dims;
+    for (size_t i = 0; i < plan_.depth.loops.size(); ++i) {
+      const Dims& dims = plan_.depth.loops[i].dims;
       const Index parts = indices_.Delinearize(depth_origin_[i] + local[i], Pick(sizes, dims));
       for (size_t j = 0; j < dims.size(); ++j) step[dims[j]] = parts[j];
     }
@@ -203,7 +189,7 @@ class ProductEmitter {
     Values values;
     for (const Placed& element : emitter_.EmitTogether(elements)) {
       llvm::Value* value =
-          emitter_.arithmetic().Convert(element.value, elements[0].inst->type(), plan_.type);
+          emitter_.arithmetic().Convert(element.value, elements[0].inst->type(), layout_.type);
       const std::vector<Guard>& inside = guards[values.size()];
       values.push_back(inside.empty() ? value
                                       : Select(b_, loops_.Holds(inside).value, value, Zero(1)));
@@ -218,7 +204,7 @@ class ProductEmitter {
   }
 
   llvm::Value* Zero(int lanes) {
-    return llvm::Constant::getNullValue(RegisterType(b_.getContext(), plan_.type, lanes));
+    return llvm::Constant::getNullValue(RegisterType(b_.getContext(), layout_.type, lanes));
   }
 
   void PackColumns() {
@@ -226,10 +212,10 @@ class ProductEmitter {
     if (space_.columns() % width != 0) {
       // Stale bytes past the last column would do no harm, except as slow denormals.
       const IndexExpr last = packed_columns_.Offset({panel_part_.count - 1, 0, 0});
-      llvm::Type* type = StorageType(b_.getContext(), plan_.type);
+      llvm::Type* type = StorageType(b_.getContext(), layout_.type);
       loops_.If(IsLastBlock(), [&] {
         b_.CreateMemSet(loops_.Address(packed_columns_.base, type, last).value, b_.getInt8(0),
-                        depth_ * width * ByteWidth(plan_.type), llvm::MaybeAlign());
+                        depth_ * width * ByteWidth(layout_.type), llvm::MaybeAlign());
       });
     }
     auto pack = [&](const IndexExpr& column, const IndexExpr& local, std::span<const Index> steps) {
@@ -242,16 +228,16 @@ class ProductEmitter {
             values[i]);
       }
     };
-    if (plan_.column_packing == Packing::kAlong) {
-      return ForEachVector(plan_.lanes, [&](const IndexExpr& column, const IndexExpr& local) {
-        loops_.ForEach(DepthNest(column.lanes() == plan_.lanes ? plan_.lanes : 1), Share{},
+    if (plan_.pack_columns == Packing::kAlong) {
+      return ForEachVector(lanes_, [&](const IndexExpr& column, const IndexExpr& local) {
+        loops_.ForEach(DepthNest(column.lanes() == lanes_ ? lanes_ : 1), Share{},
                        [&](std::span<const Index> steps) { pack(column, local, steps); });
       });
     }
     loops_.ForEach(DepthNest(), Share{}, [&](std::span<const Index> steps) {
-      ForEachVector(plan_.lanes, [&](const IndexExpr& column, const IndexExpr& local) {
+      ForEachVector(lanes_, [&](const IndexExpr& column, const IndexExpr& local) {
         pack(column, local, steps);
-        if (column.lanes() == plan_.lanes) PrefetchColumns(column, steps[0]);
+        if (column.lanes() == lanes_) PrefetchColumns(column, steps[0]);
       });
     });
   }
@@ -259,21 +245,22 @@ class ProductEmitter {
   void PrefetchColumns(const IndexExpr& column, Index local) {
     if (depth_ < 4 * kPrefetchSteps) return;
     local.back() = local.back() + kPrefetchSteps;
-    const IndexExpr first = column - indices_.Lane(plan_.lanes);
+    const IndexExpr first = column - indices_.Lane(lanes_);
     const Read read = ReadOf(1 - space_.row_operand(), 0, first, local);
     emitter_.Prefetch({read.operand, read.index});
   }
 
   void PackRows(const IndexExpr& first_row) {
-    if (plan_.row_packing == Packing::kAcross) {
-      const int lanes = RegisterLanes(plan_.tile_rows);
+    if (plan_.pack_rows == Packing::kAcross) {
+      const int lanes = RegisterLanes(plan_.rows);
       return loops_.ForEach(DepthNest(), Share{}, [&](std::span<const Index> steps) {
-        emitter_.Write(packed_rows_, {Depth(steps[0]), indices_.Lane(lanes)},
-                       RowElement(first_row + indices_.Lane(plan_.tile_rows), steps[0]));
+        emitter_.Write(
+            packed_rows_, {Depth(steps[0]), indices_.Lane(lanes)},
+            RowElement(first_row + indices_.Lane(static_cast<int>(plan_.rows)), steps[0]));
       });
     }
-    loops_.For(plan_.tile_rows, [&](const IndexExpr& row) {
-      loops_.ForEach(DepthNest(plan_.lanes, true), Share{}, [&](std::span<const Index> steps) {
+    loops_.For(plan_.rows, [&](const IndexExpr& row) {
+      loops_.ForEach(DepthNest(lanes_, true), Share{}, [&](std::span<const Index> steps) {
         emitter_.Write(packed_rows_, {row, Depth(steps[0])}, RowElement(first_row + row, steps[0]));
       });
     });
@@ -283,22 +270,22 @@ class ProductEmitter {
   void MultiplyStep(const IndexExpr& first_row, const IndexExpr& panel,
                     const IndexExpr& local_panel, const Index& step, Values& sums) {
     Values columns;
-    for (int j = 0; j < plan_.tile_vectors; ++j) {
-      const IndexExpr column = j * plan_.lanes + indices_.Lane(plan_.lanes);
-      columns.push_back(plan_.column_packing == Packing::kNone
+    for (int64_t j = 0; j < plan_.vectors; ++j) {
+      const IndexExpr column = j * lanes_ + indices_.Lane(lanes_);
+      columns.push_back(plan_.pack_columns == Packing::kNone
                             ? ColumnElements(panel * plan_.panel_width() + column, {&step, 1})[0]
                             : emitter_.Read(packed_columns_, {local_panel, Depth(step), column}));
     }
-    for (int i = 0; i < plan_.tile_rows; ++i) {
-      llvm::Value* row = plan_.row_packing == Packing::kNone ? RowElement(first_row + i, step)
-                         : plan_.row_packing == Packing::kAlong
+    for (int64_t i = 0; i < plan_.rows; ++i) {
+      llvm::Value* row = plan_.pack_rows == Packing::kNone ? RowElement(first_row + i, step)
+                         : plan_.pack_rows == Packing::kAlong
                              ? emitter_.Read(packed_rows_, {i, Depth(step)})
                              : emitter_.Read(packed_rows_, {Depth(step), i});
-      row = Splat(b_, row, plan_.lanes);
-      for (int j = 0; j < plan_.tile_vectors; ++j) {
-        llvm::Value*& sum = sums[i * plan_.tile_vectors + j];
-        sum = emitter_.arithmetic().Accumulate(plan_.type, row, Splat(b_, columns[j], plan_.lanes),
-                                               sum);
+      row = Splat(b_, row, lanes_);
+      for (int64_t j = 0; j < plan_.vectors; ++j) {
+        llvm::Value*& sum = sums[i * plan_.vectors + j];
+        sum =
+            emitter_.arithmetic().Accumulate(layout_.type, row, Splat(b_, columns[j], lanes_), sum);
       }
     }
   }
@@ -306,28 +293,28 @@ class ProductEmitter {
   void Finish(const IndexExpr& row, const IndexExpr& column, llvm::Value* sum) {
     const Instruction& product = space_.product();
     emitter_.Supply(&product,
-                    loops_.Here(emitter_.arithmetic().Convert(sum, plan_.type, product.type())));
+                    loops_.Here(emitter_.arithmetic().Convert(sum, layout_.type, product.type())));
     const Index point = space_.At(indices_, batch_, row, column);
     emitter_.WriteOutputs(job_.outputs, {{OutputIndex(indices_, job_.kernel, &product, point)}});
   }
 
   llvm::Value* Add(llvm::Value* a, llvm::Value* b) {
-    return emitter_.arithmetic().Emit(Opcode::kAdd, plan_.type, {{a, b}});
+    return emitter_.arithmetic().Emit(Opcode::kAdd, layout_.type, {{a, b}});
   }
 
   // After the last block of each period, a level of a strip's sums goes into the next.
   void CarrySums(const IndexExpr& strip, llvm::Value* is_last) {
     for (int64_t level = 0; level < TopLevel(); ++level) {
-      llvm::Value* is_full = Equals(indices_.Mod(depth_block_ + 1, plan_.sum_periods[level]), 0);
+      llvm::Value* is_full = Equals(indices_.Mod(depth_block_ + 1, layout_.sum_periods[level]), 0);
       loops_.If(b_.CreateOr(is_full, is_last), [&] {
-        loops_.For(plan_.tile_rows, [&](const IndexExpr& row) {
-          loops_.For(block_panels_ * plan_.tile_vectors, [&](const IndexExpr& vector) {
-            const IndexExpr column = vector * plan_.lanes + indices_.Lane(plan_.lanes);
+        loops_.For(plan_.rows, [&](const IndexExpr& row) {
+          loops_.For(layout_.block_panels * plan_.vectors, [&](const IndexExpr& vector) {
+            const IndexExpr column = vector * lanes_ + indices_.Lane(lanes_);
             const Index lower = {strip, level, row, column};
             const Index upper = {strip, level + 1, row, column};
             emitter_.Write(sums_, upper,
                            Add(emitter_.Read(sums_, upper), emitter_.Read(sums_, lower)));
-            emitter_.Write(sums_, lower, Zero(plan_.lanes));
+            emitter_.Write(sums_, lower, Zero(lanes_));
           });
         });
       });
@@ -337,31 +324,29 @@ class ProductEmitter {
   // `strip` says where in `sums_` the tile's sums are kept.
   void EmitTileOfRows(const IndexExpr& tile, const IndexExpr& strip) {
     // Rather than have fewer rows, the last tile overlaps the one before it.
-    const IndexExpr first_row =
-        indices_.Clamp(tile * plan_.tile_rows, {0, space_.rows() - plan_.tile_rows});
-    if (plan_.row_packing != Packing::kNone) PackRows(first_row);
+    const IndexExpr first_row = indices_.Clamp(tile * plan_.rows, {0, space_.rows() - plan_.rows});
+    if (plan_.pack_rows != Packing::kNone) PackRows(first_row);
     if (IsDeep()) {
       loops_.If(Equals(depth_block_, 0), [&] {
-        llvm::Type* type = StorageType(b_.getContext(), plan_.type);
+        llvm::Type* type = StorageType(b_.getContext(), layout_.type);
         b_.CreateMemSet(
             loops_.Address(sums_.base, type, sums_.Offset({strip, 0, 0, 0})).value, b_.getInt8(0),
-            sums_.Offset({1, 0, 0, 0}).constant() * ByteWidth(plan_.type), llvm::MaybeAlign());
+            sums_.Offset({1, 0, 0, 0}).constant() * ByteWidth(layout_.type), llvm::MaybeAlign());
       });
     }
     Walk(panel_part_, [&](const IndexExpr& panel, const IndexExpr& local_panel) {
       // The place of sum number i, given the panel's.
-      auto row = [&](size_t i) { return static_cast<int64_t>(i / plan_.tile_vectors); };
+      auto row = [&](size_t i) { return static_cast<int64_t>(i / plan_.vectors); };
       auto column = [&](const IndexExpr& first, size_t i) {
-        return first * plan_.panel_width() +
-               static_cast<int64_t>(i % plan_.tile_vectors) * plan_.lanes +
-               indices_.Lane(plan_.lanes);
+        return first * plan_.panel_width() + static_cast<int64_t>(i % plan_.vectors) * lanes_ +
+               indices_.Lane(lanes_);
       };
-      Values sums(static_cast<size_t>(plan_.tile_rows * plan_.tile_vectors), Zero(plan_.lanes));
+      Values sums(static_cast<size_t>(plan_.rows * plan_.vectors), Zero(lanes_));
       ForEachNewStep(sums, [&](const Index& step) {
         MultiplyStep(first_row, panel, local_panel, step, sums);
       });
       for (size_t i = 0; i < sums.size(); ++i) {
-        if (plan_.finishes_in_registers) {
+        if (plan_.epilogue_in_registers) {
           Finish(first_row + row(i), column(panel, i), sums[i]);
         } else {
           const Index place = {strip, 0, row(i), column(local_panel, i)};
@@ -370,16 +355,17 @@ class ProductEmitter {
         }
       }
     });
-    if (plan_.finishes_in_registers) return;
-    llvm::Value* is_last = Equals(depth_block_, Product(depth_blocks_) - 1);
+    if (plan_.epilogue_in_registers) return;
+    llvm::Value* is_last = Equals(depth_block_, Product(layout_.depth_blocks) - 1);
     CarrySums(strip, is_last);
     loops_.If(is_last, [&] {
-      loops_.For(plan_.tile_rows, [&](const IndexExpr& row) {
-        ForEachVector(plan_.epilogue_lanes, [&](const IndexExpr& column, const IndexExpr& local) {
-          Finish(first_row + row, column,
-                 emitter_.Read(sums_,
-                               {strip, TopLevel(), row, local + indices_.Lane(column.lanes())}));
-        });
+      loops_.For(plan_.rows, [&](const IndexExpr& row) {
+        ForEachVector(lanes_ * static_cast<int>(plan_.epilogue_vectors),
+                      [&](const IndexExpr& column, const IndexExpr& local) {
+                        Finish(first_row + row, column,
+                               emitter_.Read(sums_, {strip, TopLevel(), row,
+                                                     local + indices_.Lane(column.lanes())}));
+                      });
       });
     });
   }
@@ -389,16 +375,14 @@ class ProductEmitter {
   IndexContext& indices_;
   llvm::IRBuilder<>& b_;
   ElementEmitter emitter_;
-  const ProductPlan plan_;
+  const ProductPlan& plan_;
   const ProductSpace space_;
-  const int64_t tiles_;
-  const int64_t panels_;
-  const int64_t block_panels_;  // The most that a block has.
-  const int64_t depth_;         // Of one block.
-  Dims depth_blocks_;
-  ArrayRef packed_columns_;
-  ArrayRef packed_rows_;
-  ArrayRef sums_;  // [strip, level, row, column]
+  const ProductLayout layout_;
+  const int lanes_;
+  const int64_t depth_;  // Of one block.
+  const ArrayRef packed_columns_;
+  const ArrayRef packed_rows_;
+  const ArrayRef sums_;
 
   // Where the open loops are.
   IndexExpr batch_;

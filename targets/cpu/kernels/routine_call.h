@@ -13,7 +13,8 @@ namespace hlocc {
 
 inline constexpr std::string_view kRoutinePrefix = "hlocc_routine_";
 
-// The arguments of EmitLibraryCall.
+// Problems [begin, end) of an instruction's LibraryPlan. There is a pointer for each array of the
+// operands and of the result; results overlap nothing. `scratch` is aligned to 64 bytes.
 struct LibraryCall {
   const lanes::Context& context;
   const Instruction& inst;
@@ -28,8 +29,11 @@ struct LibraryCall {
   llvm::Value* Scratch(int64_t offset) const;
 };
 
-void EmitSortCall(const LibraryCall& call);  // Also topk.
-void EmitFftCall(const LibraryCall& call);
+// These may add basic blocks.
+#define HLOCC_KERNEL(Name, spelling)
+#define HLOCC_LIBRARY_KERNEL(Name, spelling, condition) \
+  void Emit##Name##Call(const LibraryCall& call);
+#include "lib/ir/kernel_kinds.def"
 
 // A pointer or another value, or a number, which is passed as an i64.
 class RoutineArgument {

@@ -6,6 +6,7 @@
 #include "targets/codegen/elements/fold_emitter.h"
 #include "targets/codegen/elements/window_selection.h"
 #include "targets/cpu/kernels/kernel_emitter.h"
+#include "targets/cpu/planning/loop_kernels.h"
 
 namespace hlocc {
 void EmitCumulativeKernel(KernelJob& job) {
@@ -19,25 +20,11 @@ void EmitCumulativeKernel(KernelJob& job) {
   Combiner combiner(emitter, root);
   const Region region = job.RegionOf(sizes);
 
-  const bool along_lanes =
-      RowMajorStrides(sizes)[dim] == 1 && root.shape().is_array() && CanFoldAcrossLanes(root);
-  auto steps_for = [&](int64_t lanes) {
-    LoopNest steps = LoopNest::Plain({length});
-    const int64_t bytes = std::max(ByteWidth(combiner.types()[0]), 4);
-    if (along_lanes) {
-      steps.loops[0].vector = true;
-      steps.loops[0].step = 2 * job.features.vector_bytes / std::min<int64_t>(bytes, 8);
-    } else if (combiner.Drifts() && lanes * bytes <= job.features.vector_bytes) {
-      // One register of totals would wait for each addition. Two steps at a time wait for one.
-      steps.loops[0].step = 2;
-    }
-    return steps;
-  };
-  auto at = [&](IndexContext& context, const Index& point) {
-    Index index = region.In(context).At(point);
-    index[dim] = context.Variable({0, length - 1});
-    return PointWork{combiner.InputsAt(index), {Linearize(index, sizes)}};
-  };
+  const ScanPlan& plan = *job.plan().scan;
+  const bool along_lanes = plan.lanes > 1;
+  const LoopNest steps{
+      {length},
+      {{.dims = {0}, .extent = length, .step = plan.lanes * plan.steps, .vector = along_lanes}}};
   auto merge = [&](const Values& earlier, const Values& later) {
     return reversed ? combiner.Merge(later, earlier) : combiner.Merge(earlier, later);
   };
@@ -46,7 +33,7 @@ void EmitCumulativeKernel(KernelJob& job) {
     Values start = combiner.Initial();
     for (llvm::Value*& value : start) value = Splat(b, value, RegisterLanes(LanesOf(point)));
     RunningTotal total(loops, combiner, start);
-    total.Walk(steps_for(LanesOf(point)), [&](std::span<const Index> together) {
+    total.Walk(steps, [&](std::span<const Index> together) {
       const Values before = total.values();
       Values recent;  // The total of these steps alone.
       for (const Index& step : together) {
@@ -61,26 +48,19 @@ void EmitCumulativeKernel(KernelJob& job) {
       }
     });
   };
-  EmitPlannedLoops(
-      job, emitter,
-      {Collapse(region.sizes, {dim}), at, along_lanes ? Iota(std::ssize(sizes)) : Dims{}},
-      [&](std::span<const Index> points) { std::ranges::for_each(points, scan); });
+  EmitPlannedLoops(job, emitter, Collapse(region.sizes, {dim}),
+                   [&](std::span<const Index> points) { std::ranges::for_each(points, scan); });
 }
 
 void EmitSelectAndScatterKernel(KernelJob& job) {
   const Instruction& root = job.kernel.root();
-  if (root.shape().element_count() == 0) return;
-  const std::vector<WindowDim>& window = root.Get(attr::kWindow);
   const Instruction* source = root.operand(1);
   const ArrayRef& output = job.outputs[0];
   LoopBuilder& loops = job.loops;
   llvm::IRBuilder<>& b = loops.ir();
   ElementEmitter emitter(loops, job.arithmetic, job.kernel, job.inputs);
 
-  Dims windowed;
-  for (int64_t i = 0; i < root.rank(); ++i) {
-    if (window[i] != WindowDim{}) windowed.push_back(i);
-  }
+  const Dims windowed = WindowedDims(root);
   const Dims independent = OtherDims(root.rank(), windowed);
   auto scatter_one = [&](const Index& index) {
     const int lanes = RegisterLanes(LanesOf(index));
@@ -95,9 +75,6 @@ void EmitSelectAndScatterKernel(KernelJob& job) {
                       emitter.Write(output, position, Select(b, chosen, sum, old));
                     });
   };
-  auto at = [&](IndexContext&, const Index& point) {
-    return PointWork{{{root.operand(0), point}}, {Linearize(point, root.dims())}};
-  };
   auto plane = [&](const Index& point) {
     auto walk = [&](const Dims& sizes, auto visit) {
       loops.ForEach(LoopNest::Plain(Collapse(sizes, independent)), Share{},
@@ -107,7 +84,7 @@ void EmitSelectAndScatterKernel(KernelJob& job) {
     walk(root.dims(), [&](const Index& index) { emitter.Write(output, index, initial); });
     walk(source->dims(), scatter_one);
   };
-  EmitPlannedLoops(job, emitter, {Collapse(root.dims(), windowed), at},
+  EmitPlannedLoops(job, emitter, Collapse(root.dims(), windowed),
                    [&](std::span<const Index> points) { std::ranges::for_each(points, plane); });
 }
 

@@ -1,42 +1,38 @@
-// Gives each kernel the number of tasks that its cost pays for, and records it in the IR. Waking
-// the pool takes about a microsecond, so a kernel of less than a few stays on the calling thread.
-
-#include <bit>
+// Gives each kernel the number of tasks that its cost pays for, and records it in the IR. A
+// small kernel stays on the calling thread.
 
 #include "lib/analysis/cost.h"
+#include "lib/ir/kernel_plan.h"
 #include "passes/kernels/kernel_passes.h"
-#include "passes/planning/kernel_config.h"
 #include "passes/planning/kernel_kind.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/planning/library_plan.h"
+#include "targets/cpu/planning/loop_kernels.h"
+#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-// What a core does in a cycle.
-constexpr double kFlops = 24;
-constexpr double kTranscendentals = 0.7;
-constexpr double kBytes = 24;
+namespace t = cpu_tuning;
 
-// The most tasks that the kernel's emitter can keep apart.
-int64_t TaskLimit(const Instruction& inst) {
-  switch (KindOf(Kernel(inst))) {
-    case KernelKind::kScatter:
-      return SplitScatter(Kernel(inst).root()).parts;
-    case KernelKind::kLibrary:
-      return PlanLibraryCall(inst)->problems;
-    case KernelKind::kTiles:
-      return Product(ReadKernelConfig(inst).tiles);
-    default:
-      return Product(ResultDims(inst));
-  }
+// Of `wanted`, the most tasks that the kernel's emitter can keep apart.
+int64_t LimitTasks(const Kernel& kernel, int64_t wanted) {
+  const Instruction& inst = kernel.instruction();
+  const KernelKind kind = KindOf(kernel);
+  if (kind == KernelKind::kScatter)
+    return std::min(PowerOfTwoBelow(wanted), SplitScatter(kernel.root()).parts);
+  return std::min(wanted, IsRoutine(kind)              ? PlanLibraryCall(kind, inst).problems
+                          : kind == KernelKind::kTiles ? Product(PlanOf(inst).tiles)
+                                                       : Product(ResultDims(inst)));
 }
 
 // A rough count of the cycles that a kernel takes on one core.
-double EstimateCycles(const Instruction& kernel) {
-  if (std::optional<LibraryPlan> plan = PlanLibraryCall(kernel)) return plan->cycles;
-  const Cost cost = CostOf(kernel);
-  return cost.flops / kFlops + cost.transcendentals / kTranscendentals + cost.bytes() / kBytes;
+double EstimateCycles(const Instruction& inst) {
+  if (const KernelKind kind = KindOfRoot(inst); IsRoutine(kind))
+    return PlanLibraryCall(kind, inst).cycles;
+  const Cost cost = CostOf(inst);
+  return cost.flops / t::kFlopsPerCycle + cost.transcendentals / t::kTranscendentalsPerCycle +
+         cost.bytes() / t::kBytesPerCycle;
 }
 
 }  // namespace
@@ -46,16 +42,15 @@ absl::StatusOr<bool> AssignTasks(Module& module, int64_t max_tasks, int64_t task
   HLOCC_ASSIGN_OR_RETURN(bool changed, LegalizeFusions(module));  // Only kernels have tasks.
   for (Computation* computation : SequentialComputations(module)) {
     for (Instruction* inst : computation->instructions()) {
-      // A custom call's backend_config is its own, so there is nowhere to record a count.
-      if (!IsKernel(*inst) || inst->Is(Opcode::kCustomCall)) continue;
-      const double wanted = std::min(EstimateCycles(*inst) / cycles_for_task, 1e9);
+      if (!IsKernel(*inst)) continue;
+      const double wanted = std::min<double>(EstimateCycles(*inst) / cycles_for_task, kMaxTasks);
       // A power of two divides evenly among the usual numbers of cores.
-      int64_t tasks = static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(wanted)));
-      if (tasks > 1) tasks = std::min({tasks, max_tasks, TaskLimit(*inst)});
-      KernelConfig config = ReadKernelConfig(*inst);
-      if (config.tasks == std::max<int64_t>(tasks, 1)) continue;
-      config.tasks = tasks;
-      WriteKernelConfig(*inst, config);
+      int64_t tasks = std::min(PowerOfTwoBelow(static_cast<int64_t>(wanted)), max_tasks);
+      tasks = std::max<int64_t>(tasks > 1 ? LimitTasks(Kernel(*inst), tasks) : 1, 1);
+      if (PlanOf(*inst).tasks == tasks) continue;
+      KernelPlan plan = PlanOf(*inst);
+      plan.tasks = tasks;
+      SetPlan(*inst, std::move(plan));
       changed = true;
     }
   }

@@ -6,6 +6,7 @@
 #include "passes/pipelines.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/planning/fft_plan.h"
+#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 
@@ -32,8 +33,10 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
          return AssignTasks(module, context.Get("max-parallelism"), context.Get("task-cycles"));
        },
        kOptional,
-       {{"max-parallelism", 64, "The most tasks that a kernel may have"},
-        {"task-cycles", 6000, "The least work that is worth a task"}}},
+       {{"max-parallelism", cpu_tuning::kMostTasks, "The most tasks that a kernel may have"},
+        {"task-cycles", cpu_tuning::kTaskCycles, "The least work that is worth a task"}}},
+      {"plan-kernels", "Chooses or checks each kernel's loops, lanes, tiles and packing",
+       with_features(PlanCpuKernels), kRequired},
   });
 }
 
@@ -58,6 +61,7 @@ void AddCpuBackendPasses(Pipeline& pipeline, const CompileOptions&, const CpuFea
   AddLoweringPasses(pipeline);
   pipeline.Add("widen-narrow-folds,widen-long-folds");
   pipeline.Add("legalize-fusions,decompose-ffts,widen-factorizations");
+  pipeline.Add("plan-kernels");
 }
 
 }  // namespace hlocc

@@ -14,17 +14,12 @@
 #include "lib/ir/rewrite.h"
 #include "passes/planning/kernel_kind.h"
 #include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-constexpr int64_t kMinElementsInPart = 8192;
-constexpr int64_t kMinReducedInPart = 16;
-constexpr int64_t kMinParts = 4;
-constexpr int64_t kMaxParts = 128;
-constexpr int64_t kVectorElements = 64;
-constexpr int64_t kMinStreamedBytes = 1 << 20;
-constexpr int64_t kStreamedRows = 16;
+namespace t = cpu_tuning;
 
 // Equal parts of a dimension, which may leave some of its end.
 struct Parts {
@@ -34,14 +29,13 @@ struct Parts {
   // About `wanted` of them. A divisor of a similar size saves the kernel for the end.
   static Parts Of(int64_t size, int64_t wanted) {
     wanted = std::min(wanted, size);
-    if (wanted < kMinParts) return {1, size};
-    for (int64_t count = wanted; count >= std::max(kMinParts, wanted / 4); --count) {
+    if (wanted < t::kMinParts) return {1, size};
+    for (int64_t count = wanted; count >= std::max(t::kMinParts, wanted / 4); --count) {
       if (size % count == 0) return {count, size / count};
     }
     // Long ones are whole vectors, in case they lie along memory.
     const int64_t shortest = CeilDiv(size, wanted);
-    const int64_t length =
-        shortest < 16 * kVectorElements ? shortest : RoundUp(shortest, kVectorElements);
+    const int64_t length = shortest < 16 * kMaxLanes ? shortest : RoundUp(shortest, kMaxLanes);
     return {size / length, length};
   }
 
@@ -73,15 +67,16 @@ Instruction* SplitDot(Builder& b, Instruction* dot) {
   const Shape& matrix = dot->operand(side)->shape();
   const ElementType type = AccumulatorType(*dot);
   const int64_t depth = matrix.dim(summed[side][0]);
-  if (matrix.byte_size() < kMinStreamedBytes || type == ElementType::kPred) return nullptr;
+  if (matrix.byte_size() < t::kMinStreamedBytes || type == ElementType::kPred) return nullptr;
   const int64_t row_bytes =
       RowMajorStrides(matrix.dims())[summed[side][0]] * ByteWidth(matrix.type());
-  if (row_bytes * depth < kMinStreamedBytes) return nullptr;  // Whole rows are outermost already.
+  if (row_bytes * depth < t::kMinStreamedBytes)
+    return nullptr;  // Whole rows are outermost already.
   // The partial results must stay few beside what is read.
   const int64_t most =
       matrix.element_count() / 4 / std::max<int64_t>(dot->shape().element_count(), 1);
-  const Parts parts = Parts::Of(depth, std::min({kMaxParts, depth / kStreamedRows, most}));
-  if (parts.count < kMinParts) return nullptr;
+  const Parts parts = Parts::Of(depth, std::min({t::kMaxParts, depth / t::kStreamedRows, most}));
+  if (parts.count < t::kMinParts) return nullptr;
 
   auto batch_dims = [&](int i) { return Concat(summed[i], AfterCut(batch[i], summed[i][0])); };
   Instruction* partial = b.Op(
@@ -111,16 +106,16 @@ Instruction* Split(Builder& b, Instruction* reduce) {
   // Where a kept dimension is outermost, tasks get long contiguous runs as it is.
   int64_t dim = 0;
   int64_t kept_before = 1;
-  for (; dim < input->rank() && (!Contains(reduced, dim) || input->dims()[dim] < kMinParts);
+  for (; dim < input->rank() && (!Contains(reduced, dim) || input->dims()[dim] < t::kMinParts);
        ++dim) {
     if (!Contains(reduced, dim)) kept_before *= input->dims()[dim];
   }
-  if (dim == input->rank() || kept_before == 0 || kept_before >= kMinParts) return nullptr;
+  if (dim == input->rank() || kept_before == 0 || kept_before >= t::kMinParts) return nullptr;
   const int64_t size = input->dims()[dim];
-  const Parts parts =
-      Parts::Of(size, std::min({kMaxParts, input->shape().element_count() / kMinElementsInPart,
-                                Product(FoldSizes(*reduce)) / kMinReducedInPart}));
-  if (parts.count < kMinParts) return nullptr;
+  const Parts parts = Parts::Of(
+      size, std::min({t::kMaxParts, input->shape().element_count() / t::kMinElementsInPart,
+                      Product(FoldSizes(*reduce)) / t::kMinReducedInPart}));
+  if (parts.count < t::kMinParts) return nullptr;
 
   const Opcode op = ops->front();
   const ElementType type = IsNarrowFloat(reduce->type()) ? ElementType::kF32 : reduce->type();

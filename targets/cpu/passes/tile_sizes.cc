@@ -5,14 +5,12 @@
 
 #include "passes/kernels/tile_fusion.h"
 #include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-constexpr int64_t kWantedTiles = 16;  // So that tasks can be shared out.
-constexpr int64_t kMinTiles = 4;
-constexpr int64_t kMinRunBytes = 512;    // Of neighbouring elements in a tile of a large array.
-constexpr int64_t kMinProductRows = 64;  // To pay for packing the other operand again.
+namespace t = cpu_tuning;
 
 using Member = TileRun::Member;
 
@@ -25,9 +23,10 @@ class TileSizer {
   bool Choose() {
     const bool has_product = std::ranges::any_of(
         run_.members, [](const Member& member) { return !member.map.product_rows.empty(); });
-    const int64_t target = has_product ? features_.l2_bytes / 4 : features_.l1_bytes;
+    const int64_t target =
+        has_product ? features_.l2_bytes / t::kTileShareOfL2 : features_.l1_bytes;
     for (size_t loop = 0; loop < run_.tiles.size(); ++loop) {
-      while (LargestTile() > target || Product(run_.tiles) < kWantedTiles) {
+      while (LargestTile() > target || Product(run_.tiles) < t::kWantedTiles) {
         const int64_t before = run_.tiles[loop];
         if (!run_.Refine(loop)) break;
         if (std::ranges::all_of(run_.members, [&](auto& m) { return StaysEfficient(m); })) continue;
@@ -36,8 +35,8 @@ class TileSizer {
       }
     }
     run_.tile_bytes = LargestTile();
-    return whole_bytes_ >= features_.l2_bytes / 4 && Product(run_.tiles) >= kMinTiles &&
-           run_.tile_bytes <= features_.l2_bytes;
+    return whole_bytes_ >= features_.l2_bytes / t::kTileShareOfL2 &&
+           Product(run_.tiles) >= t::kMinTiles && run_.tile_bytes <= features_.l2_bytes;
   }
 
  private:
@@ -60,14 +59,15 @@ class TileSizer {
     const Dims& rows = member.map.product_rows;
     const Dims& columns = member.map.product_columns;
     const bool repacks = is_cut(rows) || is_cut(columns);
-    if (repacks && (whole_bytes_ < 4 * features_.l2_bytes || (is_cut(rows) && is_cut(columns)) ||
-                    Product(Pick(sizes, is_cut(rows) ? rows : columns)) < kMinProductRows)) {
+    if (repacks && (whole_bytes_ < t::kCachesToRepack * features_.l2_bytes ||
+                    (is_cut(rows) && is_cut(columns)) ||
+                    Product(Pick(sizes, is_cut(rows) ? rows : columns)) < t::kMinTileProductRows)) {
       return false;
     }
     // What a product packs again for every tile must stay in the cache.
     const int64_t packed =
         Product(Pick(sizes, is_cut(rows) ? columns : rows)) * member.map.depth_bytes;
-    if (repacks && packed > features_.l2_bytes / 2) return false;
+    if (repacks && packed > features_.l2_bytes / t::kBlockShareOfL2) return false;
     bool efficient = true;
     member.ForEachArray([&](const Shape& shape, const Dims& cut) {
       const Dims tile = run_.TileSizes(shape.dims(), cut);
@@ -75,12 +75,13 @@ class TileSizer {
       const bool is_reread = Product(tile) * Product(run_.tiles) > shape.element_count();
       if (rows.empty() && member.map.has_fold && is_reread)
         efficient &= run_.TileBytes(shape, cut) <= features_.l1_bytes;
-      if (!rows.empty() || shape.byte_size() < std::max(features_.l1_bytes * 4, whole_bytes_ / 16))
+      if (!rows.empty() || shape.byte_size() < std::max(features_.l1_bytes * t::kCachesOfSmallArray,
+                                                        whole_bytes_ / t::kShareOfSmallArray))
         return;
       int64_t run = ByteWidth(shape.type());
       int64_t dim = shape.rank() - 1;
       for (; dim >= 0 && tile[dim] == shape.dim(dim); --dim) run *= tile[dim];
-      efficient &= dim < 0 || run * tile[dim] >= kMinRunBytes;
+      efficient &= dim < 0 || run * tile[dim] >= t::kMinTileRunBytes;
     });
     return efficient;
   }
@@ -98,7 +99,7 @@ absl::StatusOr<bool> FuseCpuTiles(Module& module, const CpuFeatures& features) {
            (before.members.size() == 1 ||
             run.tile_bytes <= std::max(before.tile_bytes, features.l2_bytes / 2));
   };
-  return FuseTiles(module, {features.l2_bytes / 4, choose_tiles});
+  return FuseTiles(module, {features.l2_bytes / t::kTileShareOfL2, choose_tiles});
 }
 
 }  // namespace hlocc

@@ -25,4 +25,6 @@ FftPlan PlanFft(const Instruction& fft) {
   return plan;
 }
 
+LibraryPlan PlanFftCall(const Instruction& inst) { return PlanFft(inst); }
+
 }  // namespace hlocc

@@ -1,11 +1,10 @@
-// Which instructions run as library routines, and how their work divides.
+// How the work of a library routine (lib/ir/kernel_kinds.def) divides.
 #pragma once
 
 #include <cstdint>
-#include <optional>
 #include <utility>
 
-#include "lib/ir/module.h"
+#include "lib/ir/kernel_plan.h"
 
 namespace hlocc {
 
@@ -20,7 +19,12 @@ struct LibraryPlan {
   }
 };
 
-// Nothing if `inst` is not a library call.
-std::optional<LibraryPlan> PlanLibraryCall(const Instruction& inst);
+#define HLOCC_KERNEL(Name, spelling)
+#define HLOCC_LIBRARY_KERNEL(Name, spelling, condition) \
+  LibraryPlan Plan##Name##Call(const Instruction& inst);
+#include "lib/ir/kernel_kinds.def"
+
+// The one of those that `kind` names.
+LibraryPlan PlanLibraryCall(KernelKind kind, const Instruction& inst);
 
 }  // namespace hlocc

@@ -6,16 +6,12 @@
 #include "lib/analysis/reducer.h"
 #include "lib/ir/shape_inference.h"
 #include "passes/planning/kernel_kind.h"
+#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-// Limits on Footprint::size, summed over the copies of a body.
-constexpr int64_t kMaxUnrolledSize = 160;
-constexpr int64_t kMaxSplitSize = 600;
-constexpr int64_t kTransposeBlock = 256;
-constexpr int64_t kMaxUnrolledElements = 64;  // Arrays this small may be kept in registers.
-constexpr int64_t kMaxScalarElements = 4;     // And these in scalar ones.
+namespace t = cpu_tuning;
 
 struct Access {
   IndexExpr address;
@@ -51,11 +47,21 @@ int64_t ChooseLanes(int64_t extent, int64_t native, int64_t most) {
   return most;
 }
 
+int64_t RegistersFor(int64_t size, std::span<const t::Registers> table) {
+  const auto row = std::ranges::find_if(table, [&](auto& row) { return size <= row.max_size; });
+  return row == table.end() ? 1 : row->count;
+}
+
 // LLVM packs and unpacks masks that are wider than a register at every `and` and `or`.
 bool CombinesMasks(const Footprint::Fold& fold) {
   const Computation* reducer = fold.inst->Get(attr::kToApply);
   return reducer != nullptr && !SimpleReducerOps(*reducer);
 }
+
+struct LoopChoice {
+  LoopNest nest;
+  FoldNests folds;
+};
 
 class LoopPlanner {
  public:
@@ -64,7 +70,7 @@ class LoopPlanner {
     plan_.nest.sizes = problem.sizes;
   }
 
-  LoopPlan Run() && {
+  LoopChoice Run() && {
     do {
       Analyze();
     } while (SplitDimension());
@@ -79,8 +85,8 @@ class LoopPlanner {
     CutAtBorders();
     int64_t size = std::max<int64_t>(footprint_.size, 1);
     for (const Loop& loop : loops()) size *= loop.vector ? loop.Iterations() : loop.extent;
-    if (size <= kMaxUnrolledSize && footprint_.folds.empty() &&
-        Product(problem_.sizes) <= kMaxUnrolledElements) {
+    if (size <= t::kMaxUnrolledSize && footprint_.folds.empty() &&
+        Product(problem_.sizes) <= t::kMaxUnrolledElements) {
       for (Loop& loop : loops()) loop.unrolled = true;
     }
     BlockTranspose();
@@ -91,14 +97,14 @@ class LoopPlanner {
   std::vector<Loop>& loops() { return plan_.nest.loops; }
   const IndexExpr& VariableOf(const Loop& loop) const { return point_[loop.dims.back()]; }
 
-  // Whether the kernel is worth twice the code.
   bool RunsLong() const {
-    return static_cast<double>(Product(ResultDims(kernel_.root()))) * footprint_.work > 2e7;
+    return static_cast<double>(Product(ResultDims(kernel_.root()))) * footprint_.work >
+           t::kLongRunWork;
   }
 
-  // A polynomial is a chain of latencies, longer than the processor can see past.
   bool HasLongChains() const {
-    return Product(problem_.sizes) >= 512 && std::ranges::any_of(kernel_.body(), [](auto* inst) {
+    return Product(problem_.sizes) >= t::kMinChainElements &&
+           std::ranges::any_of(kernel_.body(), [](auto* inst) {
              return inst->HasTrait(kExpensive) && IsFloat(inst->type()) && inst->rank() > 0;
            });
   }
@@ -152,7 +158,8 @@ class LoopPlanner {
 
   // Another loop along which an access that is strided in the vector loop is contiguous.
   Loop* FindTransposed(const Access& access, const Loop& vector) {
-    if (access.fold >= 0 || vector.extent < native_ || native_ < 4) return nullptr;
+    if (access.fold >= 0 || vector.extent < native_ || native_ < t::kMinTransposedLanes)
+      return nullptr;
     for (Loop& loop : loops()) {
       if (loop.extent >= native_ && StrideOf(access.address, VariableOf(loop)) == 1) return &loop;
     }
@@ -172,10 +179,11 @@ class LoopPlanner {
       if (stride && std::abs(*stride) <= 1) {
         cost += access.trips / lanes;
       } else if (stride && is_load &&
-                 (std::abs(*stride) <= 4 || (loop != nullptr && FindTransposed(access, *loop)))) {
-        cost += 5 * access.trips / lanes;
+                 (std::abs(*stride) <= t::kMaxShuffledStride ||
+                  (loop != nullptr && FindTransposed(access, *loop)))) {
+        cost += t::kShuffleCost * access.trips / lanes;
       } else {
-        cost += (stride ? 2.5 : 4) * access.trips;
+        cost += (stride ? t::kStridedLaneCost : t::kGatheredLaneCost) * access.trips;
       }
     }
     return cost;
@@ -185,11 +193,11 @@ class LoopPlanner {
   std::pair<Loop*, double> BestFoldLoop(int number) {
     const Footprint::Fold& fold = footprint_.folds[number];
     auto inside = [&](const Access& access) { return access.fold == number; };
-    std::pair<Loop*, double> best = {nullptr, 3 * fold.work};  // One long chain of latencies.
+    std::pair<Loop*, double> best = {nullptr, t::kChainLatency * fold.work};
     if (!CanFoldAcrossLanes(*fold.inst)) return best;
     for (Loop& loop : plan_.folds[fold.inst].loops) {
-      const double cost =
-          8 + VectorCost(fold.step[loop.dims.back()], loop.extent, fold.work, inside);
+      const double cost = t::kLaneMergeCost +
+                          VectorCost(fold.step[loop.dims.back()], loop.extent, fold.work, inside);
       if (cost < best.second) best = {&loop, cost};
     }
     return best;
@@ -201,7 +209,8 @@ class LoopPlanner {
       scalar_cost += BestFoldLoop(i).second - footprint_.folds[i].work;
     }
     double best = scalar_cost;
-    const bool is_tiny = Product(problem_.sizes) <= kMaxScalarElements && footprint_.folds.empty();
+    const bool is_tiny =
+        Product(problem_.sizes) <= t::kMaxScalarElements && footprint_.folds.empty();
     for (Loop& loop : loops()) {
       auto is_scalar = [&](int64_t dim) { return Contains(problem_.scalar_dims, dim); };
       if (is_tiny || std::ranges::any_of(loop.dims, is_scalar)) continue;
@@ -213,19 +222,15 @@ class LoopPlanner {
       vector_ = &loop;
     }
     if (vector_ == nullptr) return;
-    // Wide values are several registers, whose instructions overlap. A fold needs enough of them
-    // to hide the latency of its sums.
-    int64_t registers = footprint_.size <= 8 ? 4 : footprint_.size <= 64 || RunsLong() ? 2 : 1;
-    if (footprint_.size <= 96 && HasLongChains()) registers = 4;
-    if (!footprint_.folds.empty()) {
-      registers = footprint_.size <= 6    ? 8
-                  : footprint_.size <= 12 ? 4
-                  : footprint_.size <= 24 ? 2
-                                          : 1;
-    }
+    int64_t registers = RegistersFor(footprint_.size, t::kPlainRegisters);
+    if (RunsLong()) registers = std::max(registers, t::kLongRunRegisters);
+    if (footprint_.size <= t::kChainRegisters.max_size && HasLongChains())
+      registers = t::kChainRegisters.count;
+    if (!footprint_.folds.empty()) registers = RegistersFor(footprint_.size, t::kFoldedRegisters);
     // Lanes that are accessed one by one are all code, and no latency to hide.
     const bool by_lanes = std::ranges::any_of(accesses_, [&](const Access& access) {
-      return std::abs(StrideOf(access.address, VariableOf(*vector_)).value_or(INT32_MAX)) > 4;
+      return std::abs(StrideOf(access.address, VariableOf(*vector_)).value_or(INT32_MAX)) >
+             t::kMaxShuffledStride;
     });
     if (by_lanes || std::ranges::any_of(footprint_.folds, CombinesMasks)) registers = 1;
     int64_t others = 1;
@@ -235,8 +240,7 @@ class LoopPlanner {
       registers /= 2;
     }
     vector_->vector = true;
-    vector_->step =
-        ChooseLanes(vector_->extent, native_, std::min<int64_t>(registers * native_, 64));
+    vector_->step = ChooseLanes(vector_->extent, native_, std::min(registers * native_, kMaxLanes));
   }
 
   void ShapeFold(const Footprint::Fold& fold) {
@@ -245,12 +249,13 @@ class LoopPlanner {
     std::vector<Loop>& fold_loops = plan_.folds[fold.inst].loops;
     Loop* across = vector_ == nullptr ? BestFoldLoop(number).first : nullptr;
     if (across != nullptr) {
-      const int64_t registers = CombinesMasks(fold) || fold.size > 40 ? 1 : fold.size > 10 ? 2 : 4;
+      const int64_t registers =
+          CombinesMasks(fold) ? 1 : RegistersFor(fold.size, t::kAcrossFoldRegisters);
       across->vector = true;
-      across->step =
-          ChooseLanes(across->extent, native_, std::min<int64_t>(registers * native_, 64));
+      across->step = ChooseLanes(across->extent, native_, std::min(registers * native_, kMaxLanes));
       if (fold_loops.size() == 1) Cut(*across, fold.step[across->dims.back()], false);
-    } else if (!fold_loops.empty() && fold_loops.back().extent * fold.size <= 24) {
+    } else if (!fold_loops.empty() &&
+               fold_loops.back().extent * fold.size <= t::kMaxUnrolledFoldSize) {
       fold_loops.back().unrolled = true;
     }
   }
@@ -266,7 +271,7 @@ class LoopPlanner {
     }
     if (footprint_.folds.empty()) return ChooseTransposedRows();
     // Rows share the loads of a fold that do not depend on them. Vector loads are worth the most.
-    if (footprint_.size > 16) return;
+    if (footprint_.size > t::kMaxSharingSize) return;
     for (auto loop = loops().rbegin(); loop != loops().rend(); ++loop) {
       const bool shares = std::ranges::any_of(accesses_, [&](const Access& access) {
         return access.fold >= 0 && access.trips > 1 && !access.is_iota &&
@@ -274,7 +279,10 @@ class LoopPlanner {
                (vector_ == nullptr || StrideOf(access.address, VariableOf(*vector_)) != 0);
       });
       if (loop->vector || !shares) continue;
-      loop->step = loop->extent % 4 == 0 || loop->extent > 16 ? 4 : loop->extent % 3 == 0 ? 3 : 2;
+      loop->step = t::kSharingRows;
+      while (loop->extent < t::kMinExtentWithRemainder && loop->step > 2 &&
+             loop->extent % loop->step != 0)
+        --loop->step;
       return LimitRegisters(loop->step);
     }
   }
@@ -282,7 +290,9 @@ class LoopPlanner {
   // Narrows the vectors of folds so that the totals of `rows` of them stay in registers.
   void LimitRegisters(int64_t rows) {
     if (footprint_.folds.empty()) return;
-    const int64_t available = features_.vector_registers * 3 / 4 / (footprint_.size > 8 ? 3 : 1);
+    const int64_t available =
+        static_cast<int64_t>(features_.vector_registers * t::kRegistersForTotals) /
+        (footprint_.size > t::kMaxSimpleFoldSize ? t::kRegistersOfComplexTotal : 1);
     const int64_t most = native_ * PowerOfTwoBelow(available / rows);
     if (vector_ != nullptr) vector_->step = std::min(vector_->step, most);
     for (const Footprint::Fold& fold : footprint_.folds) {
@@ -291,15 +301,18 @@ class LoopPlanner {
   }
 
   void ChooseTransposedRows() {
-    if (vector_ == nullptr || native_ > 16 || footprint_.size * native_ > kMaxSplitSize) return;
+    if (vector_ == nullptr || native_ > t::kMaxSquareSide ||
+        footprint_.size * native_ > t::kMaxTransposedSize)
+      return;
     for (size_t i = 0; i < footprint_.loads.size(); ++i) {
       const std::optional<int64_t> stride = StrideOf(accesses_[i].address, VariableOf(*vector_));
       if (accesses_[i].is_iota || !stride || std::abs(*stride) < native_) continue;
       if (Loop* rows = FindTransposed(accesses_[i], *vector_)) {
         // Where the code is small, a square is as wide as a cache line, and uses all it fetches.
-        const int64_t line = std::min<int64_t>(2 * native_, 16);
-        const bool is_large = footprint_.size <= 2 && rows->extent % line == 0 &&
-                              vector_->extent % line == 0 && Product(problem_.sizes) >= 1 << 16;
+        const int64_t line = std::min(2 * native_, t::kMaxSquareSide);
+        const bool is_large = footprint_.size <= t::kMaxWideSquareSize &&
+                              rows->extent % line == 0 && vector_->extent % line == 0 &&
+                              Product(problem_.sizes) >= t::kMinWideSquareElements;
         vector_->step = rows->step = is_large ? line : native_;
         transposed_rows_ = rows;
         return;
@@ -312,15 +325,15 @@ class LoopPlanner {
   void BlockTranspose() {
     auto can_block = [](const Loop* loop) {
       return loop != nullptr && loop->dims.size() == 1 && loop->breaks.empty() &&
-             loop->extent > 2 * kTransposeBlock && loop->extent % kTransposeBlock == 0;
+             loop->extent > 2 * t::kTransposeBlock && loop->extent % t::kTransposeBlock == 0;
     };
     if (!can_block(transposed_rows_) || !can_block(vector_)) return;
     Loop blocks;
     for (Loop* loop : {std::min(transposed_rows_, vector_), std::max(transposed_rows_, vector_)}) {
       const int64_t dim = loop->dims[0];
       Dims& sizes = plan_.nest.sizes;
-      sizes[dim] /= kTransposeBlock;
-      sizes.insert(sizes.begin() + dim + 1, loop->extent = kTransposeBlock);
+      sizes[dim] /= t::kTransposeBlock;
+      sizes.insert(sizes.begin() + dim + 1, loop->extent = t::kTransposeBlock);
       for (Loop& other : loops()) {
         for (int64_t& d : other.dims) d += d >= dim ? 1 : 0;
       }
@@ -358,8 +371,9 @@ class LoopPlanner {
     if (footprint_.borders.empty()) return;
     int64_t size = footprint_.size;
     auto cut = [&](Loop& loop) {
-      const bool worthwhile = 3 * size <= kMaxSplitSize / 4 && loop.extent >= 8 &&
-                              static_cast<double>(Product(problem_.sizes)) * footprint_.work > 1e6;
+      const bool worthwhile =
+          size <= t::kMaxSizeToCut && loop.extent >= t::kMinExtentToCut &&
+          static_cast<double>(Product(problem_.sizes)) * footprint_.work > t::kMinWorkToCut;
       Cut(loop, VariableOf(loop), !loop.vector && !worthwhile);
       size *= std::ssize(loop.breaks) + 1;
     };
@@ -373,7 +387,7 @@ class LoopPlanner {
   const CpuFeatures& features_;
   const LoopProblem& problem_;
   IndexContext context_;
-  LoopPlan plan_;
+  LoopChoice plan_;
   Index point_;
   Footprint footprint_;
   std::vector<Access> accesses_;  // The footprint's loads, and then the stores.
@@ -381,6 +395,45 @@ class LoopPlanner {
   Loop* vector_ = nullptr;
   Loop* transposed_rows_ = nullptr;
 };
+
+absl::Status CheckLoops(const LoopNest& nest, const LoopProblem& problem) {
+  if (Product(nest.sizes) != Product(problem.sizes)) {
+    return Error("'loops' walks [{}], but the kernel has the points [{}]",
+                 fmt::join(nest.sizes, ","), fmt::join(problem.sizes, ","));
+  }
+  const auto vector = std::ranges::find_if(nest.loops, &Loop::vector);
+  if (vector == nest.loops.end() || problem.scalar_dims.empty() || Product(nest.sizes) == 0)
+    return absl::OkStatus();
+  IndexContext context;
+  const Index variables = context.Variables(nest.sizes);
+  const Index point = context.Reshape(variables, nest.sizes, problem.sizes);
+  for (int64_t scalar : problem.scalar_dims) {
+    auto moves = [&](int64_t dim) {
+      return !variables[dim].is_constant() && point[scalar].DependsOn(variables[dim].AsAtom());
+    };
+    if (std::ranges::any_of(vector->dims, moves))
+      return Error("dimension {} must be walked a point at a time, without lanes", scalar);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckFold(const Instruction& fold, const LoopNest& nest, const LoopNest& around) {
+  if (nest.sizes != FoldSizes(fold)) {
+    return Error("'{}' folds [{}], not [{}]", fold.name(), fmt::join(FoldSizes(fold), ","),
+                 fmt::join(nest.sizes, ","));
+  }
+  Dims order;
+  for (const Loop& loop : nest.loops) {
+    order = Concat(order, loop.dims);
+    if (!loop.vector && loop.step > 1) return Error("the loops of a fold have no 'step'");
+  }
+  if (!std::ranges::is_sorted(order)) return Error("a fold walks its dimensions in their order");
+  if (nest.Lanes() == 1) return absl::OkStatus();
+  if (!CanFoldAcrossLanes(fold))
+    return Error("the steps of '{}' must be taken in order, so it can have no lanes", fold.name());
+  if (around.Lanes() > 1) return Error("'loops' and 'folds' cannot both have lanes");
+  return absl::OkStatus();
+}
 
 }  // namespace
 
@@ -405,9 +458,28 @@ std::vector<Loop> MergeDimensions(const Dims& sizes, const Index& variables,
   return loops;
 }
 
-LoopPlan PlanLoops(const Kernel& kernel, const CpuFeatures& features, const LoopProblem& problem) {
-  if (Product(problem.sizes) == 0) return {LoopNest::Plain(problem.sizes)};
-  return LoopPlanner(kernel, features, problem).Run();
+absl::Status PlanLoops(const CpuRequest& request, const LoopProblem& problem, KernelPlan& plan) {
+  const std::vector<const Instruction*> folds = OuterFolds(request.kernel);
+  const KernelPlan& given = request.given;
+  LoopChoice choice{given.loops.value_or(LoopNest::Plain(problem.sizes))};
+  if (!given.loops && Product(problem.sizes) > 0)
+    choice = LoopPlanner(request.kernel, request.features, problem).Run();
+  plan.loops = std::move(choice.nest);
+  for (const Instruction* fold : folds) {
+    const auto found = choice.folds.find(fold);
+    plan.folds.push_back(found != choice.folds.end() ? found->second
+                                                     : LoopNest::Plain(FoldSizes(*fold)));
+  }
+  if (given.loops) HLOCC_RETURN_IF_ERROR(CheckLoops(*given.loops, problem));
+  if (given.folds.empty()) return absl::OkStatus();
+  if (given.folds.size() != folds.size()) {
+    return Error("'folds' has {} nest(s), but the kernel has {} long fold(s)", given.folds.size(),
+                 folds.size());
+  }
+  plan.folds = given.folds;
+  for (size_t i = 0; i < folds.size(); ++i)
+    HLOCC_RETURN_IF_ERROR(CheckFold(*folds[i], plan.folds[i], *plan.loops));
+  return absl::OkStatus();
 }
 
 }  // namespace hlocc

@@ -4,9 +4,7 @@
 
 #include <functional>
 
-#include "lib/analysis/kernel.h"
-#include "passes/planning/loop_nest.h"
-#include "targets/host/cpu_features.h"
+#include "targets/cpu/planning/cpu_request.h"
 
 namespace hlocc {
 
@@ -23,12 +21,8 @@ struct LoopProblem {
   int64_t tasks = 1;  // How many shares the loops must allow.
 };
 
-struct LoopPlan {
-  LoopNest nest;  // Its sizes are the problem's, or a reshape of them with more dimensions.
-  FoldNests folds;
-};
-
-LoopPlan PlanLoops(const Kernel& kernel, const CpuFeatures& features, const LoopProblem& problem);
+// Fills in `loops`, whose sizes are the problem's or a reshape of them, and `folds`.
+absl::Status PlanLoops(const CpuRequest& request, const LoopProblem& problem, KernelPlan& plan);
 
 // How far `address` moves when `variable` goes up by one, if that is always the same.
 std::optional<int64_t> StrideOf(const IndexExpr& address, const IndexExpr& variable);

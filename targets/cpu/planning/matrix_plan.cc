@@ -76,7 +76,7 @@ MatrixPlan PlanLapackCall(const Instruction& inst) {
 
 }  // namespace
 
-MatrixPlan PlanMatrixCall(const Instruction& inst) {
+MatrixPlan PlanMatrix(const Instruction& inst) {
   MatrixPlan plan = inst.Is(Opcode::kCustomCall) ? PlanLapackCall(inst) : PlanOp(inst);
   const routines::MatrixProblem& p = plan.problem;
   const auto order = static_cast<double>(plan.routine.ends_with("gtsv") ? 0
@@ -86,5 +86,7 @@ MatrixPlan PlanMatrixCall(const Instruction& inst) {
                 (plan.clears_results ? 20 : 1);
   return plan;
 }
+
+LibraryPlan PlanMatrixCall(const Instruction& inst) { return PlanMatrix(inst); }
 
 }  // namespace hlocc

@@ -15,6 +15,6 @@ struct MatrixPlan : LibraryPlan {
 };
 
 // A lapack_* call must have passed layout normalization.
-MatrixPlan PlanMatrixCall(const Instruction& inst);
+MatrixPlan PlanMatrix(const Instruction& inst);
 
 }  // namespace hlocc

@@ -4,17 +4,14 @@
 
 #include "lib/analysis/reducer.h"
 #include "passes/planning/sum_blocks.h"
+#include "targets/cpu/planning/loop_plan.h"
+#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-using Packing = ProductPlan::Packing;
+namespace t = cpu_tuning;
 
-constexpr int kMaxTileRows = 8;  // Each may need an address register.
-constexpr int64_t kMaxDepthBytes = 4096;
-constexpr int64_t kMaxUnrolledEpilogue = 8;
-// How many more blocks of columns than the cache asks for are tried, besides one for each task.
-constexpr int64_t kMaxExtraBlocks = 64;
 // For the sums of the blocks of the depth.
 constexpr SumLimits kBlockSumLimits = {.terms = 128, .above = kTileSumLimits.above};
 
@@ -35,21 +32,47 @@ bool IsContiguous(const IndexExpr& address) {
 // overlaps is packed twice.
 int64_t EvenBlock(int64_t extent, int64_t most, int64_t grain) {
   int64_t block = RoundUp(CeilDiv(extent, CeilDiv(extent, most)), grain);
-  while (block > grain && RoundUp(extent, block) - extent > extent / 16) block -= grain;
+  while (block > grain && RoundUp(extent, block) - extent > extent / t::kDepthOverlapShare)
+    block -= grain;
   return block;
+}
+
+Dims BlockOf(const LoopNest& depth) {
+  Dims block;
+  for (const Loop& loop : depth.loops) block.push_back(loop.step);
+  return block;
+}
+
+// The last tile overlaps the one before it, so the two must belong to one task.
+int64_t MostRowBlocks(const ProductSpace& space, const ProductPlan& plan) {
+  const int64_t tiles = CeilDiv(space.rows(), plan.rows);
+  return space.rows() % plan.rows == 0 ? tiles : std::max<int64_t>(tiles / 2, 1);
+}
+
+bool HasWholePanels(const ProductSpace& space, const ProductPlan& plan) {
+  return space.columns() % plan.panel_width() == 0;
+}
+
+// Whether every block of columns is a multiple of that many vectors.
+bool BlocksDivideInto(const ProductSpace& space, const ProductPlan& plan, int64_t vectors) {
+  const int64_t panels = space.columns() / plan.panel_width();
+  const int64_t grain = panels % plan.column_blocks == 0 ? panels / plan.column_blocks : 1;
+  return HasWholePanels(space, plan) && grain * plan.vectors % vectors == 0;
 }
 
 class ProductPlanner {
  public:
-  ProductPlanner(const ProductProblem& job, const Instruction& product, const ProductDims& dims)
-      : job_(job),
+  ProductPlanner(const CpuRequest& request, const Instruction& product, int64_t tasks,
+                 bool transposed)
+      : kernel_(request.kernel),
+        features_(request.features),
         product_(product),
-        space_(SpaceOf(product, dims, job.region.In(context_))),
+        tasks_(tasks),
+        type_(AccumulatorType(product)),
+        space_(SpaceOf(product, transposed, request.RegionOf(product.dims()).In(context_))),
         fold_sizes_(FoldSizes(product)),
-        step_(context_.Variables(fold_sizes_)) {
-    plan_.dims = dims;
-    plan_.type = AccumulatorType(product);
-    plan_.lanes = job.features.vector_bytes / ByteWidth(plan_.type);
+        step_(context_.Variables(fold_sizes_)),
+        plan_{.transposed = transposed, .lanes = features_.vector_bytes / Bytes()} {
     batch_ = context_.Variables({space_.batches()})[0];
     ChooseTile();
     rows_ = Inspect(space_.row_operand(), Vector(space_.rows()), 0);
@@ -68,46 +91,51 @@ class ProductPlanner {
     const auto outputs = static_cast<double>(space_.rows() * space_.columns());
     return depth * (tile_cycles_ + static_cast<double>(plan_.row_blocks) * ColumnCycles() +
                     static_cast<double>(plan_.column_blocks) * RowCycles()) +
-           outputs * (stores_vectors_ ? 0.2 : 1.5);
+           outputs * (stores_vectors_ ? t::kVectorStoreCycles : t::kScalarStoreCycles);
   }
 
  private:
-  int64_t Bytes() const { return ByteWidth(plan_.type); }
-  int64_t Tiles() const { return CeilDiv(space_.rows(), plan_.tile_rows); }
+  int64_t Bytes() const { return ByteWidth(type_); }
+  int64_t BlockDepth() const { return Product(BlockOf(plan_.depth)); }
   int64_t Panels() const { return CeilDiv(space_.columns(), plan_.panel_width()); }
 
   // The index of any whole vector of `extent`.
   IndexExpr Vector(int64_t extent, int registers = 1) {
-    const int lanes = static_cast<int>(std::min<int64_t>(int64_t{plan_.lanes} * registers, extent));
+    const int lanes = static_cast<int>(std::min<int64_t>(plan_.lanes * registers, extent));
     return context_.Variables({extent / lanes})[0] * lanes + context_.Lane(lanes);
   }
 
   // The cost of bringing in one step of the depth, of all columns or all rows.
   double ColumnCycles() const {
-    const double each = columns_.vector_across ? 0.3 : columns_.depth_stride == 1 ? 0.8 : 2;
+    const double each = columns_.vector_across       ? t::kColumnAcrossCycles
+                        : columns_.depth_stride == 1 ? t::kColumnAlongCycles
+                                                     : t::kColumnScatteredCycles;
     return each * static_cast<double>(space_.columns());
   }
   double RowCycles() const {
-    const double each = rows_.depth_stride == 1 ? (rows_.is_plain ? 0.15 : 0.4) : 0.7;
+    const double each = rows_.depth_stride != 1 ? t::kRowScatteredCycles
+                        : rows_.is_plain        ? t::kRowInPlaceCycles
+                                                : t::kRowAlongCycles;
     return each * static_cast<double>(space_.rows());
   }
 
   void ChooseTile() {
-    const CpuFeatures& features = job_.features;
     tile_cycles_ = HUGE_VAL;
-    for (int vectors = 1; vectors <= 4; ++vectors) {
-      const int spare = features.vector_registers - vectors - (features.has_fma ? 1 : 2);
-      const int64_t most = std::min<int64_t>({spare / vectors, kMaxTileRows, space_.rows()});
-      for (int rows = 1; rows <= most; ++rows) {
-        // Two multiply-adds or two loads a cycle, and four cycles of latency.
-        const double step = std::max({rows * vectors, rows + vectors, 9}) / 2.0 + 0.1 * vectors;
+    for (int64_t vectors = 1; vectors <= t::kMaxTileVectors; ++vectors) {
+      // One register holds a row's element, and without a multiply-add another holds the product.
+      const int64_t spare = features_.vector_registers - vectors - (features_.has_fma ? 1 : 2);
+      const int64_t most = std::min({spare / vectors, t::kMaxTileRows, space_.rows()});
+      for (int64_t rows = 1; rows <= most; ++rows) {
+        const int64_t slots = std::max({rows * vectors, rows + vectors, t::kSumsToHideLatency});
+        const double step = static_cast<double>(slots) / t::kIssueWidth +
+                            t::kCyclesOfVectorLoad * static_cast<double>(vectors);
         const double cycles =
             step * static_cast<double>(CeilDiv(space_.rows(), rows) *
-                                       CeilDiv(space_.columns(), int64_t{vectors} * plan_.lanes));
+                                       CeilDiv(space_.columns(), vectors * plan_.lanes));
         if (cycles >= tile_cycles_) continue;
         tile_cycles_ = cycles;
-        plan_.tile_rows = rows;
-        plan_.tile_vectors = vectors;
+        plan_.rows = rows;
+        plan_.vectors = vectors;
       }
     }
   }
@@ -117,13 +145,13 @@ class ProductPlanner {
     const Reads reads =
         FoldReadsOf(context_, product_, space_.At(context_, batch_, row, column), step_);
     const Read& read = reads[operand];
-    const Footprint footprint = Trace(context_, job_.kernel, {{Element{read.operand, read.index}}});
+    const Footprint footprint = Trace(context_, kernel_, {{Element{read.operand, read.index}}});
     for (const Footprint::Load& load : footprint.loads) {
       if (load.source->rank() > 0) access.addresses.push_back(load.Address());
     }
     if (access.addresses.empty()) return access;
     access.is_plain = footprint.size == std::ssize(footprint.loads) && read.guards.empty() &&
-                      read.operand->type() == plan_.type;
+                      read.operand->type() == type_;
     access.vector_across = IsContiguous(access.addresses[0]);
     auto innermost =
         std::find_if_not(step_.rbegin(), step_.rend(), std::mem_fn(&IndexExpr::is_constant));
@@ -134,50 +162,40 @@ class ProductPlanner {
   void ChooseDepth() {
     std::vector<IndexExpr> addresses = rows_.addresses;
     addresses.insert(addresses.end(), columns_.addresses.begin(), columns_.addresses.end());
-    plan_.depth = MergeDimensions(fold_sizes_, step_, addresses);
-    plan_.depth_block.assign(plan_.depth.size(), 1);
-    // A narrow product can go deeper before its panels outgrow the cache.
-    int64_t room =
-        std::max(kMaxDepthBytes, job_.features.l2_bytes / 4 / (Panels() * plan_.panel_width())) /
-        Bytes();
-    // A block may be a quarter longer than that, if it then takes a whole loop.
-    if (IsFloat(plan_.type)) room = std::min(room, kTileSumLimits.terms * 4 / 5);
-    int64_t blocks = 1;
-    for (int64_t i = std::ssize(plan_.depth) - 1; i >= 0; --i) {
-      const int64_t extent = plan_.depth[i].extent;
-      const int64_t grain = i == std::ssize(plan_.depth) - 1 ? plan_.lanes : 1;
-      const int64_t block = extent <= room + room / 4 ? extent : EvenBlock(extent, room, grain);
-      plan_.depth_block[i] = block;
-      blocks *= CeilDiv(extent, block);
-      room = block < extent ? 1 : std::max<int64_t>(room / block, 1);
-    }
-    if (IsFloat(plan_.type) && blocks > 1) {
-      plan_.sum_periods = CutIntoBlocks(LoopNest::Plain({blocks}), kBlockSumLimits).loops[0].blocks;
+    plan_.depth = {fold_sizes_, MergeDimensions(fold_sizes_, step_, addresses)};
+    int64_t room = std::max(t::kDepthBlockBytes, features_.l2_bytes / t::kDeepPanelsShareOfL2 /
+                                                     (Panels() * plan_.panel_width())) /
+                   Bytes();
+    constexpr int64_t kSlack = t::kDepthBlockSlack;
+    if (IsFloat(type_)) room = std::min(room, kTileSumLimits.terms * kSlack / (kSlack + 1));
+    for (auto loop = plan_.depth.loops.rbegin(); loop != plan_.depth.loops.rend(); ++loop) {
+      const int64_t grain = loop == plan_.depth.loops.rbegin() ? plan_.lanes : 1;
+      const bool fits = loop->extent <= room + room / kSlack;
+      loop->step =
+          fits ? loop->extent : std::min(EvenBlock(loop->extent, room, grain), loop->extent);
+      room = loop->step < loop->extent ? 1 : std::max<int64_t>(room / loop->step, 1);
     }
   }
 
   // Each block of rows packs the columns again, and each block of columns reads the rows again.
   void ChooseBlocks() {
-    const int64_t depth = Product(plan_.depth_block);
+    const int64_t depth = BlockDepth();
     const int64_t panel_bytes = depth * plan_.panel_width() * Bytes();
-    const int64_t fewest =
-        CeilDiv(Panels(), std::max<int64_t>(job_.features.l2_bytes / 2 / panel_bytes, 1));
-    // The last tile overlaps the one before it, so the two must belong to one task.
-    const int64_t most_rows =
-        space_.rows() % plan_.tile_rows == 0 ? Tiles() : std::max<int64_t>(Tiles() / 2, 1);
-    const int64_t tasks = job_.tasks;
+    const int64_t fewest = CeilDiv(
+        Panels(), std::max<int64_t>(features_.l2_bytes / t::kBlockShareOfL2 / panel_bytes, 1));
+    const int64_t most_rows = MostRowBlocks(space_, plan_);
     const double arithmetic = tile_cycles_;
     double best = HUGE_VAL;
-    const int64_t most = std::min(Panels(), fewest + std::min(fewest, kMaxExtraBlocks) + tasks);
+    const int64_t most = std::min(Panels(), fewest + std::min(fewest, t::kMaxExtraBlocks) + tasks_);
     for (int64_t columns = fewest; columns <= most; ++columns) {
       // Sums that wait for the next block of the depth must stay in the cache too.
       const int64_t sum_bytes =
           space_.rows() * CeilDiv(Panels(), columns) * plan_.panel_width() * Bytes();
       const int64_t fewest_rows =
           depth < Product(fold_sizes_)
-              ? std::min(CeilDiv(sum_bytes, job_.features.l2_bytes / 2), most_rows)
+              ? std::min(CeilDiv(sum_bytes, features_.l2_bytes / t::kBlockShareOfL2), most_rows)
               : 1;
-      for (int64_t rows = fewest_rows; rows <= std::min(most_rows, fewest_rows + tasks); ++rows) {
+      for (int64_t rows = fewest_rows; rows <= std::min(most_rows, fewest_rows + tasks_); ++rows) {
         const double work = arithmetic + static_cast<double>(rows) * ColumnCycles() +
                             static_cast<double>(columns) * RowCycles();
         const double cycles = work * Imbalance(space_.batches() * rows * columns);
@@ -190,12 +208,12 @@ class ProductPlanner {
   }
 
   // How much longer than a fair share the slowest core takes, averaged over machines of 2, 4, 8...
-  // cores. The larger ones count for less, since making more blocks for them slows the others.
+  // cores.
   double Imbalance(int64_t blocks) const {
     double sum = 1;
     double weights = 1;
     double weight = 1;
-    for (int64_t cores = 2; cores <= job_.tasks; cores *= 2, weight /= 8) {
+    for (int64_t cores = 2; cores <= tasks_; cores *= 2, weight /= t::kWeightOfMoreCores) {
       sum += weight * static_cast<double>(RoundUp(blocks, cores)) / static_cast<double>(blocks);
       weights += weight;
     }
@@ -203,20 +221,21 @@ class ProductPlanner {
   }
 
   void ChoosePacking() {
-    const int64_t depth = Product(plan_.depth_block);
-    const int64_t l1_bytes = job_.features.l1_bytes;
+    const int64_t depth = BlockDepth();
+    const int64_t l1_bytes = features_.l1_bytes;
     const int64_t stride = std::abs(columns_.depth_stride.value_or(INT32_MAX));
     const bool is_compact = stride <= plan_.panel_width() || depth * stride * Bytes() <= l1_bytes;
     if (!columns_.is_plain || !columns_.vector_across || !is_compact ||
-        space_.columns() % plan_.panel_width() != 0) {
+        !HasWholePanels(space_, plan_)) {
       const bool along = !columns_.vector_across && columns_.depth_stride == 1;
-      plan_.column_packing = along ? Packing::kAlong : Packing::kAcross;
+      plan_.pack_columns = along ? Packing::kAlong : Packing::kAcross;
     }
-    // Rows that lie far apart along the depth fall into few sets of the cache.
-    const bool is_scattered = std::abs(rows_.depth_stride.value_or(0)) * Bytes() >= 512 &&
-                              depth > 32 && Panels() >= 3 * plan_.column_blocks;
+    const bool is_scattered =
+        std::abs(rows_.depth_stride.value_or(0)) * Bytes() >= t::kScatteredRowBytes &&
+        depth > t::kMaxScatteredRowDepth &&
+        Panels() >= t::kMinPanelsToPackRows * plan_.column_blocks;
     if (!rows_.is_plain || (is_scattered && rows_.vector_across)) {
-      plan_.row_packing =
+      plan_.pack_rows =
           rows_.vector_across && rows_.depth_stride != 1 ? Packing::kAcross : Packing::kAlong;
     }
   }
@@ -225,57 +244,142 @@ class ProductPlanner {
   Index Outputs(int registers) {
     const IndexExpr row = context_.Variables({space_.rows()})[0];
     const Index point = space_.At(context_, batch_, row, Vector(space_.columns(), registers));
-    return OutputIndex(context_, job_.kernel, &product_, point);
+    return OutputIndex(context_, kernel_, &product_, point);
   }
 
   void ChooseEpilogue() {
-    const Dims& sizes = job_.kernel.root().dims();
+    const Dims& sizes = kernel_.root().dims();
     stores_vectors_ = IsContiguous(Linearize(Outputs(1), sizes));
-    const Footprint footprint =
-        Trace(context_, job_.kernel, job_.kernel.OutputsAt(Outputs(1)), &product_);
-    // A long epilogue takes several registers at a time, if every block is a multiple of them.
-    plan_.epilogue_lanes = plan_.lanes;
-    const int64_t panels = Panels() % plan_.column_blocks == 0 ? Panels() / plan_.column_blocks : 1;
-    for (int registers : {2, 4}) {
-      if (footprint.size > 16 && footprint.size * registers <= 256 &&
-          space_.columns() % plan_.panel_width() == 0 &&
-          panels * plan_.tile_vectors % registers == 0 &&
-          IsContiguous(Linearize(Outputs(registers), sizes))) {
-        plan_.epilogue_lanes = plan_.lanes * registers;
+    const Footprint footprint = Trace(context_, kernel_, kernel_.OutputsAt(Outputs(1)), &product_);
+    for (int vectors : {2, 4}) {
+      if (footprint.size >= t::kMinWideEpilogueSize &&
+          footprint.size * vectors <= t::kMaxWideEpilogueSize &&
+          plan_.lanes * vectors <= kMaxLanes && BlocksDivideInto(space_, plan_, vectors) &&
+          IsContiguous(Linearize(Outputs(vectors), sizes))) {
+        plan_.epilogue_vectors = vectors;
       }
     }
-    // Going through memory costs a few cycles for each vector, which a deep product does not feel.
-    plan_.finishes_in_registers = stores_vectors_ && footprint.size <= kMaxUnrolledEpilogue &&
-                                  Product(fold_sizes_) <= 128 &&
-                                  Product(plan_.depth_block) == Product(fold_sizes_) &&
-                                  space_.columns() % plan_.panel_width() == 0;
+    plan_.epilogue_in_registers =
+        stores_vectors_ && footprint.size <= t::kMaxUnrolledEpilogueSize &&
+        Product(fold_sizes_) <= t::kMaxDepthInRegisters && BlockDepth() == Product(fold_sizes_) &&
+        HasWholePanels(space_, plan_);
   }
 
-  const ProductProblem& job_;
+  const Kernel& kernel_;
+  const CpuFeatures& features_;
   const Instruction& product_;
+  int64_t tasks_;
+  ElementType type_;
   IndexContext context_;
   ProductSpace space_;
   Dims fold_sizes_;
   Index step_;
   IndexExpr batch_;
-  ProductPlan plan_{};
+  ProductPlan plan_;
   OperandAccess rows_;
   OperandAccess columns_;
   double tile_cycles_ = 0;  // For one step of the depth, over all tiles.
   bool stores_vectors_ = false;
 };
 
-}  // namespace
-
-ProductPlan PlanProduct(const ProductProblem& job, const Instruction& product) {
-  ProductDims dims = DimsOfProduct(product);
-  const ProductPlanner straight(job, product, dims);
+ProductPlan Choose(const CpuRequest& request, const Instruction& product, int64_t tasks) {
+  const ProductPlanner straight(request, product, tasks, /*transposed=*/false);
   if (!product.Is(Opcode::kDot)) return straight.plan();
   // The transposed product may store or pack whole vectors where this one cannot.
-  std::swap(dims.rows, dims.columns);
-  dims.row_operand = 1;
-  const ProductPlanner transposed(job, product, dims);
+  const ProductPlanner transposed(request, product, tasks, /*transposed=*/true);
   return transposed.Cycles() < straight.Cycles() ? transposed.plan() : straight.plan();
+}
+
+absl::Status CheckDepth(const LoopNest& depth, const Instruction& product) {
+  if (depth.sizes != FoldSizes(product))
+    return Error("'depth' must have the sizes [{}]", fmt::join(FoldSizes(product), ","));
+  bool is_inside_block = false;
+  for (const Loop& loop : depth.loops) {
+    if (loop.vector || loop.unrolled || !loop.breaks.empty())
+      return Error("a loop of 'depth' has only a 'step'");
+    if (is_inside_block && loop.step < loop.extent)
+      return Error("inside a loop of 'depth' that has a 'step', each must take one step whole");
+    is_inside_block |= loop.step > 1;
+  }
+  if (IsFloat(AccumulatorType(product)) && Product(BlockOf(depth)) > kTileSumLimits.terms) {
+    return Error("a block of 'depth' may have {} terms, or its sums would drift",
+                 kTileSumLimits.terms);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Check(const ProductSpace& space, const ProductPlan& plan) {
+  HLOCC_RETURN_IF_ERROR(CheckDepth(plan.depth, space.product()));
+  if (plan.rows > space.rows()) return Error("its matrices have only {} rows", space.rows());
+  const int64_t panels = CeilDiv(space.columns(), plan.panel_width());
+  if (plan.row_blocks > MostRowBlocks(space, plan) || plan.column_blocks > panels) {
+    return Error("it can have at most {} block(s) of rows and {} of columns",
+                 MostRowBlocks(space, plan), panels);
+  }
+  if ((plan.pack_columns == Packing::kNone || plan.epilogue_in_registers) &&
+      !HasWholePanels(space, plan)) {
+    return Error(
+        "panels of {} do not divide its {} columns, so it needs 'pack_columns' and no "
+        "'epilogue_in_registers'",
+        plan.panel_width(), space.columns());
+  }
+  if (plan.epilogue_in_registers && Product(BlockOf(plan.depth)) < Product(plan.depth.sizes))
+    return Error("'epilogue_in_registers' needs the whole depth in one block");
+  if (plan.epilogue_vectors > 1 &&
+      (plan.epilogue_in_registers || plan.epilogue_vectors * plan.lanes > kMaxLanes ||
+       !BlocksDivideInto(space, plan, plan.epilogue_vectors))) {
+    return Error("its epilogue cannot take {} vectors at a time", plan.epilogue_vectors);
+  }
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+ProductSpace SpaceOf(const Instruction& product, bool transposed, Region region) {
+  ProductDims dims = DimsOfProduct(product);
+  if (transposed) {
+    std::swap(dims.rows, dims.columns);
+    dims.row_operand = 1;
+  }
+  return {product, dims, std::move(region.sizes), std::move(region.origin)};
+}
+
+ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan)
+    : type(AccumulatorType(space.product())),
+      tiles(CeilDiv(space.rows(), plan.rows)),
+      panels(CeilDiv(space.columns(), plan.panel_width())),
+      block_panels(CeilDiv(panels, plan.column_blocks)),
+      depth_block(BlockOf(plan.depth)) {
+  for (const Loop& loop : plan.depth.loops) depth_blocks.push_back(loop.Iterations());
+  const int64_t blocks = Product(depth_blocks);
+  if (IsFloat(type) && blocks > 1)
+    sum_periods = CutIntoBlocks(LoopNest::Plain({blocks}), kBlockSumLimits).loops[0].blocks;
+  const int64_t depth = Product(depth_block);
+  auto reserve = [&](bool is_needed, const Dims& sizes) {
+    return Reserve(Shape(type, is_needed ? sizes : Dims{0}));
+  };
+  packed_columns =
+      reserve(plan.pack_columns != Packing::kNone, {block_panels, depth, plan.panel_width()});
+  packed_rows =
+      reserve(plan.pack_rows != Packing::kNone, plan.pack_rows == Packing::kAlong
+                                                    ? Dims{plan.rows, depth}
+                                                    : Dims{depth, PowerOfTwoAbove(plan.rows)});
+  sums = reserve(!plan.epilogue_in_registers,
+                 {blocks > 1 ? CeilDiv(tiles, plan.row_blocks) : 1, std::ssize(sum_periods) + 1,
+                  plan.rows, block_panels * plan.panel_width()});
+}
+
+absl::Status PlanProductKernel(const CpuRequest& request, KernelPlan& plan) {
+  const Instruction& product = *FindProduct(request.kernel);
+  const std::optional<ProductPlan>& given = request.given.product;
+  plan.product = given ? *given : Choose(request, product, plan.tasks);
+  if (plan.product->transposed && !product.Is(Opcode::kDot))
+    return Error("only a dot can be 'transposed'");
+  const ProductSpace space =
+      SpaceOf(product, plan.product->transposed, request.RegionOf(product.dims()));
+  if (given) HLOCC_RETURN_IF_ERROR(Check(space, *given));
+  plan.scratch_bytes = ProductLayout(space, *plan.product).scratch_bytes;
+  return absl::OkStatus();
 }
 
 }  // namespace hlocc

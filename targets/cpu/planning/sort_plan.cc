@@ -61,4 +61,6 @@ SortPlan PlanSort(const Instruction& inst) {
   return plan;
 }
 
+LibraryPlan PlanSortCall(const Instruction& inst) { return PlanSort(inst); }
+
 }  // namespace hlocc

@@ -10,10 +10,10 @@
 // forward one with real and imaginary parts exchanged before and after.
 #include <llvm/IR/Module.h>
 
-#include "passes/planning/fft_form.h"
 #include "targets/codegen/arithmetic/elementwise_ops.h"
-#include "targets/gpu/kernels/library_emitters.h"
+#include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/thread_code.h"
+#include "targets/gpu/planning/fft_plan.h"
 
 namespace hlocc {
 namespace {
@@ -24,7 +24,6 @@ using lanes::Term;
 constexpr int kUsualRadixBits = 3;
 constexpr int64_t kUsualRadix = 1 << kUsualRadixBits;
 constexpr int64_t kMaxRadixInRegisters = 13;
-constexpr int64_t kMinPointsInBlock = 1024;
 
 struct Point {
   Lanes re;
@@ -258,7 +257,7 @@ class FftEmitter {
 
 void EmitFftKernel(GpuJob& job) {
   const FftForm form(job.kernel.instruction());
-  const int64_t lines = std::clamp<int64_t>(kMinPointsInBlock / form.points, 1, form.lines);
+  const int64_t lines = FftLinesInBlock(form);
   const int64_t threads = RoundUp(CeilDiv(lines * form.points, kUsualRadix), kWarpSize);
   GpuFunction f(job, "", CeilDiv(form.lines, lines), threads);
   FftEmitter(f, form, lines).Emit();

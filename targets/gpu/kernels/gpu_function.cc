@@ -5,17 +5,6 @@
 #include <llvm/IR/Module.h>
 
 namespace hlocc {
-namespace {
-
-constexpr int64_t kWorkspaceAlignment = 128;  // A line of the cache.
-
-}  // namespace
-
-WorkspaceArray GpuJob::Reserve(const Shape& shape) {
-  const int64_t offset = code.workspace_bytes;
-  code.workspace_bytes += RoundUp(shape.byte_size(), kWorkspaceAlignment);
-  return {shape, offset};
-}
 
 GpuFunction::GpuFunction(GpuJob& job, std::string_view role, int64_t blocks, int64_t threads,
                          int scalars)
@@ -70,7 +59,8 @@ IndexExpr GpuFunction::BindNumber(int64_t count, absl::FunctionRef<llvm::Value*(
   return loops_.Bind(loops_.Here(b_.CreateZExt(number(), b_.getInt64Ty())), {0, count - 1});
 }
 
-ArrayRef GpuFunction::Workspace(const WorkspaceArray& array) {
+ArrayRef GpuFunction::Workspace(const ScratchArray& array) {
+  HLOCC_CHECK(array.offset + array.shape.byte_size() <= job_.plan().scratch_bytes);
   llvm::Value* start = function_->getArg(array_count_ - 1);
   ArrayRef ref =
       ArrayRef::Of(loops_.Address(start, b_.getInt8Ty(), array.offset).value, array.shape);
@@ -217,7 +207,7 @@ void GpuFunction::Finish(std::vector<int32_t> scalars) {
     MarkAsKernel(*function_, threads());
   }
   launch_.scalars = std::move(scalars);
-  job_.code.launches.push_back(launch_);
+  job_.launches.push_back(launch_);
 }
 
 void LaunchForEachItem(GpuJob& job, std::string_view role, int64_t count,

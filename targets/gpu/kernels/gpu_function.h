@@ -6,28 +6,23 @@
 // index is known: whatever must follow a barrier is emitted inside LoopBuilder::Fence.
 #pragma once
 
+#include "passes/planning/plan_request.h"
 #include "targets/codegen/elements/element_emitter.h"
 #include "targets/gpu/kernels/gpu_kernel_table.h"
 #include "targets/gpu/kernels/nvptx.h"
 
 namespace hlocc {
 
-// An array in the workspace, through which one launch passes results to the next.
-struct WorkspaceArray {
-  Shape shape;
-  int64_t offset = 0;
-};
-
-// One kernel to emit, and the code that it has so far.
+// One kernel to emit, and the launches that it has so far.
 struct GpuJob {
   llvm::Module& module;
   const GpuDevice& device;
   ArithmeticOptions arithmetic;
   const Kernel& kernel;
   std::optional<Residence> residence;
-  KernelCode code;
+  std::vector<Launch> launches;
 
-  WorkspaceArray Reserve(const Shape& shape);
+  const KernelPlan& plan() const { return PlanOf(kernel.instruction()); }
 };
 
 class GpuFunction {
@@ -35,7 +30,7 @@ class GpuFunction {
   // `role` ends the function's name, and may be empty. It takes `scalars` numbers from each launch.
   GpuFunction(GpuJob& job, std::string_view role, int64_t blocks, int64_t threads, int scalars = 0);
 
-  // Ends the function, and appends a launch of it to the job's code. To launch it again, append a
+  // Ends the function, and appends a launch of it to the job's. To launch it again, append a
   // copy of that with other scalars.
   void Finish(std::vector<int32_t> scalars = {});
 
@@ -48,7 +43,7 @@ class GpuFunction {
 
   const std::vector<ArrayRef>& inputs() const { return inputs_; }
   const std::vector<ArrayRef>& outputs() const { return outputs_; }
-  ArrayRef Workspace(const WorkspaceArray& array);
+  ArrayRef Workspace(const ScratchArray& array);
   // New shared memory.
   ArrayRef Shared(ElementType type, Dims sizes);
   // Runs `emit`, and then hands out again the shared memory that it took.

@@ -17,6 +17,14 @@ namespace hlocc {
 
 // One launch of a function, whose parameters are a pointer for each array and then the scalars.
 struct Launch {
+  // Any launcher can run these as they are, but hlocc's own executor knows more of some.
+  enum Role : uint8_t {
+    kOrdinary,
+    kRngStream,   // The launch of rng_kernel.h.
+    kFirstSlice,  // Of a resident kernel of unknown length (resident_kernel.h),
+    kLaterSlice,  // and the body of the loop that follows it.
+  };
+
   std::string function;  // A PTX identifier.
   std::array<int64_t, 3> grid = {1, 1, 1};
   int64_t threads = 1;       // Of a block, which has one dimension.
@@ -24,12 +32,7 @@ struct Launch {
   // Numbers that count the kernel's operands, then the leaves of its result, then the workspace.
   std::vector<int> arrays;
   std::vector<int32_t> scalars;
-};
-
-// What computes one instruction: launches, which run one after another.
-struct KernelCode {
-  std::vector<Launch> launches;
-  int64_t workspace_bytes = 0;  // Device memory that they need only while they run.
+  Role role = kOrdinary;
 };
 
 // Asks for a kernel as functions that a resident kernel calls (resident_kernel.h). Each takes the
@@ -45,10 +48,10 @@ class GpuKernelTable {
   GpuKernelTable(llvm::Module& module, const GpuDevice& device, FpMode fp)
       : module_(module), device_(device), fp_(fp) {}
 
-  // `kernel` is one for IsKernel, has a result that is not empty, and does not run on the host.
-  // Every array, and the workspace, is aligned to kGpuVectorBytes.
-  const KernelCode& CodeFor(const Instruction& kernel,
-                            const std::optional<Residence>& residence = std::nullopt);
+  // What computes a kernel that has a plan, in order. Every array, and the workspace, is aligned to
+  // kGpuVectorBytes.
+  const std::vector<Launch>& LaunchesOf(const Instruction& kernel,
+                                        const std::optional<Residence>& residence = std::nullopt);
 
   // An error for the first kernel so far that no GPU could launch. The module is then of no use.
   const absl::Status& status() const { return status_; }
@@ -60,7 +63,7 @@ class GpuKernelTable {
   llvm::Module& module_;
   GpuDevice device_;
   FpMode fp_;
-  std::map<std::string, KernelCode> code_;  // By fingerprint.
+  std::map<std::string, std::vector<Launch>> launches_;  // By fingerprint.
   absl::Status status_;
 };
 

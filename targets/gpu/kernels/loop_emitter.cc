@@ -5,11 +5,10 @@
 #include "targets/gpu/kernels/loop_emitter.h"
 
 #include "targets/gpu/kernels/emitters.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
-
-constexpr size_t kMaxPiecesInLaunch = 32;
 
 // An array of the kernel that goes into its one output.
 struct Piece {
@@ -19,33 +18,11 @@ struct Piece {
   int64_t Items() const { return CeilDiv(source->shape().element_count(), plan.lanes); }
 };
 
-Piece PlanPiece(const GpuJob& job, const Instruction* source,
-                absl::FunctionRef<Index(IndexContext&)> origin) {
-  auto at = [&](IndexContext& context, const Index& point) {
-    const Index target = Region{origin(context)}.At(point);
-    return ThreadProblem::Work{{{source, point}}, Linearize(target, job.kernel.root().dims())};
-  };
-  return {source,
-          PlanThreads(job.kernel, job.device, {source->dims(), at, 0, /*may_share_folds=*/false})};
-}
-
 void EmitPiece(GpuFunction& f, const Piece& piece, const Index& origin, const Share& team) {
   ForEachPoint(f, piece.plan, piece.source->dims(), team, [&](const Index& point) {
     llvm::Value* value = f.emitter().Emit({piece.source, point}).value;
     f.emitter().Write(f.outputs()[0], Region{origin}.At(point), value);
   });
-}
-
-// Rows shorter than a sector are better written whole, by threads that choose.
-bool IsConcatenationOfPieces(const Kernel& kernel) {
-  constexpr int64_t kMinRowBytes = 32;
-  constexpr int64_t kMaxChoices = 4;
-  const Instruction& root = kernel.root();
-  if (!root.Is(Opcode::kConcatenate) || kernel.instruction().shape().is_tuple()) return false;
-  const int64_t dim = root.Get(attr::kDimensions)[0];
-  const int64_t row_bytes =
-      root.dims()[dim] * RowMajorStrides(root.dims())[dim] * ByteWidth(root.type());
-  return root.operand_count() > kMaxChoices || row_bytes >= kMinRowBytes * root.operand_count();
 }
 
 void EmitConcatenation(GpuJob& job) {
@@ -56,12 +33,12 @@ void EmitConcatenation(GpuJob& job) {
   Index origin(root.rank());
   for (const Instruction* operand : root.operands()) {
     if (operand->shape().element_count() == 0) continue;
-    pieces.push_back(PlanPiece(job, operand, [&](IndexContext&) { return origin; }));
+    pieces.push_back({operand, job.plan().pieces[pieces.size()]});
     origins.push_back(origin);
     origin[dim] = origin[dim] + operand->dims()[dim];
   }
-  for (size_t first = 0; first < pieces.size(); first += kMaxPiecesInLaunch) {
-    const size_t end = std::min(first + kMaxPiecesInLaunch, pieces.size());
+  for (size_t first = 0; first < pieces.size(); first += gpu_tuning::kMaxPiecesInLaunch) {
+    const size_t end = std::min<size_t>(first + gpu_tuning::kMaxPiecesInLaunch, pieces.size());
     int64_t threads = 0;
     for (size_t i = first; i < end; ++i) threads = std::max(threads, pieces[i].plan.threads);
     Dims starts = {0};
@@ -85,16 +62,6 @@ Index LoopJob::IndexOf(const IndexExpr& item) const {
   IndexContext& context = function.indices();
   const IndexExpr position = item * plan.lanes + context.Lane(static_cast<int>(plan.lanes));
   return region.At(context.Delinearize(position, region.sizes));
-}
-
-ThreadPlan PlanRegion(const Kernel& kernel, const GpuDevice& device, const Region& region,
-                      int64_t block_threads) {
-  auto at = [&](IndexContext& context, const Index& point) {
-    const Index index = region.In(context).At(point);
-    return ThreadProblem::Work{kernel.OutputsAt(index),
-                               Linearize(index, ResultDims(kernel.root()))};
-  };
-  return PlanThreads(kernel, device, {region.sizes, at, block_threads});
 }
 
 void ForEachPoint(GpuFunction& f, const ThreadPlan& plan, const Dims& sizes, const Share& team,
@@ -121,9 +88,10 @@ void EmitRegion(const LoopJob& job) {
 }
 
 void EmitLoopKernel(GpuJob& job) {
-  if (IsConcatenationOfPieces(job.kernel)) return EmitConcatenation(job);
+  if (!job.plan().transpose.empty()) return EmitTranspose(job);
+  if (!job.plan().pieces.empty()) return EmitConcatenation(job);
   const Region whole{{}, ResultDims(job.kernel.root())};
-  const ThreadPlan plan = PlanRegion(job.kernel, job.device, whole);
+  const ThreadPlan& plan = *job.plan().threads;
   if (plan.parts > 1) return EmitFoldsInParts(job, plan);
   GpuFunction f(job, "", CeilDiv(Product(whole.sizes) / plan.lanes, plan.groups()), plan.threads);
   EmitRegion({f, f.emitter(), f.outputs(), whole, plan, {f.block(), f.blocks()}});
@@ -134,11 +102,7 @@ void EmitLoopKernel(GpuJob& job) {
 void EmitUpdateKernel(GpuJob& job) {
   const Instruction& root = job.kernel.root();
   if (root.operand(1)->shape().element_count() == 0) return;
-  const Piece piece = PlanPiece(job, root.operand(1), [&](IndexContext& context) {
-    return UpdateOrigin(root, [&](const Instruction*, const Index&, int64_t limit) {
-      return context.Variable({0, limit});
-    });
-  });
+  const Piece piece{root.operand(1), *job.plan().threads};
   GpuFunction f(job, "", CeilDiv(piece.Items(), piece.plan.threads), piece.plan.threads);
   // An update of one element may read the array that it writes, so only its thread may look.
   f.IfIn(f.InGrid().index, {0, piece.Items() - 1}, [&](const IndexExpr& thread) {

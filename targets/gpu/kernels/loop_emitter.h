@@ -1,7 +1,6 @@
 // The elements of a loop kernel, or of a tile of one, as a thread plan deals them out.
 #pragma once
 
-#include "passes/planning/region.h"
 #include "targets/gpu/kernels/gpu_function.h"
 #include "targets/gpu/planning/thread_plan.h"
 
@@ -19,10 +18,6 @@ struct LoopJob {
   Index IndexOf(const IndexExpr& item) const;
 };
 
-// With `block_threads`, for one block of that size.
-ThreadPlan PlanRegion(const Kernel& kernel, const GpuDevice& device, const Region& region,
-                      int64_t block_threads = 0);
-
 // The plan has one part.
 void EmitRegion(const LoopJob& job);
 
@@ -33,5 +28,8 @@ void ForEachPoint(GpuFunction& f, const ThreadPlan& plan, const Dims& sizes, con
 // These are for plans that share folds, and are in reduction_emitter.cc.
 void EmitSharedFolds(const LoopJob& job);
 void EmitFoldsInParts(GpuJob& job, const ThreadPlan& plan);
+
+// For a plan that has a `transpose`.
+void EmitTranspose(GpuJob& job);
 
 }  // namespace hlocc

@@ -5,7 +5,8 @@
 #include <cfloat>
 #include <cmath>
 
-#include "targets/gpu/kernels/library_emitters.h"
+#include "lib/ir/lapack_call.h"
+#include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/matrix_team.h"
 
 namespace hlocc {
@@ -111,12 +112,10 @@ void Reflect(MatrixTeam& team, const Reflection& reflection, Lanes k, MatrixTeam
   });
 }
 
-}  // namespace
-
 // Columns are divided by the root of their diagonal only at the end, so a step needs one barrier.
-void EmitCholeskyKernel(GpuJob& job, const LapackCall& call) {
+void EmitCholesky(GpuJob& job, const LapackCall& call) {
   const int64_t n = call.n;
-  MatrixTeam team(job, call.batch, {{n, n}});
+  MatrixTeam team(job);
   ThreadCode& code = team.code();
   const ArrayRef& input = team.function().inputs()[0];
   const TeamMatrix& a = team.matrix(0);
@@ -153,9 +152,9 @@ void EmitCholeskyKernel(GpuJob& job, const LapackCall& call) {
   team.function().Finish();
 }
 
-void EmitLuKernel(GpuJob& job, const LapackCall& call) {
+void EmitLu(GpuJob& job, const LapackCall& call) {
   const int64_t steps = std::min(call.m, call.n);
-  MatrixTeam team(job, call.batch, {{call.m, call.n}});
+  MatrixTeam team(job);
   ThreadCode& code = team.code();
   const TeamMatrix& a = team.matrix(0);
   CopyIn(team, {call.m, call.n});
@@ -194,9 +193,9 @@ void EmitLuKernel(GpuJob& job, const LapackCall& call) {
   team.function().Finish();
 }
 
-void EmitQrKernel(GpuJob& job, const LapackCall& call) {
+void EmitQr(GpuJob& job, const LapackCall& call) {
   const int64_t steps = std::min(call.m, call.n);
-  MatrixTeam team(job, call.batch, {{call.m, call.n}});
+  MatrixTeam team(job);
   ThreadCode& code = team.code();
   const TeamMatrix& a = team.matrix(0);
   CopyIn(team, {call.m, call.n});
@@ -221,7 +220,7 @@ void EmitQrKernel(GpuJob& job, const LapackCall& call) {
 }
 
 // Each thread follows one row back through the exchanges.
-void EmitPermutationKernel(GpuJob& job, const LapackCall& call) {
+void EmitPermutation(GpuJob& job, const LapackCall& call) {
   const int64_t steps = job.kernel.instruction().operand(0)->dims().back();
   LaunchForEachItem(job, "", call.batch * call.m, [&](GpuFunction& f, const IndexExpr& item) {
     ThreadCode code(f);
@@ -238,6 +237,27 @@ void EmitPermutationKernel(GpuJob& job, const LapackCall& call) {
     });
     code.Store(f.outputs()[0], offset, row[0]);
   });
+}
+
+}  // namespace
+
+void EmitMatrixKernel(GpuJob& job) {
+  const Instruction& inst = job.kernel.instruction();
+  if (inst.Is(Opcode::kTriangularSolve)) return EmitTriangularSolve(job);
+  const absl::StatusOr<LapackCall> call = ParseLapackCall(inst);
+  HLOCC_CHECK(call.ok() && call->is_transposed);
+  switch (call->routine) {
+    case LapackRoutine::kPotrf:
+      return EmitCholesky(job, *call);
+    case LapackRoutine::kGetrf:
+      return EmitLu(job, *call);
+    case LapackRoutine::kGeqrf:
+      return EmitQr(job, *call);
+    case LapackRoutine::kPivotsToPermutation:
+      return EmitPermutation(job, *call);
+    default:
+      HLOCC_FAIL("{} has no GPU emitter", inst.Get(attr::kCustomCallTarget));
+  }
 }
 
 }  // namespace hlocc

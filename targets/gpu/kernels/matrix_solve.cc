@@ -2,14 +2,13 @@
 //
 // A team takes the matrix and a few right-hand sides. As it copies them in, it transposes and
 // reverses them so that every form of the op becomes a forward substitution, L x = b.
-#include "targets/gpu/kernels/library_emitters.h"
 #include "targets/gpu/kernels/matrix_team.h"
 
 namespace hlocc {
 
 using lanes::Lanes;
 
-void EmitTriangularSolveKernel(GpuJob& job) {
+void EmitTriangularSolve(GpuJob& job) {
   const Instruction& inst = job.kernel.instruction();
   const bool left = inst.Get(attr::kLeftSide);
   const Transposition op = inst.Get(attr::kTransposeA);
@@ -18,12 +17,12 @@ void EmitTriangularSolveKernel(GpuJob& job) {
       (op == Transposition::kTranspose || op == Transposition::kAdjoint) == left;
   const bool reversed = inst.Get(attr::kLower) == transposed;
   const int64_t n = inst.operand(0)->dims().back();
-  const int64_t sides = inst.dims()[inst.rank() - (left ? 1 : 2)];
-  const int64_t in_team = std::min(sides, kWarpSize);
-  const int64_t groups = CeilDiv(sides, in_team);
+  const int64_t sides = SidesOfSolve(inst);
 
   // Each right-hand side is a row of x, so that a thread keeps to one.
-  MatrixTeam team(job, inst.shape().element_count() / (n * sides) * groups, {{in_team, n}, {n, n}});
+  MatrixTeam team(job);
+  const int64_t in_team = team.layout().matrices[0].rows;
+  const int64_t groups = CeilDiv(sides, in_team);
   ThreadCode& code = team.code();
   const std::vector<ArrayRef>& inputs = team.function().inputs();
   const TeamMatrix& x = team.matrix(0);

@@ -3,60 +3,29 @@
 #include "targets/codegen/arithmetic/elementwise_ops.h"
 
 namespace hlocc {
-namespace {
 
 using lanes::Lanes;
 using lanes::Term;
 using State = ThreadCode::State;
 
-constexpr int64_t kMaxTeamSize = 512;
-constexpr int64_t kMinBlockThreads = 128;
-// A thread has at most about this many rows, and at least this many columns.
-constexpr int64_t kRowsPerThread = 8;
-constexpr int64_t kColumnsPerThread = 4;
-constexpr int64_t kSharedBytesOfSmallTeams = 32 << 10;
-constexpr int64_t kSharedBytesOfReductions = 1 << 10;
-
-// An odd distance between columns, or between teams, spreads them over the banks.
-int64_t Odd(int64_t n) { return n | 1; }
-
-}  // namespace
-
-MatrixTeam::Plan MatrixTeam::PlanTeams(int64_t problems, const std::vector<Size>& sizes,
-                                       ElementType type) {
-  const int64_t rows = PowerOfTwoAbove(sizes[0].rows);
-  Plan plan{};
-  plan.height = std::clamp(rows / kRowsPerThread, std::min(rows, kWarpSize), kMaxTeamSize);
-  plan.width = std::clamp<int64_t>(PowerOfTwoAbove(sizes[0].columns) / kColumnsPerThread, 1,
-                                   kMaxTeamSize / plan.height);
-  for (const Size& size : sizes) plan.elements += Odd(size.rows) * size.columns;
-  plan.elements = Odd(plan.elements);
-  const int64_t fitting = kSharedBytesOfSmallTeams / (plan.elements * ByteWidth(type));
-  const int64_t teams = std::min({problems, fitting, kMinBlockThreads / plan.members()});
-  plan.teams = RoundUp(std::max<int64_t>(teams, 1), CeilDiv(kWarpSize, plan.members()));
-  return plan;
-}
-
-MatrixTeam::MatrixTeam(GpuJob& job, int64_t problems, std::vector<Size> sizes)
+MatrixTeam::MatrixTeam(GpuJob& job)
     : type_(job.kernel.instruction().operand(0)->type()),
-      plan_(PlanTeams(problems, sizes, type_)),
-      f_(job, "", CeilDiv(problems, plan_.teams), plan_.teams * plan_.members()),
+      plan_(job.kernel.instruction(), job.device),
+      f_(job, "", plan_.blocks(), plan_.teams * plan_.members()),
       code_(f_),
       member_(Remainder(code_.thread(), plan_.members())),
       x_(Remainder(member_, plan_.height)),
       y_(Quotient(member_, plan_.height)),
       team_(code_.block() * plan_.teams + Quotient(code_.thread(), plan_.members())),
-      is_needed_(team_ < problems),
-      problem_(AtMost(team_, problems - 1)) {
-  const int64_t in_block = plan_.teams * plan_.elements;
-  const bool fits =
-      in_block * ByteWidth(type_) + kSharedBytesOfReductions <= job.device.shared_bytes;
-  const ArrayRef memory = fits ? f_.Shared(type_, {in_block})
-                               : f_.Workspace(job.Reserve(Shape(type_, {f_.blocks(), in_block})));
-  Lanes start = (fits ? Quotient(code_.thread(), plan_.members()) : team_) * plan_.elements;
-  for (const Size& size : sizes) {
-    matrices_.push_back({code_, memory, start, Odd(size.rows)});
-    start = start + Odd(size.rows) * size.columns;
+      is_needed_(team_ < plan_.problems),
+      problem_(AtMost(team_, plan_.problems - 1)) {
+  const ArrayRef memory = plan_.workspace ? f_.Workspace(*plan_.workspace)
+                                          : f_.Shared(type_, {plan_.teams * plan_.elements});
+  Lanes start =
+      (plan_.workspace ? team_ : Quotient(code_.thread(), plan_.members())) * plan_.elements;
+  for (const Size& size : plan_.matrices) {
+    matrices_.push_back({code_, memory, start, size.pitch()});
+    start = start + size.pitch() * size.columns;
   }
 }
 

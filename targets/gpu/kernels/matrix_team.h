@@ -7,6 +7,7 @@
 #pragma once
 
 #include "targets/gpu/kernels/thread_code.h"
+#include "targets/gpu/planning/matrix_plan.h"
 
 namespace hlocc {
 
@@ -29,15 +30,13 @@ class MatrixTeam {
  public:
   using Lanes = lanes::Lanes;
   using State = ThreadCode::State;
-  struct Size {
-    int64_t rows;
-    int64_t columns;
-  };
+  using Size = MatrixSize;
 
-  // Starts a function with a team for each problem. Each has matrices of these sizes, of the type
-  // of the kernel's first operand, and its grid suits the first.
-  MatrixTeam(GpuJob& job, int64_t problems, std::vector<Size> sizes);
+  // Starts a function with a team for each problem of the kernel. Its matrices have the type of the
+  // first operand.
+  explicit MatrixTeam(GpuJob& job);
 
+  const TeamLayout& layout() const { return plan_; }
   GpuFunction& function() { return f_; }
   ThreadCode& code() { return code_; }
   ElementType type() const { return type_; }
@@ -80,19 +79,10 @@ class MatrixTeam {
   Lanes Choose(Lanes condition, Lanes z, Lanes w) const;
 
  private:
-  struct Plan {
-    int64_t height;
-    int64_t width;
-    int64_t teams;     // In a block.
-    int64_t elements;  // Of a team's matrices.
-
-    int64_t members() const { return height * width; }
-  };
-  static Plan PlanTeams(int64_t problems, const std::vector<Size>& sizes, ElementType type);
   State ReduceInWarp(State values, int64_t lanes, Combiner combine);
 
   const ElementType type_;
-  const Plan plan_;
+  const TeamLayout plan_;
   GpuFunction f_;
   ThreadCode code_;
   const Lanes member_;  // The thread's number in its team.
@@ -103,5 +93,7 @@ class MatrixTeam {
   const Lanes problem_;
   std::vector<TeamMatrix> matrices_;
 };
+
+void EmitTriangularSolve(GpuJob& job);
 
 }  // namespace hlocc

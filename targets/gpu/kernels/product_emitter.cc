@@ -17,13 +17,11 @@
 #include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/product_epilogue.h"
 #include "targets/gpu/kernels/product_staging.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-// Blocks that run at the same time take a band of up to this many rows of tiles, column by column,
-// so that the second-level cache serves both operands many times.
-constexpr int64_t kMaxBand = 16;
 // What one step on tensor cores may cost a sum, in roundings to nearest. A card can add its
 // products in two groups, and round toward zero after each.
 constexpr int64_t kRoundingsOfMma = 4;
@@ -31,7 +29,7 @@ constexpr int64_t kRoundingsOfMma = 4;
 // The splits, batches, bands, columns, and rows in a band.
 Dims GridOf(const ProductMatrices& matrices, const GpuProductPlan& plan) {
   const int64_t rows = CeilDiv(matrices.extent(0), plan.tile(0));
-  int64_t band = std::min(rows, kMaxBand);
+  int64_t band = std::min(rows, gpu_tuning::kMaxBand);
   while (rows % band != 0) --band;
   return {plan.splits, matrices.batches(), rows / band, CeilDiv(matrices.extent(1), plan.tile(1)),
           band};
@@ -213,9 +211,10 @@ class SlabLoop {
 
 void EmitProductKernel(GpuJob& job) {
   const ProductMatrices matrices(job.kernel);
-  const GpuProductPlan plan = PlanGpuProduct(job.kernel, matrices, job.device, job.arithmetic.fp);
-  std::optional<WorkspaceArray> partials;
-  if (plan.splits > 1) partials = ReservePartialSums(job, matrices, plan.splits);
+  const GpuProductPlan plan =
+      LayOutProduct(job.kernel, matrices, job.device, job.arithmetic.fp, *job.plan().warp_tiles)
+          .value();
+  const std::optional<ScratchArray> partials = PartialSums(matrices, plan.splits);
 
   GpuFunction f(job, Format("{}x{}x{}", plan.tile(0), plan.tile(1), plan.slab_depth),
                 Product(GridOf(matrices, plan)), plan.threads());

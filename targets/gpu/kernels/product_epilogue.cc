@@ -1,13 +1,12 @@
 #include "targets/gpu/kernels/product_epilogue.h"
 
 #include "passes/planning/sum_blocks.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-// Several runs of a short epilogue are emitted together, so that their loads overlap.
-constexpr int64_t kMaxRunsTogether = 4;
-constexpr int64_t kMaxSizeTogether = 64;
+namespace t = gpu_tuning;
 
 // Neighbouring sums of one row.
 struct SumRun {
@@ -25,8 +24,7 @@ int64_t RunsTogether(const Kernel& kernel, const Instruction& product) {
   IndexContext context;
   const Index index = OutputIndex(context, kernel, &product, context.Variables(product.dims()));
   const int64_t size = Trace(context, kernel, kernel.OutputsAt(index), &product).size;
-  return static_cast<int64_t>(std::bit_floor(
-      static_cast<uint64_t>(std::clamp<int64_t>(kMaxSizeTogether / size, 1, kMaxRunsTogether))));
+  return PowerOfTwoBelow(std::min(t::kMaxSizeTogether / size, t::kMaxRunsTogether));
 }
 
 // Computes everything before it stores anything, since an output may be the memory of an input.
@@ -135,13 +133,8 @@ SumRun LoadRun(const ProductBlock& block, SharedTile& tile, const IndexExpr& fir
 
 }  // namespace
 
-WorkspaceArray ReservePartialSums(GpuJob& job, const ProductMatrices& matrices, int64_t splits) {
-  return job.Reserve(Shape(matrices.sum_type(),
-                           {splits, matrices.batches(), matrices.extent(0), matrices.extent(1)}));
-}
-
 void FinishTile(const ProductBlock& block, const WarpMultiplier::Layout& layout, const Values& sums,
-                const std::optional<WorkspaceArray>& partials) {
+                const std::optional<ScratchArray>& partials) {
   GpuFunction& f = block.f;
   const ProductMatrices& matrices = block.matrices;
   SharedTile tile(f, matrices.sum_type(), 1, block.plan.tile(0), block.plan.tile(1),
@@ -155,7 +148,7 @@ void FinishTile(const ProductBlock& block, const WarpMultiplier::Layout& layout,
   const int lanes = RunLanes(matrices);
   const int64_t rounds = std::ssize(sums) / lanes;
   const int64_t together = std::min(
-      rounds, partials ? kMaxRunsTogether : RunsTogether(f.job().kernel, matrices.product()));
+      rounds, partials ? t::kMaxRunsTogether : RunsTogether(f.job().kernel, matrices.product()));
   f.loops().For(rounds / together, [&](const IndexExpr& round) {
     std::vector<SumRun> runs;
     for (int64_t i = 0; i < together; ++i) {
@@ -173,7 +166,7 @@ void FinishTile(const ProductBlock& block, const WarpMultiplier::Layout& layout,
   if (rounds > together) KeepRolled(f.ir());
 }
 
-void FinishSplits(GpuJob& job, const ProductMatrices& matrices, const WorkspaceArray& partials) {
+void FinishSplits(GpuJob& job, const ProductMatrices& matrices, const ScratchArray& partials) {
   const int lanes = RunLanes(matrices);
   const Dims sizes = {matrices.batches(), matrices.extent(0), matrices.extent(1) / lanes};
   LaunchForEachItem(job, "sum", Product(sizes), [&](GpuFunction& f, const IndexExpr& item) {

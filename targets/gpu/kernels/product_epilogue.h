@@ -8,14 +8,11 @@
 
 namespace hlocc {
 
-// Room for the sums of each split of the depth.
-WorkspaceArray ReservePartialSums(GpuJob& job, const ProductMatrices& matrices, int64_t splits);
-
 // Writes the outputs, or else the block's part of `partials`.
 void FinishTile(const ProductBlock& block, const WarpMultiplier::Layout& layout, const Values& sums,
-                const std::optional<WorkspaceArray>& partials);
+                const std::optional<ScratchArray>& partials);
 
 // Appends the launch that adds the partial sums in order, and writes the outputs.
-void FinishSplits(GpuJob& job, const ProductMatrices& matrices, const WorkspaceArray& partials);
+void FinishSplits(GpuJob& job, const ProductMatrices& matrices, const ScratchArray& partials);
 
 }  // namespace hlocc

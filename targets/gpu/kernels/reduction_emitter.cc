@@ -9,13 +9,11 @@
 namespace hlocc {
 namespace {
 
-// For each fold, an array of [part, result] for each of its totals.
-using Partials = absl::flat_hash_map<const Instruction*, std::vector<WorkspaceArray>>;
-
 class Reduction {
  public:
   // With `partials`, a plan of several parts leaves its results there, and any other merges them.
-  explicit Reduction(const LoopJob& job, IndexExpr part = 0, Partials* partials = nullptr)
+  explicit Reduction(const LoopJob& job, IndexExpr part = 0,
+                     const PartialResults* partials = nullptr)
       : job_(job),
         plan_(job.plan),
         f_(job.function),
@@ -105,8 +103,8 @@ class Reduction {
   void TakeSteps(FoldGroup& group, const Dims& sizes) {
     IndexContext& context = f_.indices();
     const int lanes = static_cast<int>(plan_.fold_lanes);
-    const int64_t steps =
-        IsMerger() ? partials_->at(group.fold(0).inst)[0].shape.dim(0) : Product(sizes) / lanes;
+    const int64_t steps = IsMerger() ? partials_->arrays.at(group.fold(0).inst)[0].shape.dim(0)
+                                     : Product(sizes) / lanes;
     auto take = [&](const IndexExpr& step) {
       if (IsMerger()) return MergePart(group, step);
       group.Step(context.Delinearize(step * lanes + context.Lane(lanes), sizes));
@@ -126,7 +124,7 @@ class Reduction {
   void MergePart(FoldGroup& group, const IndexExpr& part) {
     for (size_t i = 0; i < group.size(); ++i) {
       Values partial;
-      for (const WorkspaceArray& array : partials_->at(group.fold(i).inst)) {
+      for (const ScratchArray& array : partials_->arrays.at(group.fold(i).inst)) {
         partial.push_back(job_.emitter.Read(f_.Workspace(array), {part, position_}));
       }
       group.SetTotals(i, group.combiner(i).MergeUnordered(group.Totals(i), std::move(partial)));
@@ -135,9 +133,7 @@ class Reduction {
 
   void Leave(const Fold& fold) {
     for (size_t i = 0; i < fold.totals.size(); ++i) {
-      const WorkspaceArray array =
-          f_.job().Reserve(Shape(fold.combiner.types()[i], {plan_.parts, count_}));
-      (*partials_)[fold.element.inst].push_back(array);
+      const ScratchArray& array = partials_->arrays.at(fold.element.inst)[i];
       job_.emitter.Write(f_.Workspace(array), {part_, position_}, fold.totals[i]);
     }
   }
@@ -194,7 +190,7 @@ class Reduction {
   GpuFunction& f_;
   LoopBuilder& loops_;
   IndexExpr part_;
-  Partials* partials_;
+  const PartialResults* partials_;
   int64_t count_;
   int64_t spacing_;     // Between the threads of a group.
   IndexExpr group_;     // In its block.
@@ -209,7 +205,7 @@ void EmitSharedFolds(const LoopJob& job) { Reduction(job).Emit(); }
 void EmitFoldsInParts(GpuJob& job, const ThreadPlan& plan) {
   const Region whole{{}, ResultDims(job.kernel.root())};
   const int64_t count = Product(whole.sizes);
-  Partials partials;
+  const PartialResults partials(job.kernel, plan);
   auto launch = [&](std::string_view role, const ThreadPlan& stage) {
     const int64_t blocks = CeilDiv(count / stage.lanes, stage.groups());
     GpuFunction f(job, role, blocks * stage.parts, stage.threads);

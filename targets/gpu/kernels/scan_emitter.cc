@@ -7,32 +7,17 @@
 #include "passes/planning/region.h"
 #include "targets/codegen/elements/fold_emitter.h"
 #include "targets/gpu/kernels/emitters.h"
+#include "targets/gpu/planning/scan_plan.h"
 
 namespace hlocc {
 namespace {
-
-constexpr int64_t kMinStretchesInSegment = 8;
-constexpr int64_t kMinSegments = 4;
-constexpr int64_t kMaxSegments = 2048;
-constexpr int64_t kMaxLanes = 4;
-
-struct ScanPlan {
-  int64_t lines;
-  int64_t length;
-  int64_t threads = 1;  // Of a line.
-  int64_t lanes = 1;
-  int64_t segments = 1;
-
-  int64_t Stretch() const { return threads * lanes; }
-  int64_t StretchesInSegment() const { return CeilDiv(length, segments * Stretch()); }
-};
 
 // One segment of one line, as a thread sees it.
 class Segment {
  public:
   using Body = absl::FunctionRef<void(Segment&)>;
 
-  static void Launch(GpuJob& job, std::string_view role, const ScanPlan& plan, Body body) {
+  static void Launch(GpuJob& job, std::string_view role, const ScanLines& plan, Body body) {
     const int64_t count = plan.lines * plan.segments;
     const int64_t threads = ThreadsFor(count * plan.threads);
     GpuFunction f(job, role, CeilDiv(count * plan.threads, threads), threads);
@@ -83,7 +68,7 @@ class Segment {
   }
 
  private:
-  Segment(GpuFunction& f, const ScanPlan& plan, Index place)
+  Segment(GpuFunction& f, const ScanLines& plan, Index place)
       : f_(f),
         plan_(plan),
         combiner_(f.emitter(), f.job().kernel.root()),
@@ -111,37 +96,18 @@ class Segment {
   }
 
   GpuFunction& f_;
-  const ScanPlan& plan_;
+  const ScanLines& plan_;
   Combiner combiner_;
   Index place_;
   IndexExpr rank_;  // Of the thread in its line.
 };
-
-ScanPlan PlanScan(const Instruction& root, const GpuDevice& device) {
-  const auto [dim, reversed] = MatchCumulative(root).value();
-  const int64_t length = ResultDims(root)[dim];
-  ScanPlan plan{Product(ResultDims(root)) / length, length};
-  // Only a line of one array is shared among threads.
-  if (root.shape().is_tuple() || !CanFoldAcrossLanes(root)) return plan;
-  if (RowMajorStrides(root.dims())[dim] == 1) {
-    plan.threads = kWarpSize;
-    const int64_t most = std::min(kGpuVectorBytes / ByteWidth(root.type()), kMaxLanes);
-    if (!reversed && length >= kWarpSize * most) plan.lanes = KnownMultiple(length, most);
-  }
-  const int64_t segments =
-      std::min({device.multiprocessors * device.threads_to_fill / (plan.lines * plan.threads),
-                length / (plan.Stretch() * kMinStretchesInSegment), kMaxSegments});
-  if (segments >= kMinSegments) plan.segments = segments;
-  plan.segments = CeilDiv(length, plan.StretchesInSegment() * plan.Stretch());
-  return plan;
-}
 
 }  // namespace
 
 void EmitCumulativeKernel(GpuJob& job) {
   const Instruction& root = job.kernel.root();
   const auto [dim, reversed] = MatchCumulative(root).value();
-  const ScanPlan plan = PlanScan(root, job.device);
+  const ScanLayout plan(root, *job.plan().scan);
   auto index_of = [&](Segment& s, const IndexExpr& position) {
     Index index = s.f().indices().Delinearize(s.line(), Collapse(ResultDims(root), {dim}));
     index[dim] = reversed ? plan.length - 1 - position : position;
@@ -152,17 +118,15 @@ void EmitCumulativeKernel(GpuJob& job) {
     return s.Run(start, reversed, read, write);
   };
 
-  WorkspaceArray totals;  // [line, segment]
-  WorkspaceArray running;
+  const ScratchArray& totals = plan.totals;
+  const ScratchArray& running = plan.running;
   if (plan.segments > 1) {
     Segment::Launch(job, "totals", plan, [&](Segment& s) {
-      totals = job.Reserve(Shape(s.combiner().types()[0], {plan.lines, plan.segments}));
       llvm::Value* total = run(s, s.combiner().Neutral(), nullptr)[0];
       s.f().IfIn(s.rank(), {0, 0}, [&](const IndexExpr&) {
         s.f().emitter().Write(s.f().Workspace(totals), {s.line(), s.number()}, total);
       });
     });
-    running = job.Reserve(totals.shape);
     Segment::Launch(job, "starts", {plan.lines, plan.segments, kWarpSize}, [&](Segment& s) {
       ElementEmitter& emitter = s.f().emitter();
       s.Run(

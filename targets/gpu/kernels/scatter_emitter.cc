@@ -8,9 +8,10 @@
 
 #include "lib/analysis/reducer.h"
 #include "passes/planning/region.h"
-#include "targets/codegen/elements/scatter_geometry.h"
+#include "targets/codegen/elements/scatter_target.h"
 #include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/thread_code.h"
+#include "targets/gpu/planning/scatter_plan.h"
 
 namespace hlocc {
 namespace {
@@ -70,22 +71,22 @@ class Scatter {
         reducer_(*scatter_.Get(attr::kToApply)),
         geometry_(scatter_),
         sizes_(geometry_.update_sizes()),
-        colliding_(geometry_.CollidingDims()),
-        chosen_(Concat(scatter_.Get(attr::kInputBatchingDims),
-                       scatter_.Get(attr::kScatterDimsToOperandDims))),
-        turns_(Product(Pick(sizes_, colliding_))) {}
+        tables_(scatter_, *job.plan().collisions),
+        colliding_(tables_.colliding),
+        turns_(tables_.turns) {}
 
   void Emit() {
     if (Product(sizes_) == 0) return;
-    if (!MayCollide()) {
+    if (job_.plan().collisions == Collisions::kNone) {
       return ForEachUpdate([&](GpuFunction& f, const Index& point, const Index& target) {
         WriteAll(f, target, Combine(f, ReadAll(f, target), point));
       });
     }
-    if (const std::optional<Opcode> op = AtomicOp()) {
+    if (job_.plan().collisions == Collisions::kAtomic) {
+      const Opcode op = SimpleReducerOps(reducer_)->front();
       return ForEachUpdate([&](GpuFunction& f, const Index& point, const Index& target) {
         llvm::Value* update = f.emitter().Emit(geometry_.UpdatesAt(point)[0]).value;
-        ApplyAtomically(f, *op, AddressOf(f, f.outputs()[0], target), update);
+        ApplyAtomically(f, op, AddressOf(f, f.outputs()[0], target), update);
       });
     }
     EmitInOrder();
@@ -94,41 +95,11 @@ class Scatter {
  private:
   using Body = absl::FunctionRef<void(GpuFunction&, const Index& point, const Index& target)>;
 
-  bool MayCollide() const {
-    const int64_t batches =
-        Product(Pick(scatter_.operand(0)->dims(), scatter_.Get(attr::kInputBatchingDims)));
-    return !scatter_.Get(attr::kUniqueIndices) &&
-           Product(Pick(sizes_, geometry_.BatchDims())) > batches;
-  }
-
-  // The order of a sum of floats shows in its last bits, so --fp=strict keeps it.
-  std::optional<Opcode> AtomicOp() const {
-    const auto ops = SimpleReducerOps(reducer_);
-    if (!ops || ops->size() > 1) return std::nullopt;
-    const ElementType type = scatter_.operand(0)->type();
-    const bool has_exchange = ByteWidth(type) >= 2 && ByteWidth(type) <= 8;
-    const bool keeps_order = job_.arithmetic.fp == FpMode::kStrict && !IsInteger(type);
-    return has_exchange && !keeps_order ? std::optional(ops->front()) : std::nullopt;
-  }
-
-  // Whether the reducer gives the updates, whatever was there.
-  bool Overwrites() const {
-    const Instruction* root = reducer_.root();
-    const int64_t count = scatter_.operand_count() / 2;
-    for (int64_t i = 0; i < count; ++i) {
-      const Instruction* result = root->Is(Opcode::kTuple) ? root->operand(i) : root;
-      if (!result->Is(Opcode::kParameter) || result->Get(attr::kParameterNumber) != count + i) {
-        return false;
-      }
-    }
-    return true;
-  }
-
   // Launches `body` for the updates at the points of `sizes` that are not dropped.
   void ForEachUpdate(std::string_view role, const Dims& sizes, Body body) {
     LaunchForEachItem(job_, role, Product(sizes), [&](GpuFunction& f, const IndexExpr& item) {
       const Index point = f.indices().Delinearize(item, sizes);
-      const auto [target, fits] = geometry_.EmitTarget(f.emitter(), point);
+      const auto [target, fits] = EmitScatterTarget(f.emitter(), geometry_, point);
       f.loops().If(fits, [&] { body(f, point, target); });
     });
   }
@@ -207,11 +178,9 @@ class Scatter {
     b.SetInsertPoint(done);
   }
 
-  // An update's turn is its position among the dimensions in which updates can collide, and its
-  // place is its target's position among the dimensions that indices choose.
   IndexExpr TurnOf(const Index& point) const { return PositionIn(point, sizes_, colliding_); }
   IndexExpr PlaceOf(const Index& target) const {
-    return PositionIn(target, scatter_.operand(0)->dims(), chosen_);
+    return PositionIn(target, scatter_.operand(0)->dims(), tables_.chosen);
   }
 
   // `turn` is an i64.
@@ -225,17 +194,12 @@ class Scatter {
     return point;
   }
 
-  // A table holds turns, with `turns_` for none.
-  WorkspaceArray NewTable(int64_t size) {
-    return job_.Reserve(Shape(turns_ <= INT32_MAX ? ElementType::kS32 : ElementType::kS64, {size}));
-  }
-
-  static llvm::Value* AsEntry(GpuFunction& f, const WorkspaceArray& table, const IndexExpr& turn) {
+  static llvm::Value* AsEntry(GpuFunction& f, const ScratchArray& table, const IndexExpr& turn) {
     return f.ir().CreateTrunc(f.loops().Evaluate(turn).value,
                               f.ir().getIntNTy(BitWidth(table.shape.type())));
   }
 
-  static Lanes LookUp(ThreadCode& code, const WorkspaceArray& table, const IndexExpr& at) {
+  static Lanes LookUp(ThreadCode& code, const ScratchArray& table, const IndexExpr& at) {
     GpuFunction& f = code.function();
     return code.Of(
         f.ir().CreateSExt(f.emitter().Read(f.Workspace(table), {at}), f.ir().getInt64Ty()));
@@ -248,8 +212,8 @@ class Scatter {
   // Gives each turn the next one at its place. `heads` and `links` list a place's turns in any
   // order. A thread walks that list and tries the turns after its own, a step of each at a time, so
   // it is soon done whether the place has few turns or many.
-  WorkspaceArray FindSuccessors(const WorkspaceArray& heads, const WorkspaceArray& links) {
-    const WorkspaceArray successors = NewTable(turns_);
+  void FindSuccessors(const ScratchArray& heads, const ScratchArray& links,
+                      const ScratchArray& successors) {
     ForEachTurn("order", [&](GpuFunction& f, const Index& point, const Index& target) {
       ThreadCode code(f);
       llvm::Value* result = AddressOf(f, f.Workspace(successors), {TurnOf(point)});
@@ -260,7 +224,7 @@ class Scatter {
       code.While(state, goes_on, [&] {
         const Lanes listed = state[0], tried = state[1], best = state[2];
         const auto [other, fits] =
-            geometry_.EmitTarget(f.emitter(), WithTurn(f, point, BindTurn(f, tried)));
+            EmitScatterTarget(f.emitter(), geometry_, WithTurn(f, point, BindTurn(f, tried)));
         const Guard same{PlaceOf(other) - PlaceOf(target), {0, 0}};
         const Lanes collides = code.Of(fits) & code.Of(f.loops().Holds({{same}}).value);
         const Lanes nearer = Select((listed > own) & (listed < best), listed, best);
@@ -269,17 +233,16 @@ class Scatter {
       });
       f.ir().CreateStore(Resize(state[2], BitWidth(successors.shape.type())).value(), result);
     });
-    return successors;
   }
 
   void EmitInOrder() {
-    const int64_t places = Product(Pick(scatter_.operand(0)->dims(), chosen_));
-    const bool overwrites = Overwrites();  // Then only the last turn matters.
-    const WorkspaceArray owners = NewTable(places);
-    const WorkspaceArray heads = NewTable(overwrites ? 0 : places);
-    const WorkspaceArray links = NewTable(overwrites ? 0 : turns_);
+    const bool overwrites = tables_.overwrites;
+    const ScratchArray& owners = tables_.owners;
+    const ScratchArray& heads = tables_.heads;
+    const ScratchArray& links = tables_.links;
+    const ScratchArray& successors = tables_.successors;
     ForEachTurn("mark", [&](GpuFunction& f, const Index& point, const Index& target) {
-      auto start = [&](const WorkspaceArray& table, const IndexExpr& turn) {
+      auto start = [&](const ScratchArray& table, const IndexExpr& turn) {
         StoreAtomically(f, AddressOf(f, f.Workspace(table), {PlaceOf(target)}),
                         AsEntry(f, table, turn));
       };
@@ -287,7 +250,7 @@ class Scatter {
       if (!overwrites) start(heads, turns_);
     });
     ForEachTurn("claim", [&](GpuFunction& f, const Index& point, const Index& target) {
-      auto enter = [&](Atomic::BinOp op, const WorkspaceArray& table) {
+      auto enter = [&](Atomic::BinOp op, const ScratchArray& table) {
         return UpdateAtomically(f, op, AddressOf(f, f.Workspace(table), {PlaceOf(target)}),
                                 AsEntry(f, table, TurnOf(point)));
       };
@@ -295,7 +258,7 @@ class Scatter {
       if (overwrites) return;
       f.emitter().Write(f.Workspace(links), {TurnOf(point)}, enter(Atomic::Xchg, heads));
     });
-    const WorkspaceArray successors = overwrites ? links : FindSuccessors(heads, links);
+    if (!overwrites) FindSuccessors(heads, links, successors);
 
     ForEachUpdate([&](GpuFunction& f, const Index& point, const Index& target) {
       ThreadCode code(f);
@@ -330,8 +293,8 @@ class Scatter {
   const Computation& reducer_;
   ScatterGeometry geometry_;
   const Dims& sizes_;  // Of the updates.
-  Dims colliding_;
-  Dims chosen_;
+  const ScatterTables tables_;
+  const Dims& colliding_;
   int64_t turns_;
 };
 

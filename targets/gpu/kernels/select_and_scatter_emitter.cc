@@ -4,6 +4,7 @@
 
 #include "targets/codegen/elements/window_selection.h"
 #include "targets/gpu/kernels/emitters.h"
+#include "targets/gpu/planning/scatter_plan.h"
 
 namespace hlocc {
 
@@ -12,7 +13,7 @@ void EmitSelectAndScatterKernel(GpuJob& job) {
   const Instruction* source = root.operand(1);
   const std::vector<WindowDim>& window = root.Get(attr::kWindow);
   const int64_t windows = source->shape().element_count();
-  const WorkspaceArray selected = job.Reserve(Shape(ElementType::kS32, source->dims()));
+  const ScratchArray selected = SelectedElements(root);
   LaunchForEachItem(job, "select", windows, [&](GpuFunction& f, const IndexExpr& item) {
     const Index index = f.indices().Delinearize(item, source->dims());
     f.emitter().Write(f.Workspace(selected), index, SelectInWindow(f.emitter(), root, index));

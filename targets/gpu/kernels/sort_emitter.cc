@@ -6,8 +6,9 @@
 // once. A topk instead keeps the best k of each piece, and starts again with those as the row.
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
-#include "targets/gpu/kernels/library_emitters.h"
+#include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/sort_tile.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
@@ -15,20 +16,13 @@ namespace {
 using lanes::Lanes;
 using State = ThreadCode::State;
 
-// A thread starts this many loads from the operands before it waits for one.
-constexpr int64_t kLoadsInFlight = 4;
+constexpr int64_t kLoadsInFlight = gpu_tuning::kSortLoadsInFlight;
 
-// Rows of records in global memory.
-struct RecordRows {
-  int64_t length = 0;
-  std::vector<WorkspaceArray> fields;  // None stands for the kernel's operands, or its results.
-
-  RecordArrays In(GpuFunction& f) const {
-    RecordArrays arrays;
-    for (const WorkspaceArray& field : fields) arrays.push_back(f.Workspace(field));
-    return arrays;
-  }
-};
+RecordArrays ArraysOf(GpuFunction& f, const RecordRows& rows) {
+  RecordArrays arrays;
+  for (const ScratchArray& field : rows.fields) arrays.push_back(f.Workspace(field));
+  return arrays;
+}
 
 // A slot of a tile, and the place in a row that it stands for, if it is `valid`.
 struct Place {
@@ -119,34 +113,21 @@ class SortEmitter {
  public:
   explicit SortEmitter(GpuJob& job)
       : job_(job),
-        inst_(job.kernel.instruction()),
-        format_(inst_),
-        wanted_(inst_.Is(Opcode::kTopk) ? inst_.Get(attr::kK) : format_.length()),
-        per_thread_(RecordsPerThread(format_)),
-        max_tile_(MaxTileSize(format_)) {}
+        format_(job.kernel.instruction()),
+        wanted_(format_.wanted()),
+        per_thread_(format_.RecordsPerThread()),
+        max_tile_(format_.MaxTileSize()) {}
 
   void Emit() {
-    RecordRows source{format_.length()};
-    while (source.length > max_tile_ && 2 * wanted_ <= max_tile_) {
-      const RecordRows best = Reserve(CeilDiv(source.length, max_tile_) * wanted_, 1);
-      SortPieces(source, best);
-      source = best;
-    }
-    if (source.length <= max_tile_) return SortPieces(source, {wanted_});
-    const RecordRows runs = Reserve(source.length, 2);
-    SortPieces(source, runs, /*whole=*/true);
-    MergeRuns(runs);
+    const SortStages stages(format_);
+    const std::vector<RecordRows>& selections = stages.selections;
+    for (size_t i = 1; i < selections.size(); ++i) SortPieces(selections[i - 1], selections[i]);
+    if (!stages.runs) return SortPieces(selections.back(), {wanted_});
+    SortPieces(selections.back(), *stages.runs, /*whole=*/true);
+    MergeRuns(*stages.runs);
   }
 
  private:
-  RecordRows Reserve(int64_t length, int64_t copies) {
-    RecordRows rows{length};
-    for (ElementType type : format_.fields()) {
-      rows.fields.push_back(job_.Reserve(Shape(type, {copies, format_.rows(), length})));
-    }
-    return rows;
-  }
-
   // Cuts the rows into pieces that fit a tile, and writes the start of each, or the whole, sorted.
   void SortPieces(const RecordRows& source, const RecordRows& target, bool whole = false) {
     const int64_t piece = std::min(PowerOfTwoAbove(source.length), max_tile_);
@@ -157,8 +138,8 @@ class SortEmitter {
     const int64_t per_block = threads * per_thread_ / piece;
     GpuFunction f(job_, "tiles", CeilDiv(pieces, per_block), threads);
     ThreadCode code(f);
-    const RecordArrays from = source.In(f);
-    const RecordArrays to = target.In(f);
+    const RecordArrays from = ArraysOf(f, source);
+    const RecordArrays to = ArraysOf(f, target);
     SortTile tile(code, format_);
 
     // Item i of the first `count` of each piece. Neighbouring items are neighbours in the operands.
@@ -203,7 +184,7 @@ class SortEmitter {
     const int64_t copy = format_.rows() * length;
     GpuFunction f(job_, "merge", format_.rows() * tiles, max_tile_ / per_thread_, /*scalars=*/1);
     ThreadCode code(f);
-    const RecordArrays records = runs.In(f);
+    const RecordArrays records = ArraysOf(f, runs);
     const Lanes launch = code.AsInt(f.Scalar(0, {0, launches - 1}));
     SortTile tile(code, format_);
     const ArrayRef borders = f.Shared(ElementType::kS64, {2});
@@ -248,9 +229,9 @@ class SortEmitter {
     });
     f.Finish({0});
     for (int32_t i = 1; i < launches; ++i) {
-      Launch again = job_.code.launches.back();
+      Launch again = job_.launches.back();
       again.scalars = {i};
-      job_.code.launches.push_back(std::move(again));
+      job_.launches.push_back(std::move(again));
     }
   }
 
@@ -316,9 +297,8 @@ class SortEmitter {
   }
 
   GpuJob& job_;
-  const Instruction& inst_;
   const RecordFormat format_;
-  const int64_t wanted_;  // The length of a row of the results.
+  const int64_t wanted_;
   const int64_t per_thread_;
   const int64_t max_tile_;
 };

@@ -1,6 +1,5 @@
 #include "targets/gpu/kernels/sort_records.h"
 
-#include "lib/ir/rewrite.h"
 #include "targets/codegen/arithmetic/comparators.h"
 #include "targets/codegen/arithmetic/elementwise_ops.h"
 
@@ -9,81 +8,12 @@ namespace {
 
 using lanes::Lanes;
 
-// A comparator reads what does not fit from the operands.
-constexpr int64_t kMaxRecordBytes = 32;
-
-ElementType WordFor(int bits) { return bits <= 32 ? ElementType::kU32 : ElementType::kU64; }
-int BitsFor(int64_t value) {
-  return static_cast<int>(std::bit_width(static_cast<uint64_t>(value)));
-}
-
 Lanes UnsignedMin(Lanes x, Lanes y) { return lanes::Intrinsic(llvm::Intrinsic::umin, {x, y}); }
 
 }  // namespace
 
-RecordFormat::RecordFormat(const Instruction& inst) : inst_(inst) {
-  const Shape& shape = inst.operand(0)->shape();
-  const bool is_topk = inst.Is(Opcode::kTopk);
-  const int64_t dimension = is_topk ? shape.rank() - 1 : inst.Get(attr::kDimensions)[0];
-  length_ = shape.dim(dimension);
-  stride_ = RowMajorStrides(shape.dims())[dimension];
-  rows_ = shape.element_count() / length_;
-  position_bits_ = BitsFor(length_ - 1);
-  PackKeys(is_topk ? std::vector<SortKey>{{nullptr, inst.Get(attr::kLargest), true}}
-                   : FindSortKeys(*inst.Get(attr::kToApply)));
-  if (!has_keys() || bytes() > kMaxRecordBytes) CarryOperands();
-}
-
-void RecordFormat::PackKeys(const std::vector<SortKey>& keys) {
-  std::vector<int> used = {position_bits_};
-  for (const SortKey& key : llvm::reverse(keys)) {
-    const ElementType whole = (key.value != nullptr ? key.value : inst_.operand(0))->type();
-    const ElementType type = ComponentType(whole);
-    auto pack = [&](Lanes (*part)(Lanes)) {
-      if (used.back() + KeyBits(type) > 64) used.push_back(0);
-      keys_.push_back({key, type, part, used.size() - 1, used.back()});
-      used.back() += KeyBits(type);
-    };
-    if (IsComplex(whole)) pack(lanes::Imag);
-    pack(IsComplex(whole) ? lanes::Real : nullptr);
-  }
-  for (int bits : used) fields_.push_back(WordFor(bits));
-}
-
-void RecordFormat::CarryOperands() {
-  keys_.clear();
-  fields_ = {WordFor(BitsFor(rows_ * length_))};
-  const Computation& comparator = *inst_.Get(attr::kToApply);
-  const std::vector<Instruction*> parameters = comparator.Parameters();
-  const Users users(comparator);
-  for (int64_t i = 0; i < inst_.operand_count(); ++i) {
-    const ElementType type = inst_.operand(i)->type();
-    const bool is_read =
-        !users.Of(parameters[2 * i]).empty() || !users.Of(parameters[2 * i + 1]).empty();
-    if (!is_read || bytes() + std::max(ByteWidth(type), 4) > kMaxRecordBytes) continue;
-    carried_.push_back(i);
-    fields_.push_back(type);
-  }
-}
-
 Lanes RecordFormat::RowStart(Lanes row, int64_t length) const {
   return Quotient(row, stride_) * (length * stride_) + Remainder(row, stride_);
-}
-
-// As it is in registers.
-int64_t RecordFormat::bytes() const {
-  int64_t bytes = 0;
-  for (ElementType type : fields_) bytes += std::max(ByteWidth(type), 4);
-  return bytes;
-}
-
-int64_t RecordFormat::ComparisonSize() const {
-  int64_t size = bytes() / 4;
-  if (has_keys()) return size;
-  for (const Instruction* inst : inst_.Get(attr::kToApply)->instructions()) {
-    if (inst->IsElementwise()) size += ElementCost(*inst);
-  }
-  return size;
 }
 
 Record RecordFormat::Make(ThreadCode& code, Lanes row_start, Lanes position) const {
@@ -98,7 +28,10 @@ Record RecordFormat::Make(ThreadCode& code, Lanes row_start, Lanes position) con
     const Lanes value =
         code.Of(key.value == nullptr ? element(0)
                                      : EmitInComparator(code.arithmetic(), *key.value, 1, element));
-    Lanes bits = OrderedBits(part ? part(value) : value, type, key.descending, key.total_order);
+    Lanes bits = OrderedBits(part == Part::kWhole  ? value
+                             : part == Part::kReal ? Real(value)
+                                                   : Imag(value),
+                             type, key.descending, key.total_order);
     bits = ShiftRightLogical(bits, bits.bits() - KeyBits(type));
     bits = Resize(bits, BitWidth(fields_[field])) << shift;
     if (field == record.size()) {

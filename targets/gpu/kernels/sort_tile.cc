@@ -5,18 +5,10 @@ namespace hlocc {
 using lanes::Lanes;
 using State = ThreadCode::State;
 
-int64_t RecordsPerThread(const RecordFormat& format) {
-  // The code has a comparison for each step of each pair that a thread holds.
-  const int64_t size = format.ComparisonSize();
-  return size <= 2 ? 16 : size <= 16 && format.bytes() <= 16 ? 8 : 4;
-}
-
-int64_t MaxTileSize(const RecordFormat& format) { return kBlockThreads * RecordsPerThread(format); }
-
 SortTile::SortTile(ThreadCode& code, const RecordFormat& format)
     : code_(code),
       format_(format),
-      per_thread_(RecordsPerThread(format)),
+      per_thread_(format.RecordsPerThread()),
       bits_(Log2(per_thread_)),
       size_(code.function().threads() * per_thread_) {
   for (ElementType type : format.fields())

@@ -12,9 +12,6 @@
 namespace hlocc {
 
 // How many records a thread holds, and the most that a tile does. Both are powers of two.
-int64_t RecordsPerThread(const RecordFormat& format);
-int64_t MaxTileSize(const RecordFormat& format);
-
 class SortTile {
  public:
   using Lanes = lanes::Lanes;

@@ -1,27 +1,13 @@
 // A tile fusion is a thread block for each tile. The block runs each kernel of the fusion on its
 // tile, with a barrier in between, and what only those kernels use stays in shared memory.
 
-#include "passes/planning/kernel_config.h"
 #include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/loop_emitter.h"
 #include "targets/gpu/planning/block_memory.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
-
-constexpr int64_t kElementsInThread = 16;
-constexpr int64_t kMinThreads = 64;
-constexpr int64_t kMaxThreads = 512;
-constexpr int64_t kCopiesInFlight = 8;
-
-int64_t ThreadsOfBlock(const Kernel& fusion, int64_t tiles) {
-  int64_t work = 1;
-  for (const Instruction* inst : fusion.body()) {
-    if (IsKernel(*inst)) work = std::max(work, PointsOf(Kernel(*inst)));
-  }
-  const auto threads = std::bit_ceil<uint64_t>(CeilDiv(work / tiles, kElementsInThread));
-  return std::clamp(static_cast<int64_t>(threads), kMinThreads, kMaxThreads);
-}
 
 // Copies the part of `whole` that `tile` holds.
 void CopyTile(GpuFunction& f, const ArrayRef& whole, const ArrayRef& tile) {
@@ -32,7 +18,7 @@ void CopyTile(GpuFunction& f, const ArrayRef& whole, const ArrayRef& tile) {
     if (tile.sizes[dim] != whole.sizes[dim]) break;
   }
   const ThreadPlan plan{.lanes = KnownMultiple(run, kGpuVectorBytes / ByteWidth(tile.type)),
-                        .unroll = kCopiesInFlight};
+                        .unroll = gpu_tuning::kCopiesInFlight};
   ForEachPoint(f, plan, tile.sizes, f.InBlock(), [&](const Index& point) {
     const Index index = Region{tile.origin}.At(point);
     Store(f.loops(), tile, tile.Offset(index), LoadHere(f.loops(), whole, whole.Offset(index)));
@@ -41,11 +27,11 @@ void CopyTile(GpuFunction& f, const ArrayRef& whole, const ArrayRef& tile) {
 
 }  // namespace
 
-void EmitTileKernel(GpuJob& job) {
+void EmitTilesKernel(GpuJob& job) {
   const Kernel& fusion = job.kernel;
-  const Dims tiles = ReadKernelConfig(fusion.instruction()).tiles;
-  const BlockMemory memory = PlanBlockMemory(fusion.instruction(), job.device).value();
-  GpuFunction f(job, "", Product(tiles), ThreadsOfBlock(fusion, Product(tiles)));
+  const Dims& tiles = job.plan().tiles;
+  const TileMemory memory = PlanBlockMemory(fusion.instruction(), job.device).value();
+  GpuFunction f(job, "", Product(tiles), job.plan().threads->threads);
   LoopBuilder& loops = f.loops();
   // Each coordinate is a variable of its own, which keeps the members' indices simple.
   Index tile = f.indices().Delinearize(f.block(), tiles);
@@ -60,10 +46,10 @@ void EmitTileKernel(GpuJob& job) {
   }
   const ArrayRef arena = f.Shared(ElementType::kU8, {memory.bytes});
   bool written = false;  // Whether a barrier is due before the next kernel.
-  for (const BlockMemory::Array& array : memory.arrays) {
+  for (const TileArray& array : memory.arrays) {
     const Region part = Region::OfTile(array.shape.dims(), array.cut, tiles, tile);
     const ArrayRef& ref = arrays[array.leaf] = {
-        .base = loops.Address(arena.base, f.ir().getInt8Ty(), array.offset).value,
+        .base = loops.Address(arena.base, f.ir().getInt8Ty(), array.block.offset).value,
         .type = array.shape.type(),
         .sizes = part.sizes,
         .origin = part.origin,
@@ -74,8 +60,7 @@ void EmitTileKernel(GpuJob& job) {
     }
   }
 
-  for (const Instruction* inst : fusion.body()) {
-    if (!IsKernel(*inst)) continue;
+  for (const Instruction* inst : TileMembers(fusion.instruction())) {
     if (std::exchange(written, true)) f.Barrier();
     const Kernel kernel(*inst);
     std::vector<ArrayRef> inputs;
@@ -88,10 +73,9 @@ void EmitTileKernel(GpuJob& job) {
     for (int64_t leaf = 0; leaf < inst->shape().leaf_count(); ++leaf) {
       results.push_back(arrays.at(Leaf(inst, leaf)));
     }
-    const Region region =
-        Region::OfTile(ResultDims(*inst), ReadKernelConfig(*inst).tiled_dims, tiles, tile);
+    const Region region = Region::OfTile(ResultDims(*inst), PlanOf(*inst).tiled_dims, tiles, tile);
     ElementEmitter emitter(loops, job.arithmetic, kernel, std::move(inputs));
-    EmitRegion({f, emitter, results, region, PlanRegion(kernel, job.device, region, f.threads())});
+    EmitRegion({f, emitter, results, region, *PlanOf(*inst).threads});
   }
   f.Finish();
 }

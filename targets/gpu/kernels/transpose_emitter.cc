@@ -1,115 +1,28 @@
-// A transpose reads along one dimension and writes along another, so a plain loop wastes most of
-// each sector on one side. Here a block computes a tile of the transpose with its threads along the
-// operand's rows, puts it in shared memory, and computes the rest of the kernel with its threads
-// along the result's rows. The tile's rows are an odd number of words apart, so that neither way of
-// walking it meets a bank twice.
+// A block computes a tile of a transpose with its threads along the operand's rows, puts it in
+// shared memory, and computes the rest of the kernel with its threads along the result's rows.
 
-#include "passes/planning/kernel_kind.h"
-#include "targets/gpu/kernels/emitters.h"
+#include "targets/gpu/kernels/loop_emitter.h"
+#include "targets/gpu/planning/transpose_plan.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
-namespace {
 
-constexpr int64_t kBankBytes = 4;
-constexpr int64_t kMinTileElements = 256;
-constexpr int64_t kElementsInThread = 8;
-constexpr int64_t kMaxUnrolledBody = 16;  // Instructions of the kernel.
-constexpr int64_t kMaxStagedBytes = 8;    // For one position, if several transposes share a walk.
+namespace t = gpu_tuning;
 
-// Dimensions of the result that are contiguous on one side, walked as one.
-struct Axis {
-  Dims dims;  // Major first.
-  int64_t size = 1;
-  int64_t tile = 1;
-
-  int64_t Tiles() const { return CeilDiv(size, tile); }
-};
-
-struct Tiling {
-  Axis read;
-  Axis write;
-};
-
-std::optional<Tiling> PlanTiling(const Instruction& transpose) {
-  const Dims& sizes = transpose.dims();
-  auto without_units = [&](Dims dims) {
-    dims.erase(std::remove_if(dims.begin(), dims.end(), [&](int64_t d) { return sizes[d] == 1; }),
-               dims.end());
-    return dims;
-  };
-  Dims orders[] = {without_units(InversePermutation(transpose.Get(attr::kDimensions))),
-                   without_units(Iota(transpose.rank()))};
-  if (orders[0].empty() || orders[0].back() == orders[1].back()) return std::nullopt;
-  const int64_t side = ByteWidth(transpose.type()) < kBankBytes ? 2 * kWarpSize : kWarpSize;
-  Axis axes[2];
-  // Takes in the next dimension of its side, unless the other axis has it.
-  auto grow = [&](int i) {
-    if (orders[i].empty() || Contains(axes[1 - i].dims, orders[i].back())) return false;
-    if (axes[i].size >= side && axes[0].size * axes[1].size >= side * side) return false;
-    axes[i].dims.insert(axes[i].dims.begin(), orders[i].back());
-    axes[i].size *= sizes[orders[i].back()];
-    orders[i].pop_back();
-    return true;
-  };
-  for (bool grew = true; grew;) {
-    const int shorter = axes[0].size <= axes[1].size ? 0 : 1;
-    grew = grow(shorter) || grow(1 - shorter);
-  }
-  if (axes[0].size * axes[1].size < kMinTileElements) return std::nullopt;
-  for (int i : {0, 1}) {
-    const auto across = std::bit_ceil<uint64_t>(std::min(axes[1 - i].size, side));
-    axes[i].tile = std::min(axes[i].size, side * side / static_cast<int64_t>(across));
-  }
-  return Tiling{axes[0], axes[1]};
-}
-
-// The last transpose that is worth a tile, and those that can share its walk.
-std::vector<const Instruction*> FindTransposes(const Kernel& kernel) {
-  std::vector<const Instruction*> found;
-  if (std::ranges::any_of(kernel.body(), [](auto* inst) { return IsLongFold(*inst); }))
-    return found;
-  IndexContext context;
-  Index point;
-  int64_t bytes = 0;
-  for (auto it = kernel.body().rbegin(); it != kernel.body().rend(); ++it) {
-    const Instruction* inst = *it;
-    if (!inst->Is(Opcode::kTranspose) || !PlanTiling(*inst) || !MapsOneToOne(kernel, *inst))
-      continue;
-    if (found.empty()) {
-      point = context.Variables(inst->dims());
-    } else if (inst->dims() != found[0]->dims() ||
-               inst->Get(attr::kDimensions) != found[0]->Get(attr::kDimensions) ||
-               OutputIndex(context, kernel, inst, point) !=
-                   OutputIndex(context, kernel, found[0], point) ||
-               bytes + ByteWidth(inst->type()) > kMaxStagedBytes) {
-      continue;
-    }
-    found.push_back(inst);
-    bytes += ByteWidth(inst->type());
-  }
-  return found;
-}
-
-int64_t Pitch(int64_t elements, ElementType type) {
-  const int64_t in_word = std::max<int64_t>(kBankBytes / ByteWidth(type), 1);
-  return (CeilDiv(elements, in_word) | 1) * in_word;
-}
-
-}  // namespace
-
-bool EmitTransposeKernel(GpuJob& job) {
-  const std::vector<const Instruction*> transposes = FindTransposes(job.kernel);
-  if (transposes.empty()) return false;
+void EmitTranspose(GpuJob& job) {
+  const TransposeLayout layout = LayOutTranspose(job.kernel, job.plan().transpose).value();
+  const auto& [transposes, read, write] = layout;
   const Instruction& first = *transposes[0];
-  const auto [read, write] = PlanTiling(first).value();
   const Dims others = OtherDims(first.rank(), read.dims, write.dims);
   const Dims grid = {Product(Pick(first.dims(), others)), read.Tiles(), write.Tiles()};
   const int64_t elements = read.tile * write.tile;
-  GpuFunction f(job, "", Product(grid), ThreadsFor(CeilDiv(elements, kElementsInThread)));
+  GpuFunction f(job, "", Product(grid),
+                ThreadsFor(CeilDiv(elements, t::kTransposeElementsInThread)));
   IndexContext& context = f.indices();
   const Index block = context.Delinearize(f.block(), grid);
-  const int64_t unroll =
-      std::ssize(job.kernel.body()) <= kMaxUnrolledBody ? 2 * kElementsInThread : 1;
+  const int64_t unroll = std::ssize(job.kernel.body()) <= t::kMaxUnrolledTranspose
+                             ? 2 * t::kTransposeElementsInThread
+                             : 1;
 
   auto point_at = [&](const IndexExpr& along_read, const IndexExpr& along_write) {
     Index point(first.rank());
@@ -124,7 +37,7 @@ bool EmitTransposeKernel(GpuJob& job) {
   };
   std::vector<ArrayRef> tiles;
   for (const Instruction* transpose : transposes) {
-    tiles.push_back(f.Shared(transpose->type(), {write.tile, Pitch(read.tile, transpose->type())}));
+    tiles.push_back(f.Shared(transpose->type(), layout.SharedSizes(transpose->type())));
   }
 
   f.ForEachItem(elements, f.InBlock(), unroll, [&](const IndexExpr& item) {
@@ -151,7 +64,6 @@ bool EmitTransposeKernel(GpuJob& job) {
     });
   });
   f.Finish();
-  return true;
 }
 
 }  // namespace hlocc

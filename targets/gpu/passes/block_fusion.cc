@@ -5,17 +5,16 @@
 #include <algorithm>
 
 #include "passes/kernels/kernel_passes.h"
+#include "passes/kernels/plan_kernels.h"
 #include "passes/kernels/tile_fusion.h"
 #include "targets/gpu/passes/gpu_passes.h"
 #include "targets/gpu/planning/block_memory.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-constexpr int64_t kWantedElements = 2048;          // In a tile of the largest array.
-constexpr int64_t kMinRunBytes = 128;              // Of neighbouring elements in a tile of it.
-constexpr int64_t kMaxWorkInIdleDevice = 1 << 15;  // Elements, or steps of folds, in a tile.
-constexpr int64_t kLargeArraysAtOnce = 2;
+namespace t = gpu_tuning;
 
 class BlockSizer {
  public:
@@ -24,7 +23,7 @@ class BlockSizer {
   bool Choose() {
     if (!std::ranges::all_of(run_.members, SuitsBlock)) return false;
     for (size_t loop = 0; loop < run_.loops(); ++loop) {
-      while (Work() > kWantedElements) {
+      while (Work() > t::kWantedTileElements) {
         const int64_t before = run_.tiles[loop];
         if (!run_.Refine(loop)) break;
         if (HasLongRuns()) continue;
@@ -36,8 +35,8 @@ class BlockSizer {
       run_.tile_bytes = std::max(run_.tile_bytes, run_.TileBytes(shape, cut));
     });
     const bool fills_device = 2 * Product(run_.tiles) >= device_.multiprocessors;
-    return kLargeArraysAtOnce * run_.tile_bytes <= device_.shared_bytes / 2 &&
-           (fills_device || Work() <= kMaxWorkInIdleDevice);
+    return t::kLargeArraysAtOnce * run_.tile_bytes <= device_.shared_bytes / 2 &&
+           (fills_device || Work() <= t::kMaxWorkInIdleDevice);
   }
 
  private:
@@ -47,7 +46,7 @@ class BlockSizer {
     return KindOf(kernel) == KernelKind::kLoop &&
            std::ranges::none_of(kernel.body(), [](const Instruction* inst) {
              return inst->Is(Opcode::kTranspose) &&
-                    inst->shape().element_count() > kMaxWorkInIdleDevice &&
+                    inst->shape().element_count() > t::kMaxWorkInIdleDevice &&
                     inst->Get(attr::kDimensions).back() != inst->rank() - 1;
            });
   }
@@ -73,11 +72,11 @@ class BlockSizer {
     bool are_long = true;
     ForEachCutArray([&](const Shape& shape, const Dims& cut) {
       const Dims tile = run_.TileSizes(shape.dims(), cut);
-      if (8 * Product(tile) < Work()) return;  // Such as the total of each row.
+      if (t::kShareOfSmallArray * Product(tile) < Work()) return;  // Such as the total of each row.
       int64_t bytes = ByteWidth(shape.type());
       int64_t dim = shape.rank() - 1;
       for (; dim >= 0 && tile[dim] == shape.dim(dim); --dim) bytes *= tile[dim];
-      are_long &= dim < 0 || bytes * tile[dim] >= kMinRunBytes;
+      are_long &= dim < 0 || bytes * tile[dim] >= t::kMinTileRunBytes;
     });
     return are_long;
   }
@@ -97,8 +96,9 @@ absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device) {
 }
 
 absl::StatusOr<bool> LegalizeBlocks(Module& module, const GpuDevice& device) {
-  auto take_apart = [&](Builder& b, Instruction* inst) -> Instruction* {
+  auto take_apart = [&](Builder& b, Instruction* inst) -> absl::StatusOr<Instruction*> {
     if (!IsTileFusion(*inst) || PlanBlockMemory(*inst, device)) return nullptr;
+    HLOCC_RETURN_IF_ERROR(RefuseIfBound(*inst, "a tile of it cannot run as one thread block"));
     return b.Inline(*inst->Get(attr::kCalls), inst->operands());
   };
   // Only a valid tiling has a plan for its memory.

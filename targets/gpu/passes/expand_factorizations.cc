@@ -12,7 +12,6 @@
 #include "lib/ir/lapack_call.h"
 #include "passes/common/expansion.h"
 #include "targets/gpu/passes/gpu_passes.h"
-#include "targets/gpu/passes/gpu_pipeline.h"
 
 namespace hlocc {
 namespace {
@@ -72,7 +71,8 @@ class Blocker {
 
   Exprs Potrf(Expr a, bool lower) {
     if (Rows(a) <= MaxOrder(type_)) {
-      return Call("potrf", a, {Ints({})}, Format("{{uplo = {} : ui8}}", int{lower ? 'L' : 'U'}));
+      return Call("potrf", a, {Ints({})},
+                  {attr::kBackendConfig(Format("{{uplo = {} : ui8}}", int{lower ? 'L' : 'U'}))});
     }
     const int64_t h = Half(Rows(a));
     const Exprs first = Potrf(Quarter(a, h, false, false), lower);
@@ -180,14 +180,13 @@ class Blocker {
 
   // A routine whose first result is like its operand.
   Exprs Call(std::string_view routine, Expr a, std::vector<Shape> others,
-             std::string config = "{}") {
+             std::vector<Attribute> attributes = {}) {
     const bool single = ComponentType(type_) == ElementType::kF32;
     const char prefix = IsComplex(type_) ? (single ? 'c' : 'z') : (single ? 's' : 'd');
     others.insert(others.begin(), a->shape());
-    return ElementsOf(b_,
-                      b_.Op(Opcode::kCustomCall, Shape::Tuple(std::move(others)), {a},
-                            {attr::kCustomCallTarget(Format("lapack_{}{}_ffi", prefix, routine)),
-                             attr::kBackendConfig(std::move(config))}));
+    attributes.push_back(attr::kCustomCallTarget(Format("lapack_{}{}_ffi", prefix, routine)));
+    return ElementsOf(b_, b_.Op(Opcode::kCustomCall, Shape::Tuple(std::move(others)), {a},
+                                std::move(attributes)));
   }
 
   // What lies before `cut` along a dimension, or from there on.
@@ -270,7 +269,7 @@ bool NeedsExpansion(const Instruction& inst) {
   if (inst.Is(Opcode::kTriangularSolve)) {
     return inst.operand(0)->dims().back() > MaxOrder(inst.type());
   }
-  if (!inst.Is(Opcode::kCustomCall) || RunsOnHost(inst)) return false;
+  if (!inst.Is(Opcode::kCustomCall) || !IsDeviceKernel(inst)) return false;
   const LapackCall call = AsLapackCall(inst);
   if (!call.is_transposed || call.routine == R::kPivotsToPermutation) return false;
   const bool has_kernel = Contains(std::array{R::kPotrf, R::kGetrf, R::kGeqrf}, call.routine);

@@ -11,5 +11,10 @@ absl::StatusOr<bool> BuildReductionTrees(Module& module);
 absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device);
 absl::StatusOr<bool> MarkResidentKernels(Module& module);
 absl::StatusOr<bool> LegalizeBlocks(Module& module, const GpuDevice& device);
+absl::StatusOr<bool> PlanGpuKernels(Module& module, const GpuDevice& device, FpMode fp);
+
+// A LAPACK call runs on the host, on copies of its arrays, unless it is one of Cholesky, LU, QR and
+// the triangular solves. Any other kernel runs on the device.
+bool IsDeviceKernel(const Instruction& inst);
 
 }  // namespace hlocc

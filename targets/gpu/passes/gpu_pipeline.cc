@@ -1,7 +1,5 @@
 #include "targets/gpu/passes/gpu_pipeline.h"
 
-#include "lib/ir/custom_call.h"
-#include "lib/ir/lapack_call.h"
 #include "passes/kernels/decompose_ffts.h"
 #include "passes/kernels/kernel_passes.h"
 #include "passes/lower/lowering.h"
@@ -39,6 +37,12 @@ PassRegistry GpuPasses() {
        MarkResidentKernels},
       {"legalize-blocks", "Takes apart the tile fusions that do not fit a thread block",
        with_device(LegalizeBlocks), kRequired},
+      {"plan-kernels", "Chooses or checks each kernel's threads, lanes and tiles",
+       [](Module& module, const CompileOptions& options) -> absl::StatusOr<bool> {
+         HLOCC_ASSIGN_OR_RETURN(const GpuDevice device, FindGpuDevice(options.machine));
+         return PlanGpuKernels(module, device, options.fp);
+       },
+       kRequired},
   });
 }
 
@@ -61,16 +65,9 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
 void AddGpuBackendPasses(Pipeline& pipeline, const CompileOptions&) {
   AddLoweringPasses(pipeline);
   pipeline.Add("widen-narrow-folds,widen-long-folds(may-branch=0)");
-  pipeline.Add("legalize-fusions,legalize-blocks");
+  pipeline.Add("legalize-fusions");
   pipeline.Add("decompose-ffts,widen-factorizations,expand-factorizations");
-}
-
-bool RunsOnHost(const Instruction& inst) {
-  if (IsCustomCall(inst, CustomCallKind::kLapack)) {
-    const absl::StatusOr<LapackCall> call = ParseLapackCall(inst);
-    return !call.ok() || !call->is_built_in() || call->routine == LapackRoutine::kGtsv;
-  }
-  return inst.Is(Opcode::kCustomCall) || inst.Is(Opcode::kInfeed) || inst.Is(Opcode::kOutfeed);
+  pipeline.Add("plan-kernels");
 }
 
 }  // namespace hlocc

@@ -10,13 +10,12 @@
 #include "passes/common/apply.h"
 #include "passes/planning/sequential.h"
 #include "targets/gpu/passes/gpu_passes.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-constexpr int64_t kMinSteps = 512;
-constexpr int64_t kMaxStepsLeft = 32;
-constexpr int64_t kMaxIndependentFolds = 8192;
+namespace t = gpu_tuning;
 
 Operands Combine(Builder& b, const Computation& reducer, Operands first, const Operands& second) {
   first.insert(first.end(), second.begin(), second.end());
@@ -51,7 +50,7 @@ Instruction* ReduceByTree(Builder& b, const Instruction& reduce, Operands inputs
     dim = std::ssize(kept);
   }
   std::vector<Operands> unpaired;  // The last of each odd count, which follow all that is left.
-  for (; steps > kMaxStepsLeft; steps /= 2) {
+  for (; steps > t::kMaxStepsAfterTree; steps /= 2) {
     if (steps % 2 != 0) unpaired.push_back(Slices(b, inputs, dim, {steps - 1, steps, 1}));
     const int64_t end = steps / 2 * 2;
     const Operands even = Slices(b, inputs, dim, {0, end, 2});
@@ -94,7 +93,8 @@ Instruction* BuildTree(Builder& b, Instruction* fold) {
   if ((!along && !fold->Is(Opcode::kReduce)) || CanFoldAcrossLanes(*fold)) return nullptr;
   const int64_t steps = Product(FoldSizes(*fold));
   const int64_t elements = fold->operand(0)->shape().element_count();
-  if (steps < kMinSteps || elements == 0 || elements / steps > kMaxIndependentFolds) return nullptr;
+  if (steps < t::kMinTreeSteps || elements == 0 || elements / steps > t::kMaxIndependentFolds)
+    return nullptr;
   const Operands inputs(fold->operands().begin(),
                         fold->operands().begin() + fold->operand_count() / 2);
   Operands pairs = inputs;

@@ -7,22 +7,10 @@
 
 namespace hlocc {
 
-struct BlockMemory {
-  struct Array {
-    Leaf leaf;  // For an input, the fusion's parameter.
-    Shape shape;
-    Dims cut;  // The dimension that each loop of the fusion cuts.
-    int64_t offset = 0;
-  };
-
-  std::vector<Array> arrays;
-  int64_t bytes = 0;
-};
-
 // The elements of a kernel, or the steps of all elements of its longest fold.
 int64_t PointsOf(const Kernel& kernel);
 
 // Nothing if the fusion, which must be a valid tiling, cannot run as a block for each tile.
-std::optional<BlockMemory> PlanBlockMemory(const Instruction& fusion, const GpuDevice& device);
+std::optional<TileMemory> PlanBlockMemory(const Instruction& fusion, const GpuDevice& device);
 
 }  // namespace hlocc

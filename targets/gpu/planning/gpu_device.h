@@ -10,6 +10,8 @@
 namespace hlocc {
 
 inline constexpr int64_t kWarpSize = 32;
+inline constexpr int64_t kSectorBytes = 32;      // The least that memory moves,
+inline constexpr int64_t kCacheLineBytes = 128;  // and the most for one request.
 // The alignment of every array, and the most that a thread loads or stores at once.
 inline constexpr int64_t kGpuVectorBytes = 16;
 // The shared memory that a block leaves for its threads to exchange partial results.

@@ -1,32 +1,23 @@
 // Tries every shape of tile and every split that fits the registers and shared memory, and keeps
-// the one that a rough model of a multiprocessor finds fastest. The model's figures come from the
-// published rates and latencies of the A100 and H100.
+// the one that a rough model of a multiprocessor finds fastest.
 #include "targets/gpu/planning/product_plan.h"
 
 #include <algorithm>
 #include <cmath>
+
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
 using enum ElementType;
 
-constexpr int64_t kMaxWarps = 8;
-constexpr int64_t kMaxRegisters = 248;  // Of a thread, by our estimate.
-constexpr int64_t kMaxRuns = 16;
-constexpr int64_t kMaxUnrolledFmas = 1024;
-constexpr int64_t kMaxSplits = 128;
-constexpr int64_t kMinAsyncBytes = 4;
+namespace t = gpu_tuning;
 
-// Of one multiprocessor.
-constexpr int64_t kRegisterFile = 65536;
-constexpr int64_t kMaxResidentBlocks = 16;
-constexpr double kSchedulers = 4;
-constexpr double kSharedBytesPerCycle = 128;
-constexpr double kCacheBytesPerCycle = 32;
-constexpr double kLoadCycles = 600;
-constexpr double kBarrierCycles = 50;
-constexpr double kLaunchCycles = 3000;
+constexpr int64_t kMinAsyncBytes = 4;  // That cp.async can copy.
+constexpr int64_t kRegisterBytes = 4;
+// The warps along a side, and the multiples of the least tile and slab, that the emitter can take.
+constexpr int64_t kScales[] = {1, 2, 4};
 
 bool AllowsTf32(const Instruction& product, FpMode fp) {
   const DotAlgorithm algorithm = product.Get(attr::kDotAlgorithm);
@@ -57,9 +48,11 @@ std::optional<Sides<ElementType>> MmaTypes(const ProductMatrices& matrices, cons
 
 class Planner {
  public:
-  Planner(const Kernel& kernel, const ProductMatrices& matrices, const GpuDevice& device, FpMode fp)
+  Planner(const Kernel& kernel, const ProductMatrices& matrices, const GpuDevice& device, FpMode fp,
+          bool may_use_mma)
       : matrices_(matrices), device_(device), sum_bytes_(ByteWidth(matrices.sum_type())) {
-    const std::optional<Sides<ElementType>> mma_types = MmaTypes(matrices, device, fp);
+    const std::optional<Sides<ElementType>> mma_types =
+        may_use_mma ? MmaTypes(matrices, device, fp) : std::nullopt;
     base_.uses_mma = mma_types.has_value();
     for (int side : {0, 1}) {
       const Instruction& source = matrices.Source(side);
@@ -75,28 +68,66 @@ class Planner {
     }
   }
 
-  GpuProductPlan Run() {
-    const Sides<int64_t> least = base_.uses_mma
-                                     ? Sides<int64_t>{16, 16}
-                                     : Sides<int64_t>{2 * kFmaLanes[0], 2 * kFmaLanes[1]};
+  WarpPlan Choose() {
+    const Sides<int64_t> least = LeastTile();
     GpuProductPlan plan = base_;
-    for (int64_t rows : {1, 2, 4}) {
-      for (int64_t columns : {1, 2, 4}) {
+    for (int64_t rows : kScales) {
+      for (int64_t columns : kScales) {
         plan.warp_tile = {least[0] * rows, least[1] * columns};
         TryBlocks(plan);
       }
     }
     HLOCC_CHECK(best_.slabs > 0);
-    return best_;
+    return {best_.uses_mma,
+            {best_.warps[0], best_.warps[1]},
+            {best_.warp_tile[0], best_.warp_tile[1]},
+            best_.slab_depth,
+            best_.splits};
+  }
+
+  absl::StatusOr<GpuProductPlan> Follow(const WarpPlan& given) const {
+    if (given.mma && !base_.uses_mma) return Error("tensor cores cannot take its types here");
+    if (given.warps.size() != 2 || given.tile.size() != 2 || Product(given.warps) > t::kMaxWarps)
+      return Error("'warps' and 'tile' have two sizes each, and there are at most {} warps",
+                   t::kMaxWarps);
+    const Sides<int64_t> least = LeastTile();
+    const int64_t step = kMmaStepBytes / base_.element_bytes();
+    if (!Contains(kScales, given.tile[0] / least[0]) ||
+        !Contains(kScales, given.tile[1] / least[1]) || !Contains(kScales, given.slab / step)) {
+      return Error("'tile' must be 1, 2 or 4 times {} by {}, and 'slab' as many times {}", least[0],
+                   least[1], step);
+    }
+    GpuProductPlan plan = base_;
+    plan.warps = {given.warps[0], given.warps[1]};
+    plan.warp_tile = {given.tile[0], given.tile[1]};
+    plan.slab_depth = given.slab;
+    Split(plan, std::min(given.splits, t::kMaxSplits));
+    if (plan.splits != given.splits)
+      return Error("only {} of its 'splits' can have work", plan.splits);
+    if (!PlanStaging(plan) || !Fits(plan))
+      return Error("such tiles do not fit the threads, registers or shared memory of a block");
+    return plan;
   }
 
  private:
+  // Of a warp: two parts of an mma each way, or two sums for a thread.
+  Sides<int64_t> LeastTile() const {
+    if (base_.uses_mma) return {kWarpSize / 2, kWarpSize / 2};
+    return {2 * kFmaLanes[0], 2 * kFmaLanes[1]};
+  }
+
+  void Split(GpuProductPlan& plan, int64_t splits) const {
+    const int64_t slabs = CeilDiv(matrices_.depth(), plan.slab_depth);
+    plan.slabs = CeilDiv(slabs, splits);
+    plan.splits = CeilDiv(slabs, plan.slabs);
+  }
+
   void TryBlocks(GpuProductPlan plan) {
-    for (int64_t rows : {1, 2, 4}) {
-      for (int64_t columns : {1, 2, 4}) {
-        if (rows * columns > kMaxWarps) continue;
+    for (int64_t rows : kScales) {
+      for (int64_t columns : kScales) {
+        if (rows * columns > t::kMaxWarps) continue;
         plan.warps = {rows, columns};
-        for (int64_t steps : {1, 2, 4}) {
+        for (int64_t steps : kScales) {
           plan.slab_depth = steps * kMmaStepBytes / plan.element_bytes();
           TrySplits(plan);
         }
@@ -106,10 +137,11 @@ class Planner {
 
   void TrySplits(GpuProductPlan plan) {
     const int64_t slabs = CeilDiv(matrices_.depth(), plan.slab_depth);
-    const int64_t most = std::min({kMaxSplits, slabs, 8 * device_.multiprocessors / Tiles(plan)});
-    for (int64_t splits = 1; splits == 1 || splits <= most; splits += 1 + splits / 4) {
-      plan.slabs = CeilDiv(slabs, splits);
-      plan.splits = CeilDiv(slabs, plan.slabs);
+    const int64_t most = std::min(
+        {t::kMaxSplits, slabs, t::kMaxSplitBlocks * device_.multiprocessors / Tiles(plan)});
+    for (int64_t splits = 1; splits == 1 || splits <= most;
+         splits += 1 + splits / t::kSplitGrowth) {
+      Split(plan, splits);
       if (!PlanStaging(plan) || !Fits(plan)) continue;
       const double cycles = Cycles(plan);
       if (cycles < best_cycles_) best_ = plan;
@@ -119,12 +151,12 @@ class Planner {
 
   // Returns false if a slab has fewer elements than the block has threads.
   bool PlanStaging(GpuProductPlan& plan) const {
-    // A fourth stage must leave room for a second block, unless the sums take that anyway.
+    // Half of the shared memory is left for a second block, unless the sums take that anyway.
     const int64_t room =
         std::max(device_.shared_bytes / 2, plan.tile(0) * plan.tile(1) * sum_bytes_);
     const int64_t slab_bytes =
         (plan.tile(0) + plan.tile(1)) * plan.slab_depth * plan.element_bytes();
-    const int64_t async_stages = 4 * slab_bytes <= room ? 4 : 3;
+    const int64_t async_stages = t::kAsyncStages - (t::kAsyncStages * slab_bytes <= room ? 0 : 1);
     for (int side : {0, 1}) {
       GpuProductPlan::Operand& operand = plan.operands[side];
       const int64_t each = plan.tile(side) * plan.slab_depth / plan.threads();
@@ -132,14 +164,16 @@ class Planner {
       operand.lanes = static_cast<int>(std::min<int64_t>(base_.operands[side].lanes, each));
       operand.is_async = operand.is_plain && device_.sm >= 80 &&
                          operand.lanes * plan.element_bytes() >= kMinAsyncBytes;
-      operand.stages = std::min<int64_t>(operand.is_async ? async_stages : 2, plan.slabs);
+      operand.stages = std::min<int64_t>(
+          operand.is_async ? async_stages : t::kStagesThroughRegisters, plan.slabs);
     }
     return true;
   }
 
   bool Fits(const GpuProductPlan& plan) const {
-    return std::max(plan.Runs(0), plan.Runs(1)) <= kMaxRuns && Registers(plan) <= kMaxRegisters &&
-           (plan.uses_mma || Sums(plan) * plan.slab_depth <= kMaxUnrolledFmas) &&
+    return std::max(plan.Runs(0), plan.Runs(1)) <= t::kMaxRuns &&
+           Registers(plan) <= t::kMaxRegisters &&
+           (plan.uses_mma || Sums(plan) * plan.slab_depth <= t::kMaxUnrolledFmas) &&
            plan.SharedBytes(matrices_.sum_type()) <= device_.shared_bytes;
   }
 
@@ -154,81 +188,90 @@ class Planner {
   }
 
   int64_t Registers(const GpuProductPlan& plan) const {
-    constexpr int64_t kOverhead = 24;
-    const int64_t words = sum_bytes_ / 4;
-    int64_t count = kOverhead + Sums(plan) * words;
+    const int64_t words = sum_bytes_ / kRegisterBytes;
+    int64_t count = t::kOverheadRegisters + Sums(plan) * words;
     for (int side : {0, 1}) {
       const GpuProductPlan::Operand& operand = plan.operands[side];
       // The fragments of two steps, then each run's address, and its elements on their way.
-      count += plan.uses_mma ? plan.warp_tile[side] / 2
-                             : plan.warp_tile[side] / kFmaLanes[side] *
-                                   (words + (operand.along_depth ? 4 : words));
-      const int64_t held = operand.is_async   ? 0
-                           : operand.is_plain ? CeilDiv(operand.lanes * plan.element_bytes(), 4)
-                                              : operand.lanes * words;
-      count += plan.Runs(side) * (held + (matrices_.has_padding() ? 3 : 2));
+      count += plan.uses_mma
+                   ? plan.warp_tile[side] / 2
+                   : plan.warp_tile[side] / kFmaLanes[side] *
+                         (words + (operand.along_depth ? kGpuVectorBytes / kRegisterBytes : words));
+      const int64_t held = operand.is_async ? 0
+                           : operand.is_plain
+                               ? CeilDiv(operand.lanes * plan.element_bytes(), kRegisterBytes)
+                               : operand.lanes * words;
+      count += plan.Runs(side) * (held + t::kAddressRegisters + (matrices_.has_padding() ? 1 : 0));
     }
     return count;
   }
 
   // Multiply-adds that a multiprocessor does in a cycle.
   double Rate() const {
-    if (base_.element_bytes() == 8) return base_.uses_mma ? 64 : 16;
-    if (base_.uses_mma) return 2048.0 / static_cast<double>(base_.element_bytes());
-    return device_.sm >= 86 && IsFloat(matrices_.sum_type()) ? 128 : 64;
+    if (base_.element_bytes() == ByteWidth(kF64))
+      return base_.uses_mma ? t::kF64MmaRate : t::kF64FmaRate;
+    if (base_.uses_mma) return t::kMmaBytesRate / static_cast<double>(base_.element_bytes());
+    return device_.sm >= 86 && IsFloat(matrices_.sum_type()) ? 2 * t::kFmaRate : t::kFmaRate;
   }
 
   // The time of one slab of a block: on a multiprocessor that has others to turn to, and alone.
   std::pair<double, double> SlabCycles(const GpuProductPlan& plan) const {
     const auto warps = static_cast<double>(plan.warps[0] * plan.warps[1]);
     const auto line_bytes = static_cast<double>(plan.slab_depth * plan.element_bytes());
-    double instructions = 24;  // Of a warp, other than to multiply.
+    double instructions = t::kLoopInstructions;  // Of a warp, other than to multiply.
     double cache = 0;
     double shared = 0;
     for (int side : {0, 1}) {
       const GpuProductPlan::Operand& operand = plan.operands[side];
       const double bytes = static_cast<double>(plan.tile(side)) * line_bytes;
-      const int64_t address = matrices_.has_padding() ? 8 : 3;
-      const int64_t transit = operand.is_async ? 0 : operand.is_plain ? 3 : 3 + 4 * operand.lanes;
+      const int64_t address =
+          matrices_.has_padding() ? t::kPaddedAddressInstructions : t::kAddressInstructions;
+      const int64_t transit =
+          operand.is_async ? 0
+                           : t::kTransitInstructions +
+                                 (operand.is_plain ? 0 : t::kConvertInstructions * operand.lanes);
       instructions += static_cast<double>(plan.Runs(side) * (address + transit));
-      // Reads that are shorter than a line of the cache take more requests.
-      cache += bytes / kCacheBytesPerCycle * (operand.along_depth ? 0.9 + 12.8 / line_bytes : 1);
+      const double requests = operand.along_depth ? kCacheLineBytes / line_bytes : 1;
+      cache += bytes / t::kCacheBytesPerCycle * std::lerp(1, requests, t::kRequestShare);
       // Threads that read the same element share only half of the cost.
-      const double copies = plan.uses_mma ? 1 : 16.0 / static_cast<double>(kFmaLanes[side]);
+      const double copies =
+          plan.uses_mma ? 1 : kWarpSize / 2.0 / static_cast<double>(kFmaLanes[side]);
       shared += (bytes + warps * static_cast<double>(plan.warp_tile[side]) * line_bytes * copies) /
-                kSharedBytesPerCycle;
+                t::kSharedBytesPerCycle;
     }
     const double arithmetic =
         static_cast<double>(plan.tile(0) * plan.tile(1) * plan.slab_depth) / Rate() +
-        warps * instructions / kSchedulers;
-    const double busy =
-        0.8 * std::max({arithmetic, shared, cache}) + 0.2 * (arithmetic + shared + cache);
-    // The slabs during which a load is on its way. It is awaited before the last of them is done.
-    const double ahead = std::max(
-        static_cast<double>(std::min(plan.operands[0].stages, plan.operands[1].stages)) - 1.25,
-        0.75);
-    const double stalls = 1 + 1 / std::max(warps, kSchedulers);
-    return {busy,
-            kBarrierCycles + std::max({busy * stalls, arithmetic * stalls * kSchedulers / warps,
-                                       kLoadCycles / ahead})};
+        warps * instructions / t::kSchedulers;
+    const double busy = std::lerp(std::max({arithmetic, shared, cache}),
+                                  arithmetic + shared + cache, t::kSerialShare);
+    // The slabs during which a load is on its way.
+    const double ahead =
+        std::max(static_cast<double>(std::min(plan.operands[0].stages, plan.operands[1].stages)) -
+                     1 - t::kSlabShareAwaited,
+                 t::kMinSlabsAhead);
+    const double stalls = 1 + 1 / std::max(warps, t::kSchedulers);
+    return {busy, t::kBarrierCycles +
+                      std::max({busy * stalls, arithmetic * stalls * t::kSchedulers / warps,
+                                t::kLoadCycles / ahead})};
   }
 
   double Cycles(const GpuProductPlan& plan) const {
     const int64_t each = CeilDiv(Tiles(plan) * plan.splits, device_.multiprocessors);
     const int64_t resident =
-        std::min({kMaxResidentBlocks, kRegisterFile / (Registers(plan) * plan.threads()),
+        std::min({t::kMaxResidentBlocks, t::kRegisterFile / (Registers(plan) * plan.threads()),
                   device_.shared_bytes / plan.SharedBytes(matrices_.sum_type())});
     const auto [busy, alone] = SlabCycles(plan);
     const auto slabs = static_cast<double>(plan.slabs);
     const double store =
-        static_cast<double>(plan.tile(0) * plan.tile(1) * sum_bytes_) / kCacheBytesPerCycle;
+        static_cast<double>(plan.tile(0) * plan.tile(1) * sum_bytes_) / t::kCacheBytesPerCycle;
     const double throughput = static_cast<double>(each) * (slabs * busy + store);
     const double latency =
-        static_cast<double>(CeilDiv(each, resident)) * (slabs * alone + store + 2 * kLoadCycles);
-    const double first = 0.8 * std::max(throughput, latency) + 0.2 * (throughput + latency);
+        static_cast<double>(CeilDiv(each, resident)) * (slabs * alone + store + 2 * t::kLoadCycles);
+    const double first =
+        std::lerp(std::max(throughput, latency), throughput + latency, t::kSerialShare);
     if (plan.splits == 1) return first;
-    return first + kLaunchCycles + static_cast<double>(each) * store +
-           static_cast<double>(plan.splits) * kLoadCycles / 16;
+    return first + t::kLaunchCycles + static_cast<double>(each) * store +
+           static_cast<double>(plan.splits) * t::kLoadCycles / t::kPartialSumsInFlight;
   }
 
   const ProductMatrices& matrices_;
@@ -241,9 +284,32 @@ class Planner {
 
 }  // namespace
 
-GpuProductPlan PlanGpuProduct(const Kernel& kernel, const ProductMatrices& matrices,
-                              const GpuDevice& device, FpMode fp) {
-  return Planner(kernel, matrices, device, fp).Run();
+absl::StatusOr<GpuProductPlan> LayOutProduct(const Kernel& kernel, const ProductMatrices& matrices,
+                                             const GpuDevice& device, FpMode fp,
+                                             const WarpPlan& plan) {
+  return Planner(kernel, matrices, device, fp, plan.mma).Follow(plan);
+}
+
+std::optional<ScratchArray> PartialSums(const ProductMatrices& matrices, int64_t splits) {
+  if (splits == 1) return std::nullopt;
+  return ScratchArray{Shape(matrices.sum_type(),
+                            {splits, matrices.batches(), matrices.extent(0), matrices.extent(1)})};
+}
+
+absl::Status PlanProductKernel(const GpuRequest& request, KernelPlan& plan) {
+  const Kernel& kernel = request.kernel;
+  const ProductMatrices matrices(kernel);
+  plan.warp_tiles = request.given.warp_tiles;
+  if (plan.warp_tiles) {
+    HLOCC_RETURN_IF_ERROR(
+        LayOutProduct(kernel, matrices, request.device, request.fp, *plan.warp_tiles).status());
+  } else {
+    plan.warp_tiles =
+        Planner(kernel, matrices, request.device, request.fp, /*may_use_mma=*/true).Choose();
+  }
+  if (const auto sums = PartialSums(matrices, plan.warp_tiles->splits))
+    plan.scratch_bytes = sums->shape.byte_size();
+  return absl::OkStatus();
 }
 
 }  // namespace hlocc

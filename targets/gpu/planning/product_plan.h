@@ -6,8 +6,7 @@
 // split among several blocks too, and a second launch adds their sums in order.
 #pragma once
 
-#include "lib/compiler/options.h"
-#include "targets/gpu/planning/gpu_device.h"
+#include "targets/gpu/planning/gpu_request.h"
 #include "targets/gpu/planning/product_matrices.h"
 
 namespace hlocc {
@@ -17,6 +16,7 @@ inline constexpr int64_t kMmaStepBytes = 32;
 // The threads of a warp along each side of its tile, without tensor cores.
 inline constexpr Sides<int64_t> kFmaLanes = {4, 8};
 
+// What follows from a WarpPlan.
 struct GpuProductPlan {
   // How one side gets into shared memory, where it keeps the direction of its runs.
   struct Operand {
@@ -53,7 +53,11 @@ struct GpuProductPlan {
   }
 };
 
-GpuProductPlan PlanGpuProduct(const Kernel& kernel, const ProductMatrices& matrices,
-                              const GpuDevice& device, FpMode fp);
+absl::StatusOr<GpuProductPlan> LayOutProduct(const Kernel& kernel, const ProductMatrices& matrices,
+                                             const GpuDevice& device, FpMode fp,
+                                             const WarpPlan& plan);
+
+// The sums of each split of the depth, if there are several.
+std::optional<ScratchArray> PartialSums(const ProductMatrices& matrices, int64_t splits);
 
 }  // namespace hlocc

@@ -3,20 +3,12 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "lib/analysis/reducer.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-constexpr int64_t kSectorBytes = 32;
-constexpr int64_t kMaxCodeSize = 512;           // Of the lanes of one item, as Footprint counts it.
-constexpr int64_t kMaxUnrolledSize = 256;       // The same for copies of them.
-constexpr int64_t kMaxUnroll = 4;               // Loads in flight, each of 16 bytes.
-constexpr int64_t kMinWithRemainder = 1 << 16;  // Fewer elements do not pay for a second body.
-constexpr int64_t kMinStepsInThread = 4;
-constexpr int64_t kMinStepsInPart = 64;  // So that partial results add little to the traffic.
-constexpr int64_t kMaxParts = 1024;
-// An array this many times smaller than the loop mostly comes from the cache.
-constexpr int64_t kNegligible = 8;
+namespace t = gpu_tuning;
 
 // The variable of the innermost dimension that has one.
 const Atom* Innermost(const Index& index) {
@@ -59,14 +51,48 @@ class Planner {
     }
     if (may_share) ShareFolds(plan);
     const int64_t size = std::max<int64_t>(footprint_.size, 1) * plan.lanes * plan.fold_lanes;
-    plan.unroll = std::min(PowerOfTwoBelow(kMaxUnrolledSize / size), kMaxUnroll);
+    plan.unroll = std::min(PowerOfTwoBelow(t::kMaxUnrolledSize / size), t::kMaxUnroll);
     if (!in_block_ && (plan.along_fold || !plan.SharesFolds())) {
       plan.threads = ThreadsFor(CeilDiv(count_, plan.lanes) * plan.fold_threads);
     }
     return plan;
   }
 
+  absl::Status Check(const ThreadPlan& plan) const {
+    if (in_block_ && plan.threads != problem_.block_threads)
+      return Error("its 'block' must be that of its fusion, {}", problem_.block_threads);
+    if (plan.threads == 0 || plan.threads % kWarpSize != 0)
+      return Error("'block' must be a multiple of {}", kWarpSize);
+    if (plan.lanes > count_) return Error("it has fewer results than 'lanes'");
+    if (plan.along_fold ? plan.lanes > 1 || !plan.SharesFolds() : plan.fold_lanes > 1)
+      return Error("'along_fold' needs a 'group' or 'parts', and has 'fold_lanes' for 'lanes'");
+    return plan.SharesFolds() ? CheckSharing(plan) : absl::OkStatus();
+  }
+
  private:
+  absl::Status CheckSharing(const ThreadPlan& plan) const {
+    if (!CanShareFolds()) return Error("it has no fold that a 'group' or 'parts' could share");
+    if (plan.threads % plan.fold_threads != 0 ||
+        (!plan.along_fold && plan.threads != PowerOfTwoBelow(plan.threads))) {
+      return Error("'block' must be a multiple of 'group', and a power of two unless 'along_fold'");
+    }
+    auto is_uneven = [&](auto& fold) {
+      return Product(FoldSizes(*fold.inst)) % plan.fold_lanes != 0;
+    };
+    if (count_ % plan.lanes != 0 || std::ranges::any_of(footprint_.folds, is_uneven))
+      return Error("'lanes' must divide its results, and 'fold_lanes' the steps of its folds");
+    if (plan.fold_threads > MostInGroup(plan))
+      return Error("so large a 'group' has no room in shared memory for its totals");
+    if (plan.parts > 1 && (in_block_ || !CanLeavePartials()))
+      return Error("its folds cannot be cut into 'parts'");
+    return absl::OkStatus();
+  }
+
+  int64_t MostInGroup(const ThreadPlan& plan) const {
+    if (ExchangedBytes(plan) * plan.threads <= kMaxExchangeBytes) return plan.threads;
+    return plan.along_fold ? kWarpSize : 1;
+  }
+
   bool CanShareFolds() const {
     return problem_.may_share_folds && !footprint_.folds.empty() &&
            std::ranges::all_of(footprint_.folds,
@@ -93,9 +119,9 @@ class Planner {
   }
 
   bool IsStreamed(const Footprint::Load& load) const {
-    const int64_t points = load.fold < 0 || in_block_ ? count_ : count_ * kMinStepsInThread;
+    const int64_t points = load.fold < 0 || in_block_ ? count_ : count_ * t::kMinStepsInThread;
     return !load.source->Is(Opcode::kIota) &&
-           load.source->shape().element_count() * kNegligible > points;
+           load.source->shape().element_count() * t::kNegligible > points;
   }
 
   int64_t MaxLanes() const {
@@ -110,7 +136,7 @@ class Planner {
       if (steps_ == 0 || IsComplex(type)) width = std::max<int64_t>(width, ByteWidth(type));
     }
     return std::min(kGpuVectorBytes / width,
-                    PowerOfTwoBelow(kMaxCodeSize / std::max<int64_t>(footprint_.size, 1)));
+                    PowerOfTwoBelow(t::kMaxCodeSize / std::max<int64_t>(footprint_.size, 1)));
   }
 
   bool LoadsVectors(std::span<const Element> elements) {
@@ -129,7 +155,7 @@ class Planner {
     const int64_t min_items = steps_ > 0 ? kWarpSize : in_block_ ? available_ : kBlockThreads;
     for (int64_t lanes = MaxLanes(); lanes > 1; lanes /= 2) {
       if (count_ / lanes < min_items) continue;
-      if (count_ % lanes != 0 && (steps_ > 0 || count_ < kMinWithRemainder)) continue;
+      if (count_ % lanes != 0 && (steps_ > 0 || count_ < t::kMinWithRemainder)) continue;
       const ThreadProblem::Work work = problem_.at(context_, VectorIn(problem_.sizes, lanes));
       if (IsOneAccess(work.store) && LoadsVectors(work.elements)) return lanes;
     }
@@ -195,20 +221,18 @@ class Planner {
     const int64_t steps = steps_ / plan.fold_lanes;
     int64_t most = plan.threads;
     if (!plan.along_fold) most /= std::min(PowerOfTwoAbove(items), kWarpSize);
-    if (ExchangedBytes(plan) * plan.threads > kMaxExchangeBytes) {
-      most = plan.along_fold ? kWarpSize : 1;
-    }
+    most = std::min(most, MostInGroup(plan));
     const int64_t to_fill =
         in_block_ ? PowerOfTwoBelow(available_ / items) : PowerOfTwoBelow(2 * available_ / items);
-    plan.fold_threads = std::min({to_fill, PowerOfTwoBelow(steps / kMinStepsInThread), most});
+    plan.fold_threads = std::min({to_fill, PowerOfTwoBelow(steps / t::kMinStepsInThread), most});
     if (plan.along_fold) {
       plan.fold_threads = std::max(plan.fold_threads, std::min(PowerOfTwoAbove(steps), kWarpSize));
     }
     if (in_block_ || !CanLeavePartials()) return;
     const int64_t parts = std::min({available_ / (items * plan.fold_threads),
-                                    steps / (plan.fold_threads * kMinStepsInThread),
-                                    steps / kMinStepsInPart, kMaxParts});
-    if (parts >= 4) plan.parts = PowerOfTwoBelow(parts);
+                                    steps / (plan.fold_threads * t::kMinStepsInThread),
+                                    steps / t::kMinStepsInPart, t::kMaxParts});
+    if (parts >= t::kMinParts) plan.parts = PowerOfTwoBelow(parts);
   }
 
   const Kernel& kernel_;
@@ -225,18 +249,31 @@ class Planner {
 
 }  // namespace
 
-ThreadPlan PlanThreads(const Kernel& kernel, const GpuDevice& device,
-                       const ThreadProblem& problem) {
-  return Planner(kernel, device, problem).Plan();
+absl::StatusOr<ThreadPlan> PlanThreads(const GpuRequest& request, const ThreadProblem& problem,
+                                       const std::optional<ThreadPlan>& given) {
+  Planner planner(request.kernel, request.device, problem);
+  if (!given) return planner.Plan();
+  HLOCC_RETURN_IF_ERROR(planner.Check(*given));
+  return *given;
+}
+
+PartialResults::PartialResults(const Kernel& kernel, const ThreadPlan& plan) {
+  if (plan.parts == 1) return;
+  for (const Instruction* fold : OuterFolds(kernel)) {
+    for (ElementType type : TotalTypes(*fold))
+      arrays[fold].push_back(
+          Reserve(Shape(type, {plan.parts, Product(ResultDims(kernel.root()))})));
+  }
 }
 
 ThreadPlan PlanMerger(const ThreadPlan& plan, int64_t count) {
   const int64_t groups = std::min(PowerOfTwoAbove(count), kWarpSize);
   // No more threads exchange their results than did in the first launch, which had room for them.
-  const int64_t most = plan.fold_threads > kWarpSize || !plan.along_fold ? plan.threads : kWarpSize;
+  const int64_t most =
+      plan.fold_threads > kWarpSize || !plan.along_fold ? PowerOfTwoBelow(plan.threads) : kWarpSize;
   const int64_t threads =
       std::clamp(groups * plan.parts, kWarpSize, plan.fold_threads == 1 ? kWarpSize : most);
-  return {.threads = threads, .fold_threads = threads / groups, .unroll = kMaxUnroll};
+  return {.threads = threads, .fold_threads = threads / groups, .unroll = t::kMaxUnroll};
 }
 
 }  // namespace hlocc

@@ -6,23 +6,9 @@
 // are dealt out in either case: within a block, and then between blocks.
 #pragma once
 
-#include "lib/analysis/kernel.h"
-#include "targets/gpu/planning/gpu_device.h"
+#include "targets/gpu/planning/gpu_request.h"
 
 namespace hlocc {
-
-struct ThreadPlan {
-  int64_t threads = 0;       // Of a block.
-  int64_t lanes = 1;         // The results that a thread, or a group, takes at once: an item.
-  int64_t fold_threads = 1;  // The size of a group.
-  bool along_fold = false;   // Whether a group's threads are neighbours, rather than interleaved.
-  int64_t fold_lanes = 1;    // The steps that a thread takes at once.
-  int64_t parts = 1;         // The groups, each in its own block, that share an item's folds.
-  int64_t unroll = 1;        // The items, or vectors of steps, of which a thread may have copies.
-
-  bool SharesFolds() const { return fold_threads > 1 || parts > 1; }
-  int64_t groups() const { return threads / fold_threads; }  // In a block.
-};
 
 struct ThreadProblem {
   // What one point computes, and the offset at which it is stored.
@@ -37,7 +23,16 @@ struct ThreadProblem {
   bool may_share_folds = true;
 };
 
-ThreadPlan PlanThreads(const Kernel& kernel, const GpuDevice& device, const ThreadProblem& problem);
+// Checks `given`, or without one chooses.
+absl::StatusOr<ThreadPlan> PlanThreads(const GpuRequest& request, const ThreadProblem& problem,
+                                       const std::optional<ThreadPlan>& given);
+
+// What a plan of several parts leaves: for each fold, an array of [part, result] for each total.
+struct PartialResults : WorkspaceLayout {
+  PartialResults(const Kernel& kernel, const ThreadPlan& plan);
+
+  absl::flat_hash_map<const Instruction*, std::vector<ScratchArray>> arrays;
+};
 
 // The plan that combines the partial results which `plan` leaves for `count` results.
 ThreadPlan PlanMerger(const ThreadPlan& plan, int64_t count);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "lib/ir/module.h"
+#include "lib/ir/shape_inference.h"
 
 namespace hlocc {
 
@@ -19,8 +20,9 @@ struct Loop {
   bool unrolled = false;
   // Points at which it is cut into separate loops, so that guards are constant in each. Ascending.
   Dims breaks;
-  // The iterations in each level of blocks, innermost first: see sum_blocks.h. Each is a multiple
-  // of the one before it. The last block of a level may be short.
+  // The iterations in each level of blocks, innermost first. Each is a multiple of the one before
+  // it, and the last block of a level may be short. These follow from the bounds on a sum's error
+  // (passes/planning/sum_blocks.h), so a plan has none.
   Dims blocks;
 
   bool operator==(const Loop&) const = default;
@@ -50,6 +52,12 @@ struct LoopNest {
       if (sizes[i] != 1) nest.loops.push_back({.dims = {i}, .extent = sizes[i]});
     }
     return nest;
+  }
+
+  bool HasValidSizes() const {
+    return sizes.size() <= 2 * Shape::kMaxRank &&
+           std::ranges::all_of(sizes, [](int64_t size) { return size >= 0; }) &&
+           HasRepresentableSize(Shape(ElementType::kU8, sizes));
   }
 
   int64_t Lanes() const {

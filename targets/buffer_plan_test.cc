@@ -13,8 +13,7 @@ namespace {
 
 class Playthrough {
  public:
-  Playthrough(BufferPlan& plans, const Computation& computation, ComputationPlan::Role role)
-      : plans_(plans), plan_(plans.Of(computation, role)), role_(role) {
+  Playthrough(const ComputationPlan& plan, const Computation& computation) : plan_(plan) {
     for (const Instruction* inst : computation.instructions()) Play(*inst);
     for (int value : leaves_[computation.root()->position()]) Read(value);
   }
@@ -35,9 +34,12 @@ class Playthrough {
     if (a.kind == Slot::kArena && b.kind == Slot::kArena)
       return a.place < b.place + b.bytes && b.place < a.place + a.bytes;
     const auto is_leaf = [](const Slot& s) { return s.kind <= Slot::kResult; };
-    if (!is_leaf(a) || !is_leaf(b) || a.place != b.place) return false;
-    return a.kind == b.kind || (role_ == ComputationPlan::kLoopBody &&
-                                plan_.state[a.place] != ComputationPlan::kAlternating);
+    if (!is_leaf(a) || !is_leaf(b)) return false;
+    if (a.kind == b.kind) return a.place == b.place;
+    const auto [parameter, result] =
+        a.kind == Slot::kParameter ? std::pair(a.place, b.place) : std::pair(b.place, a.place);
+    return plan_.partners[result] == parameter &&
+           plan_.state[result] != ComputationPlan::kAlternating;
   }
 
   int Write(int slot) {
@@ -71,8 +73,7 @@ class Playthrough {
     const Computation* body = inst.Get(attr::kBody);
     for (size_t i = 0; i < step.leaves.size(); ++i) {
       const bool is_unchanged =
-          body != nullptr &&
-          plans_.Of(*body, ComputationPlan::kLoopBody).state[i] == ComputationPlan::kUnchanged;
+          body != nullptr && step.callees[1]->state[i] == ComputationPlan::kUnchanged;
       leaves.push_back(is_unchanged ? read[i] : Write(step.leaves[i]));
     }
     for (int spare : step.spares) {
@@ -80,15 +81,14 @@ class Playthrough {
     }
     for (int value : leaves) Read(value);
     if (!inst.HasTrait(kControlFlow)) return;
-    for (const Computation* callee : inst.CalledComputations()) {
-      const auto role = callee == body ? ComputationPlan::kLoopBody : ComputationPlan::kReadOnly;
-      faults_ += Playthrough(plans_, *callee, role).faults();
-    }
+    const std::vector<Computation*> callees =
+        inst.Is(Opcode::kWhile) ? std::vector{inst.Get(attr::kCondition), inst.Get(attr::kBody)}
+                                : inst.Branches();
+    for (size_t i = 0; i < callees.size(); ++i)
+      faults_ += Playthrough(*step.callees[i], *callees[i]).faults();
   }
 
-  BufferPlan& plans_;
   const ComputationPlan& plan_;
-  ComputationPlan::Role role_;
   std::vector<Value> values_;
   std::vector<std::vector<int>> leaves_;  // The values of each instruction.
   int64_t faults_ = 0;
@@ -100,8 +100,8 @@ TEST_CASE("no array is overwritten while it is still to be read") {
     INFO("seed " << seed);
     const std::unique_ptr<Module> module = GenerateTestCase(seed).module;
     RequireOk(compiler->RunAllPasses(*module, {.optimize = seed % 2 == 0}));
-    BufferPlan plans(*module);
-    REQUIRE(Playthrough(plans, *module->entry(), ComputationPlan::kEntry).faults() == 0);
+    const BufferPlan plans(*module);
+    REQUIRE(Playthrough(plans.entry(), *module->entry()).faults() == 0);
   }
 }
 

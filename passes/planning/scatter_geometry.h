@@ -1,7 +1,7 @@
 // Where the updates of a scatter go.
 #pragma once
 
-#include "targets/codegen/elements/element_emitter.h"
+#include "lib/analysis/kernel.h"
 
 namespace hlocc {
 
@@ -23,13 +23,6 @@ class ScatterGeometry {
   // at an index, whose window fits if it lies in [0, limit].
   Index Target(const Index& point,
                absl::FunctionRef<IndexExpr(const Index& index, int64_t limit)> start) const;
-
-  // The same in code. The index is inside the operand even if the update is to be dropped.
-  struct Destination {
-    Index index;
-    llvm::Value* fits;
-  };
-  Destination EmitTarget(ElementEmitter& emitter, const Index& point) const;
 
  private:
   const Instruction& scatter_;

@@ -1,7 +1,7 @@
 // Prepares steps for a resident kernel (resident_kernel.h).
 #pragma once
 
-#include "targets/gpu/launch_plan.h"
+#include "passes/planning/program_plan.h"
 
 namespace hlocc {
 

@@ -1,11 +1,23 @@
-#include "targets/gpu/resident_time.h"
+#include "targets/gpu/planning/resident_time.h"
 
 #include <limits>
 
-#include "targets/gpu/passes/resident_kernels.h"
+#include "passes/planning/kernel_kind.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
+
+namespace t = gpu_tuning;
+
+// Roughly the most that one block takes. At least 1.
+int64_t ResidentMicroseconds(const Instruction& inst) {
+  if (IsRoutine(*PlanOf(inst).kind)) return t::kRoutineMicroseconds;
+  const Kernel kernel(inst);
+  const auto is_fusion = [](const Instruction* member) { return member->Is(Opcode::kFusion); };
+  return 1 + std::ranges::count_if(kernel.body(), is_fusion) +
+         ResidentWork(kernel) / t::kWorkInMicrosecond;
+}
 
 // A branch counts as all of its arms.
 int64_t WithoutLoops(const std::vector<PlanSteps>& parts) {
@@ -50,6 +62,22 @@ LoopTime OfLoops(const PlanSteps& steps) {
 }
 
 }  // namespace
+
+int64_t ResidentWork(const Kernel& kernel) {
+  int64_t work = 0;
+  for (const Instruction* member : kernel.body()) {
+    if (member->Is(Opcode::kFusion)) {
+      work += ResidentWork(Kernel(*member));
+    } else if (IsFold(*member) && KindOfRoot(*member) == KernelKind::kLoop) {
+      const int64_t steps = std::min(Product(FoldSizes(*member)), t::kMaxResidentWork);
+      work +=
+          std::min(Product(ResultDims(*member)), t::kMaxResidentWork) * steps * t::kCostOfFoldStep;
+    } else if (member->IsElementwise()) {
+      work += std::min(member->shape().element_count(), t::kMaxResidentWork) * ElementCost(*member);
+    }
+  }
+  return work;
+}
 
 int64_t CountLoops(const PlanStep& step) {
   int64_t count = step.kind == PlanStep::kLoop ? 1 : 0;

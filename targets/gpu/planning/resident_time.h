@@ -5,11 +5,15 @@
 // the device's clock, because then the host knows ahead how many launches a counted loop needs.
 #pragma once
 
-#include "targets/gpu/launch_plan.h"
+#include "lib/analysis/kernel.h"
+#include "passes/planning/program_plan.h"
 
 namespace hlocc {
 
 inline constexpr int64_t kSliceMicroseconds = 1 << 17;
+
+// In the units of ElementCost. It stops growing far past what a resident kernel may have.
+int64_t ResidentWork(const Kernel& kernel);
 
 int64_t CountLoops(const PlanStep& step);
 int64_t CountLoops(const PlanSteps& steps);

@@ -1,4 +1,4 @@
-#include "targets/codegen/elements/scatter_geometry.h"
+#include "passes/planning/scatter_geometry.h"
 
 namespace hlocc {
 
@@ -49,20 +49,6 @@ Index ScatterGeometry::Target(
     target[dim] = target[dim] + start(IndexVectorElement(scatter_, batch, i), limits[dim]);
   }
   return target;
-}
-
-ScatterGeometry::Destination ScatterGeometry::EmitTarget(ElementEmitter& emitter,
-                                                         const Index& point) const {
-  llvm::IRBuilder<>& b = emitter.loops().ir();
-  Placed fits{b.getTrue()};
-  Index target = Target(point, [&](const Index& index, int64_t limit) {
-    const Placed start = emitter.EmitPosition(indices(), index);
-    fits = emitter.loops().Place(std::max(start.level, fits.level), [&] {
-      return b.CreateAnd(b.CreateICmpULE(start.value, b.getInt64(limit)), fits.value);
-    });
-    return emitter.ReadIndex(indices(), index, limit);
-  });
-  return {std::move(target), fits.value};
 }
 
 }  // namespace hlocc

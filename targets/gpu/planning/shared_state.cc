@@ -1,11 +1,13 @@
-#include "targets/gpu/shared_state.h"
+#include "targets/gpu/planning/shared_state.h"
 
 #include <absl/functional/function_ref.h>
+
+#include "targets/gpu/planning/gpu_device.h"
 
 namespace hlocc {
 namespace {
 
-using Visit = absl::FunctionRef<void(DeviceArray& array, bool is_written)>;
+using Visit = absl::FunctionRef<void(PlanArray& array, bool is_written)>;
 
 void ForEachArray(PlanStep& step, Visit visit) {
   const int64_t read = step.kind == PlanStep::kKernel ? step.instruction->operand_count()
@@ -16,34 +18,34 @@ void ForEachArray(PlanStep& step, Visit visit) {
     visit(array.home, true);
     visit(array.spare, true);
   }
-  for (DeviceArray& array : step.state) visit(array, false);
+  for (PlanArray& array : step.state) visit(array, false);
   for (PlanSteps& steps : step.inner) {
     for (PlanStep& inner : steps) ForEachArray(inner, visit);
   }
 }
 
-PlanStep Copy(const DeviceArray& from, const DeviceArray& to) {
+PlanStep Copy(const PlanArray& from, const PlanArray& to) {
   return {PlanStep::kCopy, nullptr, {from, to}};
 }
 
 // Memory that a loop uses: one array of its state, or temporaries that overlap each other.
 struct Range {
-  DeviceArray whole;
+  PlanArray whole;
   bool is_state = false;
   bool is_written = false;
   std::optional<int64_t> shared_offset;
 
-  bool Holds(const DeviceArray& array) const {
+  bool Holds(const PlanArray& array) const {
     return array.buffer == whole.buffer && array.index == whole.index &&
            array.offset >= whole.offset && array.offset < whole.offset + whole.bytes;
   }
 };
 
-std::vector<Range> RangesOf(PlanStep& loop, const std::vector<DeviceArray>& state) {
+std::vector<Range> RangesOf(PlanStep& loop, const std::vector<PlanArray>& state) {
   std::vector<Range> uses;
-  ForEachArray(loop, [&](const DeviceArray& array, bool is_written) {
+  ForEachArray(loop, [&](const PlanArray& array, bool is_written) {
     const bool is_state = Contains(state, array);
-    if (array.bytes > 0 && (is_state || array.buffer == DeviceArray::kScratch)) {
+    if (array.bytes > 0 && (is_state || array.buffer == PlanArray::kScratch)) {
       uses.push_back({array, is_state, is_written});
     }
   });
@@ -68,16 +70,16 @@ int64_t MoveLoop(PlanStep loop, int64_t budget, PlanSteps& steps) {
   PlanSteps after;
   for (Range& range : ranges) {
     if (used + range.whole.bytes > budget) break;
-    const DeviceArray shared{DeviceArray::kShared, 0, used, range.whole.bytes};
+    const PlanArray shared{PlanArray::kShared, 0, used, range.whole.bytes};
     range.shared_offset = used;
     used += RoundUp(range.whole.bytes, kGpuVectorBytes);
     if (range.is_state) steps.push_back(Copy(range.whole, shared));
     if (range.is_state && range.is_written) after.push_back(Copy(shared, range.whole));
   }
-  ForEachArray(loop, [&](DeviceArray& array, bool) {
+  ForEachArray(loop, [&](PlanArray& array, bool) {
     auto range = std::ranges::find_if(ranges, [&](const Range& r) { return r.Holds(array); });
     if (array.bytes == 0 || range == ranges.end() || !range->shared_offset) return;
-    array = {DeviceArray::kShared, 0, *range->shared_offset + array.offset - range->whole.offset,
+    array = {PlanArray::kShared, 0, *range->shared_offset + array.offset - range->whole.offset,
              array.bytes};
   });
   steps.push_back(std::move(loop));
@@ -90,11 +92,11 @@ int64_t MoveLoop(PlanStep loop, int64_t budget, PlanSteps& steps) {
 void RemoveAlternations(PlanSteps& steps) {
   for (PlanStep& step : steps) {
     for (const Alternation& pair : std::exchange(step.alternations, {})) {
-      ForEachArray(step, [&](DeviceArray& array, bool) {
+      ForEachArray(step, [&](PlanArray& array, bool) {
         if (array.index != pair.index) return;
-        if (array.buffer == DeviceArray::kCurrent) {
+        if (array.buffer == PlanArray::kCurrent) {
           array = pair.home;
-        } else if (array.buffer == DeviceArray::kNext) {
+        } else if (array.buffer == PlanArray::kNext) {
           array = pair.spare;
         }
       });

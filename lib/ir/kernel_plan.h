@@ -1,0 +1,210 @@
+// How a kernel runs: what passes have decided, and emitters obey. It is the attribute `plan`:
+//
+//   y = f32[4096,64] fusion(x), calls=f, plan={kind=loop, tasks=8, loops=[4096,64]{0*1 lanes=32}}
+//
+// A plan may leave parts out, and the pass plan-kernels chooses those. docs/plans.md says what each
+// field means. A struct's Fields lists it for the printer, the parser and the verifier, which need
+// no other change when a field is added.
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "lib/ir/loop_nest.h"
+#include "lib/ir/module.h"
+
+namespace hlocc {
+
+enum class KernelKind : uint8_t {
+#define HLOCC_KERNEL(Name, spelling) k##Name,
+#include "lib/ir/kernel_kinds.def"
+};
+
+// How an operand of a product is copied into the worker's scratch.
+enum class Packing : uint8_t {
+  kNone,
+  kAcross,  // With vectors across the rows or columns.
+  kAlong,   // With vectors along the depth, in which the operand is contiguous.
+};
+
+// How a GPU's threads take turns at an element that several updates of a scatter go to.
+enum class Collisions : uint8_t { kNone, kAtomic, kInOrder };
+
+// By value.
+std::span<const std::string_view> PlanWords(KernelKind);
+std::span<const std::string_view> PlanWords(Packing);
+std::span<const std::string_view> PlanWords(Collisions);
+
+// The values that a number of a plan may have, whatever the kernel.
+struct PlanBounds {
+  int64_t least = 0;
+  int64_t most = INT64_MAX;
+  bool is_power_of_two = false;
+};
+constexpr PlanBounds UpTo(int64_t most) { return {1, most}; }
+constexpr PlanBounds PowersOfTwoUpTo(int64_t most) { return {1, most, true}; }
+
+inline constexpr int64_t kMaxLanes = 64;
+inline constexpr int64_t kMaxTasks = 1 << 16;
+
+// How a CPU cuts up a matrix product (targets/cpu/planning/product_plan.h).
+struct ProductPlan {
+  bool transposed = false;  // The second operand gives the rows.
+  int64_t rows = 1;         // Of a tile in registers,
+  int64_t vectors = 1;      // and the vectors in each.
+  int64_t lanes = 1;
+  LoopNest depth;  // Each loop's step is how much of it one block covers.
+  int64_t row_blocks = 1;
+  int64_t column_blocks = 1;
+  Packing pack_rows = Packing::kNone;
+  Packing pack_columns = Packing::kNone;
+  int64_t epilogue_vectors = 1;
+  bool epilogue_in_registers = false;
+
+  int64_t panel_width() const { return lanes * vectors; }
+
+  bool operator==(const ProductPlan&) const = default;
+  static void Fields(auto&& field) {
+    field("transposed", &ProductPlan::transposed);
+    field("rows", &ProductPlan::rows, UpTo(16));
+    field("vectors", &ProductPlan::vectors, UpTo(8));
+    field("lanes", &ProductPlan::lanes, PowersOfTwoUpTo(kMaxLanes));
+    field("depth", &ProductPlan::depth);
+    field("row_blocks", &ProductPlan::row_blocks, UpTo(INT64_MAX));
+    field("column_blocks", &ProductPlan::column_blocks, UpTo(INT64_MAX));
+    field("pack_rows", &ProductPlan::pack_rows);
+    field("pack_columns", &ProductPlan::pack_columns);
+    field("epilogue_vectors", &ProductPlan::epilogue_vectors, PowersOfTwoUpTo(4));
+    field("epilogue_in_registers", &ProductPlan::epilogue_in_registers);
+  }
+};
+
+// How each line of a running total is walked.
+struct ScanPlan {
+  int64_t lanes = 1;     // The neighbouring elements that are totalled in one vector.
+  int64_t steps = 1;     // On a CPU, those that are totalled before they join the rest.
+  bool in_warp = false;  // On a GPU, whether a warp shares the line,
+  int64_t segments = 1;  // and the pieces of it that run at the same time.
+
+  bool operator==(const ScanPlan&) const = default;
+  static void Fields(auto&& field) {
+    field("lanes", &ScanPlan::lanes, PowersOfTwoUpTo(kMaxLanes));
+    field("steps", &ScanPlan::steps, UpTo(8));
+    field("in_warp", &ScanPlan::in_warp);
+    field("segments", &ScanPlan::segments, UpTo(1 << 16));
+  }
+};
+
+// How a GPU's threads share the elements of a loop (targets/gpu/planning/thread_plan.h).
+struct ThreadPlan {
+  int64_t threads = 0;       // Of a block.
+  int64_t lanes = 1;         // The results that a thread, or a group, takes at once: an item.
+  int64_t fold_threads = 1;  // The size of a group.
+  bool along_fold = false;   // Whether a group's threads are neighbours, rather than interleaved.
+  int64_t fold_lanes = 1;    // The steps that a thread takes at once.
+  int64_t parts = 1;         // The groups, each in its own block, that share an item's folds.
+  int64_t unroll = 1;        // The items, or vectors of steps, of which a thread may have copies.
+
+  bool SharesFolds() const { return fold_threads > 1 || parts > 1; }
+  int64_t groups() const { return threads / fold_threads; }  // In a block.
+
+  bool operator==(const ThreadPlan&) const = default;
+  static void Fields(auto&& field) {
+    field("block", &ThreadPlan::threads, PlanBounds{32, 1024});
+    field("lanes", &ThreadPlan::lanes, PowersOfTwoUpTo(16));
+    field("group", &ThreadPlan::fold_threads, PowersOfTwoUpTo(1024));
+    field("along_fold", &ThreadPlan::along_fold);
+    field("fold_lanes", &ThreadPlan::fold_lanes, PowersOfTwoUpTo(16));
+    field("parts", &ThreadPlan::parts, PowersOfTwoUpTo(1024));
+    field("unroll", &ThreadPlan::unroll, UpTo(16));
+  }
+};
+
+// How a GPU cuts up a matrix product (targets/gpu/planning/product_plan.h).
+struct WarpPlan {
+  bool mma = false;  // Whether it runs on tensor cores.
+  Dims warps;        // Of a block, along the rows and the columns.
+  Dims tile;         // Of a warp.
+  int64_t slab = 0;  // Of the depth.
+  int64_t splits = 1;
+
+  bool operator==(const WarpPlan&) const = default;
+  static void Fields(auto&& field) {
+    field("mma", &WarpPlan::mma);
+    field("warps", &WarpPlan::warps, PowersOfTwoUpTo(4));
+    field("tile", &WarpPlan::tile, PowersOfTwoUpTo(64));
+    field("slab", &WarpPlan::slab, PowersOfTwoUpTo(128));
+    field("splits", &WarpPlan::splits, UpTo(1024));
+  }
+};
+
+struct KernelPlan {
+  std::optional<KernelKind> kind;
+  // Of a tile fusion: how many tiles there are along each of its loops.
+  Dims tiles;
+  // Of a kernel inside one: the dimension of its iteration space that each of those loops cuts.
+  Dims tiled_dims;
+
+  int64_t tasks = 1;
+  bool is_inline = false;  // It is part of the entry function, rather than called.
+  Dims prefetch;  // Of a tile fusion: a kernel in it, and the operand whose walk fetches ahead.
+  std::optional<LoopNest> loops;
+  std::vector<LoopNest> folds;  // For each of OuterFolds.
+  std::optional<ProductPlan> product;
+  std::optional<ScanPlan> scan;
+
+  // Whether a GPU runs it in one block, and in one launch with the resident kernels beside it.
+  bool resident = false;
+  std::optional<ThreadPlan> threads;
+  std::vector<ThreadPlan> pieces;  // For each operand of a concatenate that is not empty.
+  Dims transpose;                  // A tile in shared memory: along the reads, and the writes.
+  std::optional<WarpPlan> warp_tiles;
+  std::optional<Collisions> collisions;
+
+  // These two are not printed.
+  Location location;          // Known if the plan was read from text, and so binds the planner.
+  int64_t scratch_bytes = 0;  // What it needs for one task, or on a GPU for all its blocks.
+
+  bool operator==(const KernelPlan& other) const;  // Whether they print alike.
+  static void Fields(auto&& field) {
+    field("kind", &KernelPlan::kind);
+    field("tiles", &KernelPlan::tiles, UpTo(INT64_MAX));
+    field("tiled_dims", &KernelPlan::tiled_dims, PlanBounds{});
+    field("tasks", &KernelPlan::tasks, UpTo(kMaxTasks));
+    field("inline", &KernelPlan::is_inline);
+    field("resident", &KernelPlan::resident);
+    field("prefetch", &KernelPlan::prefetch, PlanBounds{});
+    field("loops", &KernelPlan::loops);
+    field("folds", &KernelPlan::folds);
+    field("product", &KernelPlan::product);
+    field("scan", &KernelPlan::scan);
+    field("threads", &KernelPlan::threads);
+    field("pieces", &KernelPlan::pieces);
+    field("transpose", &KernelPlan::transpose, UpTo(1 << 12));
+    field("warp_tiles", &KernelPlan::warp_tiles);
+    field("collisions", &KernelPlan::collisions);
+  }
+};
+
+// The first field that `given` states, and `plan` has otherwise. Empty if there is none.
+std::string_view FirstUnmetField(const KernelPlan& given, const KernelPlan& plan);
+
+// An empty plan if the instruction has none.
+inline const KernelPlan& PlanOf(const Instruction& inst) { return *inst.Get(attr::kPlan); }
+// Returns whether that changes the instruction's text. An empty plan is none.
+bool SetPlan(Instruction& inst, KernelPlan plan);
+
+// Checks what does not depend on the kernel or the target: bounds, and that nests are whole.
+absl::Status VerifyPlan(const KernelPlan& plan);
+
+}  // namespace hlocc
+
+template <>
+struct fmt::formatter<hlocc::KernelKind> : fmt::formatter<std::string_view> {
+  auto format(hlocc::KernelKind kind, fmt::format_context& context) const {
+    return fmt::formatter<std::string_view>::format(PlanWords(kind)[static_cast<int>(kind)],
+                                                    context);
+  }
+};

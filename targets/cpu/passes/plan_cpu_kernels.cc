@@ -1,0 +1,108 @@
+// Completes the plan of each kernel, through the planner of its kind (targets/cpu/planning).
+
+#include "passes/kernels/kernel_passes.h"
+#include "passes/kernels/plan_kernels.h"
+#include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/planning/cpu_request.h"
+#include "targets/cpu/planning/library_plan.h"
+#include "targets/cpu/planning/tuning.h"
+
+namespace hlocc {
+namespace {
+
+namespace t = cpu_tuning;
+
+bool CanBeInline(KernelKind kind, int64_t tasks) {
+  return (kind == KernelKind::kLoop || kind == KernelKind::kUpdate) && tasks == 1;
+}
+
+// Marks tiny kernels, in the order of the program, until the entry function is long enough.
+class InlineChooser {
+ public:
+  explicit InlineChooser(const Module& module) {
+    uses_[module.entry()].copies = 1;
+    const std::vector<Computation*> callees_first = module.Computations();
+    for (auto caller = callees_first.rbegin(); caller != callees_first.rend(); ++caller) {
+      const Use around = uses_[*caller];
+      for (const Instruction* inst : (*caller)->instructions()) {
+        if (!inst->HasTrait(kControlFlow)) continue;
+        for (const Computation* callee : inst->CalledComputations()) {
+          Use& use = uses_[callee];
+          use.copies = std::min(use.copies + around.copies, t::kMaxInlinedInstructions);
+          use.is_in_loop |= around.is_in_loop || inst->Is(Opcode::kWhile);
+        }
+      }
+    }
+  }
+
+  void Visit(const Computation& computation) {
+    const Use use = std::exchange(uses_[&computation], {});
+    if (use.copies == 0) return;
+    for (Instruction* inst : computation.instructions()) {
+      if (budget_ < 0) return;
+      if (IsKernel(*inst)) Consider(*inst, use);
+      if (!inst->HasTrait(kControlFlow)) continue;
+      for (const Computation* callee : inst->CalledComputations()) Visit(*callee);
+    }
+  }
+
+ private:
+  struct Use {
+    int64_t copies = 0;  // Of its code.
+    bool is_in_loop = false;
+  };
+
+  void Consider(Instruction& inst, const Use& use) {
+    const KernelPlan& given = PlanOf(inst);
+    if (given.kind || inst.shape().byte_size() == 0) return;  // A plan with a kind has decided.
+    const Kernel kernel(inst);
+    const KernelKind kind = KindOf(kernel);
+    if (!CanBeInline(kind, given.tasks)) return;
+    const Instruction& written =
+        kind == KernelKind::kLoop ? kernel.root() : *kernel.root().operand(1);
+    const int64_t most = use.is_in_loop ? t::kMaxInlineElementsInLoop : t::kMaxInlineElements;
+    if (Product(ResultDims(written)) > most ||
+        std::ranges::any_of(kernel.body(), [](auto* member) { return IsLongFold(*member); })) {
+      return;
+    }
+    budget_ -= use.copies * std::ssize(kernel.body());
+    KernelPlan plan = given;
+    plan.is_inline = true;
+    SetPlan(inst, std::move(plan));
+  }
+
+  absl::flat_hash_map<const Computation*, Use> uses_;
+  int64_t budget_ = t::kMaxInlinedInstructions;
+};
+
+absl::Status PlanKernel(const CpuRequest& request, KernelPlan& plan) {
+  if (request.fusion == nullptr) {
+    plan.tasks = request.given.tasks;
+    plan.is_inline = request.given.is_inline;
+    if (plan.is_inline && !CanBeInline(*plan.kind, plan.tasks))
+      return Error("only a loop or an update of one task can be 'inline'");
+  }
+#define HLOCC_KERNEL(Name, spelling) \
+  if (plan.kind == KernelKind::k##Name) return Plan##Name##Kernel(request, plan);
+#define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)
+#include "lib/ir/kernel_kinds.def"
+  plan.scratch_bytes = PlanLibraryCall(*plan.kind, request.kernel.instruction()).scratch_bytes;
+  return absl::OkStatus();
+}
+
+}  // namespace
+
+absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features) {
+  const std::string machine =
+      Format("cpu with {} vectors of {} bytes", features.vector_registers, features.vector_bytes);
+  const bool was_foreign = DropForeignPlans(module, machine);
+  HLOCC_ASSIGN_OR_RETURN(const bool legalized, LegalizeFusions(module));
+  InlineChooser(module).Visit(*module.entry());
+  auto plan_kernel = [&](const PlanRequest& request, KernelPlan& plan) {
+    return PlanKernel({request, features}, plan);
+  };
+  HLOCC_ASSIGN_OR_RETURN(const bool changed, PlanKernels(module, {machine, plan_kernel}));
+  return changed || was_foreign || legalized;
+}
+
+}  // namespace hlocc

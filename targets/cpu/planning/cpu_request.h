@@ -1,0 +1,23 @@
+// The CPU's planners, one for each kind of kernel but the routines (library_plan.h).
+#pragma once
+
+#include "lib/analysis/arena.h"
+#include "passes/planning/plan_request.h"
+#include "targets/host/cpu_features.h"
+
+namespace hlocc {
+
+struct CpuRequest : PlanRequest {
+  const CpuFeatures& features;
+};
+
+// In the memory of the worker that runs a task.
+using WorkerLayout = ScratchLayout<kArenaAlignment>;
+
+// `plan` has its tasks.
+#define HLOCC_KERNEL(Name, spelling) \
+  absl::Status Plan##Name##Kernel(const CpuRequest& request, KernelPlan& plan);
+#define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)
+#include "lib/ir/kernel_kinds.def"
+
+}  // namespace hlocc

@@ -1,0 +1,152 @@
+// The numbers by which the CPU's passes and planners choose, with the reason for each. None changes
+// a result beyond the order of a sum. They were tuned on Zen 3 with AVX2; docs/performance.md says
+// on which programs. Sizes of code are in the units of Footprint::size, about one vector
+// instruction.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+namespace hlocc::cpu_tuning {
+
+// What a core does in a cycle, when a kernel's cost decides on its tasks.
+inline constexpr double kFlopsPerCycle = 24;  // Three quarters of two 8-lane multiply-adds.
+inline constexpr double kTranscendentalsPerCycle = 0.7;
+inline constexpr double kBytesPerCycle = 24;  // From the second-level cache.
+// Waking the pool takes about a microsecond, so a task should take a few.
+inline constexpr int64_t kTaskCycles = 6000;
+inline constexpr int64_t kMostTasks = 64;
+
+// Inline kernels keep their arrays in registers, which pays most in a loop.
+inline constexpr int64_t kMaxInlineElements = 4;
+inline constexpr int64_t kMaxInlineElementsInLoop = 64;
+// LLVM's time grows faster than the size of a function.
+inline constexpr int64_t kMaxInlinedInstructions = 2000;
+
+// Loops: how much code a nest may make. LLVM takes about 45 us for each instruction.
+inline constexpr int64_t kMaxUnrolledSize = 160;
+inline constexpr int64_t kMaxUnrolledElements = 64;  // Arrays this small may be kept in registers,
+inline constexpr int64_t kMaxScalarElements = 4;     // and these in scalar ones.
+inline constexpr int64_t kMaxUnrolledFoldSize = 24;
+inline constexpr int64_t kMaxTransposedSize = 600;  // Of all the rows of a square.
+inline constexpr double kLongRunWork = 2e7;         // A kernel with more is worth twice the code.
+// A border that only costs a select is cut out if the kernel is small, and runs for long enough to
+// repay three copies of it.
+inline constexpr int64_t kMaxSizeToCut = 50;
+inline constexpr int64_t kMinExtentToCut = 8;
+inline constexpr double kMinWorkToCut = 1e6;
+
+// Loops: what an access costs, beside 1 for a whole vector of neighbours.
+inline constexpr int64_t kMaxShuffledStride = 4;  // Up to here, lanes come from loads and shuffles,
+inline constexpr double kShuffleCost = 5;         // which cost this for a vector.
+inline constexpr double kStridedLaneCost = 2.5;   // Past it, each lane is loaded or stored alone,
+inline constexpr double kGatheredLaneCost = 4;    // and may have its address worked out too.
+inline constexpr double kChainLatency = 3;        // Each step of a scalar fold waits for the last.
+inline constexpr double kLaneMergeCost = 8;       // Of folding a vector of totals into one.
+inline constexpr int64_t kMinTransposedLanes = 4;
+
+// Loops: the registers in one vector value. Their instructions overlap, so small bodies get more. A
+// fold needs enough of them to hide the latency of its sums.
+struct Registers {
+  int64_t max_size;
+  int64_t count;
+};
+inline constexpr std::array<Registers, 2> kPlainRegisters = {{{8, 4}, {64, 2}}};
+inline constexpr std::array<Registers, 3> kFoldedRegisters = {{{6, 8}, {12, 4}, {24, 2}}};
+inline constexpr std::array<Registers, 2> kAcrossFoldRegisters = {{{10, 4}, {40, 2}}};
+inline constexpr int64_t kLongRunRegisters = 2;
+// A polynomial is a chain of latencies, longer than the processor can see past.
+inline constexpr Registers kChainRegisters = {96, 4};
+inline constexpr int64_t kMinChainElements = 512;
+
+// Loops: rows that are emitted side by side, to share the loads of a fold.
+inline constexpr int64_t kMaxSharingSize = 16;
+inline constexpr int64_t kSharingRows = 4;
+inline constexpr int64_t kMinExtentWithRemainder = 17;  // Shorter loops take rows that divide them.
+inline constexpr double kRegistersForTotals = 0.75;     // Of all; the rest hold what is loaded.
+inline constexpr int64_t kMaxSimpleFoldSize = 8;        // Past it, a total needs temporaries:
+inline constexpr int64_t kRegistersOfComplexTotal = 3;
+
+// Loops: transposes. A plain copy of a large array takes squares as wide as a line of the cache,
+// and blocks of them whose pages the processor can remember.
+inline constexpr int64_t kMaxSquareSide = 16;
+inline constexpr int64_t kMaxWideSquareSize = 2;
+inline constexpr int64_t kMinWideSquareElements = 1 << 16;
+inline constexpr int64_t kTransposeBlock = 256;
+
+// A running total along memory takes this many registers at a time. Across it, one register of sums
+// would wait for each addition, and two steps at a time wait for one.
+inline constexpr int64_t kScanRegisters = 2;
+inline constexpr int64_t kScanSteps = 2;
+
+// Of one task's part of a scatter's rows, or one core prefetches the lines of the next.
+inline constexpr int64_t kMinScatterPartBytes = 1024;
+
+// Products: the tile in registers. A core starts two multiply-adds or two loads in a cycle, and
+// needs nine sums under way to hide their four cycles of latency.
+inline constexpr int64_t kMaxTileRows = 8;  // Each may need an address register.
+inline constexpr int64_t kMaxTileVectors = 4;
+inline constexpr double kIssueWidth = 2;
+inline constexpr int64_t kSumsToHideLatency = 9;
+inline constexpr double kCyclesOfVectorLoad = 0.1;  // Breaks ties in favour of tall tiles.
+
+// Products: the cycles that it takes to bring in an element, by how it lies, and to store a sum.
+inline constexpr double kColumnAcrossCycles = 0.3;
+inline constexpr double kColumnAlongCycles = 0.8;  // Through a transpose in registers.
+inline constexpr double kColumnScatteredCycles = 2;
+inline constexpr double kRowInPlaceCycles = 0.15;
+inline constexpr double kRowAlongCycles = 0.4;
+inline constexpr double kRowScatteredCycles = 0.7;
+inline constexpr double kVectorStoreCycles = 0.2;
+inline constexpr double kScalarStoreCycles = 1.5;
+
+// Products: blocks. A row of a block of the depth is a page, so a tile of rows fits the first-level
+// cache; a narrow product goes deeper, until its panels take a quarter of the second.
+inline constexpr int64_t kDepthBlockBytes = 4096;
+inline constexpr int64_t kDeepPanelsShareOfL2 = 4;
+inline constexpr int64_t kBlockShareOfL2 = 2;   // For the panels, and again for waiting sums.
+inline constexpr int64_t kDepthBlockSlack = 4;  // A block may be this part longer, to end a loop.
+inline constexpr int64_t kDepthOverlapShare = 16;  // What overlaps is packed twice.
+inline constexpr int64_t kMaxExtraBlocks = 64;  // Of columns, tried past what the cache asks for.
+// Each doubling of the cores counts this much less, since more blocks for them slow the others.
+inline constexpr double kWeightOfMoreCores = 8;
+// Rows whose steps lie this far apart fall into few sets of the cache. They are packed if they are
+// long, and used for several panels.
+inline constexpr int64_t kScatteredRowBytes = 512;
+inline constexpr int64_t kMaxScatteredRowDepth = 32;
+inline constexpr int64_t kMinPanelsToPackRows = 3;
+// How many steps of the depth ahead packing asks for the columns, which often come from far away.
+inline constexpr int64_t kPrefetchSteps = 8;
+
+// Products: the epilogue. A long one takes several registers at a time. A short one is unrolled
+// into the tile, where the product is too shallow to hide a trip through memory.
+inline constexpr int64_t kMinWideEpilogueSize = 17;
+inline constexpr int64_t kMaxWideEpilogueSize = 256;  // Of all its registers.
+inline constexpr int64_t kMaxUnrolledEpilogueSize = 8;
+inline constexpr int64_t kMaxDepthInRegisters = 128;
+
+// Tile fusions.
+inline constexpr int64_t kWantedTiles = 16;  // So that tasks can be shared out.
+inline constexpr int64_t kMinTiles = 4;
+inline constexpr int64_t kMinTileRunBytes = 512;    // Of neighbours in a tile of a large array.
+inline constexpr int64_t kMinTileProductRows = 64;  // To pay for packing the other operand again.
+// Arrays under this part of the second-level cache stay in it untiled, and tiles with a product in
+// them aim at that size.
+inline constexpr int64_t kTileShareOfL2 = 4;
+inline constexpr int64_t kCachesToRepack = 4;  // The size of an array that is worth packing again.
+// The runs of an array do not matter if it is under this many first-level caches, or under this
+// part of the largest array.
+inline constexpr int64_t kCachesOfSmallArray = 4;
+inline constexpr int64_t kShareOfSmallArray = 16;
+inline constexpr double kFlopsOfTranscendental = 16;  // In finding the busiest kernel.
+
+// Split reductions.
+inline constexpr int64_t kMinElementsInPart = 8192;  // About a task's worth.
+inline constexpr int64_t kMinReducedInPart = 16;     // So that the partial sums stay few.
+inline constexpr int64_t kMinParts = 4;
+inline constexpr int64_t kMaxParts = 128;
+// A matrix past the cache is read in bands of whole rows, few enough for the prefetcher to follow.
+inline constexpr int64_t kMinStreamedBytes = 1 << 20;
+inline constexpr int64_t kStreamedRows = 16;
+
+}  // namespace hlocc::cpu_tuning

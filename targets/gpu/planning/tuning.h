@@ -1,0 +1,140 @@
+// The numbers by which the GPU's passes and planners choose, with the reason for each. They come
+// from the published rates and latencies of the A100 and H100, and from the simulator's counts of
+// traffic. None has been tuned on a card. Sizes of code are in the units of Footprint::size.
+#pragma once
+
+#include <cstdint>
+
+namespace hlocc::gpu_tuning {
+
+// Loops.
+inline constexpr int64_t kMaxCodeSize = 512;      // Of the lanes of one item,
+inline constexpr int64_t kMaxUnrolledSize = 256;  // and of copies of them.
+inline constexpr int64_t kMaxUnroll = 4;          // Loads in flight, each of 16 bytes.
+inline constexpr int64_t kMinWithRemainder = 1
+                                             << 16;  // Fewer elements do not pay for a second body.
+// An array this many times smaller than the loop mostly comes from the cache.
+inline constexpr int64_t kNegligible = 8;
+
+// Folds that threads share.
+inline constexpr int64_t kMinStepsInThread = 4;
+inline constexpr int64_t kMinStepsInPart =
+    64;                                  // So that partial results add little to the traffic.
+inline constexpr int64_t kMinParts = 4;  // Fewer do not pay for a second launch.
+inline constexpr int64_t kMaxParts = 1024;
+// A fold that must keep its order becomes a tree if it is long, and has too few results to fill the
+// device. The last steps stay a fold.
+inline constexpr int64_t kMinTreeSteps = 512;
+inline constexpr int64_t kMaxStepsAfterTree = 32;
+inline constexpr int64_t kMaxIndependentFolds = 8192;
+
+// A concatenation of a few short rows is better written whole, by threads that choose.
+inline constexpr int64_t kMaxChoices = 4;
+inline constexpr int64_t kMaxPiecesInLaunch = 32;  // Each block tests for each.
+
+// Transposes.
+inline constexpr int64_t kMinTransposeElements = 256;
+inline constexpr int64_t kTransposeElementsInThread = 8;
+inline constexpr int64_t kMaxUnrolledTranspose = 16;  // Instructions of the kernel.
+inline constexpr int64_t kMaxStagedBytes = 8;         // For one position, if several share a walk.
+
+// Running totals. Segments read the line twice, so they must be several, and long.
+inline constexpr int64_t kMinStretchesInSegment = 8;
+inline constexpr int64_t kMinSegments = 4;
+inline constexpr int64_t kMaxSegments = 2048;  // One warp runs through their totals.
+inline constexpr int64_t kMaxScanLanes = 4;
+
+// Tile fusions. A tile is a block, and many must share a multiprocessor.
+inline constexpr int64_t kWantedTileElements = 2048;  // Of the largest array.
+inline constexpr int64_t kMinTileRunBytes = 128;      // A line of the cache.
+inline constexpr int64_t kShareOfSmallArray = 8;      // Below it, an array's runs do not matter.
+inline constexpr int64_t kMaxWorkInIdleDevice = 1 << 15;  // Elements, or steps of folds, in a tile.
+inline constexpr int64_t kLargeArraysAtOnce = 2;
+inline constexpr int64_t kTileElementsInThread = 16;
+inline constexpr int64_t kMinTileThreads = 64;
+inline constexpr int64_t kMaxTileThreads = 512;
+inline constexpr int64_t kCopiesInFlight = 8;  // From global to shared memory.
+
+// Resident kernels: those that one block finishes in about the time of a launch.
+inline constexpr int64_t kMaxResidentElements = 2048;  // That a kernel writes to one array.
+inline constexpr int64_t kMaxResidentWork = 1 << 16;   // In the units of ElementCost.
+inline constexpr int64_t kMaxResidentRoutineElements = 256;
+inline constexpr int64_t kMaxResidentCopyBytes = 16 << 10;
+inline constexpr int64_t kCostOfFoldStep = 4;  // With its loads.
+inline constexpr int64_t kWorkInMicrosecond = 4096;
+inline constexpr int64_t kRoutineMicroseconds = 32;
+inline constexpr int64_t kSharedStateBytes = 32 << 10;  // Half of what every device has.
+// LLVM's time grows with the square of a function's length. A loop repays more code.
+inline constexpr int64_t kMaxSeriesArrays = 256;
+inline constexpr int64_t kMaxSeriesKernels = 128;
+inline constexpr int64_t kMaxLoopArrays = 2048;
+inline constexpr int64_t kMaxLoopKernels = 1024;
+
+// Products: what the search may try.
+inline constexpr int64_t kMaxWarps = 8;
+inline constexpr int64_t kMaxRegisters = 248;  // Of a thread's 255, by our estimate.
+inline constexpr int64_t kMaxRuns = 16;        // That a thread moves for each slab.
+inline constexpr int64_t kMaxUnrolledFmas = 1024;
+inline constexpr int64_t kMaxSplits = 128;
+inline constexpr int64_t kMaxSplitBlocks = 8;  // For each multiprocessor.
+inline constexpr int64_t kSplitGrowth = 4;     // Each try has this part more than the last.
+// Slabs in a ring. The last stage of cp.async's must leave room for a second block.
+inline constexpr int64_t kStagesThroughRegisters = 2;
+inline constexpr int64_t kAsyncStages = 4;
+// Blocks that run at the same time take a band of up to this many rows of tiles, column by column,
+// so that the second-level cache serves both operands many times.
+inline constexpr int64_t kMaxBand = 16;
+// Several runs of a short epilogue are emitted together, so that their loads overlap.
+inline constexpr int64_t kMaxRunsTogether = 4;
+inline constexpr int64_t kMaxSizeTogether = 64;
+
+// Products: a multiprocessor.
+inline constexpr int64_t kRegisterFile = 65536;
+inline constexpr int64_t kMaxResidentBlocks = 16;
+inline constexpr double kSchedulers = 4;
+inline constexpr double kSharedBytesPerCycle = 128;
+inline constexpr double kCacheBytesPerCycle = 32;
+inline constexpr double kLoadCycles = 600;
+inline constexpr double kBarrierCycles = 50;
+inline constexpr double kLaunchCycles = 3000;
+inline constexpr double kPartialSumsInFlight = 16;  // In the launch that adds the splits.
+// Its multiply-adds in a cycle. From sm_86 on, twice as many lanes take floats.
+inline constexpr double kF64MmaRate = 64;
+inline constexpr double kF64FmaRate = 16;
+inline constexpr double kMmaBytesRate = 2048;
+inline constexpr double kFmaRate = 64;
+
+// Products: a model of the code. Registers and instructions are a thread's.
+inline constexpr int64_t kOverheadRegisters = 24;
+inline constexpr int64_t kAddressRegisters = 2;  // For each run, and one more with padding.
+inline constexpr double kLoopInstructions = 24;
+inline constexpr int64_t kAddressInstructions = 3;  // For each run,
+inline constexpr int64_t kPaddedAddressInstructions = 8;
+inline constexpr int64_t kTransitInstructions = 3;  // more if it passes through registers,
+inline constexpr int64_t kConvertInstructions = 4;  // and more for each element that is computed.
+// Reads that are shorter than a line of the cache take more requests. This part of their time is
+// spent for each line that they touch.
+inline constexpr double kRequestShare = 0.1;
+// The units overlap, but not quite: this part of the time of the others is added to the busiest's.
+inline constexpr double kSerialShare = 0.2;
+inline constexpr double kSlabShareAwaited = 0.25;  // A load is awaited before the last step.
+inline constexpr double kMinSlabsAhead = 0.75;
+
+// Sorts. The code has a comparison for each step of each pair of records that a thread holds.
+inline constexpr int64_t kMaxRecordBytes = 32;  // A comparator reads the rest from the operands.
+inline constexpr int64_t kMostRecordsInThread = 16;
+inline constexpr int64_t kMaxTinyComparison = 2;    // These get the most records,
+inline constexpr int64_t kMaxSmallComparison = 16;  // these half as many, and the rest a quarter.
+inline constexpr int64_t kMaxSmallRecordBytes = 16;
+inline constexpr int64_t kSortLoadsInFlight = 4;
+
+inline constexpr int64_t kMinFftPointsInBlock = 1024;
+
+// Matrices. A thread has at most about this many rows, and at least this many columns.
+inline constexpr int64_t kRowsPerThread = 8;
+inline constexpr int64_t kColumnsPerThread = 4;
+inline constexpr int64_t kMaxTeamSize = 512;
+inline constexpr int64_t kMinTeamBlockThreads = 128;
+inline constexpr int64_t kSharedBytesOfSmallTeams = 32 << 10;  // So that several blocks fit.
+
+}  // namespace hlocc::gpu_tuning
