@@ -13,7 +13,7 @@ set(hlocc_common_headers <algorithm> <cmath> <complex> <functional> <map> <memor
     <optional> <span> <string> <variant> <vector> <fmt/format.h> <fmt/ranges.h>
     <absl/status/statusor.h> <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
     <absl/container/inlined_vector.h>)
-# Nearly every file above lib/support includes these, and they are half of a small one's time.
+# Nearly every file above lib/ir includes these, and they are half of a small one's time.
 set(hlocc_ir_headers lib/ir/builder.h lib/ir/rewrite.h lib/ir/kernel_plan.h lib/analysis/kernel.h
     lib/compiler/options.h)
 hlocc_precompiled_header(hlocc_pch HEADERS ${hlocc_common_headers})
@@ -35,7 +35,7 @@ function(hlocc_library name folder)
   if(ARG_LLVM)
     target_link_libraries(hlocc_${name} PRIVATE hlocc_llvm)
     target_precompile_headers(hlocc_${name} REUSE_FROM hlocc_llvm_pch)
-  elseif(name STREQUAL support)
+  elseif(name MATCHES "^(support|ir)$")
     target_precompile_headers(hlocc_${name} REUSE_FROM hlocc_pch)
   else()
     target_precompile_headers(hlocc_${name} REUSE_FROM hlocc_ir_pch)

@@ -23,7 +23,7 @@ using namespace std::chrono_literals;
 constexpr double kSecondsBeforeProgress = 1;
 constexpr std::string_view kClearLine = "\r\x1b[K";
 
-std::atomic<Verbosity> current_verbosity = Verbosity::kQuiet;
+std::atomic<int> current_verbosity = -1;  // Not even warnings, until a program asks.
 
 struct Progress {
   struct Running {
@@ -82,12 +82,13 @@ spdlog::logger& Logger() {
 
 }  // namespace
 
-void SetVerbosity(Verbosity verbosity) { current_verbosity = verbosity; }
+void SetVerbosity(Verbosity verbosity) { current_verbosity = static_cast<int>(verbosity); }
 
-bool ShouldLog(Verbosity verbosity) { return verbosity <= current_verbosity; }
+bool ShouldLog(Verbosity verbosity) { return static_cast<int>(verbosity) <= current_verbosity; }
 
 void LogLine(Verbosity verbosity, std::string_view line) {
   const std::string text = Printable(line);
+  if (verbosity == Verbosity::kQuiet) return PrintTo(stderr, Format("hlocc: warning: {}\n", text));
   Logger().log(verbosity == Verbosity::kDetails ? spdlog::level::debug : spdlog::level::info,
                spdlog::string_view_t(text));
 }

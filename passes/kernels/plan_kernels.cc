@@ -122,7 +122,7 @@ bool DropForeignPlans(Module& module, const std::string& machine) {
   std::string& planned_for = module.header.planned_for;
   if (planned_for.empty() || planned_for == machine) return false;
   Log(Verbosity::kQuiet,
-      "warning: the plans of '{}' are for {}, so new ones are made for {}; to keep them, remove "
+      "the plans of '{}' are for {}, so new ones are made for {}; to keep them, remove "
       "planned_for",
       module.name(), std::exchange(planned_for, ""), machine);
   for (Computation* computation : module.Computations()) {
