@@ -18,7 +18,7 @@ const llvm::Triple& TripleOf(llvm::IRBuilder<>& b) {
   return b.GetInsertBlock()->getModule()->getTargetTriple();
 }
 
-llvm::Value* Read(llvm::IRBuilder<>& b) {
+llvm::Value* ReadMode(llvm::IRBuilder<>& b) {
   if (TripleOf(b).isAArch64()) return b.CreateIntrinsic(llvm::Intrinsic::aarch64_get_fpcr, {});
   llvm::Value* slot = EmitStackStruct(b, {b.getInt32(0)});
   b.CreateIntrinsic(llvm::Intrinsic::x86_sse_stmxcsr, {slot});
@@ -48,7 +48,7 @@ void WriteUnlessDefault(llvm::IRBuilder<>& b, llvm::Value* tested, llvm::Value* 
 
 llvm::Value* EmitSetDefaultMode(llvm::IRBuilder<>& b) {
   if (TripleOf(b).isWasm()) return b.getInt64(0);
-  llvm::Value* mode = Read(b);
+  llvm::Value* mode = ReadMode(b);
   WriteUnlessDefault(b, mode, b.getInt64(TripleOf(b).isAArch64() ? 0 : kDefaultMxcsr));
   return mode;
 }

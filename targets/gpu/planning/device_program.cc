@@ -5,6 +5,7 @@
 #include "lib/ir/collective_call.h"
 #include "lib/ir/kernel_plan.h"
 #include "lib/ir/rewrite.h"
+#include "lib/support/remedy.h"
 #include "passes/planning/fingerprint.h"
 #include "targets/gpu/planning/gpu_device.h"
 #include "targets/gpu/planning/idle_counters.h"
