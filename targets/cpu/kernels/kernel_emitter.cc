@@ -14,17 +14,17 @@ void EmitKernel(KernelJob job) {
   EmitLibraryKernel(job);
 }
 
-void EmitPlannedLoops(KernelJob& job, ElementEmitter& emitter, const Dims& sizes,
-                      LoopBuilder::NestBody body) {
+void EmitLoops(KernelJob& job, ElementEmitter& emitter, const LoopNest& nest, const Dims& sizes,
+               LoopBuilder::NestBody body) {
   const KernelPlan& plan = job.plan();
   FoldNests folds;
   for (const Instruction* fold : OuterFolds(job.kernel))
     folds.emplace(fold, plan.folds[folds.size()]);
   emitter.set_fold_nests(std::move(folds));
-  job.loops.ForEach(*plan.loops, job.share, [&](std::span<const Index> points) {
+  job.loops.ForEach(nest, job.share, [&](std::span<const Index> points) {
     std::vector<Index> reshaped;
     for (const Index& point : points) {
-      reshaped.push_back(job.loops.indices().Reshape(point, plan.loops->sizes, sizes));
+      reshaped.push_back(job.loops.indices().Reshape(point, nest.sizes, sizes));
     }
     body(reshaped);
   });
@@ -33,7 +33,7 @@ void EmitPlannedLoops(KernelJob& job, ElementEmitter& emitter, const Dims& sizes
 void EmitLoopKernel(KernelJob& job) {
   ElementEmitter emitter(job.loops, job.arithmetic, job.kernel, job.inputs);
   const Region region = job.RegionOf(ResultDims(job.kernel.root()));
-  EmitPlannedLoops(job, emitter, region.sizes, [&](std::span<const Index> points) {
+  EmitLoops(job, emitter, *job.plan().loops, region.sizes, [&](std::span<const Index> points) {
     std::vector<Index> indices;
     for (const Index& point : points) indices.push_back(region.At(point));
     emitter.WriteOutputs(job.outputs, indices);

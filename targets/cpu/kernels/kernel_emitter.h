@@ -31,8 +31,9 @@ void EmitKernel(KernelJob job);
 #include "lib/ir/kernel_kinds.def"
 void EmitLibraryKernel(KernelJob& job);
 
-// Walks the job's share of the planned loops, whose points `body` gets as indices into `sizes`.
-void EmitPlannedLoops(KernelJob& job, ElementEmitter& emitter, const Dims& sizes,
-                      LoopBuilder::NestBody body);
+// Walks the job's share of a nest of its plan, with the plan's folds. `body` gets the points as
+// indices into `sizes`.
+void EmitLoops(KernelJob& job, ElementEmitter& emitter, const LoopNest& nest, const Dims& sizes,
+               LoopBuilder::NestBody body);
 
 }  // namespace hlocc

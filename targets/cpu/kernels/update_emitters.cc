@@ -15,7 +15,7 @@ void EmitUpdateKernel(KernelJob& job) {
       UpdateOrigin(root, [&](const Instruction* array, const Index& index,
                              int64_t limit) { return emitter.ReadIndex(array, index, limit); }),
       update->dims()};
-  EmitPlannedLoops(job, emitter, update->dims(), [&](std::span<const Index> points) {
+  EmitLoops(job, emitter, *job.plan().loops, update->dims(), [&](std::span<const Index> points) {
     std::vector<Element> elements;
     for (const Index& point : points) elements.push_back({update, point});
     const std::vector<Placed> values = emitter.EmitTogether(elements);
@@ -39,18 +39,32 @@ void EmitScatterKernel(KernelJob& job) {
     region.origin[dim] = part.index * (region.sizes[dim] /= part.count);
   }
   auto update = [&](const Index& point) {
-    const auto [target, fits] = EmitScatterTarget(emitter, geometry, point);
-    const std::vector<Placed> updates = emitter.EmitTogether(geometry.UpdatesAt(point));
-    loops.If(fits, [&] {
-      Values arguments;
-      for (const ArrayRef& output : job.outputs) arguments.push_back(emitter.Read(output, target));
-      for (const Placed& value : updates) arguments.push_back(value.value);
-      const Values results = emitter.Apply(*scatter.Get(attr::kToApply), std::move(arguments));
-      for (int64_t i = 0; i < count; ++i) emitter.Write(job.outputs[i], target, results[i]);
-    });
+    const Index target = EmitScatterTarget(emitter, geometry, point).index;
+    Values arguments;
+    for (const ArrayRef& output : job.outputs) arguments.push_back(emitter.Read(output, target));
+    for (const Placed& value : emitter.EmitTogether(geometry.UpdatesAt(point)))
+      arguments.push_back(value.value);
+    const Values results = emitter.Apply(*scatter.Get(attr::kToApply), std::move(arguments));
+    for (int64_t i = 0; i < count; ++i) emitter.Write(job.outputs[i], target, results[i]);
   };
-  EmitPlannedLoops(job, emitter, region.sizes, [&](std::span<const Index> points) {
-    for (const Index& point : points) update(region.At(point));
+  // The innermost loops that stay in one window are skipped if that is dropped.
+  LoopNest positions = *job.plan().loops;
+  LoopNest window{region.sizes};
+  auto moves_window = [&](int64_t dim) { return Contains(geometry.BatchDims(), dim); };
+  while (positions.sizes == region.sizes && !positions.loops.empty() &&
+         std::ranges::none_of(positions.loops.back().dims, moves_window)) {
+    window.loops.insert(window.loops.begin(), positions.loops.back());
+    positions.loops.pop_back();
+  }
+  EmitLoops(job, emitter, positions, region.sizes, [&](std::span<const Index> points) {
+    for (const Index& point : points) {
+      const Region rest{region.At(point)};
+      loops.If(EmitScatterTarget(emitter, geometry, rest.origin).fits, [&] {
+        loops.ForEach(window, Share{}, [&](std::span<const Index> offsets) {
+          for (const Index& offset : offsets) update(rest.At(offset));
+        });
+      });
+    }
   });
 }
 

@@ -48,8 +48,8 @@ void EmitCumulativeKernel(KernelJob& job) {
       }
     });
   };
-  EmitPlannedLoops(job, emitter, Collapse(region.sizes, {dim}),
-                   [&](std::span<const Index> points) { std::ranges::for_each(points, scan); });
+  EmitLoops(job, emitter, *job.plan().loops, Collapse(region.sizes, {dim}),
+            [&](std::span<const Index> points) { std::ranges::for_each(points, scan); });
 }
 
 void EmitSelectAndScatterKernel(KernelJob& job) {
@@ -84,8 +84,8 @@ void EmitSelectAndScatterKernel(KernelJob& job) {
     walk(root.dims(), [&](const Index& index) { emitter.Write(output, index, initial); });
     walk(source->dims(), scatter_one);
   };
-  EmitPlannedLoops(job, emitter, Collapse(root.dims(), windowed),
-                   [&](std::span<const Index> points) { std::ranges::for_each(points, plane); });
+  EmitLoops(job, emitter, *job.plan().loops, Collapse(root.dims(), windowed),
+            [&](std::span<const Index> points) { std::ranges::for_each(points, plane); });
 }
 
 }  // namespace hlocc
