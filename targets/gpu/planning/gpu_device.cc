@@ -15,7 +15,8 @@ constexpr GpuDevice kDevices[] = {
 }  // namespace
 
 absl::StatusOr<GpuDevice> FindGpuDevice(const MachineOptions& machine) {
-  if (machine.gpu_arch.empty()) return GpuDevice();
+  // An sm_80, whose blocks ask only for the shared memory that every later GPU has.
+  if (machine.gpu_arch.empty()) return GpuDevice{80, 108, 99 * kKiB, 163 * kKiB};
   std::vector<std::string> names;
   for (const GpuDevice& device : kDevices) {
     if (names.emplace_back(Format("sm_{}", device.sm)) == machine.gpu_arch) return device;

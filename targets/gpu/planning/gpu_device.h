@@ -23,11 +23,11 @@ inline int64_t ThreadsFor(int64_t items) {
   return std::clamp(RoundUp(items, kWarpSize), kWarpSize, kBlockThreads);
 }
 
-// The default is an sm_80 with only the shared memory that every later GPU has.
 struct GpuDevice {
-  int sm = 80;                      // The compute capability, times ten.
-  int64_t multiprocessors = 108;    // Of the largest common card of the architecture.
-  int64_t shared_bytes = 99 << 10;  // The most that one block can ask for.
+  int sm;                   // The compute capability, times ten.
+  int64_t multiprocessors;  // Of the largest common card of the architecture.
+  int64_t shared_bytes;     // The most that one block can ask for,
+  int64_t multiprocessor_shared_bytes = shared_bytes;  // and that its blocks have together.
   int64_t threads_to_fill = 1024;  // Those with which a multiprocessor hides the latency of memory.
 };
 

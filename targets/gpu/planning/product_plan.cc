@@ -153,7 +153,7 @@ class Planner {
   bool PlanStaging(GpuProductPlan& plan) const {
     // Half of the shared memory is left for a second block, unless the sums take that anyway.
     const int64_t room =
-        std::max(device_.shared_bytes / 2, plan.tile(0) * plan.tile(1) * sum_bytes_);
+        std::max(device_.multiprocessor_shared_bytes / 2, plan.tile(0) * plan.tile(1) * sum_bytes_);
     const int64_t slab_bytes =
         (plan.tile(0) + plan.tile(1)) * plan.slab_depth * plan.element_bytes();
     const int64_t async_stages = t::kAsyncStages - (t::kAsyncStages * slab_bytes <= room ? 0 : 1);
@@ -259,7 +259,7 @@ class Planner {
     const int64_t each = CeilDiv(Tiles(plan) * plan.splits, device_.multiprocessors);
     const int64_t resident =
         std::min({t::kMaxResidentBlocks, t::kRegisterFile / (Registers(plan) * plan.threads()),
-                  device_.shared_bytes / plan.SharedBytes(matrices_.sum_type())});
+                  device_.multiprocessor_shared_bytes / plan.SharedBytes(matrices_.sum_type())});
     const auto [busy, alone] = SlabCycles(plan);
     const auto slabs = static_cast<double>(plan.slabs);
     const double store =
