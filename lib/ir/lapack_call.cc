@@ -193,6 +193,10 @@ class CallParser {
     }
     switch (call_.routine) {
       case R::kPotrf: {
+        if (inst_.Has(attr::kLower)) {  // As passes say it.
+          call_.uplo = inst_.Get(attr::kLower) ? 'L' : 'U';
+          return absl::OkStatus();
+        }
         if (!target_.starts_with("cusolver_")) return Letter("uplo", "LU", call_.uplo);
         HLOCC_ASSIGN_OR_RETURN(const int32_t lower, Number("lower"));
         call_.uplo = lower != 0 ? 'L' : 'U';

@@ -110,10 +110,10 @@ class Expander {
   }
 
   Expr Call(Primitive primitive, Shape result, Operands operands, std::string description) {
-    return {b_, b_.Op(kCustomCall, std::move(result), std::move(operands),
-                      {attr::kCustomCallTarget(TargetOf(primitive)),
-                       attr::kCustomCallHasSideEffect(true),
-                       attr::kBackendConfig(std::move(description))})};
+    return {b_,
+            b_.Op(kCustomCall, std::move(result), std::move(operands),
+                  {attr::kCustomCallTarget(TargetOf(primitive)),
+                   attr::kCustomCallHasSideEffect(true), attr::kLabel(std::move(description))})};
   }
 
   Expr Device() {

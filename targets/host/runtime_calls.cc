@@ -271,7 +271,7 @@ llvm::Value* EmitHostCall(llvm::IRBuilder<>& b, const Host& host, const Instruct
   const std::string* config;
   if (primitive) {
     callback = LoadField(b, LoadField(b, context, ContextField::kCollectives), *primitive);
-    config = &inst.Get(attr::kBackendConfig);
+    config = &inst.Get(attr::kLabel);
   } else if (inst.Is(Opcode::kCustomCall)) {
     callback = DeclareCustomCall(b, module, inst.Get(attr::kCustomCallTarget));
     config = &inst.Get(attr::kBackendConfig);

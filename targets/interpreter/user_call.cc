@@ -46,7 +46,8 @@ absl::StatusOr<Literal> Call(hlocc_callback function, const Instruction& inst,
   context.collectives = table;
   context.error_message = message.data();
   context.error_message_bytes = message.size() - 1;
-  const std::string& config = inst.Get(attr::kBackendConfig);
+  const std::string& config =
+      table != nullptr ? inst.Get(attr::kLabel) : inst.Get(attr::kBackendConfig);
   const hlocc_call call = {inputs.count(), outputs.count(), inputs.data(), outputs.data(),
                            config.c_str(), config.size(),   &context};
   const int status = function(&call);
