@@ -65,22 +65,26 @@ struct Starts {
   Exprs components;
 };
 
-// For each window, the number in the grid of the place in which it starts.
-Expr Places(Builder& b, const Instruction& scatter) {
+// For each window, the sum of where it starts along each dimension, in `units`, times its stride.
+Expr Keys(Builder& b, const Instruction& scatter, const Dims& units, const Dims& strides) {
   const IndexedWindows form(scatter);
   const Starts starts(b, scatter, form);
-  const Dims strides = RowMajorStrides(Grid(scatter));
-  Expr place = IndexConstant(b, 0).Broadcast(starts.positions);
+  Expr key = IndexConstant(b, 0).Broadcast(starts.positions);
   for (size_t i = 0; i < form.operand_batch_dims.size(); ++i) {
-    place = place + IndexIota(b, starts.positions, form.batch_positions[i]) *
-                        strides[form.operand_batch_dims[i]];
+    key = key + IndexIota(b, starts.positions, form.batch_positions[i]) *
+                    strides[form.operand_batch_dims[i]];
   }
   for (size_t i = 0; i < form.start_dims.size(); ++i) {
     const int64_t dim = form.start_dims[i];
     const Expr start = starts.components[i];
-    place = place + (form.sizes[dim] == 1 ? start : start / form.sizes[dim]) * strides[dim];
+    key = key + (units[dim] == 1 ? start : start / units[dim]) * strides[dim];
   }
-  return starts.is_inside.Select(place, IndexConstant(b, kDropped)).Flat();
+  return starts.is_inside.Select(key, IndexConstant(b, kDropped)).Flat();
+}
+
+// For each window, the number in the grid of the place in which it starts.
+Expr Places(Builder& b, const Instruction& scatter) {
+  return Keys(b, scatter, IndexedWindows(scatter).sizes, RowMajorStrides(Grid(scatter)));
 }
 
 // A table of `size` entries that start as `initial`, in which `op` combines `values` at `entries`.
@@ -98,11 +102,10 @@ Expr Histogram(Builder& b, Expr entries, int64_t size) {
   return Tally(b, kAdd, zero, size, entries, zero.Int(1).Broadcast(entries->dims()));
 }
 
-// The same scatter with whole windows: each is cut into slices that have indices of their own.
-Instruction* SplitWindows(Builder& b, const Instruction& scatter) {
+// The same scatter, with each window cut along `cut` into slices that have indices of their own.
+Instruction* SplitWindows(Builder& b, const Instruction& scatter, const Dims& cut) {
   const IndexedWindows form(scatter);
   const Starts starts(b, scatter, form);
-  const Dims cut = OverlappingDims(form);
   const Dims positions = Concat(starts.positions, Pick(form.sizes, cut));
   const Dims old_dims = Iota(std::ssize(starts.positions));
   Exprs components;
@@ -150,6 +153,23 @@ Instruction* ScatterIntoRows(Builder& b, const Instruction& scatter, Operands ma
                attr::kToApply(scatter.Get(attr::kToApply))});
 }
 
+Exprs SortByKey(Builder& b, Expr keys, Expr values) {
+  Builder less(b.module()->AddComputation("by_key"), b.origin());
+  Operands parameters;
+  for (int64_t i = 0; i < 4; ++i) parameters.push_back(less.Parameter(i, Shape(ElementType::kS64)));
+  less.computation()->set_root(less.Compare(Direction::kLt, parameters[0], parameters[1]));
+  return ElementsOf(
+      b, b.Op(kSort, {keys, values}, {attr::kDimensions({0}), attr::kToApply(less.computation())}));
+}
+
+// Of indices that are not negative.
+Expr RunningTotal(Builder& b, Opcode op, Expr values) {
+  const int64_t count = values->dims()[0];
+  return {b, b.Op(kReduceWindow, {values, IndexConstant(b, 0)},
+                  {attr::kWindow({{.size = count, .pad_low = count - 1}}),
+                   attr::kToApply(b.Reducer(op, values->type()))})};
+}
+
 // For each of `places`, the position of one that is equal to it: the same for all of those.
 Expr Leaders(Builder& b, Expr places) {
   const Shape index(ElementType::kS64);
@@ -162,22 +182,28 @@ Expr Leaders(Builder& b, Expr places) {
                     {same.Select(IndexIota(b, pairs, 0), IndexConstant(b, 0)), IndexConstant(b, 0)},
                     {attr::kDimensions({0}), attr::kToApply(b.Reducer(kMaximum, index.type()))})};
   }
-  Builder less(b.module()->AddComputation("by_key"), b.origin());
-  Operands parameters;
-  for (int64_t i = 0; i < 4; ++i) parameters.push_back(less.Parameter(i, index));
-  less.computation()->set_root(less.Compare(Direction::kLt, parameters[0], parameters[1]));
-  auto sort = [&](Expr keys, Expr values) {
-    return ElementsOf(b, b.Op(kSort, {keys, values},
-                              {attr::kDimensions({0}), attr::kToApply(less.computation())}));
-  };
   const Expr iota = IndexIota(b, {count}, 0);
-  const Exprs sorted = sort(places, iota);
+  const Exprs sorted = SortByKey(b, places, iota);
   const Expr starts_run = sorted[0].Compare(Direction::kNe, sorted[0].Take(iota - 1));
-  Instruction* run_start =
-      b.Op(kReduceWindow, {starts_run.Select(iota, IndexConstant(b, 0)), IndexConstant(b, 0)},
-           {attr::kWindow({{.size = count, .pad_low = count - 1}}),
-            attr::kToApply(b.Reducer(kMaximum, index.type()))});
-  return sort(sorted[1], sorted[1].Take(run_start))[1];
+  const Expr run_start = RunningTotal(b, kMaximum, starts_run.Select(iota, IndexConstant(b, 0)));
+  return SortByKey(b, sorted[1], sorted[1].Take(run_start))[1];
+}
+
+// For windows that overlap only along `dim`: where each starts, once the lines along it are put end
+// to end and the gaps between windows are closed.
+Expr PackedStarts(Builder& b, const Instruction& scatter, int64_t dim) {
+  Dims grid = Grid(scatter);
+  grid[dim] = 1;
+  Dims strides = RowMajorStrides(grid);
+  for (int64_t& stride : strides) stride *= scatter.operand(0)->dims()[dim];
+  strides[dim] = 1;
+  const Expr keys = Keys(b, scatter, Dims(grid.size(), 1), strides);
+  const Expr iota = IndexIota(b, keys->dims(), 0);
+  const Exprs sorted = SortByKey(b, keys, iota);
+  const Expr gaps = sorted[0] - sorted[0].Take(iota - 1);
+  const Expr width = IndexConstant(b, IndexedWindows(scatter).sizes[dim]).Broadcast(keys->dims());
+  const Expr starts = RunningTotal(b, kAdd, gaps.Apply(kMinimum, {width}));
+  return (keys >= 0).Select(SortByKey(b, sorted[1], starts)[1], IndexConstant(b, kDropped));
 }
 
 Computation* Overwriter(Builder& outer, ElementType type) {
@@ -196,8 +222,7 @@ class Rows {
         form_(scatter),
         order_(Concat(form_.position_dims, form_.window_dims)),
         window_sizes_(Pick(scatter.operands().back()->dims(), order_)),
-        leaders_(Leaders(b, Places(b, scatter))),
-        sizes_({leaders_->dims()[0], Product(form_.sizes)}) {}
+        sizes_({Product(Pick(indices()->dims(), form_.index_dims)), Product(form_.sizes)}) {}
 
   Instruction* Zeros() { return b_.Splat(Shape(scatter_.type(), sizes_), 0); }
 
@@ -215,16 +240,9 @@ class Rows {
         sizes_);
   }
 
-  // Applies each update to its leader's row, of one matrix for each array of the scatter.
-  Instruction* Update(Operands matrices) {
-    return ScatterIntoRows(b_, scatter_, std::move(matrices), leaders_);
-  }
-
-  // Gives every row the contents of its leader's.
-  Instruction* Follow(Instruction* rows) {
-    return b_.Op(kGather, {rows, leaders_},
-                 {attr::kOffsetDims({1}), attr::kCollapsedSliceDims({0}), attr::kStartIndexMap({0}),
-                  attr::kIndexVectorDim(1), attr::kSliceSizes({1, sizes_[1]})});
+  // The rows of an array of updates.
+  Instruction* Of(Instruction* updates) {
+    return b_.Reshape(b_.Transpose(updates, order_), sizes_);
   }
 
   Instruction* AsUpdates(Instruction* rows) {
@@ -239,9 +257,55 @@ class Rows {
   IndexedWindows form_;
   Dims order_;  // Of the updates' dimensions, with positions first.
   Dims window_sizes_;
-  Instruction* leaders_;
   Dims sizes_;
 };
+
+// Applies the updates to `rows`, which has a matrix for each array of a scatter of whole windows.
+Operands MeetInLeaders(Builder& b, const Instruction& scatter, Operands rows, RowScatter replace) {
+  const Expr leaders = Leaders(b, Places(b, scatter));
+  const Exprs totals = ElementsOf(b, replace(*ScatterIntoRows(b, scatter, rows, leaders)));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    rows[i] =
+        b.Op(kGather, {totals[i], leaders},
+             {attr::kOffsetDims({1}), attr::kCollapsedSliceDims({0}), attr::kStartIndexMap({0}),
+              attr::kIndexVectorDim(1), attr::kSliceSizes({1, rows[i]->dims()[1]})});
+  }
+  return rows;
+}
+
+// The same for windows that overlap along `dim`. They meet in a strip, as they do in the array.
+Operands MeetInStrip(Builder& b, const Instruction& scatter, int64_t dim, Operands rows,
+                     RowScatter replace) {
+  const Dims sizes = IndexedWindows(scatter).sizes;
+  const int64_t before = Product(Pick(sizes, Iota(dim)));
+  const Dims window = {before, sizes[dim], Product(sizes) / before / sizes[dim]};
+  const Expr starts = PackedStarts(b, scatter, dim);
+  const int64_t count = starts->dims()[0];
+  auto apply = [&](Operands strips, const Operands& matrices, Computation* reducer) {
+    strips.push_back(starts);
+    for (Instruction* matrix : matrices)
+      strips.push_back(b.Reshape(matrix, Concat({count}, window)));
+    return b.Op(
+        kScatter, std::move(strips),
+        {attr::kUpdateWindowDims({1, 2, 3}), attr::kInsertedWindowDims({}),
+         attr::kScatterDimsToOperandDims({1}), attr::kIndexVectorDim(1), attr::kToApply(reducer)});
+  };
+  Operands strips;
+  Operands updates;
+  for (size_t i = 0; i < rows.size(); ++i) {
+    const Shape shape(rows[i]->type(), {window[0], count * window[1], window[2]});
+    strips.push_back(apply({Zeros(b, shape)}, {rows[i]}, Overwriter(b, shape.type())));
+    updates.push_back(Rows(b, scatter).Of(scatter.operands()[rows.size() + 1 + i]));
+  }
+  const Exprs totals = ElementsOf(b, replace(*apply(strips, updates, scatter.Get(attr::kToApply))));
+  for (size_t i = 0; i < rows.size(); ++i) {
+    rows[i] =
+        b.Op(kGather, {totals[i], starts},
+             {attr::kOffsetDims({1, 2, 3}), attr::kCollapsedSliceDims({}),
+              attr::kStartIndexMap({1}), attr::kIndexVectorDim(1), attr::kSliceSizes(window)});
+  }
+  return rows;
+}
 
 }  // namespace
 
@@ -253,14 +317,22 @@ bool HasWholeWindows(const Instruction& scatter) {
 int64_t CountPlaces(const Instruction& scatter) { return Product(Grid(scatter)); }
 
 Instruction* CompactScatter(Builder& b, const Instruction& scatter, RowScatter replace) {
-  if (!HasWholeWindows(scatter)) return CompactScatter(b, *SplitWindows(b, scatter), replace);
+  const IndexedWindows form(scatter);
+  Dims overlapping = OverlappingDims(form);
+  if (overlapping.size() > 1) {
+    overlapping.erase(
+        std::ranges::max_element(overlapping, {}, [&](int64_t dim) { return form.sizes[dim]; }));
+    return CompactScatter(b, *SplitWindows(b, scatter, overlapping), replace);
+  }
   Rows rows(b, scatter);
   const int64_t count = scatter.operand_count() / 2;
   Operands arrays;
   for (int64_t i = 0; i < count; ++i) arrays.push_back(rows.Read(scatter.operand(i)));
-  const Exprs totals = ElementsOf(b, replace(*rows.Update(arrays)));
+  const Operands totals = overlapping.empty()
+                              ? MeetInLeaders(b, scatter, arrays, replace)
+                              : MeetInStrip(b, scatter, overlapping[0], arrays, replace);
   for (int64_t i = 0; i < count; ++i) {
-    Instruction* updates = rows.AsUpdates(rows.Follow(totals[i]));
+    Instruction* updates = rows.AsUpdates(totals[i]);
     arrays[i] = b.Clone(scatter, {scatter.operand(i), rows.indices(), updates});
     arrays[i]->set_shape(Shape(updates->type(), scatter.operand(i)->dims()));
     arrays[i]->Set(attr::kToApply(Overwriter(b, updates->type())));
@@ -278,9 +350,7 @@ Instruction* SetCrowdedAside(Builder& b, const Instruction& scatter, int64_t lim
   const int64_t rows = std::min(places->dims()[0] / (limit + 1), size);
 
   const Expr is_crowded = Histogram(b, places, size) >= limit + 1;
-  const Expr so_far(b, b.Op(kReduceWindow, {is_crowded.As(dropped->type()), dropped.Int(0)},
-                            {attr::kWindow({{.size = size, .pad_low = size - 1}}),
-                             attr::kToApply(b.Reducer(kAdd, dropped->type()))}));
+  const Expr so_far = RunningTotal(b, kAdd, is_crowded.As(dropped->type()));
   const Expr row_of_place = is_crowded.Select(so_far - 1, dropped);
   const Expr row_of_window = (places >= 0).Select(row_of_place.Take(places), dropped);
   const Expr place_of_row =
@@ -346,7 +416,8 @@ Instruction* MayBeCrowded(Builder& b, const Instruction& scatter, int64_t limit)
 
 Instruction* MergedUpdates(Builder& b, const Instruction& scatter) {
   Rows rows(b, scatter);
-  return rows.AsUpdates(rows.Update({rows.Zeros()}));
+  return rows.AsUpdates(
+      ScatterIntoRows(b, scatter, {rows.Zeros()}, Leaders(b, Places(b, scatter))));
 }
 
 }  // namespace hlocc

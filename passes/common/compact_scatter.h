@@ -21,6 +21,8 @@ int64_t CountPlaces(const Instruction& scatter);
 //
 //   rows = scatter(gather(x, indices), leaders, updates)
 //   x with gather(rows, leaders) written at the indices
+//
+// Windows that can partly overlap meet in a strip instead, from which the gaps are left out.
 Instruction* CompactScatter(Builder& b, const Instruction& scatter, RowScatter replace);
 
 // The same result, with rows only for the places that get over `limit` updates, which are few. A
