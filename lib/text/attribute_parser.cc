@@ -162,6 +162,7 @@ ResultAccuracy ParseAccuracy(Lexer& lexer) {
   constexpr std::string_view kForms[] = {"mode", "tolerance"};
   ResultAccuracy accuracy;
   lexer.Expect('{');
+  if (lexer.Accept('}')) return accuracy;
   const bool is_mode = ParseKeyword(lexer, kForms, "result_accuracy").index == 0;
   lexer.Expect('=');
   if (is_mode) {

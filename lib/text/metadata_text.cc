@@ -19,15 +19,22 @@ constexpr std::pair<std::string_view, int64_t Provenance::*> kNumbers[] = {
     {"source_end_column", &Provenance::end_column},
     {"stack_frame_id", &Provenance::stack_frame}};
 
+// Metadata is only a note, so a value that cannot be read is kept as it is written.
 void ParseField(Lexer& lexer, std::string_view key, Provenance& provenance) {
-  for (const auto& [name, member] : kStrings) {
-    if (name != key) continue;
-    provenance.*member = lexer.String();
-    return;
-  }
-  for (const auto& [name, member] : kNumbers) {
-    if (name != key) continue;
-    provenance.*member = lexer.Int();
+  const auto read = [&](const auto& fields, auto parse) {
+    for (const auto& [name, member] : fields) {
+      if (name != key) continue;
+      Lexer ahead = lexer;
+      auto value = parse(ahead);
+      if (!ahead.ok()) return false;
+      provenance.*member = std::move(value);
+      lexer = ahead;
+      return true;
+    }
+    return false;
+  };
+  if (read(kStrings, [](Lexer& ahead) { return ahead.String(); }) ||
+      read(kNumbers, [](Lexer& ahead) { return ahead.Int(); })) {
     return;
   }
   const int64_t start = lexer.offset();

@@ -94,7 +94,8 @@ Shape ShapeParser::ParseArray() {
   uint64_t dynamic = 0;
   lexer_.List('[', ']', [&] {
     if (dims.size() == Shape::kMaxRank) {
-      return lexer_.Fail(lexer_.Here(), "an array has at most {} dimensions", Shape::kMaxRank);
+      return lexer_.Fail(
+          LimitErrorAt(lexer_.Here(), "an array has at most {} dimensions", Shape::kMaxRank));
     }
     const bool unbounded = lexer_.Accept('?');
     if (unbounded || (lexer_.Peek() == '<' && lexer_.Accept("<="))) {

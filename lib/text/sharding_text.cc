@@ -57,7 +57,7 @@ void ParseWords(Lexer& lexer, Sharding& sharding) {
   const Location location = lexer.Here();
   int kinds = 0;
   bool has_device = false;
-  while (!lexer.PeekWord().empty()) {
+  while (!lexer.PeekWord().empty() || (kinds > 0 && lexer.Accept(','))) {
     if (AcceptQualifier(lexer, sharding)) continue;
     if (lexer.AcceptWord("device")) {
       lexer.Expect('=');
