@@ -30,12 +30,13 @@ absl::Status CheckLiterals(const Computation& entry, std::span<const Literal> ar
 }
 
 absl::Status CheckBuffers(std::string_view role, std::span<const Buffer> buffers,
-                          std::span<const Shape> shapes, MemoryKind memory) {
+                          std::span<const Shape> shapes, MemoryKind memory,
+                          absl::FunctionRef<bool(size_t)> is_donated) {
   if (buffers.size() != shapes.size())
     return Error("the module has {} {} array(s), but got {}", shapes.size(), role, buffers.size());
   for (size_t i = 0; i < shapes.size(); ++i) {
     const Buffer& buffer = buffers[i];
-    if (!Fits(buffer.shape(), shapes[i]))
+    if (!Fits(buffer.shape(), shapes[i]) && !is_donated(i))
       return Error("{} {} is {}, but its buffer is {}", role, i, shapes[i], buffer.shape());
     if (buffer.memory() != memory) return Error("{} {} is not in the device's memory", role, i);
     const auto address = reinterpret_cast<uintptr_t>(buffer.data());
@@ -83,8 +84,15 @@ absl::StatusOr<Device::Lease> Executable::Bind(Device& device, std::span<const B
                                                std::span<const Buffer> results) const {
   if (device.memory() != memory_)
     return Error("the module was compiled for another kind of device");
-  HLOCC_RETURN_IF_ERROR(CheckBuffers("argument", arguments, arrays_.arguments, memory_));
-  HLOCC_RETURN_IF_ERROR(CheckBuffers("result", results, arrays_.results, memory_));
+  HLOCC_RETURN_IF_ERROR(CheckBuffers("argument", arguments, arrays_.arguments, memory_,
+                                     [](size_t) { return false; }));
+  // A donated buffer keeps its argument's shape, which may differ from the result's.
+  const auto is_donated = [&](size_t result) {
+    const int64_t donor = IndexOf(arrays_.donated_to, static_cast<int>(result));
+    return donor >= 0 && arguments[donor].data() == results[result].data() &&
+           results[result].shape().byte_size() == arrays_.results[result].byte_size();
+  };
+  HLOCC_RETURN_IF_ERROR(CheckBuffers("result", results, arrays_.results, memory_, is_donated));
   HLOCC_ASSIGN_OR_RETURN(Device::Lease workspace,
                          device.LendWorkspace(FrameScratchBytes(device.threads())));
   CallFrame& frame = workspace->frame;
@@ -153,7 +161,7 @@ class Executable::LiteralExecution : public Execution {
 
   absl::StatusOr<Literal> Result() override {
     return Contain([&]() -> absl::StatusOr<Literal> {
-      if (!has_result_) return Error("the module has not been run");
+      if (!has_result_) return Error("the module has not been run to its end");
       const Shape& shape = executable_.module().entry()->root()->shape();
       std::vector<Literal> leaves;
       auto next = results_.begin();

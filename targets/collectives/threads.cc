@@ -94,7 +94,8 @@ void ThreadCollectives::Reset() {
 void ThreadCollectives::Finish(int device, const absl::Status& status) {
   const std::lock_guard lock(mutex_);
   if (failure_.ok() && !status.ok()) {
-    failure_ = Prefixed(Format("device {}: ", device), status);
+    failure_ = status;  // Which allocates nothing, since memory may be what has run out.
+    failed_device_ = device;
   }
   devices_[device].finished = true;
   --running_;
@@ -110,7 +111,7 @@ bool ThreadCollectives::Wait(Seconds grace) {
 
 absl::Status ThreadCollectives::status() {
   const std::lock_guard lock(mutex_);
-  HLOCC_RETURN_IF_ERROR(failure_);
+  if (!failure_.ok()) return Prefixed(Format("device {}: ", failed_device_), failure_);
   for (const Device& device : devices_) {
     if (device.inbox.empty()) continue;
     const auto& [source, queue] = *device.inbox.begin();

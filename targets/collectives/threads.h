@@ -64,6 +64,7 @@ class ThreadCollectives {
   std::vector<Device> devices_;
   int running_ = 0;
   absl::Status failure_;
+  int failed_device_ = 0;
   std::condition_variable progress_;
 };
 

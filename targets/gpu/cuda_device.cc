@@ -1,5 +1,7 @@
 #include "targets/gpu/cuda_device.h"
 
+#include <mutex>
+
 #include "lib/support/containment.h"
 #include "lib/support/diagnostic.h"
 #include "lib/support/remedy.h"
@@ -29,12 +31,16 @@ absl::StatusOr<const CudaDevice*> CudaDevice::Open(CudaDriver driver) {
 }
 
 absl::StatusOr<const CudaDevice*> CudaDevice::Get(CudaDriver driver) {
-  if (driver == CudaDriver::kSimulated) {
-    static const auto& simulated = *new auto(Open(driver));
-    return simulated;
+  // A failure is not remembered, since the card may only have been full or busy.
+  static std::mutex mutex;
+  static const CudaDevice* simulated = nullptr;
+  static const CudaDevice* installed = nullptr;
+  const std::lock_guard lock(mutex);
+  const CudaDevice*& device = driver == CudaDriver::kSimulated ? simulated : installed;
+  if (device == nullptr) {
+    HLOCC_ASSIGN_OR_RETURN(device, Open(driver));
   }
-  static const auto& installed = *new auto(Open(driver));
-  return installed;
+  return device;
 }
 
 absl::Status CudaDevice::Check(const char* function, hlocc_cu_enum result) const {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 
+#include "lib/analysis/interval.h"
 #include "lib/eval/evaluator.h"
 #include "lib/support/containment.h"
 #include "passes/lower/lowering.h"
@@ -64,6 +65,14 @@ std::vector<Literal> ArgumentsIn(const CallFrame& frame, const Computation& entr
   return arguments;
 }
 
+// The result is made before it is copied out, and once more if it may lie in a donated argument.
+int64_t WorkingBytes(const Module& module) {
+  const WideInt copies = module.header.aliases.empty() ? 1 : 2;
+  const WideInt bytes =
+      EstimateWorkingMemory(module) + copies * module.entry()->root()->shape().byte_size();
+  return static_cast<int64_t>(std::min<WideInt>(bytes, INT64_MAX / 2));
+}
+
 class InterpreterExecutable : public Executable {
  public:
   InterpreterExecutable(std::unique_ptr<Module> module, EvalOptions hooks, bool profile)
@@ -71,7 +80,7 @@ class InterpreterExecutable : public Executable {
         hooks_(std::move(hooks)),
         profile_(profile) {}
 
-  int64_t ScratchBytes(int) const override { return EstimateWorkingMemory(module()); }
+  int64_t ScratchBytes(int) const override { return WorkingBytes(module()); }
 
  private:
   absl::StatusOr<std::unique_ptr<Device>> NewDevice(const DeviceOptions&) const override {
@@ -147,7 +156,7 @@ class Interpreter : public Compiler {
 
   absl::StatusOr<int64_t> ScratchBytesOf(const Module& module,
                                          const CompileOptions&) const override {
-    return EstimateWorkingMemory(module);
+    return WorkingBytes(module);
   }
 };
 
