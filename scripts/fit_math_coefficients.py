@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fits the polynomials of the math functions, and prints targets/codegen/arithmetic/math_coefficients.h.
+"""Fits the math functions' polynomials, and prints targets/codegen/arithmetic/math_coefficients.h.
 
 Each is the weighted minimax fit, by Remez exchange on a grid, in 60-digit decimal arithmetic. The
 weight turns an error of the polynomial into the relative error of the function that it serves.

@@ -1,9 +1,9 @@
 #!/usr/bin/env python3
 """Measures the error of long f32 sums, beside XLA's and NumPy's, for the table of docs/numerics.md.
 
-Each form of sum is tried at several prime lengths, on terms that are all 0.1 and on terms drawn from
-[0, 1). The table gives the worst relative error against the same sum in f64. It needs JAX, and at
-the default lengths 12 GB of memory.
+Each form of sum is tried at several prime lengths, on terms that are all 0.1 and on terms drawn
+from [0, 1). The table gives the worst relative error against the same sum in f64. It needs JAX, and
+at the default lengths 12 GB of memory.
 
 Flags after `--` go to `hlocc run`. The exit status is 1 if an error of hlocc's passes its bound.
 """

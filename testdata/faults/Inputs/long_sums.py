@@ -67,12 +67,15 @@ def forms(n: int) -> Iterator[tuple[str, str, float, float]]:
 
     def fold(dims: str, along: str, reducer: str, kind: str = "f32") -> str:
         start = f"{kind}[] convert(zero)"
-        return terms(dims, kind) + f"y = reduce(x, {start}), dimensions={{{along}}}, to_apply={reducer}"
+        return (
+            terms(dims, kind)
+            + f"y = reduce(x, {start}), dimensions={{{along}}}, to_apply={reducer}"
+        )
 
     def running(dims: str, window: str, end: str, reducer: str, kind: str = "f32") -> str:
         return terms(dims, kind) + (
-            f"all = reduce-window(x, {kind}[] convert(zero)), window={{{window}}}, to_apply={reducer}\n"
-            f"y = slice(all), slice={{{end}}}"
+            f"all = reduce-window(x, {kind}[] convert(zero)), window={{{window}}}, "
+            f"to_apply={reducer}\ny = slice(all), slice={{{end}}}"
         )
 
     def scatter(kind: str) -> str:
@@ -152,7 +155,9 @@ def main() -> int:
     count, names, *flags = sys.argv[1:]
     known = {name: (body, exact, bound) for name, body, exact, bound in forms(int(count))}
     failures = 0
-    for name in names.replace("all", ",".join(name for name in known if name != "in_order")).split(","):
+    for name in names.replace("all", ",".join(name for name in known if name != "in_order")).split(
+        ","
+    ):
         body, exact, bound = known[name]
         module = (
             f"HloModule {name}\n{REDUCERS}\nENTRY main {{\nterm = f32[] parameter(0)\n"
@@ -160,7 +165,9 @@ def main() -> int:
         )
         inputs = ["--input", "f32[] 0.1", "--input", f"bf16[] {NARROW_TERM}"]
         command = ["hlocc", "run", "-", "--full", *inputs, *flags]
-        output = subprocess.run(command, input=module, stdout=subprocess.PIPE, text=True, check=True)
+        output = subprocess.run(
+            command, input=module, stdout=subprocess.PIPE, text=True, check=True
+        )
         values = re.findall(r"[^\s{},]+", output.stdout.split("]", 1)[1])
         errors = [abs(float(value) / exact - 1) for value in values]
         print(f"{name}: {max(errors):.1e} of {bound:.0e}")
