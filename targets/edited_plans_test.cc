@@ -128,10 +128,10 @@ void CheckEdits(std::string_view target, uint64_t seeds) {
   CHECK(refused > seeds / 10);
 }
 
-uint64_t Seeds() { return std::getenv("SEEDS") ? atoi(std::getenv("SEEDS")) : 200; }
+constexpr uint64_t kSeeds = 200;
 
-TEST_CASE("an edited plan is obeyed or refused on the CPU") { CheckEdits("cpu", Seeds()); }
-TEST_CASE("an edited plan is obeyed or refused on the GPU") { CheckEdits("gpu-sim", Seeds()); }
+TEST_CASE("an edited plan is obeyed or refused on the CPU") { CheckEdits("cpu", kSeeds); }
+TEST_CASE("an edited plan is obeyed or refused on the GPU") { CheckEdits("gpu-sim", kSeeds); }
 
 }  // namespace
 }  // namespace hlocc

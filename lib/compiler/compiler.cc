@@ -1,7 +1,12 @@
 #include "lib/compiler/compiler.h"
 
+#include <absl/container/flat_hash_set.h>
+
+#include <ranges>
+
 #include "lib/compiler/entry_layout.h"
 #include "lib/ir/elided.h"
+#include "lib/ir/kernel_plan.h"
 #include "lib/support/containment.h"
 #include "lib/support/log.h"
 #include "lib/support/parallel.h"
@@ -13,6 +18,42 @@ namespace {
 
 void Announce(const Module& module, Stage::Kind kind, const CompileOptions& options) {
   if (options.dump.on_hlo) options.dump.on_hlo(module, {kind});
+}
+
+// The instructions that run, and have a plan that someone wrote.
+std::vector<const Instruction*> WithBoundPlans(const Module& module) {
+  std::vector<const Instruction*> bound;
+  for (const Computation* computation : module.Computations()) {
+    absl::flat_hash_set<const Instruction*> live = {computation->root()};
+    for (const Instruction* inst : computation->instructions() | std::views::reverse) {
+      if (!live.contains(inst)) continue;
+      live.insert(inst->operands().begin(), inst->operands().end());
+      if (PlanOf(*inst).location.known()) bound.push_back(inst);
+    }
+  }
+  return bound;
+}
+
+// Without the optimizer, a plan binds. So one that a required pass expands away is refused.
+absl::StatusOr<bool> RunKeepingPlans(const Pipeline& pipeline, Module& module,
+                                     const CompileOptions& options) {
+  if (options.optimize || pipeline.Find("plan-kernels") == nullptr)
+    return pipeline.Run(module, options);
+  std::vector<std::pair<Location, std::string>> plans;
+  for (const Instruction* inst : WithBoundPlans(module))
+    plans.emplace_back(PlanOf(*inst).location, inst->name());
+  const std::string planned_for = module.header.planned_for;
+  HLOCC_ASSIGN_OR_RETURN(const bool changed, pipeline.Run(module, options));
+  if (plans.empty() || (!planned_for.empty() && planned_for != module.header.planned_for))
+    return changed;
+  absl::flat_hash_set<int64_t> kept;
+  for (const Instruction* inst : WithBoundPlans(module)) kept.insert(PlanOf(*inst).location.offset);
+  for (const auto& [location, name] : plans) {
+    if (kept.contains(location.offset)) continue;
+    return ErrorAt(location, "'{}' cannot follow this plan: this target runs it as other ops",
+                   name);
+  }
+  return changed;
 }
 
 template <typename Options, typename Result>
@@ -98,7 +139,7 @@ absl::Status Compiler::PrepareForCodeGeneration(Module& module,
   const Activity activity("lowering " + module.name());
   HLOCC_RETURN_IF_ERROR(CheckNoElidedConstants(module));
   HLOCC_ASSIGN_OR_RETURN(const Pipeline pipeline, BackendPipeline(options));
-  HLOCC_RETURN_IF_ERROR(pipeline.Run(module, options).status());
+  HLOCC_RETURN_IF_ERROR(RunKeepingPlans(pipeline, module, options).status());
   Announce(module, Stage::kAfterOptimizations, options);
   return absl::OkStatus();
 }
@@ -164,7 +205,7 @@ absl::StatusOr<bool> Compiler::RunAllPasses(Module& module, const CompileOptions
     const Activity activity("optimizing " + module.name());
     HLOCC_ASSIGN_OR_RETURN(const Pipeline pipeline, WholePipeline(options));
     Announce(module, Stage::kBeforeOptimizations, options);
-    HLOCC_ASSIGN_OR_RETURN(const bool changed, pipeline.Run(module, options));
+    HLOCC_ASSIGN_OR_RETURN(const bool changed, RunKeepingPlans(pipeline, module, options));
     Announce(module, Stage::kAfterOptimizations, options);
     return changed;
   });

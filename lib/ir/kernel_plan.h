@@ -129,6 +129,8 @@ struct WarpPlan {
   Dims tile;         // Of a warp.
   int64_t slab = 0;  // Of the depth.
   int64_t splits = 1;
+  int64_t band = 1;           // The rows of tiles that blocks take together, column by column.
+  int64_t epilogue_runs = 1;  // The runs of results whose fused work is emitted together.
 
   bool operator==(const WarpPlan&) const = default;
   static void Fields(auto&& field) {
@@ -137,6 +139,8 @@ struct WarpPlan {
     field("tile", &WarpPlan::tile, PowersOfTwoUpTo(64));
     field("slab", &WarpPlan::slab, PowersOfTwoUpTo(128));
     field("splits", &WarpPlan::splits, UpTo(1024));
+    field("band", &WarpPlan::band, UpTo(1024));
+    field("epilogue_runs", &WarpPlan::epilogue_runs, PowersOfTwoUpTo(4));
   }
 };
 

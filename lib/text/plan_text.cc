@@ -42,7 +42,9 @@ class PlanParser {
       T::Fields([&]<typename Field>(std::string_view name, Field T::* field, auto...) {
         if (name != key) return;
         if constexpr (std::is_same_v<Field, bool>) {
-          part.*field = !lexer_.Accept('=') || lexer_.Bool();
+          part.*field = true;
+          if (lexer_.Accept('=') && !lexer_.Bool())
+            lexer_.Fail(location, "a flag is turned off by leaving it out");
         } else {
           lexer_.Expect('=');
           Read(part.*field);

@@ -121,10 +121,8 @@ absl::StatusOr<bool> PlanKernels(Module& module, const KernelPlanner& planner) {
 bool DropForeignPlans(Module& module, const std::string& machine) {
   std::string& planned_for = module.header.planned_for;
   if (planned_for.empty() || planned_for == machine) return false;
-  Log(Verbosity::kQuiet,
-      "the plans of '{}' are for {}, so new ones are made for {}; to keep them, remove "
-      "planned_for",
-      module.name(), std::exchange(planned_for, ""), machine);
+  Log(Verbosity::kQuiet, "the plans of '{}' are for {}, so new ones are made for {}", module.name(),
+      std::exchange(planned_for, ""), machine);
   for (Computation* computation : module.Computations()) {
     for (Instruction* inst : computation->instructions()) {
       if (!inst->Has(attr::kPlan)) continue;

@@ -132,9 +132,10 @@ absl::StatusOr<std::unique_ptr<Executable>> GpuCompiler::GenerateExecutable(
   }
   std::unique_ptr<LoadedObject> host_calls;
   if (!program.plan.host_calls.empty()) {
-    llvm::LLVMContext context;
-    HLOCC_ASSIGN_OR_RETURN(const HostIr host, BuildHostCalls(program.plan, {&options.machine, 1},
-                                                             options.fp, context));
+    auto context = std::make_unique<llvm::LLVMContext>();
+    HLOCC_ASSIGN_OR_RETURN(
+        HostIr host, BuildHostCalls(program.plan, {&options.machine, 1}, options.fp, *context));
+    const LeakOnFailure leak(context, host.ir);
     HLOCC_RETURN_IF_ERROR(CheckRunsOnHost(host.target.triple));
     HLOCC_ASSIGN_OR_RETURN(const std::string object, CompileUnseenIr(*host.ir, {}, host.target));
     HLOCC_ASSIGN_OR_RETURN(host_calls, LoadHostCode(object, *module, options));
@@ -154,9 +155,10 @@ absl::StatusOr<AotResult> GpuCompiler::GenerateObject(const Module& module,
                                                       const AotOptions& options) const {
   HLOCC_RETURN_IF_ERROR(CustomCallSymbols(module, program.plan.signature.symbol).status());
   HLOCC_ASSIGN_OR_RETURN(const auto machines, ListVersions(options.machine));
-  llvm::LLVMContext context;
-  HLOCC_ASSIGN_OR_RETURN(HostIr host, BuildHostCalls(program.plan, machines, options.fp, context));
-  HLOCC_ASSIGN_OR_RETURN(const auto object, GpuObject::Build(program, std::move(host)));
+  auto context = std::make_unique<llvm::LLVMContext>();
+  HLOCC_ASSIGN_OR_RETURN(HostIr host, BuildHostCalls(program.plan, machines, options.fp, *context));
+  HLOCC_ASSIGN_OR_RETURN(auto object, GpuObject::Build(program, std::move(host)));
+  const LeakOnFailure leak(context, object);
   std::vector<AotResult> result(1);
   result[0].symbol = program.plan.signature.symbol;
   result[0].header = GenerateHeader(object->interface());

@@ -1,10 +1,10 @@
 #include "targets/gpu/launch_plan.h"
 
 #include "lib/ir/kernel_plan.h"
+#include "targets/gpu/kernels/rng_kernel.h"
 #include "targets/gpu/planning/device_program.h"
 #include "targets/gpu/planning/resident_plan.h"
 #include "targets/gpu/resident_kernel.h"
-#include "targets/gpu/rng_kernel.h"
 
 namespace hlocc {
 namespace {

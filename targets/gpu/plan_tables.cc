@@ -5,7 +5,7 @@
 
 #include <set>
 
-#include "targets/gpu/rng_kernel.h"
+#include "targets/gpu/kernels/rng_kernel.h"
 #include "targets/host/c_interface.h"
 
 namespace hlocc {

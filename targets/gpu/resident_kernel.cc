@@ -6,6 +6,7 @@
 #include "targets/gpu/kernels/nvptx.h"
 #include "targets/gpu/planning/resident_plan.h"
 #include "targets/gpu/planning/resident_time.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
@@ -192,13 +193,13 @@ class ResidentEmitter {
   }
 
   void EmitPauseOrSpend(const PlanStep& loop, llvm::Value* number) {
-    llvm::Value* is_up = b_.CreateICmpUGE(Get(time_), b_.getInt32(kSliceMicroseconds));
+    llvm::Value* is_up = b_.CreateICmpUGE(Get(time_), b_.getInt32(gpu_tuning::kSliceMicroseconds));
     If(b_.CreateAnd(is_up, b_.CreateNot(Scalar(1))), [&] {
       b_.CreateStore(number, target_);
       b_.CreateBr(end_of_slice_);
       b_.SetInsertPoint(NewBlock("unreached"));
     });
-    const int64_t trip = std::min(MicrosecondsOfTrip(loop), kSliceMicroseconds);
+    const int64_t trip = std::min(MicrosecondsOfTrip(loop), gpu_tuning::kSliceMicroseconds);
     b_.CreateStore(b_.CreateAdd(Get(time_), b_.getInt32(trip)), time_);
   }
 

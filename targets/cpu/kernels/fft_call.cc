@@ -5,6 +5,7 @@
 
 #include "targets/cpu/kernels/routine_call.h"
 #include "targets/cpu/planning/fft_plan.h"
+#include "targets/cpu/planning/tuning.h"
 #include "targets/cpu/routines/layout.h"
 
 namespace hlocc {
@@ -13,8 +14,6 @@ namespace {
 using lanes::Lanes;
 
 constexpr int64_t kPointBytes = int64_t{2} * routines::kVectorBytes;
-// Once the transforms are this short, each is finished while it is in the first-level cache.
-constexpr int64_t kCachedPoints = 256;
 
 template <typename T>
 void AppendBytes(std::string& bytes, T value) {
@@ -75,7 +74,7 @@ class FftEmitter {
       span = part;
       ++radix;
     };
-    while (span > kCachedPoints) pass(work, n_);
+    while (span > cpu_tuning::kCachedFftPoints) pass(work, n_);
     const int64_t block = span;
     EmitLoop(call_.Int(0), call_.Int(n_), block, [&](Lanes start) {
       llvm::Value* points = ElementAddress(work, start, kPointBytes);

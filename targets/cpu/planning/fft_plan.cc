@@ -2,13 +2,15 @@
 
 #include <cmath>
 
+#include "targets/cpu/planning/tuning.h"
 #include "targets/cpu/routines/layout.h"
 
 namespace hlocc {
 
+namespace t = cpu_tuning;
+
 int64_t MaxCpuFftPoints(int64_t lines, ElementType) {
-  // A few lines fill no vector, so they are folded into a matrix sooner.
-  return lines <= 2 ? 1 << 12 : 1 << 14;
+  return lines <= t::kFewFftLines ? t::kMaxFftPointsOfFewLines : t::kMaxFftPoints;
 }
 
 FftPlan PlanFft(const Instruction& fft) {
@@ -21,7 +23,8 @@ FftPlan PlanFft(const Instruction& fft) {
   plan.work = plan.Reserve((plan.points + 1) * kPointBytes);
   plan.pairs = plan.Reserve(largest_radix * kPointBytes);
   plan.cycles = static_cast<double>(plan.problems * plan.points) *
-                (12 + 2 * std::log2(plan.points + 1) + static_cast<double>(largest_radix));
+                (t::kCyclesToMoveFftPoint + t::kCyclesOfFftLevel * std::log2(plan.points + 1) +
+                 static_cast<double>(largest_radix));
   return plan;
 }
 

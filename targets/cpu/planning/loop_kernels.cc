@@ -11,6 +11,30 @@ namespace hlocc {
 
 namespace t = cpu_tuning;
 
+namespace {
+
+// Whether updates that meet do so in the order of their indices.
+bool KeepsOrder(const LoopNest& nest, const Dims& sizes, const ScatterGeometry& geometry) {
+  const Dims batch = geometry.BatchDims();
+  if (Product(Pick(sizes, batch)) <= 1) return true;
+  if (nest.sizes != sizes) return false;
+  const Dims colliding = geometry.CollidingDims();
+  int64_t last = -1;  // Of the batch dimensions so far. Past them all, inside a window.
+  bool has_copies = false;
+  for (const Loop& loop : nest.loops) {
+    for (int64_t dim : loop.dims) {
+      if (!Contains(colliding, dim) || sizes[dim] == 1) continue;
+      const int64_t place = Contains(batch, dim) ? dim : INT64_MAX;
+      if (has_copies || place < std::exchange(last, place)) return false;
+    }
+    has_copies |= loop.step > 1 &&
+                  std::ranges::any_of(loop.dims, [&](int64_t dim) { return Contains(batch, dim); });
+  }
+  return true;
+}
+
+}  // namespace
+
 ScatterSplit SplitScatter(const Instruction& scatter) {
   const Shape& operand = scatter.operand(0)->shape();
   const Dims& sizes = scatter.operands().back()->dims();
@@ -81,7 +105,17 @@ absl::Status PlanScatterKernel(const CpuRequest& request, KernelPlan& plan) {
     return PointWork{geometry.UpdatesAt(point), {Linearize(target, ResultDims(scatter))}};
   };
   // Lanes stay inside a window, where they cannot collide either.
-  return PlanLoops(request, {sizes, at, geometry.BatchDims()}, plan);
+  const Dims batch = geometry.BatchDims();
+  HLOCC_RETURN_IF_ERROR(PlanLoops(request, {sizes, at, batch}, plan));
+  if (scatter.Get(attr::kUniqueIndices) || SimpleReducerOps(*scatter.Get(attr::kToApply)) ||
+      KeepsOrder(*plan.loops, sizes, geometry)) {
+    return absl::OkStatus();
+  }
+  if (request.given.loops) return Error("its updates may collide, so it must take them in order");
+  plan.loops = LoopNest::Plain(sizes);
+  std::ranges::stable_partition(plan.loops->loops,
+                                [&](const Loop& loop) { return Contains(batch, loop.dims[0]); });
+  return absl::OkStatus();
 }
 
 // The loops are those of the dimensions that have no window. The rest are walked inside them.
@@ -109,7 +143,8 @@ absl::Status PlanCumulativeKernel(const CpuRequest& request, KernelPlan& plan) {
     if ((scan.lanes > 1 && !may_have_lanes) || (scan.steps > 1 && !CanFoldAcrossLanes(root)))
       return Error("this total must take its elements one by one");
     if (scan.lanes > 1 && scan.steps > 1) return Error("a scan has 'lanes' or 'steps', not both");
-  } else if (may_have_lanes && RowMajorStrides(sizes)[dim] == 1) {
+  } else if (may_have_lanes && RowMajorStrides(sizes)[dim] == 1 &&
+             (!request.given.loops || request.given.loops->Lanes() == 1)) {
     scan.lanes =
         t::kScanRegisters * vector_bytes / std::min<int64_t>(bytes, ByteWidth(ElementType::kF64));
   }

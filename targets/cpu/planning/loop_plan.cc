@@ -70,7 +70,7 @@ class LoopPlanner {
     plan_.nest.sizes = problem.sizes;
   }
 
-  LoopChoice Run() && {
+  LoopChoice Run(bool may_have_lanes) && {
     do {
       Analyze();
     } while (SplitDimension());
@@ -79,7 +79,7 @@ class LoopPlanner {
       const Dims sizes = FoldSizes(*fold.inst);
       plan_.folds[fold.inst] = {sizes, MergeDimensions(sizes, fold.step, Addresses())};
     }
-    ChooseVector();
+    if (may_have_lanes) ChooseVector();
     for (const Footprint::Fold& fold : footprint_.folds) ShapeFold(fold);
     ChooseRows();
     CutAtBorders();
@@ -396,6 +396,45 @@ class LoopPlanner {
   Loop* transposed_rows_ = nullptr;
 };
 
+// The times that a nest's body is emitted.
+double CopiesIn(const LoopNest& nest) {
+  double copies = 1;
+  for (const Loop& loop : nest.loops) {
+    copies *= static_cast<double>(loop.unrolled ? loop.Iterations() : std::ssize(loop.breaks) + 1);
+    if (!loop.vector) copies *= static_cast<double>(loop.step);
+  }
+  return copies;
+}
+
+double CopiesIn(const KernelPlan& plan) {
+  double most = 1;
+  for (const LoopNest& fold : plan.folds) most = std::max(most, CopiesIn(fold));
+  return CopiesIn(*plan.loops) * most;
+}
+
+// Chooses the parts that `given` leaves out. Only one of the two can have lanes.
+void Complete(const CpuRequest& request, const LoopProblem& problem, const KernelPlan& given,
+              KernelPlan& plan) {
+  const std::vector<const Instruction*> folds = OuterFolds(request.kernel);
+  LoopChoice choice{LoopNest::Plain(problem.sizes)};
+  if ((!given.loops || given.folds.size() < folds.size()) && Product(problem.sizes) > 0) {
+    const bool may_have_lanes =
+        given.loops
+            ? given.loops->Lanes() > 1
+            : std::ranges::all_of(given.folds, [](auto& fold) { return fold.Lanes() == 1; });
+    choice = LoopPlanner(request.kernel, request.features, problem).Run(may_have_lanes);
+  }
+  plan.loops = given.loops.value_or(std::move(choice.nest));
+  plan.folds = given.folds;
+  if (!given.folds.empty()) return;
+  for (const Instruction* fold : folds) {
+    const auto found = choice.folds.find(fold);
+    const bool suits =
+        found != choice.folds.end() && (found->second.Lanes() == 1 || plan.loops->Lanes() == 1);
+    plan.folds.push_back(suits ? found->second : LoopNest::Plain(FoldSizes(*fold)));
+  }
+}
+
 absl::Status CheckLoops(const LoopNest& nest, const LoopProblem& problem) {
   if (Product(nest.sizes) != Product(problem.sizes)) {
     return Error("'loops' walks [{}], but the kernel has the points [{}]",
@@ -461,25 +500,20 @@ std::vector<Loop> MergeDimensions(const Dims& sizes, const Index& variables,
 absl::Status PlanLoops(const CpuRequest& request, const LoopProblem& problem, KernelPlan& plan) {
   const std::vector<const Instruction*> folds = OuterFolds(request.kernel);
   const KernelPlan& given = request.given;
-  LoopChoice choice{given.loops.value_or(LoopNest::Plain(problem.sizes))};
-  if (!given.loops && Product(problem.sizes) > 0)
-    choice = LoopPlanner(request.kernel, request.features, problem).Run();
-  plan.loops = std::move(choice.nest);
-  for (const Instruction* fold : folds) {
-    const auto found = choice.folds.find(fold);
-    plan.folds.push_back(found != choice.folds.end() ? found->second
-                                                     : LoopNest::Plain(FoldSizes(*fold)));
-  }
+  Complete(request, problem, given, plan);
   if (given.loops) HLOCC_RETURN_IF_ERROR(CheckLoops(*given.loops, problem));
-  if (given.folds.empty()) return absl::OkStatus();
-  if (given.folds.size() != folds.size()) {
-    return Error("'folds' has {} nest(s), but the kernel has {} long fold(s)", given.folds.size(),
+  if (plan.folds.size() != folds.size()) {
+    return Error("'folds' has {} nest(s), but the kernel has {} long fold(s)", plan.folds.size(),
                  folds.size());
   }
-  plan.folds = given.folds;
-  for (size_t i = 0; i < folds.size(); ++i)
+  for (size_t i = 0; i < given.folds.size(); ++i)
     HLOCC_RETURN_IF_ERROR(CheckFold(*folds[i], plan.folds[i], *plan.loops));
-  return absl::OkStatus();
+  if (CopiesIn(plan) <= t::kMaxCopiesOfGivenPlan) return absl::OkStatus();
+  KernelPlan own;  // A long concatenation needs as many.
+  Complete(request, problem, {}, own);
+  if (CopiesIn(plan) <= CopiesIn(own)) return absl::OkStatus();
+  return Error("its loops would copy their body {} times, and the limit is {}", CopiesIn(plan),
+               t::kMaxCopiesOfGivenPlan);
 }
 
 }  // namespace hlocc

@@ -3,12 +3,13 @@
 #include <cmath>
 #include <limits>
 
+#include "targets/cpu/planning/tuning.h"
 #include "targets/cpu/routines/layout.h"
 
 namespace hlocc {
 namespace {
 
-constexpr int64_t kMaxInsertionLength = 48;
+namespace t = cpu_tuning;
 
 // Whether flipping bits of the stored element gives its place in the total order.
 bool HasPlainOrder(ElementType type) {
@@ -37,7 +38,7 @@ SortPlan PlanSort(const Instruction& inst) {
   const int64_t k = inst.Get(attr::kK);
   if (is_topk && HasPlainOrder(shape.type())) {
     const int64_t lanes = routines::kVectorBytes / ByteWidth(shape.type());
-    if (plan.length >= 4 * k + lanes) {
+    if (plan.length >= t::kRowsOfKToSelect * k + lanes) {
       plan.capacity = 2 * k;
       plan.sorted = k;
       records = plan.capacity + 2 * lanes;
@@ -45,7 +46,7 @@ SortPlan PlanSort(const Instruction& inst) {
     }
   }
   const bool merges = !is_topk && plan.keys.empty();
-  plan.by_insertion = !merges && plan.sorted <= kMaxInsertionLength;
+  plan.by_insertion = !merges && plan.sorted <= t::kMaxInsertionLength;
   plan.moves_values = inst.operand_count() == 1 && ByteWidth(shape.type()) <= 4 &&
                       plan.keys.size() == 1 && ByteWidth(plan.keys[0].value->type()) <= 4 &&
                       plan.stride == 1 && plan.length >= routines::kKeyBlock;
@@ -55,9 +56,11 @@ SortPlan PlanSort(const Instruction& inst) {
       plan.Reserve(merges || plan.by_insertion ? 0 : routines::RadixCountBytes(plan.sorted));
 
   const auto elements = static_cast<double>(shape.element_count());
-  plan.cycles = plan.capacity > 0 ? elements / 4 + 400.0 * static_cast<double>(k * plan.problems)
-                : merges          ? elements * 20 * std::log2(plan.length + 1)
-                                  : elements * 30;
+  plan.cycles = plan.capacity > 0
+                    ? elements / t::kSelectedElementsPerCycle +
+                          t::kCyclesOfSelected * static_cast<double>(k * plan.problems)
+                : merges ? elements * t::kCyclesOfComparison * std::log2(plan.length + 1)
+                         : elements * t::kCyclesOfRadixSorted;
   return plan;
 }
 

@@ -25,6 +25,7 @@ inline constexpr int64_t kMaxInlinedInstructions = 2000;
 
 // Loops: how much code a nest may make. LLVM takes about 45 us for each instruction.
 inline constexpr int64_t kMaxUnrolledSize = 160;
+inline constexpr double kMaxCopiesOfGivenPlan = 4096;  // More would take LLVM minutes.
 inline constexpr int64_t kMaxUnrolledElements = 64;  // Arrays this small may be kept in registers,
 inline constexpr int64_t kMaxScalarElements = 4;     // and these in scalar ones.
 inline constexpr int64_t kMaxUnrolledFoldSize = 24;
@@ -124,6 +125,25 @@ inline constexpr int64_t kMinWideEpilogueSize = 17;
 inline constexpr int64_t kMaxWideEpilogueSize = 256;  // Of all its registers.
 inline constexpr int64_t kMaxUnrolledEpilogueSize = 8;
 inline constexpr int64_t kMaxDepthInRegisters = 128;
+
+// Sorts. Insertion beats a radix sort's tables on short rows. A top-k keeps candidates where the
+// row is several times k, and then mostly compares vectors with the worst of them.
+inline constexpr int64_t kMaxInsertionLength = 48;
+inline constexpr int64_t kRowsOfKToSelect = 4;
+inline constexpr double kSelectedElementsPerCycle = 4;
+inline constexpr double kCyclesOfSelected = 400;
+inline constexpr double kCyclesOfComparison = 20;  // Mostly a branch that cannot be predicted.
+inline constexpr double kCyclesOfRadixSorted = 30;
+
+// Fourier transforms. A longer line leaves the second-level cache, so it is folded into a matrix;
+// sooner if there are too few lines to fill a vector.
+inline constexpr int64_t kMaxFftPoints = 1 << 14;
+inline constexpr int64_t kMaxFftPointsOfFewLines = 1 << 12;
+inline constexpr int64_t kFewFftLines = 2;
+inline constexpr double kCyclesToMoveFftPoint = 12;  // Into the lanes of a vector, and back.
+inline constexpr double kCyclesOfFftLevel = 2;
+// Once the transforms are this short, each is finished while it is in the first-level cache.
+inline constexpr int64_t kCachedFftPoints = 256;
 
 // Tile fusions.
 inline constexpr int64_t kWantedTiles = 16;  // So that tasks can be shared out.

@@ -14,16 +14,13 @@
 #include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/thread_code.h"
 #include "targets/gpu/planning/fft_plan.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
 using lanes::Lanes;
 using lanes::Term;
-
-constexpr int kUsualRadixBits = 3;
-constexpr int64_t kUsualRadix = 1 << kUsualRadixBits;
-constexpr int64_t kMaxRadixInRegisters = 13;
 
 struct Point {
   Lanes re;
@@ -88,17 +85,6 @@ Points Transform(Points x) {
   return x;
 }
 
-// Powers of two come first, so that most spans are cheap to divide by.
-std::vector<int64_t> PassRadices(int64_t points) {
-  std::vector<int64_t> radices;
-  while (points % 2 == 0) {
-    radices.push_back(std::gcd(points, kUsualRadix));
-    points /= radices.back();
-  }
-  llvm::append_range(radices, FftRadices(points));
-  return radices;
-}
-
 class FftEmitter {
  public:
   FftEmitter(GpuFunction& f, const FftForm& form, int64_t lines_in_block)
@@ -112,7 +98,7 @@ class FftEmitter {
         lines_(AtMost(form.lines - first_line_, lines_in_block)) {}
 
   void Emit() {
-    const std::vector<int64_t> radices = PassRadices(n_);
+    const std::vector<int64_t> radices = FftPassRadices(n_);
     const bool untangles = form_.real && !form_.inverse;
     int64_t span = 1;
     for (size_t i = 0; i < radices.size(); ++i) {
@@ -121,7 +107,8 @@ class FftEmitter {
         target_ = f_.Shared(type_, {RoundUp(lines_in_block_ * n_, kWarpSize)});
       }
       if (is_last) target_.reset();
-      radices[i] <= kMaxRadixInRegisters ? Pass(span, radices[i]) : WidePass(span, radices[i]);
+      radices[i] <= gpu_tuning::kMaxFftRadixInRegisters ? Pass(span, radices[i])
+                                                        : WidePass(span, radices[i]);
       if (!is_last) code_.Barrier();
       std::swap(source_, target_);
       span *= radices[i];
@@ -196,14 +183,14 @@ class FftEmitter {
   }
 
   Point Get(Lanes line, Lanes i) {
-    if (source_) return Read(*source_, Swizzle(line * n_ + i, kUsualRadixBits));
+    if (source_) return Read(*source_, Swizzle(line * n_ + i, gpu_tuning::kUsualFftRadixBits));
     if (form_.real && form_.inverse) return Tangled(line, i).Exchanged();
     const Point z = Read(f_.inputs()[0], (first_line_ + line) * n_ + i);
     return form_.inverse ? z.Exchanged() : z;
   }
 
   void Set(Lanes line, Lanes i, Point z) {
-    if (target_) return Write(*target_, Swizzle(line * n_ + i, kUsualRadixBits), z);
+    if (target_) return Write(*target_, Swizzle(line * n_ + i, gpu_tuning::kUsualFftRadixBits), z);
     if (form_.inverse) z = z.Exchanged() * ((form_.real ? 0.5 : 1) / static_cast<double>(n_));
     Write(f_.outputs()[0], (first_line_ + line) * n_ + i, z);
   }
@@ -258,8 +245,7 @@ class FftEmitter {
 void EmitFftKernel(GpuJob& job) {
   const FftForm form(job.kernel.instruction());
   const int64_t lines = FftLinesInBlock(form);
-  const int64_t threads = RoundUp(CeilDiv(lines * form.points, kUsualRadix), kWarpSize);
-  GpuFunction f(job, "", CeilDiv(form.lines, lines), threads);
+  GpuFunction f(job, "", CeilDiv(form.lines, lines), FftThreads(form));
   FftEmitter(f, form, lines).Emit();
   f.Finish();
 }

@@ -39,8 +39,7 @@ void EmitConcatenation(GpuJob& job) {
   }
   for (size_t first = 0; first < pieces.size(); first += gpu_tuning::kMaxPiecesInLaunch) {
     const size_t end = std::min<size_t>(first + gpu_tuning::kMaxPiecesInLaunch, pieces.size());
-    int64_t threads = 0;
-    for (size_t i = first; i < end; ++i) threads = std::max(threads, pieces[i].plan.threads);
+    const int64_t threads = pieces[first].plan.threads;
     Dims starts = {0};
     for (size_t i = first; i < end; ++i) {
       starts.push_back(starts.back() + CeilDiv(pieces[i].Items(), threads));

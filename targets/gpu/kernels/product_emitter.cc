@@ -17,7 +17,6 @@
 #include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/kernels/product_epilogue.h"
 #include "targets/gpu/kernels/product_staging.h"
-#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
@@ -29,10 +28,8 @@ constexpr int64_t kRoundingsOfMma = 4;
 // The splits, batches, bands, columns, and rows in a band.
 Dims GridOf(const ProductMatrices& matrices, const GpuProductPlan& plan) {
   const int64_t rows = CeilDiv(matrices.extent(0), plan.tile(0));
-  int64_t band = std::min(rows, gpu_tuning::kMaxBand);
-  while (rows % band != 0) --band;
-  return {plan.splits, matrices.batches(), rows / band, CeilDiv(matrices.extent(1), plan.tile(1)),
-          band};
+  return {plan.splits, matrices.batches(), rows / plan.band,
+          CeilDiv(matrices.extent(1), plan.tile(1)), plan.band};
 }
 
 ProductBlock PlaceBlock(GpuFunction& f, const ProductMatrices& matrices,

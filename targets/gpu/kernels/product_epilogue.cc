@@ -1,12 +1,9 @@
 #include "targets/gpu/kernels/product_epilogue.h"
 
 #include "passes/planning/sum_blocks.h"
-#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
-
-namespace t = gpu_tuning;
 
 // Neighbouring sums of one row.
 struct SumRun {
@@ -18,13 +15,6 @@ struct SumRun {
 
 int RunLanes(const ProductMatrices& matrices) {
   return matrices.OutputLanes(kGpuVectorBytes / ByteWidth(matrices.sum_type()));
-}
-
-int64_t RunsTogether(const Kernel& kernel, const Instruction& product) {
-  IndexContext context;
-  const Index index = OutputIndex(context, kernel, &product, context.Variables(product.dims()));
-  const int64_t size = Trace(context, kernel, kernel.OutputsAt(index), &product).size;
-  return PowerOfTwoBelow(std::min(t::kMaxSizeTogether / size, t::kMaxRunsTogether));
 }
 
 // Computes everything before it stores anything, since an output may be the memory of an input.
@@ -147,8 +137,7 @@ void FinishTile(const ProductBlock& block, const WarpMultiplier::Layout& layout,
 
   const int lanes = RunLanes(matrices);
   const int64_t rounds = std::ssize(sums) / lanes;
-  const int64_t together = std::min(
-      rounds, partials ? t::kMaxRunsTogether : RunsTogether(f.job().kernel, matrices.product()));
+  const int64_t together = std::min(rounds, block.plan.epilogue_runs);
   f.loops().For(rounds / together, [&](const IndexExpr& round) {
     std::vector<SumRun> runs;
     for (int64_t i = 0; i < together; ++i) {

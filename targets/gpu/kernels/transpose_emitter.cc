@@ -3,11 +3,8 @@
 
 #include "targets/gpu/kernels/loop_emitter.h"
 #include "targets/gpu/planning/transpose_plan.h"
-#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
-
-namespace t = gpu_tuning;
 
 void EmitTranspose(GpuJob& job) {
   const TransposeLayout layout = LayOutTranspose(job.kernel, job.plan().transpose).value();
@@ -16,13 +13,10 @@ void EmitTranspose(GpuJob& job) {
   const Dims others = OtherDims(first.rank(), read.dims, write.dims);
   const Dims grid = {Product(Pick(first.dims(), others)), read.Tiles(), write.Tiles()};
   const int64_t elements = read.tile * write.tile;
-  GpuFunction f(job, "", Product(grid),
-                ThreadsFor(CeilDiv(elements, t::kTransposeElementsInThread)));
+  GpuFunction f(job, "", Product(grid), job.plan().threads->threads);
   IndexContext& context = f.indices();
   const Index block = context.Delinearize(f.block(), grid);
-  const int64_t unroll = std::ssize(job.kernel.body()) <= t::kMaxUnrolledTranspose
-                             ? 2 * t::kTransposeElementsInThread
-                             : 1;
+  const int64_t unroll = job.plan().threads->unroll;
 
   auto point_at = [&](const IndexExpr& along_read, const IndexExpr& along_write) {
     Index point(first.rank());

@@ -12,13 +12,15 @@
 #include "lib/ir/lapack_call.h"
 #include "passes/common/expansion.h"
 #include "targets/gpu/passes/gpu_passes.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
 using R = LapackRoutine;
 
-constexpr int64_t kPanelColumns = 32;
+using gpu_tuning::kPanelColumns;
+
 constexpr int64_t kRowDim = 2;
 constexpr int64_t kColumnDim = 1;
 
@@ -71,8 +73,7 @@ class Blocker {
 
   Exprs Potrf(Expr a, bool lower) {
     if (Rows(a) <= MaxOrder(type_)) {
-      return Call("potrf", a, {Ints({})},
-                  {attr::kBackendConfig(Format("{{uplo = {} : ui8}}", int{lower ? 'L' : 'U'}))});
+      return Call("potrf", a, {Ints({})}, {attr::kLower(lower)});
     }
     const int64_t h = Half(Rows(a));
     const Exprs first = Potrf(Quarter(a, h, false, false), lower);

@@ -2,6 +2,7 @@
 
 #include "lib/ir/lapack_call.h"
 #include "passes/kernels/plan_kernels.h"
+#include "passes/planning/kernel_kind.h"
 #include "targets/gpu/passes/gpu_passes.h"
 #include "targets/gpu/planning/gpu_request.h"
 
@@ -26,7 +27,7 @@ absl::Status PlanKernel(GpuRequest request, KernelPlan& plan) {
 
 bool IsDeviceKernel(const Instruction& inst) {
   if (!IsKernel(inst) || inst.Is(Opcode::kCholesky)) return false;  // Which is expanded first.
-  if (!inst.Is(Opcode::kCustomCall)) return true;
+  if (!inst.Is(Opcode::kCustomCall) || KindOf(Kernel(inst)) != KernelKind::kMatrix) return true;
   const absl::StatusOr<LapackCall> call = ParseLapackCall(inst);
   return call.ok() && call->is_built_in() && call->routine != LapackRoutine::kGtsv;
 }

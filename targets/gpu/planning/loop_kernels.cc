@@ -49,11 +49,19 @@ absl::Status PlanPieces(const GpuRequest& request, KernelPlan& plan) {
             number < given.size() ? std::optional(given[number]) : std::nullopt));
     origin[dim] = origin[dim] + operand->dims()[dim];
   }
-  if (given.empty() || given.size() == plan.pieces.size()) return absl::OkStatus();
-  return Error("it has {} pieces that are not empty", plan.pieces.size());
+  if (!given.empty() && given.size() != plan.pieces.size())
+    return Error("it has {} pieces that are not empty", plan.pieces.size());
+  // They share launches, and so the size of a block.
+  int64_t block = 0;
+  for (const ThreadPlan& piece : plan.pieces) block = std::max(block, piece.threads);
+  for (ThreadPlan& piece : plan.pieces) {
+    if (std::exchange(piece.threads, block) != block && !given.empty())
+      return Error("its pieces must all have the same 'block'");
+  }
+  return absl::OkStatus();
 }
 
-absl::Status PlanTranspose(const TransposeLayout& layout, const GpuDevice& device,
+absl::Status PlanTranspose(const GpuRequest& request, const TransposeLayout& layout,
                            KernelPlan& plan) {
   int64_t bytes = 0;
   for (const Instruction* transpose : layout.transposes) {
@@ -61,11 +69,20 @@ absl::Status PlanTranspose(const TransposeLayout& layout, const GpuDevice& devic
     bytes += RoundUp(shape.byte_size(), kGpuVectorBytes);
   }
   if (layout.read.tile > layout.read.size || layout.write.tile > layout.write.size ||
-      bytes > device.shared_bytes) {
+      bytes > request.device.shared_bytes) {
     return Error("'transpose' must fit in {{{},{}}}, and in shared memory", layout.read.size,
                  layout.write.size);
   }
   plan.transpose = {layout.read.tile, layout.write.tile};
+  if (const std::optional<ThreadPlan>& given = request.given.threads) {
+    plan.threads = {.threads = given->threads, .unroll = given->unroll};
+    if (given->threads % kWarpSize == 0 && given->threads > 0) return absl::OkStatus();
+    return Error("'block' must be a multiple of {}", kWarpSize);
+  }
+  const bool is_short = std::ssize(request.kernel.body()) <= t::kMaxUnrolledTranspose;
+  plan.threads = {
+      .threads = ThreadsFor(CeilDiv(Product(plan.transpose), t::kTransposeElementsInThread)),
+      .unroll = is_short ? 2 * t::kTransposeElementsInThread : 1};
   return absl::OkStatus();
 }
 
@@ -74,9 +91,9 @@ absl::Status PlanTranspose(const TransposeLayout& layout, const GpuDevice& devic
 absl::Status PlanLoopKernel(const GpuRequest& request, KernelPlan& plan) {
   const Kernel& kernel = request.kernel;
   const KernelPlan& given = request.given;
-  if (request.fusion == nullptr && !given.threads) {
+  if (request.fusion == nullptr && (!given.threads || !given.transpose.empty())) {
     const auto layout = LayOutTranspose(kernel, given.transpose);
-    if (layout && given.pieces.empty()) return PlanTranspose(*layout, request.device, plan);
+    if (layout && given.pieces.empty()) return PlanTranspose(request, *layout, plan);
     if (IsConcatenation(kernel) && (!given.pieces.empty() || GainsFromPieces(kernel.root())))
       return PlanPieces(request, plan);
   }

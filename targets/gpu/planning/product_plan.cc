@@ -101,6 +101,10 @@ class Planner {
     plan.warps = {given.warps[0], given.warps[1]};
     plan.warp_tile = {given.tile[0], given.tile[1]};
     plan.slab_depth = given.slab;
+    plan.band = given.band;
+    plan.epilogue_runs = given.epilogue_runs;
+    if (const int64_t rows = CeilDiv(matrices_.extent(0), plan.tile(0)); rows % plan.band != 0)
+      return Error("'band' must divide its {} rows of tiles", rows);
     Split(plan, std::min(given.splits, t::kMaxSplits));
     if (plan.splits != given.splits)
       return Error("only {} of its 'splits' can have work", plan.splits);
@@ -282,6 +286,20 @@ class Planner {
   double best_cycles_ = HUGE_VAL;
 };
 
+int64_t ChooseBand(const ProductMatrices& matrices, const WarpPlan& plan) {
+  const int64_t rows = CeilDiv(matrices.extent(0), plan.warps[0] * plan.tile[0]);
+  int64_t band = std::min(rows, t::kMaxBand);
+  while (rows % band != 0) --band;
+  return band;
+}
+
+int64_t ChooseEpilogueRuns(const Kernel& kernel, const Instruction& product) {
+  IndexContext context;
+  const Index index = OutputIndex(context, kernel, &product, context.Variables(product.dims()));
+  const int64_t size = Trace(context, kernel, kernel.OutputsAt(index), &product).size;
+  return PowerOfTwoBelow(std::min(t::kMaxSizeTogether / size, t::kMaxRunsTogether));
+}
+
 }  // namespace
 
 absl::StatusOr<GpuProductPlan> LayOutProduct(const Kernel& kernel, const ProductMatrices& matrices,
@@ -306,6 +324,10 @@ absl::Status PlanProductKernel(const GpuRequest& request, KernelPlan& plan) {
   } else {
     plan.warp_tiles =
         Planner(kernel, matrices, request.device, request.fp, /*may_use_mma=*/true).Choose();
+    plan.warp_tiles->band = ChooseBand(matrices, *plan.warp_tiles);
+    plan.warp_tiles->epilogue_runs = plan.warp_tiles->splits > 1
+                                         ? t::kMaxRunsTogether
+                                         : ChooseEpilogueRuns(kernel, matrices.product());
   }
   if (const auto sums = PartialSums(matrices, plan.warp_tiles->splits))
     plan.scratch_bytes = sums->shape.byte_size();

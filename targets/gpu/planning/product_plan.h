@@ -36,6 +36,8 @@ struct GpuProductPlan {
   int64_t slab_depth = 0;
   int64_t slabs = 0;  // That one block walks.
   int64_t splits = 1;
+  int64_t band = 1;
+  int64_t epilogue_runs = 1;
 
   int64_t tile(int side) const { return warps[side] * warp_tile[side]; }
   int64_t threads() const { return warps[0] * warps[1] * kWarpSize; }

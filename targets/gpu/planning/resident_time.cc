@@ -98,9 +98,9 @@ int64_t MicrosecondsOfTrip(const PlanStep& loop) { return WithoutLoops(loop.inne
 std::optional<int64_t> CountSlices(const PlanSteps& steps) {
   constexpr double kLargestExact = 0x1p53;
   const LoopTime time = OfLoops(steps);
-  if (time.microseconds < kSliceMicroseconds) return 1;
+  if (time.microseconds < gpu_tuning::kSliceMicroseconds) return 1;
   if (time.is_in_branch || time.microseconds >= kLargestExact) return std::nullopt;
-  return static_cast<int64_t>(time.microseconds) / kSliceMicroseconds + 1;
+  return static_cast<int64_t>(time.microseconds) / gpu_tuning::kSliceMicroseconds + 1;
 }
 
 }  // namespace hlocc

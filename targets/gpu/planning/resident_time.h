@@ -10,8 +10,6 @@
 
 namespace hlocc {
 
-inline constexpr int64_t kSliceMicroseconds = 1 << 17;
-
 // In the units of ElementCost. It stops growing far past what a resident kernel may have.
 int64_t ResidentWork(const Kernel& kernel);
 

@@ -63,6 +63,7 @@ inline constexpr int64_t kMaxResidentCopyBytes = 16 << 10;
 inline constexpr int64_t kCostOfFoldStep = 4;  // With its loads.
 inline constexpr int64_t kWorkInMicrosecond = 4096;
 inline constexpr int64_t kRoutineMicroseconds = 32;
+inline constexpr int64_t kSliceMicroseconds = 1 << 17;  // Well inside a display's watchdog.
 inline constexpr int64_t kSharedStateBytes = 32 << 10;  // Half of what every device has.
 // LLVM's time grows with the square of a function's length. A loop repays more code.
 inline constexpr int64_t kMaxSeriesArrays = 256;
@@ -128,11 +129,16 @@ inline constexpr int64_t kMaxSmallComparison = 16;  // these half as many, and t
 inline constexpr int64_t kMaxSmallRecordBytes = 16;
 inline constexpr int64_t kSortLoadsInFlight = 4;
 
+// Fourier transforms. A thread holds one point of each of the transforms that a pass joins.
 inline constexpr int64_t kMinFftPointsInBlock = 1024;
+inline constexpr int kUsualFftRadixBits = 3;
+inline constexpr int64_t kUsualFftRadix = 1 << kUsualFftRadixBits;
+inline constexpr int64_t kMaxFftRadixInRegisters = 13;  // The code grows with its square.
 
 // Matrices. A thread has at most about this many rows, and at least this many columns.
 inline constexpr int64_t kRowsPerThread = 8;
 inline constexpr int64_t kColumnsPerThread = 4;
+inline constexpr int64_t kPanelColumns = 32;  // Of a large factorization: one for each lane.
 inline constexpr int64_t kMaxTeamSize = 512;
 inline constexpr int64_t kMinTeamBlockThreads = 128;
 inline constexpr int64_t kSharedBytesOfSmallTeams = 32 << 10;  // So that several blocks fit.

@@ -9,8 +9,8 @@
    Graphs are built node by node, since a capture would fail any other thread that synchronizes the
    device meanwhile. And copies are kernels, since a copy node is tied to an allocation, where the
    cache knows only an address. */
-#include "targets/runtime/rng_stream.h"
 #include "targets/gpu/runtime/internal.h"
+#include "targets/runtime/rng_stream.h"
 
 enum { ARRAY_ALIGNMENT = 16, SCRATCH_ALIGNMENT = 64, COPY_THREADS = 256 };
 

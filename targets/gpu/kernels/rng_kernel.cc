@@ -1,4 +1,4 @@
-#include "targets/gpu/rng_kernel.h"
+#include "targets/gpu/kernels/rng_kernel.h"
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
 #include <llvm/IR/Module.h>
