@@ -57,6 +57,19 @@ TEST_CASE("threads share a device and an executable, and each donates its own st
   }
 }
 
+TEST_CASE("a donated buffer serves a result of another shape") {
+  const auto executable = CompileFor("cpu", R"(
+    HloModule m, input_output_alias={ {}: (0, {}, may-alias) }
+    ENTRY main {
+      ROOT y = s32[2,2] reshape(negate(s32[4] parameter(0)))
+    })");
+  const auto device = RequireOk(CreateDevice("cpu", {.threads = 1}));
+  std::vector<int32_t> memory = {1, 2, 3, 4};
+  const Buffer state[] = {Buffer::View(Shape(ElementType::kS32, {4}), memory.data())};
+  CHECK(executable->Execute(*device, state, state).ok());
+  CHECK(memory == std::vector<int32_t>{-1, -2, -3, -4});
+}
+
 TEST_CASE("Execute refuses buffers that the code could not use") {
   const auto executable = CompileFor("cpu", kAccumulate);
   const auto device = RequireOk(CreateDevice("cpu", {.threads = 1}));
