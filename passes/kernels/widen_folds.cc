@@ -10,8 +10,8 @@
 //
 // How many updates meet is known only at run time, and all of them may. Most f32 scatters have no
 // crowded element, and would be slowed for nothing. So their indices are counted where that is the
-// cheaper: long rows get f64 totals only at the crowded places, and a sparse scatter only in the
-// runs that may have one.
+// cheaper: long rows get f64 totals only at the crowded places, and shorter rows or a sparse
+// scatter only in the runs that may have one.
 
 #include <algorithm>
 
@@ -43,6 +43,8 @@ constexpr int64_t kElementsWorthCounting = 4;
 constexpr int64_t kElementsWorthSorting = 32;
 // From this length, to count a row and look up its place costs little beside its update.
 constexpr int64_t kMinLongRow = 64;
+// From this one, to count it costs less than to add it in f64.
+constexpr int64_t kMinCountedRow = 8;
 
 // The frontend attributes of a scatter at whose elements few enough updates meet.
 constexpr char kIsUncrowded[] = R"({hlocc_uncrowded="true"})";
@@ -247,7 +249,8 @@ Instruction* WidenLong(Builder& b, const Instruction& fold, bool may_branch) {
     return SetCrowdedAside(b, *Uncrowded(b, fold, fold.operands()), MaxSteps(fold),
                            [&](const Instruction& rows) { return Widen(b, rows, SingleToDouble); });
   }
-  const bool counts = may_branch && !is_crowded && IsSparse(fold, kElementsWorthCounting);
+  const bool counts = may_branch && !is_crowded &&
+                      (IsSparse(fold, kElementsWorthCounting) || RowLength(fold) >= kMinCountedRow);
   return counts ? WidenIfCrowded(b, fold) : WidenOrCompact(b, fold, SingleToDouble);
 }
 
