@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "lib/ir/rewrite.h"
+#include "lib/support/containment.h"
 
 namespace hlocc {
 namespace {
@@ -35,7 +36,7 @@ absl::Status ReplaceParameters(Module& module, std::span<const std::optional<Lit
     inst->Set(attr::kParameterNumber(new_number[number]));
     return inst;
   };
-  return Rewrite(*module.entry(), replace).status();
+  return Contain([&] { return Rewrite(*module.entry(), replace).status(); });
 }
 
 }  // namespace

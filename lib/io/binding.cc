@@ -223,12 +223,14 @@ absl::StatusOr<Literal> ReadInto(const ArraySlot& slot, const StoredArray& array
     if (can_cast) return WithRemedy(Remedy::kCastInputs, error);
     return doubt.empty() ? error : WithRemedy(Remedy::kCastSavedNumbers, error);
   }
-  const absl::StatusOr<Literal> stored = CatchFailures(array.read);
-  if (!stored.ok()) return Blame("cannot read " + array.origin, stored.status());
-  if (array.untyped) HLOCC_RETURN_IF_ERROR(CheckRawBytesFit(*stored, slot, array.origin));
-  if (same_type) return WithCleanBits(stored->Reshaped(slot.shape));
-  HLOCC_ASSIGN_OR_RETURN(const Literal converted, Cast(*stored, slot, array.origin));
-  return converted.Reshaped(slot.shape);
+  return CatchFailures([&]() -> absl::StatusOr<Literal> {
+    const absl::StatusOr<Literal> stored = CatchFailures(array.read);
+    if (!stored.ok()) return Blame("cannot read " + array.origin, stored.status());
+    if (array.untyped) HLOCC_RETURN_IF_ERROR(CheckRawBytesFit(*stored, slot, array.origin));
+    if (same_type) return WithCleanBits(stored->Reshaped(slot.shape));
+    HLOCC_ASSIGN_OR_RETURN(const Literal converted, Cast(*stored, slot, array.origin));
+    return converted.Reshaped(slot.shape);
+  });
 }
 
 absl::StatusOr<std::vector<const StoredArray*>> MatchKeys(std::span<const ArraySlot> slots,

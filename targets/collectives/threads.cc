@@ -91,12 +91,16 @@ void ThreadCollectives::Reset() {
   failure_ = absl::OkStatus();
 }
 
+// This allocates nothing, since memory may be what has run out.
+void ThreadCollectives::NoteFailure(int device, const absl::Status& status) {
+  if (!failure_.ok()) return;
+  failure_ = status;
+  failed_device_ = device;
+}
+
 void ThreadCollectives::Finish(int device, const absl::Status& status) {
   const std::lock_guard lock(mutex_);
-  if (failure_.ok() && !status.ok()) {
-    failure_ = status;  // Which allocates nothing, since memory may be what has run out.
-    failed_device_ = device;
-  }
+  NoteFailure(device, status);
   devices_[device].finished = true;
   --running_;
   for (Device& other : devices_) other.wake.notify_one();
@@ -135,6 +139,10 @@ int ThreadCollectives::Call(const hlocc_call* call) {
   if (hlocc_read_request(call, kKind, &request, self.reason) == 0) {
     const absl::Status status = CatchFailures([&] { return self.owner->Serve(self, request); });
     if (status.ok()) return 0;
+    if (absl::IsResourceExhausted(status)) {  // Only its text would pass through the C interface.
+      const std::lock_guard lock(self.owner->mutex_);
+      self.owner->NoteFailure(self.device, status);
+    }
     std::snprintf(self.reason, sizeof(self.reason), "%s", MessageOf(status).c_str());
   }
   self.error = self.reason;

@@ -53,6 +53,7 @@ class ThreadCollectives {
   static int DeviceId(const hlocc_call* call);
   template <hlocc_kind kKind>
   static int Call(const hlocc_call* call);
+  void NoteFailure(int device, const absl::Status& status);  // With the mutex held.
   absl::Status Serve(Device& self, const hlocc_request& request);
   void Post(const Device& self, int peer, int tag, Message message);
   absl::StatusOr<Message> Take(Device& self, Source source, const hlocc_label& label);

@@ -219,6 +219,8 @@ absl::StatusOr<std::unique_ptr<Execution>> PrepareOnThreads(
     const RunOptions& options, double timeout_seconds) {
   return Contain([&]() -> absl::StatusOr<std::unique_ptr<Execution>> {
     HLOCC_ASSIGN_OR_RETURN(const int64_t devices, CountDevicesToRun(executable->module(), nullptr));
+    if (std::isnan(timeout_seconds) || timeout_seconds <= 0)
+      return Error("the time-out must be above zero");
     constexpr double kForever = 1e9;  // More would overflow the clock.
     auto team = std::make_shared<Team>(std::move(executable), devices,
                                        Seconds(std::min(timeout_seconds, kForever)));
