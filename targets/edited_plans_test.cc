@@ -121,7 +121,7 @@ void CheckEdits(std::string_view target, uint64_t seeds) {
     }
     const Literal got = RequireOk((*executable)->Run(test.arguments, {.threads = 2, .seed = 0}));
     const Literal want = RequireOk(Evaluate(*test.module, test.arguments));
-    REQUIRE(FirstDifference(got, want, {0, 0}).value_or("") == "");
+    REQUIRE(FirstDifference(got, want, {0, 0}).value_or("same") == "same");
     ++obeyed;
   }
   CHECK(obeyed > seeds / 5);

@@ -1,5 +1,7 @@
 #include "targets/execution/several_devices.h"
 
+#include <cmath>
+
 #include "lib/ir/collective_call.h"
 #include "lib/support/containment.h"
 #include "lib/support/parallel.h"
@@ -219,8 +221,8 @@ absl::StatusOr<std::unique_ptr<Execution>> PrepareOnThreads(
     const RunOptions& options, double timeout_seconds) {
   return Contain([&]() -> absl::StatusOr<std::unique_ptr<Execution>> {
     HLOCC_ASSIGN_OR_RETURN(const int64_t devices, CountDevicesToRun(executable->module(), nullptr));
-    if (std::isnan(timeout_seconds) || timeout_seconds <= 0)
-      return Error("the time-out must be above zero");
+    if (std::isnan(timeout_seconds) || timeout_seconds < 0)
+      return Error("the time-out must be zero or more");
     constexpr double kForever = 1e9;  // More would overflow the clock.
     auto team = std::make_shared<Team>(std::move(executable), devices,
                                        Seconds(std::min(timeout_seconds, kForever)));

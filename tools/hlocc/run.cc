@@ -108,7 +108,7 @@ class RunSession {
       absl::Status status = trials[i].status();
       if (status.ok()) {
         auto& executable = *next++;
-        status = executable.ok() ? Run(units[i], *std::move(executable), *trials[i])
+        status = executable.ok() ? Run(units[i], std::move(*executable), *trials[i])
                                  : executable.status();
       }
       if (driver_.Check(status, &units[i])) continue;
