@@ -108,8 +108,10 @@ class RunSession {
       absl::Status status = trials[i].status();
       if (status.ok()) {
         auto& executable = *next++;
-        status = executable.ok() ? Run(units[i], std::move(*executable), *trials[i])
-                                 : executable.status();
+        status = executable.ok()
+                     ? Run(units[i], std::shared_ptr<const Executable>(executable->release()),
+                           *trials[i])
+                     : executable.status();
       }
       if (driver_.Check(status, &units[i])) continue;
       ++failed_;
