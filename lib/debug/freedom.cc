@@ -163,7 +163,11 @@ bool Freedom::IsFreeFold(const Instruction& inst) const {
 
 bool Freedom::IsFreeProduct(const Instruction& inst) const {
   const auto is_inexact = [](const Instruction* x) { return IsInexact(x->type()); };
-  if (!is_inexact(&inst) && std::ranges::none_of(inst.operands(), is_inexact)) return false;
+  // An algorithm multiplies integers as floats too.
+  if (!inst.Has(attr::kDotAlgorithm) && !is_inexact(&inst) &&
+      std::ranges::none_of(inst.operands(), is_inexact)) {
+    return false;
+  }
   // No sum has more terms than an operand has elements.
   auto bound = static_cast<double>(
       std::min(inst.operand(0)->shape().element_count(), inst.operand(1)->shape().element_count()) +
