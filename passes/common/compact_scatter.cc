@@ -137,16 +137,24 @@ Instruction* SplitWindows(Builder& b, const Instruction& scatter, const Dims& cu
   return split;
 }
 
+// Each array of updates, as a matrix with a row for each window.
+Operands UpdateRows(Builder& b, const Instruction& scatter) {
+  const IndexedWindows form(scatter);
+  const Dims order = Concat(form.position_dims, form.window_dims);
+  Operands matrices;
+  for (Instruction* updates : std::span(scatter.operands()).last(scatter.operand_count() / 2)) {
+    matrices.push_back(
+        b.Reshape(b.Transpose(updates, order),
+                  {Product(Pick(updates->dims(), form.position_dims)), Product(form.sizes)}));
+  }
+  return matrices;
+}
+
 // Applies each window of updates to the row that `rows` gives, of one matrix for each array.
 Instruction* ScatterIntoRows(Builder& b, const Instruction& scatter, Operands matrices,
                              Instruction* rows) {
-  const IndexedWindows form(scatter);
-  const size_t count = matrices.size();
   matrices.push_back(rows);
-  for (Instruction* updates : std::span(scatter.operands()).last(count)) {
-    matrices.push_back(b.Reshape(b.Transpose(updates, Concat(form.position_dims, form.window_dims)),
-                                 {rows->dims()[0], Product(form.sizes)}));
-  }
+  for (Instruction* updates : UpdateRows(b, scatter)) matrices.push_back(updates);
   return b.Op(kScatter, std::move(matrices),
               {attr::kUpdateWindowDims({1}), attr::kInsertedWindowDims({0}),
                attr::kScatterDimsToOperandDims({0}), attr::kIndexVectorDim(1),
@@ -240,11 +248,6 @@ class Rows {
         sizes_);
   }
 
-  // The rows of an array of updates.
-  Instruction* Of(Instruction* updates) {
-    return b_.Reshape(b_.Transpose(updates, order_), sizes_);
-  }
-
   Instruction* AsUpdates(Instruction* rows) {
     return b_.Transpose(b_.Reshape(rows, window_sizes_), InversePermutation(order_));
   }
@@ -291,13 +294,12 @@ Operands MeetInStrip(Builder& b, const Instruction& scatter, int64_t dim, Operan
          attr::kScatterDimsToOperandDims({1}), attr::kIndexVectorDim(1), attr::kToApply(reducer)});
   };
   Operands strips;
-  Operands updates;
-  for (size_t i = 0; i < rows.size(); ++i) {
-    const Shape shape(rows[i]->type(), {window[0], count * window[1], window[2]});
-    strips.push_back(apply({Zeros(b, shape)}, {rows[i]}, Overwriter(b, shape.type())));
-    updates.push_back(Rows(b, scatter).Of(scatter.operands()[rows.size() + 1 + i]));
+  for (Instruction* matrix : rows) {
+    const Shape shape(matrix->type(), {window[0], count * window[1], window[2]});
+    strips.push_back(apply({Zeros(b, shape)}, {matrix}, Overwriter(b, shape.type())));
   }
-  const Exprs totals = ElementsOf(b, replace(*apply(strips, updates, scatter.Get(attr::kToApply))));
+  const Exprs totals =
+      ElementsOf(b, replace(*apply(strips, UpdateRows(b, scatter), scatter.Get(attr::kToApply))));
   for (size_t i = 0; i < rows.size(); ++i) {
     rows[i] =
         b.Op(kGather, {totals[i], starts},

@@ -413,9 +413,9 @@ double CopiesIn(const KernelPlan& plan) {
 }
 
 // Chooses the parts that `given` leaves out. Only one of the two can have lanes.
-void Complete(const CpuRequest& request, const LoopProblem& problem, const KernelPlan& given,
+void Complete(const CpuRequest& request, const LoopProblem& problem,
+              std::span<const Instruction* const> folds, const KernelPlan& given,
               KernelPlan& plan) {
-  const std::vector<const Instruction*> folds = OuterFolds(request.kernel);
   LoopChoice choice{LoopNest::Plain(problem.sizes)};
   if ((!given.loops || given.folds.size() < folds.size()) && Product(problem.sizes) > 0) {
     const bool may_have_lanes =
@@ -500,7 +500,7 @@ std::vector<Loop> MergeDimensions(const Dims& sizes, const Index& variables,
 absl::Status PlanLoops(const CpuRequest& request, const LoopProblem& problem, KernelPlan& plan) {
   const std::vector<const Instruction*> folds = OuterFolds(request.kernel);
   const KernelPlan& given = request.given;
-  Complete(request, problem, given, plan);
+  Complete(request, problem, folds, given, plan);
   if (given.loops) HLOCC_RETURN_IF_ERROR(CheckLoops(*given.loops, problem));
   if (plan.folds.size() != folds.size()) {
     return Error("'folds' has {} nest(s), but the kernel has {} long fold(s)", plan.folds.size(),
@@ -510,7 +510,7 @@ absl::Status PlanLoops(const CpuRequest& request, const LoopProblem& problem, Ke
     HLOCC_RETURN_IF_ERROR(CheckFold(*folds[i], plan.folds[i], *plan.loops));
   if (CopiesIn(plan) <= t::kMaxCopiesOfGivenPlan) return absl::OkStatus();
   KernelPlan own;  // A long concatenation needs as many.
-  Complete(request, problem, {}, own);
+  Complete(request, problem, folds, {}, own);
   if (CopiesIn(plan) <= CopiesIn(own)) return absl::OkStatus();
   return Error("its loops would copy their body {} times, and the limit is {}", CopiesIn(plan),
                t::kMaxCopiesOfGivenPlan);
