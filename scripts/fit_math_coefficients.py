@@ -66,7 +66,7 @@ def fit(problem: Problem, low: float, high: float, terms: int) -> tuple[list[Dec
 
 
 def odd_series(x: Decimal, denominator: Callable[[int], int]) -> Decimal:
-    return sum(((-1) ** k * x ** (2 * k + 1) / denominator(k) for k in range(100)), Decimal(0))
+    return sum(((-1) ** k * x ** (2 * k + 1) / denominator(k) for k in range(200)), Decimal(0))
 
 
 def expm1_problem(r: Decimal) -> Sample:
@@ -79,15 +79,51 @@ def log_problem(s: Decimal) -> Sample:
     return s**2, (value - 2 * s) / s**3, s**3 / value
 
 
-def sine_problem(r: Decimal) -> Sample:
-    value = odd_series(r, lambda k: math.factorial(2 * k + 1))
-    return r**2, (value - r) / r**3, r**3 / value
+def log_tail_problem(s: Decimal) -> Sample:
+    value = ((1 + s) / (1 - s)).ln()
+    return s**2, (value - 2 * s - 2 * s**3 / 3) / s**5, s**5 / value
+
+
+def odd_problem(function: Callable[[Decimal], Decimal]) -> Problem:
+    def sample(r: Decimal) -> Sample:
+        value = function(r)
+        return r**2, (value - r) / r**3, r**3 / value
+
+    return sample
+
+
+def sine(x: Decimal) -> Decimal:
+    return odd_series(x, lambda k: math.factorial(2 * k + 1))
+
+
+def tangent(x: Decimal) -> Decimal:
+    return sine(x) / sine(PI / 2 - x)
+
+
+def arctangent(x: Decimal) -> Decimal:
+    return 2 * odd_series(x / (1 + (1 + x**2).sqrt()), lambda k: 2 * k + 1)
+
+
+def arcsine(x: Decimal) -> Decimal:
+    return arctangent(x / (1 - x**2).sqrt())
+
+
+def erf(x: Decimal) -> Decimal:
+    return 2 / PI.sqrt() * odd_series(x, lambda k: math.factorial(k) * (2 * k + 1))
+
+
+def damped_erf_problem(x: Decimal) -> Sample:
+    y = erf(x) / (1 - erf(x) ** 2).sqrt()
+    return x**2, y / x - 1, x / y / (1 + y**2)
 
 
 def erf_problem(x: Decimal) -> Sample:
-    erf = 2 / PI.sqrt() * odd_series(x, lambda k: math.factorial(k) * (2 * k + 1))
-    y = erf / (1 - erf**2).sqrt()
-    return x**2, y / x - 1, x / y / (1 + y**2)
+    return x**2, erf(x) / x - 1, x / erf(x)
+
+
+def log_erfc_problem(x: Decimal) -> Sample:
+    erfc = 1 - erf(x)
+    return x - 1, erfc.ln(), erfc / (1 - erfc)
 
 
 def split(value: Decimal, widths: list[int]) -> list[Decimal]:
@@ -127,11 +163,23 @@ def main() -> None:
     print_fit("kLogF32", log_problem, 0, 0.1718, 3)
     print_fit("kLogForPower", log_problem, 0, 0.1718, 4)
     print_fit("kLogF64", log_problem, 0, 0.1718, 7)
+    print("\n// The same is 2 s + 2 s^3 / 3 + s^5 P(s^2).")
+    print_fit("kLogTailF64", log_tail_problem, 0, 0.1718, 8)
     print("\n// sin(r) = r + r^3 P(r^2), for |r| <= pi / 2.")
-    print_fit("kSineF32", sine_problem, 0, 1.585, 4)
-    print_fit("kSineF64", sine_problem, 0, 1.572, 8)
+    print_fit("kSineF32", odd_problem(sine), 0, 1.585, 4)
+    print_fit("kSineF64", odd_problem(sine), 0, 1.572, 8)
+    print("\n// The same for tan(r) up to pi / 4, asin(r) up to 1 / 2, and atan(r) up to 1.")
+    print_fit("kTangentF32", odd_problem(tangent), 0, 0.795, 6)
+    print_fit("kTangentF64", odd_problem(tangent), 0, 0.787, 14)
+    print_fit("kArcsineF32", odd_problem(arcsine), 0, 0.501, 5)
+    print_fit("kArcsineF64", odd_problem(arcsine), 0, 0.501, 12)
+    print_fit("kArctangentF32", odd_problem(arctangent), 0, 1.001, 8)
+    print_fit("kArctangentF64", odd_problem(arctangent), 0, 1.001, 20)
     print("\n// erf(x) = y / sqrt(1 + y^2), where y = x + x P(x^2).")
-    print_fit("kErfF32", erf_problem, 0, 3.8, 10)
+    print_fit("kErfF32", damped_erf_problem, 0, 3.8, 10)
+    print("\n// erf(x) = x + x P(x^2) up to 1, and 1 - exp(P(x - 1)) from there to 6.")
+    print_fit("kErfF64", erf_problem, 0, 1.001, 12)
+    print_fit("kLogErfcF64", log_erfc_problem, 0.995, 6, 17)
     print("\n// Constants in pieces. A short piece times a small integer is exact without fusing.")
     print_table("kLn2F32", split(LN2, [15, 24]), True)
     print_table("kLn2F64", split(LN2, [41, 53]), False)

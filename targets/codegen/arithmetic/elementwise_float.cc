@@ -62,8 +62,6 @@ Lanes EmitUnrounded(Opcode opcode, std::span<const Lanes> x) {
       return x[0] * x[1];
     case Opcode::kDivide:
       return x[0] / x[1];
-    case Opcode::kRemainder:
-      return MapLibm("fmod", x);
     case Opcode::kMultiplyAdd:
       return x[0].context().options.has_fma ? Intrinsic(intrinsic::fma, {x[0], x[1], x[2]})
                                             : MapLibm("fma", x);

@@ -229,7 +229,7 @@ Lanes Outline(std::string_view name, std::span<const Lanes> operands, Formula bo
 
 Lanes MapLibm(std::string_view name, std::span<const Lanes> operands) {
   if (operands[0].count() == 1) return CallLibm(name, operands);
-  return CallOutlined(name, operands, [&](std::span<const Lanes> vectors) {
+  return CallOutlined(Format("libm.{}", name), operands, [&](std::span<const Lanes> vectors) {
     return ForEachLane(vectors, [&](std::span<const Lanes> x) { return CallLibm(name, x); });
   });
 }
