@@ -43,10 +43,11 @@ void AddTargetIndependentPasses(Pipeline& pipeline) {
       "dce",
       // These go by how many uses a value has, and gain from its being in its final form.
       "update-chain-merging",
+      "transpose-cancelling",
       "concatenate-vectorizer",
       "while-loop-invariant-code-motion",
   });
-  pipeline.Add("barrier-removal,tuple-simplifier,dce");
+  pipeline.Add("while-loop-versioning,tuple-simplifier,dce");
 }
 
 }  // namespace hlocc

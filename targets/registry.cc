@@ -57,6 +57,7 @@ class TargetIndependentCompiler : public Compiler {
  private:
   void AddOptimizationPasses(Pipeline& pipeline, const CompileOptions&) const override {
     AddTargetIndependentPasses(pipeline);
+    pipeline.Add("barrier-removal,tuple-simplifier,dce");
     // A module that is only printed may hold collectives and elided constants.
     HLOCC_CHECK(
         pipeline.Customize({.disabled_passes = {"expand-collectives", "check-runnable"}}).ok());

@@ -257,6 +257,39 @@ IndexExpr IndexContext::Clamp(const IndexExpr& e, IndexRange bounds) {
   return IndexExpr(Intern(Atom::kClamp, e, 1, clamped));
 }
 
+IndexExpr IndexContext::ReplaceLane(const IndexExpr& e, const IndexExpr& lane, Replacements& done) {
+  IndexExpr result = e.constant();
+  for (auto [atom, coefficient] : e.terms()) {
+    IndexExpr value = atom->kind == Atom::kLane ? lane : IndexExpr(atom);
+    if (auto found = done.find(atom); found != done.end()) {
+      value = found->second;
+    } else if (atom->lanes > 1 && atom->kind != Atom::kLane) {
+      const IndexExpr operand = ReplaceLane(atom->operand, lane, done);
+      done[atom] = value = atom->kind == Atom::kClamp ? Clamp(operand, atom->range)
+                                                      : FloorDiv(operand, atom->divisor);
+    }
+    result = result + value * coefficient;
+  }
+  return result;
+}
+
+std::optional<IndexExpr> IndexContext::AtLane(const IndexExpr& e, const IndexExpr& lane) {
+  auto is_opaque = [](const Atom& atom) { return atom.kind == Atom::kVariable && atom.lanes > 1; };
+  if (e.FindAtom(is_opaque) != nullptr) return std::nullopt;
+  Replacements done;
+  return ReplaceLane(e, lane, done);
+}
+
+std::optional<Index> IndexContext::AtLane(const Index& index, const IndexExpr& lane) {
+  Index result;
+  for (const IndexExpr& e : index) {
+    const std::optional<IndexExpr> one = AtLane(e, lane);
+    if (!one) return std::nullopt;
+    result.push_back(*one);
+  }
+  return result;
+}
+
 Index IndexContext::Delinearize(const IndexExpr& position, const Dims& sizes) {
   Index index;
   if (Product(sizes) == 0) return Index(sizes.size());

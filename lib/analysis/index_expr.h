@@ -22,6 +22,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <span>
 #include <tuple>
 
@@ -129,11 +130,18 @@ class IndexContext {
   IndexExpr Mod(const IndexExpr& e, int64_t divisor) { return e - FloorDiv(e, divisor) * divisor; }
   IndexExpr Clamp(const IndexExpr& e, IndexRange bounds);
 
+  // `e` with `lane` for the number of the lane. Nothing if a variable in it differs among lanes.
+  std::optional<IndexExpr> AtLane(const IndexExpr& e, const IndexExpr& lane);
+  std::optional<Index> AtLane(const Index& index, const IndexExpr& lane);
+
   // The index of row-major position `position`, which must lie in the array.
   Index Delinearize(const IndexExpr& position, const Dims& sizes);
   Index Reshape(const Index& index, const Dims& from, const Dims& to);
 
  private:
+  using Replacements = absl::flat_hash_map<const Atom*, IndexExpr>;
+
+  IndexExpr ReplaceLane(const IndexExpr& e, const IndexExpr& lane, Replacements& done);
   const Atom* Add(Atom atom);
   const Atom* Intern(Atom::Kind kind, const IndexExpr& operand, int64_t divisor, IndexRange range);
 

@@ -28,6 +28,13 @@ bool IsPosition(const Instruction* array, int64_t dimension) {
     const int64_t source = IndexOf(array->Get(attr::kDimensions), dimension);
     return source >= 0 && IsPosition(array->operand(0), source);
   }
+  if (array->Is(Opcode::kSlice)) return IsPosition(array->operand(0), dimension);
+  if (array->Is(Opcode::kReshape) && dimension > 0) {  // As the inner part of a cut dimension.
+    Dims whole = array->dims();
+    whole[dimension - 1] *= whole[dimension];
+    whole.erase(whole.begin() + dimension);
+    return whole == array->operand(0)->dims() && IsPosition(array->operand(0), dimension - 1);
+  }
   return array->Is(Opcode::kIota) && array->Get(attr::kIotaDimension) == dimension &&
          IsInteger(array->type()) && BitWidth(array->type()) >= 32 &&
          array->dims()[dimension] <= INT32_MAX;

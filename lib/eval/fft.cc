@@ -128,7 +128,8 @@ Literal Fft(const Instruction& inst, const Literal& operand) {
   Literal value = operand;
   for (int64_t step = 0; step < count; ++step) {
     const int64_t i = inverse ? step : count - 1 - step;
-    const int64_t dim = inst.rank() - count + i;
+    const Dims& along = inst.Get(attr::kDimensions);
+    const int64_t dim = along.empty() ? inst.rank() - count + i : along[i];
     value = TransformAlong(value, dim, lengths[i], inst.dims()[dim], inverse);
   }
   return ConvertArray(value, inst.type());

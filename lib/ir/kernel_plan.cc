@@ -18,6 +18,8 @@ absl::Status VerifyLoop(const Loop& loop, const Dims& sizes) {
   if (!loop.vector && (loop.step < 1 || loop.step > std::max<int64_t>(extent, 1))) {
     return Error("'step' is {}, but must be from 1 to the loop's {} points", loop.step, extent);
   }
+  if (loop.tile < 0 || loop.tile % loop.step != 0 || (loop.tile > 0 && loop.unrolled))
+    return Error("a loop's 'tile' must be a multiple of its step or lanes, and not 'unrolled'");
   int64_t before = 0;
   for (int64_t point : loop.breaks) {
     if (point <= std::exchange(before, point) || point >= extent) {

@@ -62,6 +62,7 @@ struct ProductPlan {
   Packing pack_columns = Packing::kNone;
   int64_t epilogue_vectors = 1;
   bool epilogue_in_registers = false;
+  bool epilogue_along_rows = false;  // Its vectors are columns of the tile.
 
   int64_t panel_width() const { return lanes * vectors; }
 
@@ -78,6 +79,7 @@ struct ProductPlan {
     field("pack_columns", &ProductPlan::pack_columns);
     field("epilogue_vectors", &ProductPlan::epilogue_vectors, PowersOfTwoUpTo(4));
     field("epilogue_in_registers", &ProductPlan::epilogue_in_registers);
+    field("epilogue_along_rows", &ProductPlan::epilogue_along_rows);
   }
 };
 
@@ -94,6 +96,20 @@ struct ScanPlan {
     field("steps", &ScanPlan::steps, UpTo(8));
     field("in_warp", &ScanPlan::in_warp);
     field("segments", &ScanPlan::segments, UpTo(1 << 16));
+  }
+};
+
+// How a CPU takes the updates of a scatter (targets/cpu/planning/scatter_plan.h).
+struct ScatterPlan {
+  int64_t lanes = 1;        // The indices that are read and tested at once.
+  bool by_targets = false;  // Whether each task has a range of the array, and passes over the rest.
+  int64_t shared_loop = 0;  // If not, the number of the loop that tasks share.
+
+  bool operator==(const ScatterPlan&) const = default;
+  static void Fields(auto&& field) {
+    field("lanes", &ScatterPlan::lanes, PowersOfTwoUpTo(32));
+    field("by_targets", &ScatterPlan::by_targets);
+    field("shared_loop", &ScatterPlan::shared_loop, PlanBounds{});
   }
 };
 
@@ -146,8 +162,8 @@ struct WarpPlan {
 
 struct KernelPlan {
   std::optional<KernelKind> kind;
-  // Of a tile fusion: how many tiles there are along each of its loops.
-  Dims tiles;
+  // Of a tile fusion: the length of a tile along each of its loops (passes/planning/tiling.h).
+  Dims tile;
   // Of a kernel inside one: the dimension of its iteration space that each of those loops cuts.
   Dims tiled_dims;
 
@@ -158,6 +174,7 @@ struct KernelPlan {
   std::vector<LoopNest> folds;  // For each of OuterFolds.
   std::optional<ProductPlan> product;
   std::optional<ScanPlan> scan;
+  std::optional<ScatterPlan> scatter;
 
   // Whether a GPU runs it in one block, and in one launch with the resident kernels beside it.
   bool resident = false;
@@ -174,7 +191,7 @@ struct KernelPlan {
   bool operator==(const KernelPlan& other) const;  // Whether they print alike.
   static void Fields(auto&& field) {
     field("kind", &KernelPlan::kind);
-    field("tiles", &KernelPlan::tiles, UpTo(INT64_MAX));
+    field("tile", &KernelPlan::tile, UpTo(INT64_MAX));
     field("tiled_dims", &KernelPlan::tiled_dims, PlanBounds{});
     field("tasks", &KernelPlan::tasks, UpTo(kMaxTasks));
     field("inline", &KernelPlan::is_inline);
@@ -184,6 +201,7 @@ struct KernelPlan {
     field("folds", &KernelPlan::folds);
     field("product", &KernelPlan::product);
     field("scan", &KernelPlan::scan);
+    field("scatter", &KernelPlan::scatter);
     field("threads", &KernelPlan::threads);
     field("pieces", &KernelPlan::pieces);
     field("transpose", &KernelPlan::transpose, UpTo(1 << 12));

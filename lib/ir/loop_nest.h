@@ -20,6 +20,8 @@ struct Loop {
   bool unrolled = false;
   // Points at which it is cut into separate loops, so that guards are constant in each. Ascending.
   Dims breaks;
+  // Unless it is 0, the nest is walked a tile at a time, with so many points of this loop in each.
+  int64_t tile = 0;
   // The iterations in each level of blocks, innermost first. Each is a multiple of the one before
   // it, and the last block of a level may be short. These follow from the bounds on a sum's error
   // (passes/planning/sum_blocks.h), so a plan has none.

@@ -155,6 +155,14 @@ Result InferFft(const Instruction& inst) {
   const bool to_real = kind == FftType::kIrfft;
   HLOCC_REQUIRE(from_real ? IsFloat(x.type()) && !IsNarrowFloat(x.type()) : IsComplex(x.type()),
                 "of type {} takes {}, not {}", kind, from_real ? "f32 or f64" : "c64 or c128", x);
+  if (const Dims& along = inst.Get(attr::kDimensions); !along.empty()) {
+    HLOCC_REQUIRE(!from_real && !to_real && along.size() == 1 && along[0] >= 0 &&
+                      along[0] < x.rank() && x.is_static() && Pick(x.dims(), along) == lengths,
+                  "with dimensions={} is a complex transform of one static dimension of {}, of "
+                  "the size fft_length={}",
+                  Braced(along), x, Braced(lengths));
+    return Shape(x.type(), x.dims());
+  }
   const Dims signal = Concat(Dims(x.dims().begin(), x.dims().end() - lengths.size()), lengths);
   Dims spectrum = signal;
   if ((from_real || to_real) && signal.back() > 0) spectrum.back() = signal.back() / 2 + 1;

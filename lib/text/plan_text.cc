@@ -82,7 +82,7 @@ class PlanParser {
       loop.dims.push_back(dim);
       loop.extent *= sizes[dim];
     } while (lexer_.Accept('*'));
-    constexpr std::string_view kOptions[] = {"lanes", "step", "breaks", "unrolled"};
+    constexpr std::string_view kOptions[] = {"lanes", "step", "breaks", "tile", "unrolled"};
     bool has_step = false;
     while (!lexer_.PeekWord().empty()) {
       const Location location = lexer_.Here();
@@ -94,6 +94,10 @@ class PlanParser {
       lexer_.Expect('=');
       if (option == "breaks") {
         Read(loop.breaks);
+        continue;
+      }
+      if (option == "tile") {
+        Read(loop.tile);
         continue;
       }
       if (std::exchange(has_step, true)) lexer_.Fail(location, "a loop has one step or lanes");
@@ -161,6 +165,7 @@ class PlanPrinter {
     if (loop.vector || loop.step != 1)
       out_ += Format(" {}={}", loop.vector ? "lanes" : "step", loop.step);
     if (!loop.breaks.empty()) out_ += Format(" breaks={{{}}}", fmt::join(loop.breaks, ","));
+    if (loop.tile != 0) out_ += Format(" tile={}", loop.tile);
     if (loop.unrolled) out_ += " unrolled";
   }
 

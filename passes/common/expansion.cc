@@ -127,6 +127,15 @@ Expr Stack(Builder& b, const Exprs& parts, int64_t dim) {
   return {b, b.Concatenate(std::move(slices), dim)};
 }
 
+Expr KeepNans(Expr before, Expr after) {
+  if (IsComplex(after->type())) {
+    auto part = [&](Opcode op) { return KeepNans(before.Apply(op), after.Apply(op)); };
+    return part(Opcode::kReal).Apply(Opcode::kComplex, {part(Opcode::kImag)});
+  }
+  auto is_nan = [](Expr x) { return x.Compare(Direction::kNe, x); };
+  return (is_nan(before) & is_nan(after)).Select(before, after);
+}
+
 Instruction* Zeros(Builder& b, const Shape& shape) {
   Exprs leaves;
   for (const Shape& leaf : shape.Leaves()) {

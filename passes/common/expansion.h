@@ -82,6 +82,10 @@ Expr AsIndex(Expr x);
 // Stacks arrays of one shape along a new dimension.
 Expr Stack(Builder& b, const Exprs& parts, int64_t dim);
 
+// `after`, but with the sign and payload that a NaN had `before`. An element of a scatter's array
+// that gets no update must keep those, through any conversion or sum.
+Expr KeepNans(Expr before, Expr after);
+
 // Zeros and tokens, in any shape.
 Instruction* Zeros(Builder& b, const Shape& shape);
 Exprs OperandsOf(Builder& b, const Instruction& inst);

@@ -16,6 +16,8 @@
 namespace hlocc {
 namespace {
 
+constexpr int64_t kMaxPointsOfOneTable = 4096;
+
 bool IsSmooth(int64_t points) {
   return std::ranges::all_of(FftRadices(points), [](int64_t p) { return p <= kMaxFftRadix; });
 }
@@ -32,11 +34,11 @@ int64_t SmallerFactor(int64_t n) {
 // Builds transforms in one direction and precision. A line is a row of a matrix.
 class Decomposer {
  public:
-  Decomposer(Builder& b, MaxFftPoints max_points, ElementType real, bool inverse)
-      : b_(b), max_points_(max_points), real_(real), inverse_(inverse) {}
+  Decomposer(Builder& b, const FftTarget& target, ElementType real, bool inverse)
+      : b_(b), target_(target), real_(real), inverse_(inverse) {}
 
   bool TargetTakes(int64_t lines, int64_t points) const {
-    return points >= 2 && points <= max_points_(lines, real_) && IsSmooth(points);
+    return points >= 2 && points <= target_.max_points(lines, real_) && IsSmooth(points);
   }
 
   bool TargetTakesReal(int64_t lines, int64_t length) const {
@@ -78,7 +80,18 @@ class Decomposer {
     return b_.Transpose(b_.Reshape(result, sizes), InversePermutation(order));
   }
 
+  bool TargetTakesColumns(const Dims& sizes, int64_t dimension) const {
+    return target_.min_columns != nullptr &&
+           RowMajorStrides(sizes)[dimension] >= target_.min_columns(real_) &&
+           TargetTakes(Product(sizes) / sizes[dimension], sizes[dimension]);
+  }
+
   Instruction* ComplexAlong(Instruction* x, int64_t dimension) {
+    if (TargetTakesColumns(x->dims(), dimension)) {
+      return b_.Op(Opcode::kFft, {x},
+                   {attr::kFftType(inverse_ ? FftType::kIfft : FftType::kFft),
+                    attr::kFftLength({x->dims()[dimension]}), attr::kDimensions({dimension})});
+    }
     return Along(x, dimension, [&](Instruction* lines) { return ComplexLines(lines); });
   }
 
@@ -115,20 +128,29 @@ class Decomposer {
     const int64_t rows = SmallerFactor(n);
     const int64_t columns = n / rows;
     x = ComplexAlong(b_.Reshape(x, {lines, rows, columns}), 1);
-    // With j = coarse + fine, the root is a product of two from much smaller tables.
-    const int64_t coarse = SmallerFactor(columns);
-    const int64_t fine = columns / coarse;
-    x = b_.Reshape(x, {lines, rows, coarse, fine});
+    x = Twiddled(x);
+    return b_.Reshape(TargetTakesColumns({lines, columns, rows}, 1)
+                          ? ComplexAlong(b_.Transpose(x, {0, 2, 1}), 1)
+                          : b_.Transpose(ComplexAlong(x, 2), {0, 2, 1}),
+                      {lines, n});
+  }
+
+  // Multiplies element (i, j) of each matrix by the (i j)th root. With j = coarse + fine, that of a
+  // large one is a product of two from much smaller tables.
+  Instruction* Twiddled(Instruction* x) {
+    const Dims sizes = x->dims();
+    const int64_t n = sizes[1] * sizes[2];
+    const int64_t coarse = n <= kMaxPointsOfOneTable ? 1 : SmallerFactor(sizes[2]);
+    const int64_t fine = sizes[2] / coarse;
+    x = b_.Reshape(x, {sizes[0], sizes[1], coarse, fine});
     auto table = [&](int64_t dimension, int64_t order) {
-      const Shape grid(ElementType::kS64, {rows, x->dims()[dimension]});
+      const Shape grid(ElementType::kS64, {sizes[1], x->dims()[dimension]});
       Instruction* row = b_.Iota(grid, 0);
       Instruction* roots = Roots(b_.Op(Opcode::kMultiply, {row, b_.Iota(grid, 1)}), order);
       return b_.Broadcast(roots, x->dims(), {1, dimension});
     };
-    x = b_.Op(Opcode::kMultiply, {x, table(2, n / fine)});
-    x = b_.Op(Opcode::kMultiply, {x, table(3, n)});
-    Instruction* done = ComplexAlong(b_.Reshape(x, {lines, rows, columns}), 2);
-    return b_.Reshape(b_.Transpose(done, {0, 2, 1}), {lines, n});
+    if (coarse > 1) x = b_.Op(Opcode::kMultiply, {x, table(2, n / fine)});
+    return b_.Reshape(b_.Op(Opcode::kMultiply, {x, table(3, n)}), sizes);
   }
 
   // 2 j k = j^2 + k^2 - (k - j)^2, so the transform is a convolution with the chirp w^(-j^2 / 2).
@@ -145,8 +167,8 @@ class Decomposer {
     Instruction* circular = chirp(b_.Op(Opcode::kMinimum, {position, from_end}));
     Instruction* factors = b_.SliceInDim(circular, 0, 0, n);
 
-    Decomposer forward(b_, max_points_, real_, /*inverse=*/false);
-    Decomposer backward(b_, max_points_, real_, /*inverse=*/true);
+    Decomposer forward(b_, target_, real_, /*inverse=*/false);
+    Decomposer backward(b_, target_, real_, /*inverse=*/true);
     Instruction* filter = forward.ComplexLines(b_.Reshape(Conjugate(circular), {1, padded}));
     if (inverse_) {
       filter =
@@ -161,12 +183,12 @@ class Decomposer {
   }
 
   Builder& b_;
-  MaxFftPoints max_points_;
+  const FftTarget& target_;
   ElementType real_;
   bool inverse_;
 };
 
-Instruction* Decompose(Builder& b, const Instruction& fft, MaxFftPoints max_points) {
+Instruction* Decompose(Builder& b, const Instruction& fft, const FftTarget& target) {
   Instruction* x = fft.operand(0);
   if (x->shape().element_count() == 0 || fft.shape().element_count() == 0) {
     return b.Splat(fft.shape(), 0);
@@ -174,7 +196,9 @@ Instruction* Decompose(Builder& b, const Instruction& fft, MaxFftPoints max_poin
   const FftForm form(fft);
   const Dims& lengths = fft.Get(attr::kFftLength);
   const int64_t n = lengths.back();
-  Decomposer d(b, max_points, ComponentType(fft.type()), form.inverse);
+  Decomposer d(b, target, ComponentType(fft.type()), form.inverse);
+  if (const Dims& along = fft.Get(attr::kDimensions); !along.empty())
+    return d.TargetTakesColumns(x->dims(), along[0]) ? nullptr : d.ComplexAlong(x, along[0]);
   if (lengths.size() == 1 &&
       (form.real ? d.TargetTakesReal(form.lines, n) : d.TargetTakes(form.lines, n))) {
     return nullptr;
@@ -192,9 +216,9 @@ Instruction* Decompose(Builder& b, const Instruction& fft, MaxFftPoints max_poin
 
 }  // namespace
 
-absl::StatusOr<bool> DecomposeFfts(Module& module, MaxFftPoints max_points) {
+absl::StatusOr<bool> DecomposeFfts(Module& module, const FftTarget& target) {
   return Rewrite(module, [&](Builder& b, Instruction* inst) -> absl::StatusOr<Instruction*> {
-    return inst->Is(Opcode::kFft) ? Decompose(b, *inst, max_points) : nullptr;
+    return inst->Is(Opcode::kFft) ? Decompose(b, *inst, target) : nullptr;
   });
 }
 

@@ -4,11 +4,15 @@
 
 namespace hlocc {
 
-// The most complex points in a line that a target transforms at once.
-using MaxFftPoints = int64_t (*)(int64_t lines, ElementType component);
+struct FftTarget {
+  // The most complex points in a line that it transforms at once.
+  int64_t (*max_points)(int64_t lines, ElementType component);
+  // If it transforms complex columns where they lie: the fewest that must lie side by side.
+  int64_t (*min_columns)(ElementType component) = nullptr;
+};
 
 // Leaves only the transforms that the target's code takes: along one dimension, of a moderate
 // length with no large prime factor, which for real data is even.
-absl::StatusOr<bool> DecomposeFfts(Module& module, MaxFftPoints max_points);
+absl::StatusOr<bool> DecomposeFfts(Module& module, const FftTarget& target);
 
 }  // namespace hlocc

@@ -28,6 +28,9 @@ constexpr int64_t kMaxOutputs = 8;
 // A reshape that does not line up with a transpose after it divides the whole index once more. Past
 // this many such divisions, one inside another, the value is stored.
 constexpr int kMaxNestedDivisions = 2;
+// A smaller array is not worth a kernel of its own for the sake of vectors.
+constexpr double kMinElementsToArrange = 4096;
+constexpr double kMinShareToArrange = 0.125;  // Of it, that is read.
 
 struct Group {
   Instruction* root;
@@ -37,6 +40,7 @@ struct Group {
   std::vector<Instruction*> outputs = {root};
   int64_t evaluations = 0;  // Of members at distinct indices: the size of its code.
   bool has_fold = false;
+  Index batch;  // Of its matrix product.
 };
 
 // One kernel's read of an instruction.
@@ -47,6 +51,7 @@ struct Use {
   bool one_to_one = false;  // Through only elementwise ops, reshapes and transposes.
   bool in_fold = false;
   bool feeds_product = false;
+  bool in_windows = false;  // Of a gather or a scatter, whose vectors can only run along them.
 };
 
 struct Node {
@@ -166,15 +171,19 @@ class Fuser {
     // A read that moved past an update in place would force a copy of the whole array.
     const bool writes_one =
         group.kind == KernelKind::kUpdate && Elements(*group.root->operand(1)) == 1;
+    const bool is_safe =
+        writes_one || (group.kind == KernelKind::kUpdate && ReadsUpdatedWindow(inst, *group.root) &&
+                       Linearize(use.index, inst.dims()) == Linearize(group.index, inst.dims()));
     for (const Instruction* operand : inst.operands()) {
       const int64_t overwritten = node(operand).overwritten_at;
-      if (overwritten > inst.position() && overwritten <= group.root->position() - writes_one) {
+      if (overwritten > inst.position() && overwritten <= group.root->position() - is_safe) {
         return false;
       }
     }
     if (use.feeds_product) return OnlyReindexes(inst) || IsWidening(inst);
     if (IsMatrixProduct(inst)) {
-      return use.one_to_one && group.kind == KernelKind::kLoop && !group.has_fold;
+      return use.one_to_one && group.kind == KernelKind::kLoop && !group.has_fold &&
+             !EndsInBatch(group.index, BatchOf(inst, use.index));
     }
     if (IsFold(inst) && group.kind == KernelKind::kProduct) return false;
     if (IsLongFold(inst))
@@ -182,6 +191,35 @@ class Fuser {
              SuitsEpilogue(inst, group);
     if (inst.Is(Opcode::kConcatenate)) return inst.operand_count() <= kMaxJoinedOperands;
     return true;
+  }
+
+  static Index BatchOf(const Instruction& product, const Index& index) {
+    return {index.begin(), index.begin() + std::ssize(DimsOfProduct(product).batch)};
+  }
+
+  // Whether the neighbours in an array belong to different matrices of a product.
+  static bool EndsInBatch(const Index& index, const Index& batch) {
+    const auto last =
+        std::find_if_not(index.rbegin(), index.rend(), std::mem_fn(&IndexExpr::is_constant));
+    return last != index.rend() && Contains(batch, *last);
+  }
+
+  // Whether a kernel could read the operand of a transpose only an element at a time.
+  bool IsReadAcross(const Instruction& transpose, const Use& use) {
+    if (use.in_windows) return true;
+    const Reads reads =
+        ReadsOf(context_, transpose, use.index, [](auto&&...) { return IndexExpr(); });
+    return use.feeds_product && EndsInBatch(reads[0].index, groups_[use.group].batch);
+  }
+
+  // Whether its users take it a column at a time, as from an array of structures. On its own it
+  // would run in vectors along the rows, and they would then pick from one array, not from several.
+  bool IsReadByColumns(const Instruction& inst) {
+    const Node& n = node(&inst);
+    return inst.rank() > 1 && inst.dims().back() > kMaxJammedDimension &&
+           n.cost > kMaxCostToRepeat && 2 * std::ssize(n.uses) >= inst.dims().back() &&
+           std::ranges::all_of(n.uses,
+                               [](const Use& use) { return use.index.back().is_constant(); });
   }
 
   static bool IsWidening(const Instruction& inst) {
@@ -205,6 +243,13 @@ class Fuser {
     double trips = 0;
     for (const Use& use : n.uses) trips += Trips(use);
     const double repeats = trips / Elements(inst);
+    if (Elements(inst) >= kMinElementsToArrange && repeats >= kMinShareToArrange) {
+      auto is_across = [&](const Use& use) { return IsReadAcross(inst, use); };
+      if (inst.Is(Opcode::kTranspose) && MovesMinorDimension(inst) &&
+          std::ranges::any_of(n.uses, is_across))
+        return false;
+      if (!OnlyReindexes(inst) && IsReadByColumns(inst)) return false;
+    }
     if (inst.Is(Opcode::kTranspose) && !n.uses[0].feeds_product && MovesMinorDimension(inst)) {
       return repeats <= 2 || Elements(inst) <= 64;
     }
@@ -261,6 +306,7 @@ class Fuser {
     same->one_to_one |= use.one_to_one;
     same->in_fold |= use.in_fold;
     same->feeds_product |= use.feeds_product;
+    same->in_windows |= use.in_windows;
   }
 
   // Makes `inst` a member of the kernel, which then reads its operands instead.
@@ -281,6 +327,7 @@ class Fuser {
       group.has_fold = next.in_fold = true;
       if (IsMatrixProduct(*inst)) {
         group.kind = KernelKind::kProduct;
+        group.batch = BatchOf(*inst, use.index);
         next.feeds_product = true;
       }
       const Dims sizes = FoldSizes(*inst);
@@ -293,6 +340,8 @@ class Fuser {
                         return IndexVariable(array, index, limit);
                       });
     }
+    next.in_windows |= inst->Is(Opcode::kGather) && inst->operand(0)->rank() > 1 &&
+                       inst->Get(attr::kSliceSizes).back() > kMaxJammedDimension;
     for (const Read& read : reads) {
       const bool is_part = !IsFold(*inst) && !read.guards.empty();
       const double part = is_part ? std::min(Elements(*read.operand) / Elements(*inst), 1.0) : 1;
@@ -319,7 +368,8 @@ class Fuser {
   void StartGroup(Instruction* root) {
     const int id = static_cast<int>(groups_.size());
     const KernelKind kind = KindOfRoot(*root);
-    groups_.push_back({root, kind, context_.Variables(ResultDims(*root))});
+    const Instruction& walked = kind == KernelKind::kUpdate ? *root->operand(1) : *root;
+    groups_.push_back({root, kind, context_.Variables(ResultDims(walked))});
     if (kind == KernelKind::kLoop && Elements(*root) > 0) {
       return Join(root, {id, groups_[id].index, Elements(*root), /*one_to_one=*/true});
     }
@@ -330,7 +380,14 @@ class Fuser {
       if (i < OverwrittenOperands(*root) || is_window_input || kind == KernelKind::kLoop) {
         NeedStored(operand, *root);
       } else {
-        AddUse(operand, {id, context_.Variables(operand->dims()), Elements(*operand)});
+        const Index index =
+            operand == &walked ? groups_[id].index : context_.Variables(operand->dims());
+        const bool in_windows = kind == KernelKind::kScatter && i > root->operand_count() / 2 &&
+                                Contains(root->Get(attr::kUpdateWindowDims), operand->rank() - 1) &&
+                                operand->dims().back() > kMaxJammedDimension;
+        AddUse(
+            operand,
+            {.group = id, .index = index, .trips = Elements(*operand), .in_windows = in_windows});
       }
     }
   }

@@ -23,6 +23,27 @@ bool IsLoopMember(const Instruction& inst) {
   return HasIndexMap(inst);
 }
 
+bool IsLegal(const Instruction& fusion);
+
+bool HasLegalMembers(const Kernel& tile_fusion) {
+  for (const Instruction* inst : tile_fusion.body()) {
+    if (inst->Is(Opcode::kConstant) && inst->shape().is_scalar()) continue;
+    if (!IsKernel(*Producer(inst))) return false;
+    // A fusion reads its operands from memory, and a constant in here has none.
+    auto is_constant = [](const Instruction* operand) { return operand->Is(Opcode::kConstant); };
+    if (inst->Is(Opcode::kFusion) && (IsTileFusion(*inst) || !IsLegal(*inst) ||
+                                      std::ranges::any_of(inst->operands(), is_constant))) {
+      return false;
+    }
+  }
+  // Each output must be a different array that a member writes.
+  absl::flat_hash_set<Leaf> written;
+  return std::ranges::all_of(tile_fusion.OutputsAt({}), [&](const Element& output) {
+    const Leaf leaf = LeafOf(output.inst, output.leaf);
+    return IsKernel(*leaf.first) && written.insert(leaf).second;
+  });
+}
+
 bool IsLegal(const Instruction& fusion) {
   auto is_array = [](const Instruction* inst) { return inst->shape().is_array(); };
   if (!std::ranges::all_of(fusion.operands(), is_array)) return false;
@@ -33,11 +54,7 @@ bool IsLegal(const Instruction& fusion) {
   }
   if (fusion.shape().leaf_count() == 0) return false;
   const Kernel kernel(fusion);
-  if (IsTileFusion(fusion)) {
-    return IsValidTiling(fusion, [](const Instruction& member) {
-      return !member.Is(Opcode::kFusion) || (!IsTileFusion(member) && IsLegal(member));
-    });
-  }
+  if (IsTileFusion(fusion)) return HasLegalMembers(kernel) && Tiling::Of(fusion);
   if (std::ssize(kernel.body()) > 4 * kMaxFusionSize) return false;
   const bool root_has_emitter = root->Is(Opcode::kScatter) || root->Is(Opcode::kSelectAndScatter);
   for (const Instruction* member : kernel.body()) {
@@ -65,7 +82,7 @@ absl::StatusOr<bool> TakeApart(Module& module, bool keep_legal) {
   auto inline_body = [&](Builder& b, Instruction* inst) -> absl::StatusOr<Instruction*> {
     if (!inst->Is(Opcode::kFusion) || (keep_legal && IsLegal(*inst))) return nullptr;
     HLOCC_RETURN_IF_ERROR(RefuseIfBound(
-        *inst, IsTileFusion(*inst) ? "its kernels cannot run on the tiles that 'tiles' and their "
+        *inst, IsTileFusion(*inst) ? "its kernels cannot run on the tiles that 'tile' and their "
                                      "'tiled_dims' describe"
                                    : "it cannot run as one kernel"));
     return b.Inline(*inst->Get(attr::kCalls), inst->operands());

@@ -57,22 +57,33 @@ class PlanPass {
   absl::StatusOr<Plans> PlanAll(std::span<Instruction* const> kernels) const {
     Plans plans(kernels.size());
     KernelPlan& whole = plans[0];
-    HLOCC_ASSIGN_OR_RETURN(whole, Plan(*kernels[0], nullptr));
+    HLOCC_ASSIGN_OR_RETURN(whole, Plan({Kernel(*kernels[0]), PlanOf(*kernels[0])}));
+    if (kernels.size() == 1) return plans;
+    // Those that carry sums keep their scratch, and the others take turns at theirs.
+    const Tiling tiling = Tiling::Of(*kernels[0]).value();
+    IndexContext context;
+    const Index starts = tiling.Starts(context, context.Variables(tiling.Counts()));
     int64_t most = 0;
     for (size_t i = 1; i < kernels.size(); ++i) {
-      HLOCC_ASSIGN_OR_RETURN(plans[i], Plan(*kernels[i], &whole));
-      most = std::max(most, plans[i].scratch_bytes);
+      const Tiling::Member& member = tiling.members()[i - 1];
+      HLOCC_ASSIGN_OR_RETURN(plans[i],
+                             Plan({Kernel(*kernels[i]), PlanOf(*kernels[i]), &whole,
+                                   member.PointsAt(context, starts), member.IsCarried()}));
+      if (member.IsCarried()) whole.scratch_bytes += plans[i].scratch_bytes;
+      if (!member.IsCarried()) most = std::max(most, plans[i].scratch_bytes);
     }
-    whole.scratch_bytes += most;  // The members take turns at what follows the fusion's own.
+    whole.scratch_bytes += most;
     return plans;
   }
 
-  absl::StatusOr<KernelPlan> Plan(const Instruction& inst, const KernelPlan* fusion) const {
-    const KernelPlan& given = PlanOf(inst);
-    absl::StatusOr<KernelPlan> plan = Complete(inst, given, fusion);
+  absl::StatusOr<KernelPlan> Plan(const PlanRequest& request) const {
+    const Instruction& inst = request.kernel.instruction();
+    const KernelPlan& given = request.given;
+    absl::StatusOr<KernelPlan> plan = Complete(request);
     if (!plan.ok()) {
       HLOCC_RETURN_IF_ERROR(RefuseIfBound(inst, MessageOf(plan.status())));
-      return Complete(inst, {.tiles = given.tiles, .tiled_dims = given.tiled_dims}, fusion);
+      const KernelPlan least{.tile = given.tile, .tiled_dims = given.tiled_dims};
+      return Complete({request.kernel, least, request.fusion, request.tile, request.is_carried});
     }
     if (!given.location.known()) return plan;
     const std::string_view unmet = FirstUnmetField(given, *plan);
@@ -81,25 +92,18 @@ class PlanPass {
         inst, Format("'{}' does not apply to this {} kernel on this target", unmet, *plan->kind));
   }
 
-  absl::StatusOr<KernelPlan> Complete(const Instruction& inst, const KernelPlan& given,
-                                      const KernelPlan* fusion) const {
-    const Kernel kernel(inst);
-    KernelPlan plan{.kind = KindOf(kernel)};
+  absl::StatusOr<KernelPlan> Complete(const PlanRequest& request) const {
+    const KernelPlan& given = request.given;
+    KernelPlan plan{.kind = KindOf(request.kernel)};
     // A product is a loop like any other fold, but a tile is cut from the space of its own kind.
-    const bool may_loop = plan.kind == KernelKind::kProduct && fusion == nullptr;
+    const bool may_loop = plan.kind == KernelKind::kProduct && request.fusion == nullptr;
     if (given.kind == KernelKind::kLoop && may_loop) plan.kind = KernelKind::kLoop;
     if (given.kind && given.kind != plan.kind) {
       return Error("its kind is {}{}, not {}", *plan.kind, may_loop ? " or loop" : "", *given.kind);
     }
-    if (inst.shape().byte_size() == 0) return plan;  // It does not run.
-    if (plan.kind == KernelKind::kTiles) plan.tiles = given.tiles;
-    PlanRequest request{kernel, given, fusion};
-    IndexContext context;
-    if (fusion != nullptr) {
-      plan.tiled_dims = given.tiled_dims;
-      request.tile = Region::OfTile(IterationSizes(kernel), plan.tiled_dims, fusion->tiles,
-                                    context.Variables(fusion->tiles));
-    }
+    if (request.kernel.instruction().shape().byte_size() == 0) return plan;  // It does not run.
+    if (plan.kind == KernelKind::kTiles) plan.tile = given.tile;
+    if (request.fusion != nullptr) plan.tiled_dims = given.tiled_dims;
     HLOCC_RETURN_IF_ERROR(planner_.plan(request, plan));
     return plan;
   }
@@ -127,7 +131,7 @@ bool DropForeignPlans(Module& module, const std::string& machine) {
     for (Instruction* inst : computation->instructions()) {
       if (!inst->Has(attr::kPlan)) continue;
       const KernelPlan& plan = PlanOf(*inst);
-      SetPlan(*inst, {.tiles = plan.tiles,
+      SetPlan(*inst, {.tile = plan.tile,
                       .tiled_dims = plan.tiled_dims,
                       .tasks = plan.tasks,
                       .resident = plan.resident});

@@ -10,19 +10,30 @@
 namespace hlocc {
 namespace {
 
-constexpr size_t kMaxMembers = 16;
+constexpr size_t kMaxMembers = 20;
+// The tiles of a loop may cover this part more than it has, by overlapping or by leaving some of a
+// power of two of cores idle.
+constexpr int64_t kTileSlack = 16;
 
-using Member = TileRun::Member;
+using Member = Tiling::Member;
 
-struct Run : TileRun {
+struct Run {
+  Tiling tiling;
   bool open = true;
 };
 
-int64_t SmallestFactor(int64_t n) {
-  for (int64_t factor = 2; factor * factor <= n; ++factor) {
-    if (n % factor == 0) return factor;
+// The length of about twice as many tiles, in whole vectors if that wastes little.
+int64_t ShorterTile(int64_t extent, int64_t length) {
+  const int64_t most = extent + extent / kTileSlack;
+  for (int64_t count = 2; count < extent; count *= 2) {
+    const int64_t even = CeilDiv(extent, count);
+    for (int64_t grain : {16, 8, 1}) {
+      const int64_t shorter = RoundUp(even, grain);
+      const int64_t tiles = grain > 1 ? count : CeilDiv(extent, shorter);
+      if (3 * shorter <= 2 * length && tiles * shorter <= most) return shorter;
+    }
   }
-  return n;
+  return 1;
 }
 
 class TileFuser {
@@ -35,7 +46,7 @@ class TileFuser {
     const Users users(computation_);
     std::vector<FusionGroup> groups;
     for (size_t id = 0; id < runs_.size(); ++id) {
-      if (runs_[id].members.size() > 1) groups.push_back(MakeGroup(id, users));
+      if (runs_[id].tiling.members().size() > 1) groups.push_back(MakeGroup(id, users));
     }
     OutlineFusions(computation_, groups);
     return !groups.empty();
@@ -49,75 +60,72 @@ class TileFuser {
 
   void Visit(Instruction* inst) {
     if (inst->Is(Opcode::kGetTupleElement) && RunOf(inst) >= 0) return;
-    int64_t latest = -1;
+    Dims feeding;
     int64_t bytes = inst->shape().byte_size();
     for (const Instruction* operand : inst->operands()) {
       const int64_t id = RunOf(operand);
-      if (id >= first_open_ && runs_[id].open) latest = std::max(latest, id);
+      if (id >= first_open_ && runs_[id].open && !Contains(feeding, id)) feeding.push_back(id);
       bytes = std::max(bytes, operand->shape().byte_size());
     }
-    const bool may_tile = latest >= 0 || bytes >= policy_.min_bytes;
+    std::ranges::sort(feeding);
+    const bool may_tile = !feeding.empty() || bytes >= policy_.min_bytes;
     std::optional<TileMap> map = may_tile ? MapTiles(*inst) : std::nullopt;
-    const bool joined = map && latest >= 0 && Join(latest, inst, *map);
+    bool joined = map && !feeding.empty() && Join(feeding, {inst, *map});
+    if (map && !joined && feeding.size() > 1) joined = Join({feeding.back()}, {inst, *map});
     // A run stands where its last member does, so it ends at the first outside use.
     for (const Instruction* operand : inst->operands()) {
       const int64_t id = RunOf(operand);
-      if (id >= 0 && !(joined && id == latest)) runs_[id].open = false;
+      if (id >= 0 && id != RunOf(inst)) runs_[id].open = false;
     }
-    if (map && !joined) Start(inst, *std::move(map));
+    if (map && !joined) {
+      run_of_[inst] = std::ssize(runs_);
+      runs_.push_back({Tiling({{inst, *std::move(map)}})});
+    }
     // Moving a member past something that works in place could force a copy.
     const bool in_place = inst->HasTrait(kControlFlow) ||
                           (IsKernel(*inst) && OverwrittenOperands(Kernel(*inst).root()) > 0);
     if (in_place) first_open_ = std::ssize(runs_);
   }
 
-  void Start(Instruction* inst, TileMap map) {
-    Dims dims;
-    for (int64_t dim = 0; dim < std::ssize(map.sizes); ++dim) {
-      if (map.outputs[dim] != kNoDimension) dims.push_back(dim);
+  // Makes one run of these and `last`, in the place of the latest.
+  bool Join(const Dims& ids, const Member& last) {
+    std::vector<Member> members = {last};
+    int64_t bytes_before = 0;
+    for (int64_t id : ids) {
+      const Tiling& before = runs_[id].tiling;
+      members.insert(members.end(), before.members().begin(), before.members().end());
+      if (before.members().size() > 1) bytes_before = std::max(bytes_before, LargestTile(before));
     }
-    run_of_[inst] = std::ssize(runs_);
-    runs_.push_back({{.members = {{inst, std::move(map), dims}}}});
-  }
-
-  bool Join(int64_t id, Instruction* inst, const TileMap& map) {
-    if (runs_[id].members.size() >= kMaxMembers) return false;
-    Run run = runs_[id];
-    Dims dims;
-    for (size_t loop = 0; loop < run.loops();) {
-      auto follows = [&](int64_t dim) {
-        for (int64_t i = 0; i < inst->operand_count(); ++i) {
-          if (RunOf(inst->operand(i)) != id) continue;
-          const Member& from =
-              *std::ranges::find(run.members, Producer(inst->operand(i)), &Member::inst);
-          if (map.operands[i][dim] != from.map.outputs[from.dims[loop]]) return false;
-        }
-        return map.outputs[dim] != kNoDimension;
-      };
-      const Dims all = Iota(std::ssize(map.sizes));
-      if (auto found = std::ranges::find_if(all, follows); found != all.end()) {
-        dims.push_back(*found);
-        ++loop;
-      } else {
-        run.DropLoop(loop);
-      }
+    if (members.size() > kMaxMembers) return false;
+    std::ranges::sort(members, {}, [](const Member& member) { return member.inst->position(); });
+    Tiling plain(std::move(members));
+    std::vector<Dims> carried;
+    for (int64_t dim = 0; dim < std::ssize(plain.members()[0].map.sizes); ++dim) {
+      const std::optional<Dims> dims = plain.Follow(dim);
+      if (!dims || !plain.AddLoop(*dims) || !plain.IsCarried()) continue;
+      plain.DropLoop(plain.loops() - 1);
+      if (policy_.may_carry) carried.push_back(*dims);
     }
-    run.members.push_back({inst, map, dims});
-    run.tiles.assign(run.loops(), 1);
-    if (dims.empty() || !policy_.choose_tiles(runs_[id], run)) return false;
-    runs_[id] = std::move(run);
-    run_of_[inst] = id;
-    return true;
+    for (size_t attempt = 0; attempt <= carried.size(); ++attempt) {
+      Tiling tiling = plain;
+      if (attempt > 0 && !tiling.AddLoop(carried[attempt - 1])) continue;
+      if (tiling.loops() == 0 || !policy_.choose_tiles(tiling, bytes_before) ||
+          !tiling.KeepsSumsAccurate())
+        continue;
+      for (const Member& member : tiling.members()) run_of_[member.inst] = ids.back();
+      for (int64_t id : ids) runs_[id].tiling = Tiling({});
+      runs_[ids.back()].tiling = std::move(tiling);
+      return true;
+    }
+    return false;
   }
 
   FusionGroup MakeGroup(int64_t id, const Users& users) {
-    Run& run = runs_[id];
-    for (int64_t loop = std::ssize(run.tiles) - 1; loop >= 0; --loop) {
-      if (run.tiles[loop] > 1 || run.loops() == 1) continue;
-      run.DropLoop(loop);
-      run.tiles.erase(run.tiles.begin() + loop);
+    Tiling& tiling = runs_[id].tiling;
+    for (size_t loop = tiling.loops(); loop-- > 0;) {
+      if (tiling.Counts()[loop] == 1 && tiling.loops() > 1) tiling.DropLoop(loop);
     }
-    FusionGroup group{.kind = FusionKind::kCustom, .plan = {.tiles = run.tiles}};
+    FusionGroup group{.kind = FusionKind::kCustom, .plan = {.tile = tiling.tile()}};
     auto add = [&](Instruction* array) {
       group.members.push_back(array);
       const bool escapes =
@@ -125,8 +133,8 @@ class TileFuser {
           std::ranges::any_of(users.Of(array), [&](auto* user) { return RunOf(user) != id; });
       if (escapes) group.outputs.push_back(array);
     };
-    for (const Member& member : run.members) {
-      SetPlan(*member.inst, {.tiled_dims = member.dims});
+    for (const Member& member : tiling.members()) {
+      SetPlan(*member.inst, {.tiled_dims = member.cut.dims});
       add(member.inst);
       if (!member.inst->shape().is_tuple()) continue;
       for (Instruction* user : users.Of(member.inst)) {
@@ -158,35 +166,34 @@ Instruction* ExposeElements(Builder& b, Instruction* inst) {
 
 }  // namespace
 
-void TileRun::Member::ForEachArray(absl::FunctionRef<void(const Shape&, const Dims&)> visit) const {
-  for (const Shape& shape : inst->shape().Leaves()) visit(shape, Pick(map.outputs, dims));
-  for (int64_t i = 0; i < inst->operand_count(); ++i) {
-    const Shape& shape = inst->operand(i)->shape();
-    // A kernel with no fold reads only a slice of an array that is larger than its result.
-    if (!map.has_fold && shape.element_count() > Product(map.sizes)) continue;
-    visit(shape, Pick(map.operands[i], dims));
+void ForEachArray(const Member& member, absl::FunctionRef<void(ElementType, const Cut&)> visit) {
+  const Cut outputs = member.OfOutputs();
+  for (const Shape& shape : member.inst->shape().Leaves()) visit(shape.type(), outputs);
+  for (int64_t i = 0; i < member.inst->operand_count(); ++i) {
+    const Shape& shape = member.inst->operand(i)->shape();
+    // A kernel with no fold reads only a slice of an array that is much larger than its result.
+    if (member.map.has_fold || shape.element_count() < 2 * Product(member.map.sizes))
+      visit(shape.type(), member.OfOperand(i));
   }
 }
 
-void TileRun::DropLoop(size_t loop) {
-  for (Member& member : members) member.dims.erase(member.dims.begin() + loop);
-}
-
-Dims TileRun::TileSizes(Dims sizes, const Dims& cut) const {
-  for (size_t loop = 0; loop < cut.size(); ++loop) {
-    if (cut[loop] != kNoDimension) sizes[cut[loop]] /= tiles[loop];
+int64_t LargestTile(const Tiling& tiling) {
+  int64_t bytes = 0;
+  for (const Member& member : tiling.members()) {
+    ForEachArray(member, [&](ElementType type, const Cut& cut) {
+      if (cut.IsCutByAll()) bytes = std::max(bytes, Product(cut.TileSizes()) * ByteWidth(type));
+    });
   }
-  return sizes;
+  return bytes;
 }
 
-int64_t TileRun::TileBytes(const Shape& shape, const Dims& cut) const {
-  return Product(TileSizes(shape.dims(), cut)) * ByteWidth(shape.type());
-}
-
-bool TileRun::Refine(size_t loop) {
-  const int64_t rows = LoopSize(loop) / tiles[loop];
-  tiles[loop] *= SmallestFactor(rows);
-  return rows > 1;
+void RefineTiles(Tiling& tiling, size_t loop, absl::FunctionRef<bool()> wants_more,
+                 absl::FunctionRef<bool()> is_good) {
+  while (tiling.tile()[loop] > 1 && wants_more()) {
+    const int64_t before = tiling.tile()[loop];
+    tiling.SetLength(loop, ShorterTile(tiling.extent(loop), before));
+    if (!is_good()) return tiling.SetLength(loop, before);
+  }
 }
 
 absl::StatusOr<bool> FuseTiles(Module& module, const TilingPolicy& policy) {

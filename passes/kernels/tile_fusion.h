@@ -2,42 +2,30 @@
 // processor's cache or a thread block's shared memory. Softmax is a maximum, an exponential, a sum
 // and a division, each a pass over memory; as one loop over tiles of rows it reads its input once.
 //
-// A kernel joins the run that produced its operand if some dimensions can be cut in all of them
-// (tiling.h), and the target finds a good size for the tiles.
+// A kernel joins the runs that produced its operands if some dimensions can be cut in all of their
+// kernels (tiling.h), and the target finds a good size for the tiles.
 #pragma once
 
 #include "passes/planning/tiling.h"
 
 namespace hlocc {
 
-struct TileRun {
-  struct Member {
-    Instruction* inst;
-    TileMap map;
-    Dims dims;  // The dimension of its iteration space that each loop of the run cuts.
+// Calls `visit` with each array that a kernel touches in full.
+void ForEachArray(const Tiling::Member& member,
+                  absl::FunctionRef<void(ElementType, const Cut&)> visit);
+// The most bytes in a tile of any array that every loop cuts.
+int64_t LargestTile(const Tiling& tiling);
 
-    // Calls `visit` with each array that it touches, and the dimensions that the loops cut.
-    void ForEachArray(absl::FunctionRef<void(const Shape&, const Dims&)> visit) const;
-  };
-
-  std::vector<Member> members;
-  Dims tiles;              // How many there are along each loop.
-  int64_t tile_bytes = 0;  // What a tile costs, as the target counts it.
-
-  size_t loops() const { return members[0].dims.size(); }
-  int64_t LoopSize(size_t loop) const { return members[0].map.sizes[members[0].dims[loop]]; }
-  void DropLoop(size_t loop);
-  // One tile of a space whose dimensions `cut` the loops cut.
-  Dims TileSizes(Dims sizes, const Dims& cut) const;
-  int64_t TileBytes(const Shape& shape, const Dims& cut) const;
-  // Cuts a loop's tiles by the smallest factor that divides them. False if they have one row.
-  bool Refine(size_t loop);
-};
+// Halves a loop's tiles, roughly, for as long as `wants_more` holds and each step `is_good`.
+void RefineTiles(Tiling& tiling, size_t loop, absl::FunctionRef<bool()> wants_more,
+                 absl::FunctionRef<bool()> is_good);
 
 struct TilingPolicy {
   int64_t min_bytes = 0;  // A kernel whose arrays are all smaller starts no run.
-  // Sets the tiles of `run`, which is `before` and one more kernel. Returns whether it is better.
-  std::function<bool(const TileRun& before, TileRun& run)> choose_tiles;
+  bool may_carry = false;
+  // Sets the lengths of tiles, and returns whether they are worth having. Without the last kernel,
+  // the largest had `bytes_before`, or 0 if there were none.
+  std::function<bool(Tiling& tiling, int64_t bytes_before)> choose_tiles;
 };
 
 absl::StatusOr<bool> FuseTiles(Module& module, const TilingPolicy& policy);

@@ -115,16 +115,6 @@ bool CanWiden(const Instruction& fold, Widening widen) {
          });
 }
 
-// Converting may change the sign and payload of a NaN, which an element without updates must keep.
-Expr KeepNans(Expr before, Expr after) {
-  if (IsComplex(after->type())) {
-    auto part = [&](Opcode op) { return KeepNans(before.Apply(op), after.Apply(op)); };
-    return part(Opcode::kReal).Apply(Opcode::kComplex, {part(Opcode::kImag)});
-  }
-  auto is_nan = [](Expr x) { return x.Compare(Direction::kNe, x); };
-  return (is_nan(before) & is_nan(after)).Select(before, after);
-}
-
 Instruction* WidenSelectAndScatter(Builder& b, const Instruction& fold, Widening widen) {
   const ElementType type = widen(fold.type());
   Operands operands = fold.operands();

@@ -44,6 +44,20 @@ std::vector<bool> ReadsWhereItWrites(const Instruction& inst) {
   return safe;
 }
 
+// Whether an update reads `member` only for the element of its own that it is about to write.
+bool ReadsWhatItReplaces(const Kernel& kernel, const Instruction& member) {
+  if (!ReadsUpdatedWindow(member, kernel.root())) return false;
+  IndexContext context;
+  const Index point = context.Variables(member.dims());
+  std::vector<Element> needed = {{kernel.root().operand(1), point}};
+  for (int64_t i = 2; i < kernel.root().operand_count(); ++i)
+    needed.push_back({kernel.root().operand(i)});
+  return std::ranges::all_of(
+      Trace(context, kernel, needed, &member).loads, [&](const Footprint::Load& load) {
+        return load.source != &member || load.Address() == Linearize(point, member.dims());
+      });
+}
+
 // The operand that a leaf of a kernel's result starts as, or null.
 const Instruction* OverwrittenOperand(const Instruction& inst, size_t leaf) {
   const std::optional<KernelKind> kind = PlanOf(inst).kind;
@@ -190,6 +204,7 @@ class BufferPlan::Planner {
     const int value = ValuesOf(overwritten)[0];
     int64_t reads = 0;
     for (const Instruction* member : kernel.body()) {
+      if (ReadsWhatItReplaces(kernel, *member)) continue;
       for (const Instruction* operand : member->operands()) {
         const int64_t number = kernel.InputNumber(operand);
         reads += number >= 0 && ValuesOf(inst.operand(number))[0] == value;

@@ -8,7 +8,12 @@ FftForm::FftForm(const Instruction& fft)
     : inverse(IsInverse(fft.Get(attr::kFftType))),
       real(IsReal(fft.Get(attr::kFftType))),
       points(fft.Get(attr::kFftLength).back() / (real ? 2 : 1)),
-      lines(Product(std::span(fft.dims()).first(fft.rank() - 1))) {}
+      lines(Product(std::span(fft.dims()).first(fft.rank() - 1))) {
+  for (int64_t dim : fft.Get(attr::kDimensions)) {
+    lines = fft.shape().element_count() / std::max<int64_t>(points, 1);
+    stride = RowMajorStrides(fft.dims())[dim];
+  }
+}
 
 std::vector<int64_t> FftRadices(int64_t length) {
   int64_t twos = 0;

@@ -8,7 +8,7 @@
 
 namespace hlocc {
 
-// Of the last dimension.
+// Of the last dimension, or of the one that it names.
 struct FftForm {
   explicit FftForm(const Instruction& fft);
 
@@ -16,6 +16,7 @@ struct FftForm {
   bool real;
   int64_t points;  // Of the complex transform: half the length of a real one.
   int64_t lines;
+  int64_t stride = 1;  // Between the points of a line. So many lines lie side by side.
 };
 
 // A pass of radix p takes O(p) steps for each point.

@@ -57,7 +57,7 @@ bool IsKernel(const Instruction& inst) {
 }
 
 bool IsTileFusion(const Instruction& inst) {
-  return inst.Is(Opcode::kFusion) && !PlanOf(inst).tiles.empty();
+  return inst.Is(Opcode::kFusion) && !PlanOf(inst).tile.empty();
 }
 
 KernelKind KindOfRoot(const Instruction& root) {
@@ -115,6 +115,13 @@ int64_t OverwrittenOperands(const Instruction& root) {
                                         : 0;
 }
 
+bool ReadsUpdatedWindow(const Instruction& read, const Instruction& update) {
+  if (!update.Is(Opcode::kDynamicUpdateSlice) || !read.Is(Opcode::kDynamicSlice)) return false;
+  Operands place = update.operands();
+  place.erase(place.begin() + 1);
+  return read.operands() == place && read.dims() == update.operand(1)->dims();
+}
+
 ProductDims DimsOfProduct(const Instruction& product) {
   if (product.Is(Opcode::kConvolution)) {
     const ConvLabels& labels = product.Get(attr::kDimLabels);
@@ -130,6 +137,11 @@ ProductDims DimsOfProduct(const Instruction& product) {
           .columns = OtherDims(product.rank(), Iota(left))};
 }
 
+bool AreLargeMatrices(int64_t rows, int64_t columns, int64_t depth) {
+  return std::min(rows, columns) > kMaxSkinnyRows && depth > 2 &&
+         rows * columns >= CeilDiv(kMinProductVolume, depth);
+}
+
 bool HasLargeMatrices(const Instruction& inst) {
   if (!inst.Is(Opcode::kDot) && !inst.Is(Opcode::kConvolution)) return false;
   if (inst.shape().element_count() == 0 || inst.operand(0)->shape().element_count() == 0) {
@@ -138,8 +150,7 @@ bool HasLargeMatrices(const Instruction& inst) {
   const ProductDims dims = DimsOfProduct(inst);
   const int64_t m = Product(Pick(inst.dims(), dims.rows));
   const int64_t n = Product(Pick(inst.dims(), dims.columns)) / dims.groups;
-  const int64_t k = Product(FoldSizes(inst));
-  return std::min(m, n) > kMaxSkinnyRows && k > 2 && m * n >= CeilDiv(kMinProductVolume, k);
+  return AreLargeMatrices(m, n, Product(FoldSizes(inst)));
 }
 
 bool IsMatrixProduct(const Instruction& inst) {

@@ -31,6 +31,9 @@ std::vector<const Instruction*> OuterFolds(const Kernel& kernel);
 
 // The arrays that a kernel's outputs start as: for kUpdate and kScatter, its first operands.
 int64_t OverwrittenOperands(const Instruction& root);
+// Whether `read` is the window that `update` replaces, as in x[i] += y. An update in place may read
+// each element of that just before it writes it.
+bool ReadsUpdatedWindow(const Instruction& read, const Instruction& update);
 
 // A dot or convolution as a batch of products of M x K by K x N matrices. A convolution's rows are
 // its batch and positions, and its columns the output features of one group.
@@ -44,6 +47,7 @@ struct ProductDims {
 ProductDims DimsOfProduct(const Instruction& product);
 
 // Whether a dot or convolution is large enough in both directions to gain from a register tile.
+bool AreLargeMatrices(int64_t rows, int64_t columns, int64_t depth);
 bool HasLargeMatrices(const Instruction& inst);
 // Whether it also has a type that those tiles take.
 bool IsMatrixProduct(const Instruction& inst);

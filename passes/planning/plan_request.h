@@ -15,6 +15,7 @@ struct PlanRequest {
   const KernelPlan& given;
   const KernelPlan* fusion = nullptr;  // That of the tile fusion around it.
   std::optional<Region> tile;          // Any one of those tiles.
+  bool is_carried = false;             // Whether the last loop of those cuts its depth.
 
   Region RegionOf(const Dims& sizes) const { return tile.value_or(Region{{}, sizes}); }
 };

@@ -9,6 +9,58 @@ namespace {
 
 using Arrays = std::vector<PlanArray>;
 
+// Instructions, with those of what they call. A shorter computation is copied into each caller.
+constexpr int64_t kMinSizeOfFunction = 64;
+// What copies may add to a program that has no functions.
+constexpr int64_t kMaxCopiedInstructions = 1'000'000;
+
+// Chooses the computations that become functions, so that code grows only as the text does.
+class Sharing {
+ public:
+  Sharing(const ComputationPlan& entry, bool has_functions) {
+    CountCallers(entry);
+    int64_t written = 0;
+    for (const ComputationPlan* plan : callees_first_) {
+      Node& node = nodes_[plan];
+      written += node.size = std::ssize(plan->steps);
+      ForEachCallee(*plan, [&](const ComputationPlan& callee) {
+        node.size = SaturatingAdd(node.size, IsFunction(callee) ? 1 : nodes_.at(&callee).size);
+      });
+      node.is_function = has_functions && node.callers > 1 && node.size >= kMinSizeOfFunction;
+    }
+    copied_ = has_functions ? 0 : nodes_[&entry].size - written;
+  }
+
+  bool IsFunction(const ComputationPlan& plan) const { return nodes_.at(&plan).is_function; }
+  int64_t copied() const { return copied_; }
+
+ private:
+  struct Node {
+    int64_t callers = 0;
+    int64_t size = 0;
+    bool is_function = false;
+  };
+
+  static int64_t SaturatingAdd(int64_t a, int64_t b) { return std::min(a + b, INT64_MAX / 2); }
+
+  static void ForEachCallee(const ComputationPlan& plan,
+                            absl::FunctionRef<void(const ComputationPlan&)> visit) {
+    for (const ComputationPlan::Step& step : plan.steps) {
+      for (const ComputationPlan* callee : step.callees) visit(*callee);
+    }
+  }
+
+  void CountCallers(const ComputationPlan& plan) {
+    if (nodes_[&plan].callers++ > 0) return;
+    ForEachCallee(plan, [&](const ComputationPlan& callee) { CountCallers(callee); });
+    callees_first_.push_back(&plan);
+  }
+
+  absl::flat_hash_map<const ComputationPlan*, Node> nodes_;
+  std::vector<const ComputationPlan*> callees_first_;
+  int64_t copied_ = 0;
+};
+
 // One call of a computation, as it is being planned.
 struct Frame {
   const ComputationPlan& plan;
@@ -35,6 +87,8 @@ Arrays NumberLeaves(const Shape& shape, PlanArray::Buffer buffer) {
 
 class ProgramPlanner {
  public:
+  explicit ProgramPlanner(const Sharing& sharing) : sharing_(sharing) {}
+
   absl::StatusOr<ProgramPlan> Plan(const Computation& entry, const ComputationPlan& buffers) && {
     std::vector<Shape> parameters;
     for (const Instruction* parameter : entry.Parameters())
@@ -148,9 +202,29 @@ class ProgramPlanner {
   absl::Status AddCallee(Frame& frame, PlanStep& step, const Computation& callee, Arrays parameters,
                          Arrays results) {
     const ComputationPlan::Step& call = frame.StepOf(*step.instruction);
-    Frame inner{*call.callees[step.inner.size()], std::move(parameters), std::move(results),
-                ArrayOf(frame, call.nested_arena).offset};
-    HLOCC_ASSIGN_OR_RETURN(step.inner.emplace_back(), StepsOf(callee, std::move(inner)));
+    const ComputationPlan& plan = *call.callees[step.inner.size()];
+    const PlanArray arena = ArrayOf(frame, call.nested_arena);
+    if (!sharing_.IsFunction(plan)) {
+      HLOCC_ASSIGN_OR_RETURN(
+          step.inner.emplace_back(),
+          StepsOf(callee, {plan, std::move(parameters), std::move(results), arena.offset}));
+      return absl::OkStatus();
+    }
+    if (!functions_.contains(&plan)) {
+      Frame own{plan, parameters, results};
+      for (int64_t i = 0; i < std::ssize(parameters); ++i)
+        own.parameters[i] = {PlanArray::kArgument, i};
+      for (int64_t i = 0; i < std::ssize(results); ++i) own.results[i] = {PlanArray::kResult, i};
+      HLOCC_ASSIGN_OR_RETURN(PlanSteps steps, StepsOf(callee, std::move(own)));
+      functions_[&plan] = std::ssize(program_.functions);
+      program_.functions.push_back({std::move(steps), std::ssize(parameters)});
+    }
+    parameters.insert(parameters.end(), results.begin(), results.end());
+    parameters.push_back(arena);
+    step.inner.push_back({{.kind = PlanStep::kCall,
+                           .instruction = step.instruction,
+                           .arrays = std::move(parameters),
+                           .number = functions_[&plan]}});
     return absl::OkStatus();
   }
 
@@ -184,16 +258,27 @@ class ProgramPlanner {
     return absl::OkStatus();
   }
 
+  const Sharing& sharing_;
   ProgramPlan program_;
+  absl::flat_hash_map<const ComputationPlan*, int64_t> functions_;
   absl::flat_hash_map<const Instruction*, int64_t> constants_;
 };
 
 }  // namespace
 
-absl::StatusOr<ProgramPlan> PlanProgram(const Module& module, const DumpHooks& dump) {
+absl::StatusOr<ProgramPlan> PlanProgram(const Module& module, const DumpHooks& dump,
+                                        bool has_functions) {
   const BufferPlan buffers(module);
   if (dump.on_artifact) dump.on_artifact("buffer-assignment.txt", buffers.ToString());
-  return ProgramPlanner().Plan(*module.entry(), buffers.entry());
+  const Sharing sharing(buffers.entry(), has_functions);
+  if (sharing.copied() > kMaxCopiedInstructions) {
+    return UnsupportedErrorAt(
+        module.entry()->location,
+        "this target copies a loop or branch into each place that runs it, which "
+        "here would add over {} instructions",
+        kMaxCopiedInstructions);
+  }
+  return ProgramPlanner(sharing).Plan(*module.entry(), buffers.entry());
 }
 
 }  // namespace hlocc

@@ -51,6 +51,7 @@ struct PlanStep {
     kLoop,       // inner[0] writes the flag arrays[0], and inner[1] is the body.
     kBranch,     // arrays[0] chooses among `inner`.
     kHost,       // A call of the user's or the runtime's, with arrays as a kernel has.
+    kCall,       // Of function `number`, on its arguments, its results and its part of the arena.
     kRngStream,  // Writes the number of this run's stream to arrays[0].
   };
 
@@ -63,11 +64,20 @@ struct PlanStep {
 
   // These are left to a target.
   std::optional<int64_t> trip_count;  // In place of a loop's condition and flag.
-  int64_t number = 0;                 // In its table of launches or of calls.
+  int64_t number = 0;                 // In its table of launches or of calls, but for kCall.
+};
+
+// A computation that runs in several places, and is too long to copy into each. Within it,
+// kArgument and kResult are the arrays of the call, and kScratch starts where the last of those
+// does.
+struct PlanFunction {
+  PlanSteps steps;
+  int64_t arguments = 0;
 };
 
 struct ProgramPlan {
   PlanSteps steps;
+  std::vector<PlanFunction> functions;  // Each calls only those before it.
   int64_t arena_bytes = 0;  // Of the scratch. What kernels need while they run is not counted.
   Dims stack_bytes;         // By index.
   std::vector<const Instruction*> constants;
@@ -75,7 +85,9 @@ struct ProgramPlan {
 };
 
 // Takes a module that has been through the back-end passes. Its kernels are those that have a plan.
-absl::StatusOr<ProgramPlan> PlanProgram(const Module& module, const DumpHooks& dump);
+// Without functions, it refuses a program whose copies would be too many.
+absl::StatusOr<ProgramPlan> PlanProgram(const Module& module, const DumpHooks& dump,
+                                        bool has_functions);
 
 // Each step comes before those inside it.
 template <typename Steps>

@@ -1,15 +1,8 @@
 #include "passes/planning/region.h"
 
-namespace hlocc {
+#include <numeric>
 
-Region Region::OfTile(const Dims& sizes, const Dims& dims, const Dims& tiles, const Index& tile) {
-  Region region{Index(sizes.size()), sizes};
-  for (size_t i = 0; i < dims.size(); ++i) {
-    region.sizes[dims[i]] /= tiles[i];
-    region.origin[dims[i]] = tile[i] * region.sizes[dims[i]];
-  }
-  return region;
-}
+namespace hlocc {
 
 Index Region::At(Index point) const {
   for (size_t i = 0; i < origin.size(); ++i) point[i] = point[i] + origin[i];
@@ -20,7 +13,10 @@ Region Region::In(IndexContext& context) const {
   Region copy = *this;
   for (size_t i = 0; i < origin.size(); ++i) {
     if (origin[i].is_constant()) continue;
-    copy.origin[i] = context.Variable({0, origin[i].Range().hi / sizes[i]}) * sizes[i];
+    int64_t multiple = origin[i].constant();
+    for (const IndexExpr::Term& term : origin[i].terms())
+      multiple = std::gcd(multiple, term.coefficient);
+    copy.origin[i] = context.Variable({0, origin[i].Range().hi / multiple}) * multiple;
   }
   return copy;
 }

@@ -9,9 +9,6 @@ struct Region {
   Index origin;  // Empty for the whole space.
   Dims sizes;
 
-  // Tile `tile` of a space in which `dims` are cut into `tiles`.
-  static Region OfTile(const Dims& sizes, const Dims& dims, const Dims& tiles, const Index& tile);
-
   Index At(Index point) const;
   // A region like this one for a planner, which has a context of its own.
   Region In(IndexContext& context) const;

@@ -18,6 +18,12 @@ Dims ScatterGeometry::CollidingDims() const {
   return dims;
 }
 
+Dims ScatterGeometry::BatchingDims() const {
+  Dims among_batch = scatter_.Get(attr::kScatterIndicesBatchingDims);
+  for (int64_t& dim : among_batch) dim -= dim > scatter_.Get(attr::kIndexVectorDim) ? 1 : 0;
+  return Pick(BatchDims(), among_batch);
+}
+
 std::vector<Element> ScatterGeometry::UpdatesAt(const Index& point) const {
   std::vector<Element> elements;
   for (int64_t i = scatter_.operand_count() / 2 + 1; i < scatter_.operand_count(); ++i) {

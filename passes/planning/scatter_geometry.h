@@ -15,6 +15,8 @@ class ScatterGeometry {
   Dims BatchDims() const { return OtherDims(std::ssize(update_sizes()), window_dims_); }
   // The dimensions of the updates in which two that go to the same element can differ.
   Dims CollidingDims() const;
+  // Those that pick an index vector, and a batch of the operand too.
+  Dims BatchingDims() const;
 
   // An element of each array of updates.
   std::vector<Element> UpdatesAt(const Index& point) const;

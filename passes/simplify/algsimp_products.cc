@@ -1,5 +1,8 @@
-// Dots that sum nothing, and data movement that a convolution's window can express.
+// Dots that sum nothing, sums that are dots, and data movement that a convolution's window can
+// express.
 
+#include "lib/analysis/reducer.h"
+#include "passes/planning/kernel_kind.h"
 #include "passes/simplify/queries.h"
 #include "passes/simplify/rule.h"
 
@@ -32,6 +35,49 @@ Instruction* DotAsMultiply(RuleBuilder& b, Instruction* inst) {
              lhs->rank() - std::ssize(lhs_contracting));
   // A sum starts from 0, so it is never -0.
   return b.Op(Opcode::kAdd, {b.Op(Opcode::kMultiply, {x, y}), b.Splat(inst->shape(), 0)});
+}
+
+// sum(a[:, None] * b, axis=-1) is a matrix product.
+Instruction* SumAsDot(RuleBuilder& b, Instruction* inst) {
+  const Instruction* product = inst->operand(0);
+  if (inst->shape().is_tuple() || !product->Is(Opcode::kMultiply) || !b.HasOneUse(product) ||
+      product->type() != inst->type() || IsNarrowFloat(inst->type()) ||
+      inst->type() == ElementType::kPred ||
+      SimpleReducerOps(*inst->Get(attr::kToApply)) != std::vector{Opcode::kAdd}) {
+    return nullptr;
+  }
+  Operands sources;
+  Dims spans[2];  // The dimensions of the product that each has.
+  for (int side : {0, 1}) {
+    const Instruction* spread = product->operand(side);
+    if (!spread->Is(Opcode::kBroadcast)) return nullptr;
+    sources.push_back(spread->operand(0));
+    spans[side] = spread->Get(attr::kDimensions);
+    if (!std::ranges::is_sorted(spans[side]) ||
+        Pick(product->dims(), spans[side]) != sources[side]->dims())
+      return nullptr;
+  }
+  const Dims& summed = inst->Get(attr::kDimensions);
+  const Dims rows = OtherDims(product->rank(), spans[1]);
+  const Dims columns = OtherDims(product->rank(), spans[0]);
+  const Dims batch = OtherDims(product->rank(), summed, Concat(rows, columns));
+  const Dims order = Concat(Concat(batch, rows), columns);
+  auto count = [&](const Dims& dims) { return Product(Pick(product->dims(), dims)); };
+  if (std::ssize(order) != inst->rank() ||
+      !AreLargeMatrices(count(rows), count(columns), count(summed)))
+    return nullptr;
+
+  auto among = [](const Dims& all, Dims dims) {
+    for (int64_t& dim : dims) dim = IndexOf(all, dim);
+    return dims;
+  };
+  Instruction* dot = b.Op(Opcode::kDot, Shape(inst->type(), Pick(product->dims(), order)), sources);
+  for (int side : {0, 1}) {
+    SetDims(dot, kDotSides[side].batch, among(spans[side], batch));
+    SetDims(dot, kDotSides[side].contracting, among(spans[side], summed));
+  }
+  Instruction* sums = b.Transpose(dot, among(order, OtherDims(product->rank(), summed)));
+  return b.Op(Opcode::kAdd, {sums, b.Broadcast(inst->operand(1), inst->dims())});
 }
 
 Instruction* WithWindow(Builder& b, const Instruction& convolution, int64_t i, Instruction* operand,
@@ -67,6 +113,7 @@ Instruction* ConvolveReverse(RuleBuilder& b, Instruction* inst) {
 Rules ProductRules() {
   return {
       Rule("dot-as-multiply", Opcode::kDot, DotAsMultiply),
+      Rule("sum-as-dot", Opcode::kReduce, SumAsDot),
       Rule("convolution-pad", Opcode::kConvolution, ConvolvePad),
       Rule("convolution-reverse", Opcode::kConvolution, ConvolveReverse),
   };

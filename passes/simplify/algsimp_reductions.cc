@@ -51,13 +51,14 @@ Instruction* ReduceUnitReshape(RuleBuilder& b, Instruction* inst) {
   return b.Reshape(Reduce(b, *inst, x, dims), inst->dims());
 }
 
-// The elements of each result must stay in their order: the reducer need not commute.
+// Unless the reducer commutes, the elements of each result must stay in their order.
 Instruction* ReduceTranspose(RuleBuilder& b, Instruction* inst) {
   const Instruction* transpose = inst->operand(0);
   if (inst->shape().is_tuple() || !transpose->Is(Opcode::kTranspose)) return nullptr;
   const Dims& permutation = transpose->Get(attr::kDimensions);
   const Dims kept = OtherDims(transpose->rank(), inst->Get(attr::kDimensions));
-  const Dims reduced = Pick(permutation, OtherDims(transpose->rank(), kept));
+  Dims reduced = Pick(permutation, OtherDims(transpose->rank(), kept));
+  if (SimpleReducerOps(*inst->Get(attr::kToApply))) std::ranges::sort(reduced);
   if (!std::ranges::is_sorted(reduced)) return nullptr;
   Dims order = Pick(permutation, kept);
   const Dims remaining = OtherDims(transpose->rank(), reduced);

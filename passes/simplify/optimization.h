@@ -27,6 +27,7 @@ absl::StatusOr<bool> FoldConstants(Module& module, const FoldingBudget& budget);
 
 absl::StatusOr<bool> SimplifyAlgebra(Module& module, const CompileOptions& options);
 absl::StatusOr<bool> FoldTransposes(Module& module);
+absl::StatusOr<bool> CancelTransposes(Module& module);
 absl::StatusOr<bool> SimplifyByRanges(Module& module);
 absl::StatusOr<bool> MergeUpdateChains(Module& module);
 absl::StatusOr<bool> VectorizeConcatenates(Module& module);

@@ -16,6 +16,7 @@ import jax
 import numpy as np
 
 HERE = Path(__file__).parent
+TOLERANCE = 1e-3
 THREADS = len(os.sched_getaffinity(0))
 
 
@@ -33,6 +34,14 @@ class Timing:
     run_seconds: float
     compile_seconds: float
     results: list[Any] = field(repr=False)
+    scratch_bytes: int = 0
+
+
+def agrees(got: list[Any], want: list[Any]) -> bool:
+    return len(got) == len(want) and all(
+        np.linalg.norm(g - w) <= TOLERANCE * np.linalg.norm(w)
+        for g, w in zip(got, want, strict=True)
+    )
 
 
 def run(*command: Any, stdin: bytes | None = None) -> subprocess.CompletedProcess[bytes]:
@@ -84,7 +93,7 @@ def hlocc_bench(job: Job) -> Timing:
     report = bench_report(job, "--output", job.folder / "out.npz")
     with np.load(job.folder / "out.npz") as file:
         results = [file[f"out{i}"] for i in range(len(file.files))]
-    return Timing(report["median_us"] / 1e6, report["compile_ms"] / 1e3, results)
+    return Timing(report["median_us"] / 1e6, report["compile_ms"] / 1e3, results, report["scratch_bytes"])
 
 
 def hlocc_object(job: Job) -> Timing:

@@ -13,12 +13,11 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import numpy as np
-from engines import ENGINES, HERE, THREADS, Job, Timing, bench_report, compile_c, run
+from engines import ENGINES, HERE, THREADS, Job, Timing, agrees, bench_report, compile_c, run
+from sweep import sweep
 from workloads import WORKLOADS
 
 OURS = "hlocc from C"
-TOLERANCE = 1e-3
 # Without these, XLA is charged a page fault for every page of every result that it allocates.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": str(1 << 32), "MALLOC_TRIM_THRESHOLD_": str(1 << 34)}
 
@@ -51,13 +50,6 @@ class Row:
 
     def speedup(self, engine: str) -> float:
         return self.timings["XLA"].run_seconds / self.timings[engine].run_seconds
-
-
-def agrees(got: list[Any], want: list[Any]) -> bool:
-    return len(got) == len(want) and all(
-        np.linalg.norm(g - w) <= TOLERANCE * np.linalg.norm(w)
-        for g, w in zip(got, want, strict=True)
-    )
 
 
 def measure(name: str, options: argparse.Namespace, folder: Path) -> Row:
@@ -169,12 +161,15 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=0.3, help="for each timing")
     parser.add_argument("--kernels", action="store_true", help="also list every kernel")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
+    parser.add_argument("--sweep", action="store_true", help="hunt for slow sizes and spellings")
     options = parser.parse_args()
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_cpu_enable_async_dispatch", False)
+    if options.sweep:
+        sys.exit(int(sweep(options) > 0))
     names = [name for name in WORKLOADS if re.search(options.filter, name)]
     if not names or options.rounds < 1:
         parser.error("there is nothing to run")
-    jax.config.update("jax_platforms", "cpu")
-    jax.config.update("jax_cpu_enable_async_dispatch", False)
     with tempfile.TemporaryDirectory() as folder:
         peaks = Peaks(Path(folder))
         rows = [measure(name, options, Path(folder)) for name in names]

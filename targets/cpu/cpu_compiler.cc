@@ -81,7 +81,8 @@ absl::StatusOr<std::unique_ptr<Executable>> CpuCompiler::GenerateExecutable(
 
 absl::StatusOr<int64_t> CpuCompiler::ScratchBytesOf(const Module& module,
                                                     const CompileOptions& options) const {
-  HLOCC_ASSIGN_OR_RETURN(const ProgramPlan program, PlanProgram(module, options.dump));
+  HLOCC_ASSIGN_OR_RETURN(const ProgramPlan program,
+                         PlanProgram(module, options.dump, /*has_functions=*/true));
   const ScratchPlan scratch = PlanScratch(program);
   return CInterface{.shared_bytes = scratch.shared_bytes, .worker_bytes = scratch.worker_bytes}
       .ScratchBytes(1);

@@ -1,4 +1,5 @@
 // The program plan becomes one function, in which loops and branches are its own control flow.
+// Each function of the plan is another, with the same arguments and then its part of the arena.
 
 #include "targets/cpu/program_emitter.h"
 
@@ -6,6 +7,7 @@
 
 #include "lib/analysis/arena.h"
 #include "lib/ir/kernel_plan.h"
+#include "targets/cpu/kernels/kernel_emitter.h"
 #include "targets/cpu/kernels/kernel_table.h"
 #include "targets/cpu/planning/scratch_plan.h"
 #include "targets/cpu/profile.h"
@@ -18,12 +20,12 @@ constexpr int64_t kMaxConstantInIr = 4096;
 
 class ProgramEmitter {
  public:
-  ProgramEmitter(const ProgramPlan& plan, const ArithmeticOptions& arithmetic,
+  ProgramEmitter(const ProgramPlan& plan, const ArithmeticOptions& arithmetic, bool has_masks,
                  std::optional<ProfileCounters> profile, llvm::Module& out)
       : plan_(plan),
         out_(out),
         b_(out.getContext()),
-        kernels_(out, arithmetic),
+        kernels_(out, arithmetic, has_masks),
         profile_(std::move(profile)),
         arena_(profile_ ? profile_->bytes() : 0),
         constants_(plan.constants.size()),
@@ -34,14 +36,9 @@ class ProgramEmitter {
     const ScratchPlan scratch = PlanScratch(plan_);
     program_.shared_bytes = arena_ + scratch.shared_bytes;
     program_.worker_bytes = scratch.worker_bytes;
-    llvm::Type* ptr = b_.getPtrTy();
-    program_.entry = llvm::Function::Create(
-        llvm::FunctionType::get(b_.getInt32Ty(), {ptr, ptr, ptr, ptr, b_.getInt64Ty()}, false),
-        llvm::Function::InternalLinkage, "main", out_);
-    program_.entry->setDoesNotThrow();
-    b_.SetInsertPoint(NewBlock("entry"));
-    EmitSteps(plan_.steps);
-    b_.CreateRet(b_.getInt32(0));
+    for (const PlanFunction& function : plan_.functions)
+      functions_.push_back(EmitFunction(function.steps, /*is_entry=*/false));
+    program_.entry = EmitFunction(plan_.steps, /*is_entry=*/true);
     return std::move(program_);
   }
 
@@ -51,15 +48,31 @@ class ProgramEmitter {
     llvm::PHINode* next;
   };
 
-  llvm::Value* Argument(int number) { return program_.entry->getArg(number); }
+  llvm::Function* EmitFunction(const PlanSteps& steps, bool is_entry) {
+    llvm::Type* ptr = b_.getPtrTy();
+    std::vector<llvm::Type*> parameters = {ptr, ptr, ptr, ptr, b_.getInt64Ty()};
+    if (!is_entry) parameters.push_back(ptr);
+    open_ = {.is_entry = is_entry};
+    open_.function = llvm::Function::Create(
+        llvm::FunctionType::get(b_.getInt32Ty(), parameters, false),
+        llvm::Function::InternalLinkage, is_entry ? "main" : "shared.steps", out_);
+    open_.function->setDoesNotThrow();
+    if (!is_entry) open_.function->addFnAttr(llvm::Attribute::NoInline);
+    b_.SetInsertPoint(NewBlock("entry"));
+    EmitSteps(steps);
+    b_.CreateRet(b_.getInt32(0));
+    return open_.function;
+  }
+
+  llvm::Value* Argument(int number) const { return open_.function->getArg(number); }
   Host TheHost() { return {.context = Argument(3), .float_mode = Argument(4)}; }
 
   llvm::BasicBlock* NewBlock(const char* name) {
-    return llvm::BasicBlock::Create(b_.getContext(), name, program_.entry);
+    return llvm::BasicBlock::Create(b_.getContext(), name, open_.function);
   }
 
   llvm::AllocaInst* Alloca(int64_t bytes) {
-    llvm::BasicBlock& entry = program_.entry->getEntryBlock();
+    llvm::BasicBlock& entry = open_.function->getEntryBlock();
     llvm::AllocaInst* memory = llvm::IRBuilder<>(&entry, entry.begin())
                                    .CreateAlloca(llvm::ArrayType::get(b_.getInt8Ty(), bytes));
     memory->setAlignment(llvm::Align(16));
@@ -109,7 +122,8 @@ class ProgramEmitter {
       case PlanArray::kNext:
         return alternating_[i].next;
       default:
-        return Offset(Argument(2), arena_ + array.offset);
+        return open_.is_entry ? Offset(Argument(2), arena_ + array.offset)
+                              : Offset(Argument(5), array.offset);
     }
   }
 
@@ -153,23 +167,30 @@ class ProgramEmitter {
         return EmitBranch(step);
       case PlanStep::kHost:
         return EmitCallOfHost(*step.instruction, Pointers(step.arrays));
+      case PlanStep::kCall:
+        return EmitCall(step.number, Pointers(step.arrays));
       case PlanStep::kRngStream:
-        if (rng_stream_ == nullptr) rng_stream_ = EmitNextRngStream(b_, TheHost());
-        b_.CreateStore(rng_stream_, Pointer(step.arrays[0]));
+        if (open_.rng_stream == nullptr) open_.rng_stream = EmitNextRngStream(b_, TheHost());
+        b_.CreateStore(open_.rng_stream, Pointer(step.arrays[0]));
     }
   }
 
-  void EmitKernelCall(const Instruction& inst, const Values& buffers) {
+  void EmitKernelCall(const Instruction& inst, Values buffers) {
     const KernelPlan& plan = PlanOf(inst);
     llvm::Value* start = profile_ ? Clock() : nullptr;
     if (plan.is_inline) {
       kernels_.EmitInline(b_, inst, buffers);
     } else {
+      llvm::Value* tasks = b_.getInt64(plan.tasks);
+      if (HasTaskForEachWorker(plan)) {
+        tasks = EmitWorkers(b_, TheHost(), plan.tasks);
+        buffers.push_back(b_.CreateIntToPtr(tasks, b_.getPtrTy()));
+      }
       llvm::Value* table = PointerTable(buffers);
       llvm::Value* scratch = Offset(Argument(2), arena_ + plan_.arena_bytes);
       llvm::Function* function = kernels_.FunctionFor(inst);
       if (plan.tasks > 1) {
-        EmitParallelFor(b_, TheHost(), function, table, plan.tasks, scratch,
+        EmitParallelFor(b_, TheHost(), function, table, tasks, scratch,
                         b_.getInt64(program_.worker_bytes));
       } else {
         b_.CreateCall(function, {table, b_.getInt64(0), scratch});
@@ -182,26 +203,39 @@ class ProgramEmitter {
   }
 
   llvm::Value* Clock() {
-    if (clock_ == nullptr) clock_ = Alloca(16);
-    return ProfileCounters::EmitClock(b_, clock_);
+    if (open_.clock == nullptr) open_.clock = Alloca(16);
+    return ProfileCounters::EmitClock(b_, open_.clock);
   }
 
   // All calls fill the same table, which grows to the longest.
   llvm::Value* PointerTable(const Values& pointers) {
-    if (table_ == nullptr) table_ = Alloca(0);
-    if (table_->getAllocatedType()->getArrayNumElements() < pointers.size()) {
-      table_->setAllocatedType(llvm::ArrayType::get(b_.getPtrTy(), pointers.size()));
+    if (open_.table == nullptr) open_.table = Alloca(0);
+    if (open_.table->getAllocatedType()->getArrayNumElements() < pointers.size()) {
+      open_.table->setAllocatedType(llvm::ArrayType::get(b_.getPtrTy(), pointers.size()));
     }
     for (size_t i = 0; i < pointers.size(); ++i) {
-      b_.CreateStore(pointers[i], b_.CreateConstGEP1_64(b_.getPtrTy(), table_, i));
+      b_.CreateStore(pointers[i], b_.CreateConstGEP1_64(b_.getPtrTy(), open_.table, i));
     }
-    return table_;
+    return open_.table;
   }
 
   void EmitCallOfHost(const Instruction& inst, std::span<llvm::Value* const> arrays) {
     const size_t results = std::ranges::count_if(inst.shape().Leaves(), &Shape::is_array);
-    llvm::Value* status = EmitHostCall(b_, TheHost(), inst, arrays.first(arrays.size() - results),
-                                       arrays.last(results));
+    ReturnIfFailed(EmitHostCall(b_, TheHost(), inst, arrays.first(arrays.size() - results),
+                                arrays.last(results)));
+  }
+
+  void EmitCall(int64_t number, Values arrays) {
+    llvm::Value* arena = arrays.back();
+    arrays.pop_back();
+    llvm::Value* table = PointerTable(arrays);
+    llvm::Value* results =
+        b_.CreateConstGEP1_64(b_.getPtrTy(), table, plan_.functions[number].arguments);
+    ReturnIfFailed(b_.CreateCall(functions_[number],
+                                 {table, results, Argument(2), Argument(3), Argument(4), arena}));
+  }
+
+  void ReturnIfFailed(llvm::Value* status) {
     llvm::BasicBlock* failed = NewBlock("failed");
     llvm::BasicBlock* next = NewBlock("called");
     b_.CreateCondBr(b_.CreateIsNull(status), next, failed);
@@ -274,19 +308,25 @@ class ProgramEmitter {
   Values constants_;
   Values stack_;
   std::vector<Alternating> alternating_;
-  llvm::AllocaInst* table_ = nullptr;
-  llvm::Value* clock_ = nullptr;
-  llvm::Value* rng_stream_ = nullptr;
+  std::vector<llvm::Function*> functions_;
+  struct {
+    bool is_entry = false;
+    llvm::Function* function = nullptr;
+    llvm::AllocaInst* table = nullptr;
+    llvm::Value* clock = nullptr;
+    llvm::Value* rng_stream = nullptr;
+  } open_;  // The function that is being emitted.
 };
 
 }  // namespace
 
 absl::StatusOr<CpuProgram> EmitProgram(const Module& module, const CompileOptions& options,
                                        const CpuFeatures& features, llvm::Module& out) {
-  HLOCC_ASSIGN_OR_RETURN(const ProgramPlan plan, PlanProgram(module, options.dump));
-  return ProgramEmitter(plan, {options.fp, features.has_fma, features.has_f16_conversions},
-                        options.profile ? std::optional(ProfileCounters(module)) : std::nullopt,
-                        out)
+  HLOCC_ASSIGN_OR_RETURN(const ProgramPlan plan,
+                         PlanProgram(module, options.dump, /*has_functions=*/true));
+  return ProgramEmitter(
+             plan, {options.fp, features.has_fma, features.has_f16_conversions}, features.has_masks,
+             options.profile ? std::optional(ProfileCounters(module)) : std::nullopt, out)
       .Emit();
 }
 

@@ -10,6 +10,7 @@ struct CpuFeatures {
   int vector_registers = 16;
   bool has_fma = true;
   bool has_f16_conversions = true;
+  bool has_masks = false;  // Whether a load or store of some lanes is as quick as one of all.
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
 };

@@ -83,6 +83,7 @@ absl::StatusOr<CpuFeatures> DescribeProcessor(const LlvmTarget& target,
                        .vector_registers = avx512 ? 32 : 16,
                        .has_fma = has("fma"),
                        .has_f16_conversions = has("f16c"),
+                       .has_masks = has("avx512bw") && has("avx512vl"),
                        .l2_bytes = avx512 ? 1 << 20 : 512 << 10};
   }
   if (target.triple.isAArch64()) {
@@ -127,6 +128,7 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options) {
   if (wide_vectors) {
     machine.features.vector_bytes = 64;
     machine.features.vector_registers = 32;
+    machine.features.has_masks = true;
     machine.features.l2_bytes = 1 << 20;
   }
   if (target.triple.isX86() && !native) machine.required = RequiredCpuidBits(*processor);

@@ -104,7 +104,7 @@ llvm::Function* EmitJob(llvm::Module& module, llvm::Type* work_type) {
   return function;
 }
 
-// void (context, task, closure, tasks, scratch, worker_bytes, float_mode), for two or more tasks.
+// void (context, task, closure, tasks, scratch, worker_bytes, float_mode), for one task or more.
 llvm::Function* GetParallelFor(llvm::Module& module) {
   if (llvm::Function* known = module.getFunction(kParallelForName)) return known;
   llvm::IRBuilder<> b(module.getContext());
@@ -245,16 +245,17 @@ llvm::Function* EmitRngStreamFunction(llvm::Module& module) {
 }  // namespace
 
 void EmitParallelFor(llvm::IRBuilder<>& b, const Host& host, llvm::Function* task,
-                     llvm::Value* closure, int64_t count, llvm::Value* worker_scratch,
+                     llvm::Value* closure, llvm::Value* count, llvm::Value* worker_scratch,
                      llvm::Value* worker_bytes) {
-  HLOCC_CHECK(count <= INT32_MAX);
-  if (count == 1) {
-    b.CreateCall(task, {closure, b.getInt64(0), worker_scratch});
-  } else if (count > 1) {
-    b.CreateCall(GetParallelFor(*task->getParent()),
-                 {host.context, task, closure, b.getInt64(count), worker_scratch, worker_bytes,
-                  host.float_mode});
-  }
+  b.CreateCall(GetParallelFor(*task->getParent()),
+               {host.context, task, closure, count, worker_scratch, worker_bytes, host.float_mode});
+}
+
+llvm::Value* EmitWorkers(llvm::IRBuilder<>& b, const Host& host, int64_t most) {
+  llvm::Value* pool = LoadField(b, host.context, ContextField::kPool);
+  llvm::Value* workers = b.CreateSExt(LoadField(b, pool, PoolField::kWorkers), b.getInt64Ty());
+  workers = b.CreateBinaryIntrinsic(llvm::Intrinsic::smax, workers, b.getInt64(1));
+  return b.CreateBinaryIntrinsic(llvm::Intrinsic::smin, workers, b.getInt64(most));
 }
 
 bool UsesThreads(const llvm::Module& module) {

@@ -19,8 +19,11 @@ struct Host {
 // context's pool, or on the calling thread if there is none. Job j passes its tasks the scratch at
 // `worker_scratch + j * worker_bytes`; both are i64 or pointer values. Stays in one basic block.
 void EmitParallelFor(llvm::IRBuilder<>& b, const Host& host, llvm::Function* task,
-                     llvm::Value* closure, int64_t count, llvm::Value* worker_scratch,
+                     llvm::Value* closure, llvm::Value* count, llvm::Value* worker_scratch,
                      llvm::Value* worker_bytes);
+
+// An i64 from 1 to `most`: those of the context's pool. Stays in one basic block.
+llvm::Value* EmitWorkers(llvm::IRBuilder<>& b, const Host& host, int64_t most);
 
 // Whether the module has a kernel of more than one task.
 bool UsesThreads(const llvm::Module& module);

@@ -140,6 +140,7 @@ class Interpreter : public Compiler {
  protected:
   void AddOptimizationPasses(Pipeline& pipeline, const CompileOptions&) const override {
     AddTargetIndependentPasses(pipeline);
+    pipeline.Add("barrier-removal,tuple-simplifier,dce");
   }
 
   void AddBackendPasses(Pipeline& pipeline, const CompileOptions&) const override {

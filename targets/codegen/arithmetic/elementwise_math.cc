@@ -25,32 +25,40 @@ struct UnaryFunction {
 };
 
 constexpr UnaryFunction kUnaryFunctions[] = {
-    {kExponential, Exp, 64},
-    {kExponentialMinusOne, ExpMinusOne, 64},
-    {kTanh, Tanh, 64},
-    {kLogistic, Logistic, 64},
-    {kLog, Log, 64},
-    {kLogPlusOne, LogPlusOne, 64},
-    {kErf, Erf, 32},
-    {kSine, Sine},
-    {kCosine, Cosine},
-    {kTan, Tangent},
-    {kAsin, Asin},
-    {kAcos, Acos},
-    {kSinh, Sinh},
-    {kCosh, Cosh},
-    {kAsinh, Asinh},
-    {kAcosh, Acosh},
-    {kAtanh, Atanh},
-    {kCbrt, Cbrt},
+    {kExponential, Exp, 64}, {kExponentialMinusOne, ExpMinusOne, 64},
+    {kTanh, Tanh, 64},       {kLogistic, Logistic, 64},
+    {kLog, Log, 64},         {kLogPlusOne, LogPlusOne, 64},
+    {kErf, Erf, 32},         {kSine, Sine},
+    {kCosine, Cosine},       {kTan, Tangent},
+    {kAsin, Asin},           {kAcos, Acos},
+    {kSinh, Sinh},           {kCosh, Cosh},
+    {kAsinh, Asinh},         {kAcosh, Acosh},
+    {kAtanh, Atanh},         {kCbrt, Cbrt},
 };
 
 }  // namespace
 
 const MathFormat& MathFormatOf(Lanes x) {
   namespace c = coefficients;
-  static const MathFormat kSingle = {23, 127, c::kExpF32, c::kLogF32, c::kSineF32, c::kTangentF32, c::kArcsineF32, c::kArctangentF32, c::kLn2F32, c::kPiF32, c::kShortPiF32, 120, 18, 0x1p17, 0x1p12};
-  static const MathFormat kDouble = {52, 1023, c::kExpF64, c::kLogF64, c::kSineF64, c::kTangentF64, c::kArcsineF64, c::kArctangentF64, c::kLn2F64, c::kPiF64, c::kShortPiF64, 800, 40, 0x1p30, 0x1p20};
+  static const MathFormat kSingle = {23,
+                                     127,
+                                     c::kExpF32,
+                                     c::kLogF32,
+                                     c::kSineF32,
+                                     c::kTangentF32,
+                                     c::kArcsineF32,
+                                     c::kArctangentF32,
+                                     c::kLn2F32,
+                                     c::kPiF32,
+                                     c::kShortPiF32,
+                                     120,
+                                     18,
+                                     0x1p17,
+                                     0x1p12};
+  static const MathFormat kDouble = {52,          1023,           c::kExpF64,     c::kLogF64,
+                                     c::kSineF64, c::kTangentF64, c::kArcsineF64, c::kArctangentF64,
+                                     c::kLn2F64,  c::kPiF64,      c::kShortPiF64, 800,
+                                     40,          0x1p30,         0x1p20};
   return x.bits() == 32 ? kSingle : kDouble;
 }
 
@@ -69,7 +77,8 @@ Lanes SubtractMultiple(Lanes x, Lanes n, Table pieces) {
 
 Lanes EmitMathFunction(Opcode opcode, std::span<const Lanes> x) {
   auto binary = [&](Lanes (*formula)(Lanes, Lanes)) {
-    return Outline(OpName(opcode), x, [&](std::span<const Lanes> v) { return formula(v[0], v[1]); });
+    return Outline(OpName(opcode), x,
+                   [&](std::span<const Lanes> v) { return formula(v[0], v[1]); });
   };
   if (opcode == kSqrt) return Sqrt(x[0]);
   if (opcode == kRsqrt) return 1 / Sqrt(x[0]);

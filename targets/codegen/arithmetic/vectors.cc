@@ -47,6 +47,17 @@ llvm::Value* Shuffle(llvm::IRBuilder<>& b, llvm::Value* first, llvm::Value* seco
   }
   if (is_identity) return first;
   if (width == 1) return Splat(b, mask[0] == 0 ? first : second, lanes);
+  if (first->getType()->getScalarType()->isIntegerTy(128)) {
+    // LLVM would take stored c128s apart into scalar registers.
+    auto halves = [&](llvm::Value* x) {
+      auto* type = llvm::FixedVectorType::get(b.getDoubleTy(), 2 * width);
+      return x == nullptr ? x : b.CreateBitCast(x, type);
+    };
+    llvm::Value* x = halves(first);
+    x = Shuffle(b, x, halves(second), 2 * lanes, [&](int i) { return mask[i / 2] == kNoLane ? kNoLane : 2 * mask[i / 2] + i % 2; });
+    llvm::Type* type = b.getInt128Ty();
+    return b.CreateBitCast(x, lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes));
+  }
   return ByParts(b, first, second, [&](llvm::Value* x, llvm::Value* y) {
     if (lanes == 1) return b.CreateExtractElement(mask[0] < width ? x : y, mask[0] % width);
     return y == nullptr ? b.CreateShuffleVector(x, mask) : b.CreateShuffleVector(x, y, mask);
@@ -68,17 +79,19 @@ llvm::Value* Select(llvm::IRBuilder<>& b, llvm::Value* condition, llvm::Value* o
                  [&](llvm::Value* x, llvm::Value* y) { return b.CreateSelect(condition, x, y); });
 }
 
+void ExchangeBlocks(llvm::IRBuilder<>& b, llvm::Value*& upper, llvm::Value*& lower, int block) {
+  const int n = LanesOf(upper);
+  llvm::Value* firsts =
+      Shuffle(b, upper, lower, n, [&](int i) { return i & block ? n + i - block : i; });
+  lower = Shuffle(b, upper, lower, n, [&](int i) { return i & block ? n + i : i + block; });
+  upper = firsts;
+}
+
 void TransposeLanes(llvm::IRBuilder<>& b, Values& rows) {
-  // Each round exchanges the off-diagonal blocks of one size.
   const int n = static_cast<int>(rows.size());
   for (int block = n / 2; block > 0; block /= 2) {
     for (int row = 0; row < n; ++row) {
-      if ((row & block) != 0) continue;
-      llvm::Value* upper = rows[row];
-      llvm::Value* lower = rows[row + block];
-      rows[row] = Shuffle(b, upper, lower, n, [&](int i) { return i & block ? n + i - block : i; });
-      rows[row + block] =
-          Shuffle(b, upper, lower, n, [&](int i) { return i & block ? n + i : i + block; });
+      if ((row & block) == 0) ExchangeBlocks(b, rows[row], rows[row + block], block);
     }
   }
 }

@@ -12,6 +12,9 @@
 
 namespace hlocc {
 
+// As the source of a lane in a shuffle, it gives poison.
+inline constexpr int kNoLane = llvm::PoisonMaskElem;
+
 using Values = std::vector<llvm::Value*>;
 
 inline int RegisterLanes(int64_t lanes) {
@@ -36,5 +39,8 @@ llvm::Value* Select(llvm::IRBuilder<>& b, llvm::Value* condition, llvm::Value* o
 
 // Transposes n vectors of n lanes.
 void TransposeLanes(llvm::IRBuilder<>& b, Values& rows);
+// One step of that: the odd blocks of so many lanes in `upper` change places with the even ones in
+// `lower`.
+void ExchangeBlocks(llvm::IRBuilder<>& b, llvm::Value*& upper, llvm::Value*& lower, int block);
 
 }  // namespace hlocc

@@ -8,6 +8,31 @@ namespace {
 // Up to this stride, loading everything between the lanes beats loading them one by one.
 constexpr int64_t kMaxShuffledStride = 4;
 constexpr int kCacheLineBytes = 64;
+// A smaller array may be kept in registers, which a masked access would prevent.
+constexpr int64_t kMinMaskedBytes = 513;
+
+// `e` where its clamps are idle and no lane starts another quotient, with the guards that say so.
+std::optional<IndexExpr> Undisturbed(IndexContext& context, const IndexExpr& e,
+                                     std::vector<Guard>& guards) {
+  IndexExpr result = e;
+  for (auto [atom, coefficient] : e.terms()) {
+    if (atom->lanes == 1 || atom->kind == Atom::kLane) continue;
+    if (atom->kind == Atom::kVariable || atom->divisions > 1) return std::nullopt;
+    const std::optional<IndexExpr> operand = Undisturbed(context, atom->operand, guards);
+    if (!operand) return std::nullopt;
+    const auto [first, stride] = AsStrided(*operand).value();
+    const int64_t span = operand->lanes() == 1 ? 0 : stride * (operand->lanes() - 1);
+    const bool is_clamp = atom->kind == Atom::kClamp;
+    IndexRange room = is_clamp ? atom->range : IndexRange{0, atom->divisor - 1};
+    if (std::abs(stride) > kMaxShuffledStride || room.hi - room.lo < 2 * std::abs(span))
+      return std::nullopt;
+    room = {room.lo - std::min<int64_t>(span, 0), room.hi - std::max<int64_t>(span, 0)};
+    guards.push_back({is_clamp ? first : context.Mod(first, atom->divisor), room});
+    const IndexExpr value = is_clamp ? *operand : context.FloorDiv(first, atom->divisor);
+    result = result + (value - IndexExpr(atom)) * coefficient;
+  }
+  return result;
+}
 
 class Accessor {
  public:
@@ -22,15 +47,21 @@ class Accessor {
     const int lanes = offset.lanes();
     const int width = RegisterLanes(lanes);
     const std::optional<StridedOffset> strided = AsStrided(offset);
-    if (!strided) return b_.CreateMaskedGather(Type(width), Pointers(offset), align_);
+    if (!strided) {
+      if (llvm::Value* shuffled = LoadKnownLanes(offset)) return shuffled;
+      return PlainIfPossible(
+          offset, [&](const IndexExpr& plain) { return Splat(b_, Load(plain), width); },
+          [&](llvm::Value* pointers) {
+            return b_.CreateMaskedGather(Type(width), pointers, align_);
+          });
+    }
     const auto stride = strided->stride;
     if (stride == 1 && lanes > 1) PrefetchCompanions(strided->first, lanes);
     if (std::abs(stride) <= kMaxShuffledStride) {
       const int span = static_cast<int>((lanes - 1) * std::abs(stride) + 1);
       const int first = stride < 0 ? span - 1 : 0;
-      return Shuffle(b_, LoadRun(strided->first - first, span), nullptr, width, [&](int i) {
-        return stride == 1 ? i : first + static_cast<int>(std::min(i, lanes - 1) * stride);
-      });
+      return PickLanes(LoadRun(strided->first - first, span), nullptr, lanes,
+                  [&](int i) { return first + i * static_cast<int>(stride); });
     }
     llvm::Value* vector = llvm::Constant::getNullValue(Type(width));
     for (int i = 0; i < lanes; ++i) {
@@ -44,14 +75,20 @@ class Accessor {
     value = Splat(b_, value, RegisterLanes(lanes));
     const std::optional<StridedOffset> strided = AsStrided(offset);
     if (!strided) {
-      std::vector<llvm::Constant*> mask(LanesOf(value), b_.getFalse());
-      std::fill_n(mask.begin(), lanes, b_.getTrue());
-      b_.CreateMaskedScatter(value, Pointers(offset), align_, llvm::ConstantVector::get(mask));
+      auto store = [&](const IndexExpr& plain) { return Store(plain, value), nullptr; };
+      PlainIfPossible(offset, store, [&](llvm::Value* pointers) {
+        return b_.CreateMaskedScatter(value, pointers, align_, FirstLanes(lanes)), nullptr;
+      });
       return;
     }
     for (int done = 0; done < lanes;) {
       // LLVM would store a wider vector last register first, against the grain of the cache.
       const int most = strided->stride == 1 ? kCacheLineBytes / ByteWidth(array_.type) : 1;
+      if (const int rest = lanes - done; rest < most && NeedsMask(rest)) {
+        b_.CreateMaskedStore(SliceLanes(b_, value, done, RegisterLanes(rest)),
+                             Pointer(strided->first + done), align_, FirstLanes(rest));
+        return;
+      }
       const int count = std::min(LargestPiece(lanes - done), most);
       llvm::Value* piece = SliceLanes(b_, value, done, count);
       const IndexExpr start = strided->first + done * strided->stride;
@@ -82,20 +119,110 @@ class Accessor {
 
   llvm::Type* Type(int lanes) { return StorageType(b_.getContext(), array_.type, lanes); }
 
-  llvm::Value* Pointers(const IndexExpr& offset) {
-    return b_.CreateGEP(scalar_, array_.base, loops_.Evaluate(offset).value);
+  bool NeedsMask(int count) const {
+    return loops_.target().has_masks && count != RegisterLanes(count) &&
+           array_.type != ElementType::kC128 &&
+           Product(array_.sizes) * ByteWidth(array_.type) >= kMinMaskedBytes;
   }
 
-  // `count` neighbours, in the first lanes of a vector.
+  // A shuffle whose lanes past `count` are arbitrary. To copy another lane into them would take an
+  // instruction, and on AVX-512 LLVM 22 gets a permutation of 64-bit lanes wrong if it later finds
+  // that only the first two are used.
+  llvm::Value* PickLanes(llvm::Value* first, llvm::Value* second, int count, absl::FunctionRef<int(int)> source) {
+    llvm::Value* picked = Shuffle(b_, first, second, RegisterLanes(count),
+                                  [&](int i) { return i < count ? source(i) : kNoLane; });
+    return count == RegisterLanes(count) ? picked : b_.CreateFreeze(picked);
+  }
+
+  llvm::Constant* FirstLanes(int count) {
+    std::vector<llvm::Constant*> mask(RegisterLanes(count), b_.getFalse());
+    std::fill_n(mask.begin(), count, b_.getTrue());
+    return llvm::ConstantVector::get(mask);
+  }
+
+  llvm::Value* PlainIfPossible(const IndexExpr& offset,
+                               absl::FunctionRef<llvm::Value*(const IndexExpr&)> plain,
+                               absl::FunctionRef<llvm::Value*(llvm::Value* pointers)> gather) {
+    auto gather_at = [&](const IndexExpr& e) {
+      return gather(b_.CreateGEP(scalar_, array_.base, loops_.Evaluate(e).value));
+    };
+    IndexContext& indices = loops_.indices();
+    std::vector<Guard> guards;
+    const std::optional<IndexExpr> usual = loops_.target().has_shuffles && !offset.MayWrap()
+                                               ? Undisturbed(indices, offset, guards)
+                                               : std::nullopt;
+    if (!usual || std::abs(AsStrided(*usual)->stride) > kMaxShuffledStride)
+      return gather_at(offset);
+    return loops_.Usually(
+        loops_.Holds(guards).value, [&] { return plain(*usual); },
+        [&] {
+          // With lanes of this block's own, nothing that depends on them is hoisted out of it.
+          const int lanes = offset.lanes();
+          const Placed numbers = loops_.Here(loops_.Evaluate(indices.Lane(lanes)).value);
+          return gather_at(
+              indices.AtLane(offset, loops_.Bind(numbers, {0, lanes - 1}, lanes)).value());
+        });
+  }
+
+  // Lanes at known distances from each other, as at the border of a padded row, come from a load
+  // for each cluster of them. Null if the distances are not known, or the clusters are many.
+  llvm::Value* LoadKnownLanes(const IndexExpr& offset) {
+    if (!loops_.target().has_shuffles) return nullptr;
+    const int lanes = offset.lanes();
+    const int width = RegisterLanes(lanes);
+    const std::optional<IndexExpr> first = loops_.indices().AtLane(offset, 0);
+    if (!first) return nullptr;
+    Dims distances;
+    for (int i = 0; i < lanes; ++i) {
+      const IndexExpr distance = *loops_.indices().AtLane(offset, i) - *first;
+      if (!distance.is_constant()) return nullptr;
+      distances.push_back(distance.constant());
+    }
+    Dims sorted = distances;
+    std::ranges::sort(sorted);
+    std::vector<IndexRange> clusters;
+    for (int64_t distance : sorted) {
+      if (clusters.empty() || distance >= clusters.back().lo + width)
+        clusters.push_back({distance});
+      clusters.back().hi = distance;
+    }
+    if (std::ssize(clusters) > std::max(lanes / 4, 2)) return nullptr;
+    llvm::Value* result = nullptr;
+    for (IndexRange cluster : clusters) {
+      // A whole vector is one instruction.
+      const IndexRange inside{-first->Range().lo, Product(array_.sizes) - 1 - first->Range().hi};
+      const int64_t start = std::min(cluster.lo, inside.hi + 1 - width);
+      const IndexRange whole{start, start + width - 1};
+      if (cluster.hi > cluster.lo && inside.Contains(whole) && whole.Contains(cluster))
+        cluster = whole;
+      llvm::Value* run = SliceLanes(
+          b_, LoadRun(*first + cluster.lo, static_cast<int>(cluster.hi - cluster.lo + 1)), 0,
+          width);
+      result = PickLanes(run, result == nullptr ? llvm::Constant::getNullValue(run->getType()) : result, lanes, [&](int i) {
+        const int64_t distance = distances[i];
+        return cluster.Contains({distance, distance}) ? static_cast<int>(distance - cluster.lo)
+                                                      : width + i;
+      });
+    }
+    return result;
+  }
+
+  // `count` neighbours, in the first lanes of a vector. The others may be poison.
   llvm::Value* LoadRun(const IndexExpr& first, int count) {
+    if (NeedsMask(count)) {
+      llvm::Type* type = Type(RegisterLanes(count));
+      return b_.CreateMaskedLoad(type, Pointer(first), align_, FirstLanes(count),
+                                 llvm::Constant::getNullValue(type));
+    }
     const int head = LargestPiece(count);
     llvm::Value* front = b_.CreateAlignedLoad(Type(head), Pointer(first), AlignAt(first));
     if (head == count) return front;
     // The second load overlaps the first rather than pass the end.
     const int tail = RegisterLanes(count - head);
     llvm::Value* back = b_.CreateAlignedLoad(Type(tail), Pointer(first + (count - tail)), align_);
-    return Shuffle(b_, front, SliceLanes(b_, back, 0, head), 2 * head, [&](int i) {
-      return i < head ? i : head + std::min(i, count - 1) - (count - tail);
+    back = Shuffle(b_, back, nullptr, head, [&](int i) { return i < tail ? i : kNoLane; });
+    return Shuffle(b_, front, back, 2 * head, [&](int i) {
+      return i < head ? i : i < count ? head + i - (count - tail) : kNoLane;
     });
   }
 

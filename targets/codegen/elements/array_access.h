@@ -1,5 +1,7 @@
 // Loads and stores at symbolic offsets. How the offset moves from lane to lane picks the access:
-// a plain vector, a shuffle of one, lane by lane, or a gather. Nothing past the lanes is touched.
+// a plain vector, a shuffle of a few, lane by lane, or a gather. Where a clamp or a division
+// disturbs only some vectors of a loop, a test at run time lets the others be plain. Nothing
+// outside the array is read, and nothing but the lanes is written.
 #pragma once
 
 #include "targets/codegen/elements/loop_builder.h"

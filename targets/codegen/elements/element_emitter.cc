@@ -29,9 +29,10 @@ struct ElementEmitter::Pending {
 };
 
 LoopNest ElementEmitter::FoldNest(const Element& fold) const {
-  // Lanes cannot run both along the fold and across its results.
+  // Lanes that were read from an array cannot each have a fold of their own.
   auto planned = fold_nests_.find(fold.inst);
-  if (planned != fold_nests_.end() && (planned->second.Lanes() == 1 || LanesOf(fold.index) == 1)) {
+  if (planned != fold_nests_.end() &&
+      (planned->second.Lanes() == 1 || loops_.indices().AtLane(fold.index, 0))) {
     return planned->second;
   }
   LoopNest nest = LoopNest::Plain(FoldSizes(*fold.inst));

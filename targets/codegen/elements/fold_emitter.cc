@@ -91,8 +91,8 @@ Values Combiner::MergeUnordered(Values a, Values b) {
   return Merge(std::move(a), std::move(b));
 }
 
-Values Combiner::MergeLanes(Values partials) {
-  for (int half = LanesOf(partials[0]) / 2; half > 0; half /= 2) {
+Values Combiner::MergeLanes(Values partials, int lanes) {
+  for (int half = LanesOf(partials[0]) / 2; half >= lanes; half /= 2) {
     Values low;
     Values high;
     for (llvm::Value* partial : partials) {
@@ -102,6 +102,35 @@ Values Combiner::MergeLanes(Values partials) {
     partials = MergeUnordered(std::move(low), std::move(high));
   }
   return partials;
+}
+
+Values Combiner::MergeRows(std::vector<Values> rows) {
+  const int n = RegisterLanes(std::ssize(rows));
+  for (Values& row : rows) row = MergeLanes(std::move(row), n);
+  rows.resize(n, Values(rows.back()));
+  if (LanesOf(rows[0][0]) < n) {
+    Values all = MergeRows({rows.begin(), rows.begin() + n / 2});
+    const Values later = MergeRows({rows.begin() + n / 2, rows.end()});
+    for (size_t k = 0; k < count(); ++k) {
+      all[k] = Shuffle(b_, SliceLanes(b_, all[k], 0, n), SliceLanes(b_, later[k], 0, n), n,
+                       [&](int i) { return i < n / 2 ? i : i + n / 2; });
+    }
+    return all;
+  }
+  // As in a transpose, but each exchange of blocks leaves two rows that merge into one.
+  for (int block = n / 2; block > 0; block /= 2) {
+    for (int row = 0; row < block; ++row) {
+      Values low, high;
+      for (size_t k = 0; k < count(); ++k) {
+        llvm::Value* pair[] = {rows[row][k], rows[row + block][k]};
+        ExchangeBlocks(b_, pair[0], pair[1], block);
+        low.push_back(pair[0]);
+        high.push_back(pair[1]);
+      }
+      rows[row] = MergeUnordered(std::move(low), std::move(high));
+    }
+  }
+  return rows[0];
 }
 
 Values Combiner::WithInitial(Values total) {
@@ -250,14 +279,24 @@ Values RunningTotal::Complete(const Values& partial) {
 std::vector<Values> EmitFolds(ElementEmitter& emitter, std::span<const Element> folds) {
   const LoopNest nest = emitter.FoldNest(folds[0]);
   const bool across_lanes = nest.Lanes() > 1;
-  FoldGroup group(emitter, folds, across_lanes, nest.Lanes());
+  std::vector<Element> rows;
+  std::vector<size_t> ends;  // Of those of each fold.
+  for (const Element& fold : folds) {
+    for (int lane = 0; lane < (across_lanes ? LanesOf(fold.index) : 0); ++lane)
+      rows.push_back({fold.inst, emitter.loops().indices().AtLane(fold.index, lane).value()});
+    if (!across_lanes) rows.push_back(fold);
+    ends.push_back(rows.size());
+  }
+  FoldGroup group(emitter, rows, across_lanes, nest.Lanes());
   group.Walk(nest, [&](const Index& step) { group.Step(step); });
   std::vector<Values> results;
-  for (size_t i = 0; i < group.size(); ++i) {
-    Combiner& combiner = group.combiner(i);
-    Values totals = group.Totals(i);
-    if (across_lanes) totals = combiner.WithInitial(combiner.MergeLanes(std::move(totals)));
-    results.push_back(combiner.Finish(std::move(totals)));
+  size_t row = 0;
+  for (size_t end : ends) {
+    Combiner& combiner = group.combiner(row);
+    std::vector<Values> totals;
+    while (row < end) totals.push_back(group.Totals(row++));
+    results.push_back(combiner.Finish(
+        across_lanes ? combiner.WithInitial(combiner.MergeRows(std::move(totals))) : totals[0]));
   }
   return results;
 }

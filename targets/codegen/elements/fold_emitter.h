@@ -2,8 +2,9 @@
 //
 // If the fold's nest has no vector loop, the lanes are elements of the result, and each takes its
 // steps in the order that defines the op. Otherwise the lanes are partial results of one element,
-// which are combined at the end; that takes a fold for which CanFoldAcrossLanes holds. Either way a
-// long sum of floats is added up in blocks (sum_blocks.h).
+// which are combined at the end; that takes a fold for which CanFoldAcrossLanes holds. A vector of
+// such elements has a vector of partial results for each, and combines them all together. Either
+// way a long sum of floats is added up in blocks (sum_blocks.h).
 #pragma once
 
 #include "targets/codegen/elements/element_emitter.h"
@@ -34,7 +35,10 @@ class Combiner {
   Values Merge(Values a, Values b);
   // The same for those of any two sets of steps, which started from Neutral().
   Values MergeUnordered(Values a, Values b);
-  Values MergeLanes(Values partials);
+  // Down to so many `lanes`.
+  Values MergeLanes(Values partials, int lanes = 1);
+  // Lane i of the result is the merger of all lanes of row i, in the order that MergeLanes has.
+  Values MergeRows(std::vector<Values> rows);
   // Completes the merger of all partial results.
   Values WithInitial(Values total);
   // Makes each lane the total of itself and those before it.

@@ -1,5 +1,7 @@
 #include "targets/codegen/elements/loop_builder.h"
 
+#include <llvm/IR/MDBuilder.h>
+
 #include <algorithm>
 
 namespace hlocc {
@@ -73,7 +75,7 @@ llvm::IntegerType* LoopBuilder::TypeFor(std::initializer_list<IndexRange> ranges
   auto fits = [](IndexRange range) {
     return IndexRange{INT32_MIN / 2, INT32_MAX / 2}.Contains(range);
   };
-  return b_.getIntNTy(narrow_indices_ && std::ranges::all_of(ranges, fits) ? 32 : 64);
+  return b_.getIntNTy(target_.narrow_indices && std::ranges::all_of(ranges, fits) ? 32 : 64);
 }
 
 llvm::Value* LoopBuilder::Resize(llvm::Value* value, llvm::IntegerType* type) {
@@ -295,14 +297,27 @@ void LoopBuilder::If(llvm::Value* condition, Values& carried, absl::FunctionRef<
   Join(carried, end, initial, before);
 }
 
+llvm::Value* LoopBuilder::Usually(llvm::Value* condition, absl::FunctionRef<llvm::Value*()> usual,
+                                  absl::FunctionRef<llvm::Value*()> otherwise) {
+  Values value(1), other(1);
+  llvm::BasicBlock* starts[] = {NewBlock("usual"), NewBlock("otherwise")};
+  llvm::BasicBlock* ends[] = {Nested(starts[0], [&] { value[0] = usual(); }),
+                              Nested(starts[1], [&] { other[0] = otherwise(); })};
+  b_.CreateCondBr(condition, starts[0], starts[1],
+                  llvm::MDBuilder(b_.getContext()).createLikelyBranchWeights());
+  b_.SetInsertPoint(NewBlock("done"));
+  for (llvm::BasicBlock* end : ends) llvm::BranchInst::Create(b_.GetInsertBlock(), end);
+  if (value[0] != nullptr) Join(value, ends[0], other, ends[1]);
+  return value[0];
+}
+
 struct LoopBuilder::Walk {
   const LoopNest& nest;
   Values& carried;
   BlockBody in_block;
   NestBody body;
-  int shared_loop = -1;
-  IndexExpr begin;  // This task's iterations of that loop.
-  IndexExpr end;
+  // By the number of a loop, the first of the iterations to take and their end, if not all.
+  absl::flat_hash_map<size_t, std::pair<IndexExpr, IndexExpr>> parts;
 };
 
 // Walks number `block` of the blocks of `length` into which `count` iterations are cut. It is
@@ -342,9 +357,10 @@ void LoopBuilder::WalkLoop(Walk& walk, size_t depth, const std::vector<Index>& p
   auto piece = [&](int64_t start, int64_t step, int64_t count) {
     if (count == 0 || step == 0) return;
     auto body = [&](const IndexExpr& i) { iteration(i * step + start, step); };
-    if (walk.shared_loop == static_cast<int>(depth)) {
-      For(indices_.Clamp(walk.begin - done, {0, count}),
-          indices_.Clamp(walk.end - done, {0, count}), {0, count - 1}, walk.carried, body);
+    if (const auto part = walk.parts.find(depth); part != walk.parts.end()) {
+      For(indices_.Clamp(part->second.first - done, {0, count}),
+          indices_.Clamp(part->second.second - done, {0, count}), {0, count - 1}, walk.carried,
+          [&](const IndexExpr& i) { body(count == 1 ? 0 : i); });
     } else if (loop.unrolled) {
       for (int64_t i = 0; i < count; ++i) body(i);
     } else {
@@ -377,16 +393,33 @@ void LoopBuilder::ForEach(const LoopNest& nest, Values& carried, BlockBody in_bl
   WalkLoop(walk, 0, {Index(nest.sizes.size())});
 }
 
+void LoopBuilder::WalkTiles(Walk& walk, const Share& share) {
+  const std::vector<Loop>& loops = walk.nest.loops;
+  Dims counts;
+  for (const Loop& loop : loops)
+    counts.push_back(loop.tile == 0 ? 1 : CeilDiv(loop.Iterations(), loop.tile / loop.step));
+  For(Product(counts), share, [&](const IndexExpr& number) {
+    const Index tile = indices_.Delinearize(number, counts);
+    for (size_t i = 0; i < loops.size(); ++i) {
+      const int64_t length = loops[i].tile / loops[i].step;
+      if (counts[i] > 1) walk.parts[i] = {tile[i] * length, (tile[i] + 1) * length};
+    }
+    WalkLoop(walk, 0, {Index(walk.nest.sizes.size())});
+  });
+}
+
 void LoopBuilder::ForEach(const LoopNest& nest, const Share& share, NestBody body) {
+  if (Product(nest.sizes) == 0) return;
   Values none;
-  if (share.count == 1 || Product(nest.sizes) == 0) return ForEach(nest, none, body);
-  if (nest.loops.empty()) {
-    return If(Holds({{Guard{share.index, {0, 0}}}}).value, [&] { ForEach(nest, none, body); });
+  Walk walk{nest, none, kNoBlocks, body};
+  if (nest.loops.empty() || std::ranges::any_of(nest.loops, &Loop::tile))
+    return WalkTiles(walk, share);
+  if (share.count > 1) {
+    const int64_t shared = share.loop.value_or(SharedLoop(nest, share.count));
+    const int64_t iterations = nest.loops[shared].Iterations();
+    walk.parts[shared] = {indices_.FloorDiv(share.index * iterations, share.count),
+                          indices_.FloorDiv((share.index + 1) * iterations, share.count)};
   }
-  Walk walk{nest, none, kNoBlocks, body, SharedLoop(nest, share.count)};
-  const int64_t iterations = nest.loops[walk.shared_loop].Iterations();
-  walk.begin = indices_.FloorDiv(share.index * iterations, share.count);
-  walk.end = indices_.FloorDiv((share.index + 1) * iterations, share.count);
   WalkLoop(walk, 0, {Index(nest.sizes.size())});
 }
 

@@ -26,15 +26,23 @@ struct Placed {
 struct Share {
   IndexExpr index;
   int64_t count = 1;
+  std::optional<int64_t> loop;  // Of a nest, if no other may be shared.
+};
+
+// What is cheap on the target.
+struct LoopTarget {
+  // Indices are i64 values. With this, those whose ranges allow it are computed in 32 bits.
+  bool narrow_indices = false;
+  bool has_masks = false;     // For loads and stores of some lanes.
+  bool has_shuffles = false;  // Lanes lie in one register, so that a gather is worth avoiding.
 };
 
 class LoopBuilder {
  public:
-  // Level 0 is the builder's current block. Indices are i64 values; with `narrow_indices`, those
-  // whose ranges allow it are computed in 32 bits and extended.
-  explicit LoopBuilder(llvm::IRBuilder<>& builder, bool narrow_indices = false)
-      : b_(builder), narrow_indices_(narrow_indices) {}
+  // Level 0 is the builder's current block.
+  LoopBuilder(llvm::IRBuilder<>& builder, LoopTarget target) : b_(builder), target_(target) {}
 
+  const LoopTarget& target() const { return target_; }
   llvm::IRBuilder<>& ir() { return b_; }
   IndexContext& indices() { return indices_; }
   int level() const { return static_cast<int>(scopes_.size()) - 1; }
@@ -70,6 +78,9 @@ class LoopBuilder {
   // Where the body does not run, `carried` stays as it is.
   void If(llvm::Value* condition, Values& carried, absl::FunctionRef<void()> body);
   void If(llvm::Value* condition, absl::FunctionRef<void()> body);
+  // The value of one or the other, which is null for both if they only store.
+  llvm::Value* Usually(llvm::Value* condition, absl::FunctionRef<llvm::Value*()> usual,
+                       absl::FunctionRef<llvm::Value*()> otherwise);
 
   // Walks a nest. The body gets the points of one iteration, whose lanes are in their indices.
   using NestBody = absl::FunctionRef<void(std::span<const Index>)>;
@@ -103,10 +114,11 @@ class LoopBuilder {
                 Values& carried, absl::FunctionRef<void(const IndexExpr&)> body);
   void WalkBlock(Walk& walk, std::span<const int64_t> lengths, const IndexExpr& block,
                  int64_t length, int64_t count, absl::FunctionRef<void(const IndexExpr&)> body);
+  void WalkTiles(Walk& walk, const Share& share);
   void WalkLoop(Walk& walk, size_t depth, const std::vector<Index>& points);
 
   llvm::IRBuilder<>& b_;
-  bool narrow_indices_;
+  LoopTarget target_;
   IndexContext indices_;
   std::vector<Scope> scopes_ = {{}};
   int next_scope_ = 1;

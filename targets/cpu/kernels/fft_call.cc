@@ -31,7 +31,32 @@ class FftEmitter {
     HLOCC_CHECK(call.inst.Get(attr::kFftLength).size() == 1 && n_ >= 2);
   }
 
-  void EmitGroup(Lanes group) {
+  void EmitGroup(Lanes group) { plan_.stride > 1 ? EmitColumns(group) : EmitLines(group); }
+
+ private:
+  void EmitColumns(Lanes group) {
+    const Lanes matrix =
+        group.With(call_.b().CreateUDiv(group.value(), call_.Int(plan_.groups_in_row).value()));
+    const Lanes column =
+        lanes::AtMost((group - matrix * plan_.groups_in_row) * plan_.lines_per_group,
+                      plan_.stride - plan_.lines_per_group);
+    const Lanes first = matrix * (n_ * plan_.stride) + column;
+    auto columns = [&](llvm::Value* array) {
+      return ElementAddress(array, first, 2 * ByteWidth(type_));
+    };
+    llvm::Value* work = call_.Scratch(plan_.work);
+    Call("load_columns", {columns(call_.operands[0]), plan_.stride, n_, work});
+    EmitPasses(work);
+    Call("store_columns", {columns(call_.results[0]), plan_.stride, n_, work,
+                           Positions(/*transformed=*/true), Scale()});
+  }
+
+  llvm::Value* Scale() {
+    const double scale = (plan_.real ? 0.5 : 1) / static_cast<double>(plan_.inverse ? n_ : 1);
+    return llvm::ConstantFP::get(StorageType(call_.b().getContext(), type_), scale);
+  }
+
+  void EmitLines(Lanes group) {
     const Lanes first = group * plan_.lines_per_group;
     const Lanes last_line = plan_.lines - 1 - first;
     const int64_t in_points = plan_.real && plan_.inverse ? n_ + 1 : n_;
@@ -47,12 +72,10 @@ class FftEmitter {
     EmitPasses(work);
     llvm::Value* positions = Positions(/*transformed=*/true);
     if (plan_.real && !plan_.inverse) Call("untangle", {work, n_, positions, RealFactors(), 0});
-    const double scale = (plan_.real ? 0.5 : 1) / static_cast<double>(plan_.inverse ? n_ : 1);
-    Call("store", {lines(call_.results[0], out_points), last_line, out_points, work, positions,
-                   llvm::ConstantFP::get(StorageType(call_.b().getContext(), type_), scale)});
+    Call("store",
+         {lines(call_.results[0], out_points), last_line, out_points, work, positions, Scale()});
   }
 
- private:
   void Call(std::string_view step, const std::vector<RoutineArgument>& arguments) {
     CallRoutine(call_.b(), Format("fft_{}_{}", step, type_), arguments);
   }

@@ -18,11 +18,20 @@ struct KernelJob {
   int64_t scratch_offset = 0;
   Share share;
   std::optional<Region> region;  // Absent, all of it.
+  std::optional<IndexExpr>
+      carried_tile;  // Of a product whose depth a tile fusion cuts: the current one.
+  llvm::Value* running_tasks = nullptr;  // If it HasTaskForEachWorker, their number.
 
   const KernelPlan& plan() const { return PlanOf(kernel.instruction()); }
   llvm::Value* ScratchAt(int64_t offset) const;
   Region RegionOf(const Dims& sizes) const { return region.value_or(Region{{}, sizes}); }
 };
+
+// Whether its result is the same for any number of tasks, and more than one for each worker would
+// only add work. Its plan then gives the most.
+inline bool HasTaskForEachWorker(const KernelPlan& plan) {
+  return plan.tasks > 1 && plan.scatter && plan.scatter->by_targets;
+}
 
 void EmitKernel(KernelJob job);
 

@@ -9,7 +9,7 @@ namespace hlocc {
 
 void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Values& buffers,
                        llvm::Value* task, llvm::Value* scratch) {
-  LoopBuilder loops(b);
+  LoopBuilder loops(b, {.has_masks = has_masks_, .has_shuffles = true});
   const Kernel kernel(inst);
   const int64_t tasks = PlanOf(inst).tasks;
   KernelJob job{loops, arithmetic_, kernel, {}, {}, scratch};
@@ -20,6 +20,7 @@ void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Valu
   for (const Shape& shape : inst.shape().Leaves())
     job.outputs.push_back(ArrayRef::Of(*buffer++, shape));
   if (tasks > 1) job.share = {loops.Bind(loops.Here(task), {0, tasks - 1}), tasks};
+  if (buffer != buffers.end()) job.running_tasks = b.CreatePtrToInt(*buffer, b.getInt64Ty());
   EmitKernel(std::move(job));
 }
 
@@ -35,7 +36,8 @@ llvm::Function* KernelTable::FunctionFor(const Instruction& kernel) {
   function->setDoesNotThrow();
   b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", function));
   Values buffers;
-  for (int64_t i = 0; i < kernel.operand_count() + kernel.shape().leaf_count(); ++i) {
+  const int64_t arrays = kernel.operand_count() + kernel.shape().leaf_count();
+  for (int64_t i = 0; i < arrays + (HasTaskForEachWorker(PlanOf(kernel)) ? 1 : 0); ++i) {
     buffers.push_back(
         b.CreateLoad(b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), function->getArg(0), i)));
   }

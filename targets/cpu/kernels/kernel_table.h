@@ -13,15 +13,16 @@ namespace hlocc {
 
 class KernelTable {
  public:
-  KernelTable(llvm::Module& module, const ArithmeticOptions& arithmetic)
-      : module_(module), arithmetic_(arithmetic) {}
+  KernelTable(llvm::Module& module, const ArithmeticOptions& arithmetic, bool has_masks)
+      : module_(module), arithmetic_(arithmetic), has_masks_(has_masks) {}
 
   // `buffers` has a pointer for each operand, and then for each leaf of the result.
   void EmitInline(llvm::IRBuilder<>& b, const Instruction& kernel, const Values& buffers) {
     Emit(b, kernel, buffers, nullptr, nullptr);
   }
 
-  // A void(ptr buffers, i64 task, ptr worker_scratch).
+  // A void(ptr buffers, i64 task, ptr worker_scratch). If the kernel HasTaskForEachWorker, their
+  // number follows the buffers.
   llvm::Function* FunctionFor(const Instruction& kernel);
 
  private:
@@ -30,6 +31,7 @@ class KernelTable {
 
   llvm::Module& module_;
   ArithmeticOptions arithmetic_;
+  bool has_masks_;
   absl::flat_hash_map<std::string, llvm::Function*> functions_;
 };
 

@@ -30,7 +30,7 @@ class ProductEmitter {
         emitter_(loops_, job.arithmetic, job.kernel, job.inputs),
         plan_(*job.plan().product),
         space_(SpaceOf(product, plan_.transposed, job.RegionOf(product.dims()))),
-        layout_(space_, plan_),
+        layout_(space_, plan_, job.carried_tile.has_value()),
         lanes_(static_cast<int>(plan_.lanes)),
         depth_(Product(layout_.depth_block)),
         packed_columns_(Scratch(layout_.packed_columns)),
@@ -44,13 +44,16 @@ class ProductEmitter {
       batch_ = Name(block[0], space_.batches());
       panel_part_ = Part(layout_.panels, block[1], plan_.column_blocks);
       const Span tiles = Part(layout_.tiles, block[2], plan_.row_blocks);
-      loops_.For(Product(layout_.depth_blocks), [&](const IndexExpr& depth_block) {
+      const IndexExpr first_strip = job_.carried_tile ? number * layout_.strips : 0;
+      auto multiply = [&](const IndexExpr& depth_block) {
         EnterDepthBlock(depth_block);
         if (plan_.pack_columns != Packing::kNone) PackColumns();
         Walk(tiles, [&](const IndexExpr& tile, const IndexExpr& local) {
-          EmitTileOfRows(tile, IsDeep() ? local : 0);
+          EmitTileOfRows(tile, IsDeep() ? first_strip + local : 0);
         });
-      });
+      };
+      job_.carried_tile ? multiply(*job_.carried_tile)
+                        : loops_.For(Product(layout_.depth_blocks), multiply);
     });
   }
 
@@ -298,6 +301,25 @@ class ProductEmitter {
     emitter_.WriteOutputs(job_.outputs, {{OutputIndex(indices_, job_.kernel, &product, point)}});
   }
 
+  // Transposes the sums a square at a time, for outputs in which the rows are neighbours.
+  void FinishAlongRows(const IndexExpr& first_row, const IndexExpr& strip) {
+    const ArrayRef square = Scratch(layout_.square);
+    const int side = RegisterLanes(plan_.rows);
+    const IndexExpr all = indices_.Lane(side);
+    ForEachVector(side, [&](const IndexExpr& columns, const IndexExpr& local) {
+      Values sums;
+      for (int64_t i = 0; i < side; ++i)
+        sums.push_back(
+            emitter_.Read(sums_, {strip, TopLevel(), std::min(i, plan_.rows - 1), local + all}));
+      TransposeLanes(b_, sums);
+      for (int64_t i = 0; i < side; ++i) emitter_.Write(square, {i, all}, sums[i]);
+      loops_.For(columns.lanes(), [&](const IndexExpr& i) {
+        Finish(first_row + indices_.Lane(static_cast<int>(plan_.rows)),
+               indices_.AtLane(columns, i).value(), emitter_.Read(square, {i, all}));
+      });
+    });
+  }
+
   llvm::Value* Add(llvm::Value* a, llvm::Value* b) {
     return emitter_.arithmetic().Emit(Opcode::kAdd, layout_.type, {{a, b}});
   }
@@ -359,6 +381,7 @@ class ProductEmitter {
     llvm::Value* is_last = Equals(depth_block_, Product(layout_.depth_blocks) - 1);
     CarrySums(strip, is_last);
     loops_.If(is_last, [&] {
+      if (plan_.epilogue_along_rows) return FinishAlongRows(first_row, strip);
       loops_.For(plan_.rows, [&](const IndexExpr& row) {
         ForEachVector(lanes_ * static_cast<int>(plan_.epilogue_vectors),
                       [&](const IndexExpr& column, const IndexExpr& local) {

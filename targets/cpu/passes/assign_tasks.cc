@@ -5,9 +5,10 @@
 #include "lib/ir/kernel_plan.h"
 #include "passes/kernels/kernel_passes.h"
 #include "passes/planning/kernel_kind.h"
+#include "passes/planning/scatter_geometry.h"
+#include "passes/planning/tiling.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/planning/library_plan.h"
-#include "targets/cpu/planning/loop_kernels.h"
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
@@ -19,10 +20,9 @@ namespace t = cpu_tuning;
 int64_t LimitTasks(const Kernel& kernel, int64_t wanted) {
   const Instruction& inst = kernel.instruction();
   const KernelKind kind = KindOf(kernel);
-  if (kind == KernelKind::kScatter)
-    return std::min(PowerOfTwoBelow(wanted), SplitScatter(kernel.root()).parts);
+  if (kind == KernelKind::kScatter) return wanted;  // Its planner knows where updates collide.
   return std::min(wanted, IsRoutine(kind)              ? PlanLibraryCall(kind, inst).problems
-                          : kind == KernelKind::kTiles ? Product(PlanOf(inst).tiles)
+                          : kind == KernelKind::kTiles ? Tiling::Of(inst)->IndependentTiles()
                                                        : Product(ResultDims(inst)));
 }
 
@@ -31,7 +31,13 @@ double EstimateCycles(const Instruction& inst) {
   if (const KernelKind kind = KindOfRoot(inst); IsRoutine(kind))
     return PlanLibraryCall(kind, inst).cycles;
   const Cost cost = CostOf(inst);
-  return cost.flops / t::kFlopsPerCycle + cost.transcendentals / t::kTranscendentalsPerCycle +
+  int64_t windows = 0;
+  if (const Instruction& root = Kernel(inst).root(); root.Is(Opcode::kScatter)) {
+    const ScatterGeometry geometry(root);
+    windows = Product(Pick(geometry.update_sizes(), geometry.BatchDims()));
+  }
+  return static_cast<double>(windows) * t::kCyclesOfScatteredWindow +
+         cost.flops / t::kFlopsPerCycle + cost.transcendentals / t::kTranscendentalsPerCycle +
          cost.bytes() / t::kBytesPerCycle;
 }
 

@@ -7,9 +7,11 @@
 
 namespace hlocc {
 
+absl::StatusOr<bool> ArrangeProducts(Module& module);
 absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PadConvolutions(Module& module);
 absl::StatusOr<bool> SplitReductions(Module& module);
+absl::StatusOr<bool> SplitScatters(Module& module);
 absl::StatusOr<bool> FuseCpuTiles(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> AssignTasks(Module& module, int64_t max_tasks, int64_t task_cycles);
 absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features);

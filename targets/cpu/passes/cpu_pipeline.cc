@@ -19,12 +19,16 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
   };
   return WithKernelPasses({
       {"decompose-ffts", "Expresses every FFT in those that the library routines take",
-       [](Module& module) { return DecomposeFfts(module, MaxCpuFftPoints); }, kRequired},
+       [](Module& module) { return DecomposeFfts(module, {MaxCpuFftPoints, MinCpuFftColumns}); },
+       kRequired},
+      {"arrange-products", "Transposes the operands that would leave a dot no vectors",
+       ArrangeProducts},
       {"pack-weights", "Lays a constant or loop-invariant matrix out in panels",
        with_features(PackWeights)},
       {"pad-convolutions", "Gives convolutions an input that is already padded", PadConvolutions},
       {"split-reductions", "Cuts a large reduction into parts that run in parallel",
        SplitReductions},
+      {"split-scatters", "Gives each part of a histogram a copy of its own", SplitScatters},
       {"tile-fusion", "Runs chains of kernels a tile at a time, in the cache",
        with_features(FuseCpuTiles)},
       {"parallel-task-assigner",
@@ -47,8 +51,12 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   pipeline.Add("decompose-ffts,widen-factorizations,split-complex-products,split-dilations");
   pipeline.Add("widen-narrow-folds,widen-long-folds");
   // After the simplifier, which would fold these back.
-  pipeline.Add("pack-weights,cse,while-loop-invariant-code-motion,constant-folding");
-  pipeline.Add("narrow-positions,pad-convolutions,split-reductions,tuple-simplifier,dce");
+  pipeline.Add(
+      "arrange-products,pack-weights,cse,while-loop-invariant-code-motion,constant-folding");
+  // After the last cse, which would merge what jax.checkpoint computes twice.
+  pipeline.Add("barrier-removal,tuple-simplifier");
+  pipeline.Add(
+      "narrow-positions,pad-convolutions,split-reductions,split-scatters,tuple-simplifier,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.
   if (features.has_fma && options.fp != FpMode::kStrict) pipeline.Add("fma-contraction,dce");
   pipeline.Add("fusion");

@@ -6,14 +6,15 @@
 // A vector times a large matrix is cut along its depth too. Each task then streams through whole
 // rows, where it would otherwise walk down narrow columns, touching a new page at every step.
 //
-// What is left over after the equal parts is summed on its own, and added last.
-//
-// The number of parts depends only on the shape, so the bits do not depend on the threads.
+// The last part is padded, where a test for that costs little beside a row. Otherwise what is left
+// over after the equal parts is summed on its own, and added last.
 
 #include "lib/analysis/reducer.h"
 #include "lib/ir/rewrite.h"
 #include "passes/planning/kernel_kind.h"
+#include "passes/planning/region.h"
 #include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/passes/parts.h"
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
@@ -21,87 +22,84 @@ namespace {
 
 namespace t = cpu_tuning;
 
-// Equal parts of a dimension, which may leave some of its end.
-struct Parts {
-  int64_t count;
-  int64_t length;
-
-  // About `wanted` of them. A divisor of a similar size saves the kernel for the end.
-  static Parts Of(int64_t size, int64_t wanted) {
-    wanted = std::min(wanted, size);
-    if (wanted < t::kMinParts) return {1, size};
-    for (int64_t count = wanted; count >= std::max(t::kMinParts, wanted / 4); --count) {
-      if (size % count == 0) return {count, size / count};
-    }
-    // Long ones are whole vectors, in case they lie along memory.
-    const int64_t shortest = CeilDiv(size, wanted);
-    const int64_t length = shortest < 16 * kMaxLanes ? shortest : RoundUp(shortest, kMaxLanes);
-    return {size / length, length};
-  }
-
-  int64_t end() const { return count * length; }
-
-  Instruction* Cut(Builder& b, Instruction* x, int64_t dim) const {
-    Dims sizes = x->dims();
-    sizes[dim] = length;
-    sizes.insert(sizes.begin() + dim, count);
-    return b.Reshape(b.SliceInDim(x, dim, 0, end()), sizes);
-  }
-  Instruction* Rest(Builder& b, Instruction* x, int64_t dim) const {
-    return b.SliceInDim(x, dim, end(), x->dims()[dim]);
-  }
-};
-
-// The numbers that `dims` have once `dim` is cut; `dim` itself becomes the inner of the two.
-Dims AfterCut(Dims dims, int64_t dim) {
-  for (int64_t& d : dims) d += d >= dim ? 1 : 0;
-  return dims;
+bool HasLongRows(const Instruction& x, int64_t dim) {
+  return RowMajorStrides(x.dims())[dim] >= kMaxLanes;
 }
 
 Instruction* SplitDot(Builder& b, Instruction* dot) {
   const Dims summed[] = {dot->Get(attr::kLhsContractingDims), dot->Get(attr::kRhsContractingDims)};
   const Dims batch[] = {dot->Get(attr::kLhsBatchDims), dot->Get(attr::kRhsBatchDims)};
-  if (summed[0].size() != 1 || IsMatrixProduct(*dot)) return nullptr;
+  if (summed[0].empty() || IsMatrixProduct(*dot)) return nullptr;
   const int side =
       dot->operand(0)->shape().byte_size() > dot->operand(1)->shape().byte_size() ? 0 : 1;
   const Shape& matrix = dot->operand(side)->shape();
   const ElementType type = AccumulatorType(*dot);
-  const int64_t depth = matrix.dim(summed[side][0]);
+  // The outermost of the summed dimensions that can be cut.
+  auto rank = [&](int64_t dim) { return std::pair(matrix.dim(dim) < t::kMinParts, dim); };
+  const int64_t k = std::ranges::min_element(summed[side], {}, rank) - summed[side].begin();
+  const int64_t dims[] = {summed[0][k], summed[1][k]};
+  const int64_t depth = matrix.dim(dims[side]);
   if (matrix.byte_size() < t::kMinStreamedBytes || type == ElementType::kPred) return nullptr;
-  const int64_t row_bytes =
-      RowMajorStrides(matrix.dims())[summed[side][0]] * ByteWidth(matrix.type());
+  const int64_t row_bytes = RowMajorStrides(matrix.dims())[dims[side]] * ByteWidth(matrix.type());
   if (row_bytes * depth < t::kMinStreamedBytes)
     return nullptr;  // Whole rows are outermost already.
   // The partial results must stay few beside what is read.
   const int64_t most =
       matrix.element_count() / 4 / std::max<int64_t>(dot->shape().element_count(), 1);
-  const Parts parts = Parts::Of(depth, std::min({t::kMaxParts, depth / t::kStreamedRows, most}));
+  const Parts parts =
+      Parts::Of(depth, std::min({t::kMaxParts, Product(FoldSizes(*dot)) / t::kStreamedRows, most}));
   if (parts.count < t::kMinParts) return nullptr;
 
-  auto batch_dims = [&](int i) { return Concat(summed[i], AfterCut(batch[i], summed[i][0])); };
+  auto batch_dims = [&](int i) { return Concat({dims[i]}, AfterCut(batch[i], dims[i])); };
   Instruction* partial = b.Op(
       Opcode::kDot, Shape(type, Concat({parts.count}, dot->dims())),
-      {parts.Cut(b, dot->operand(0), summed[0][0]), parts.Cut(b, dot->operand(1), summed[1][0])},
-      {attr::kLhsBatchDims(batch_dims(0)), attr::kLhsContractingDims({summed[0][0] + 1}),
-       attr::kRhsBatchDims(batch_dims(1)), attr::kRhsContractingDims({summed[1][0] + 1})});
+      {parts.Cut(b, dot->operand(0), dims[0]), parts.Cut(b, dot->operand(1), dims[1])},
+      {attr::kLhsBatchDims(batch_dims(0)), attr::kLhsContractingDims(AfterCut(summed[0], dims[0])),
+       attr::kRhsBatchDims(batch_dims(1)),
+       attr::kRhsContractingDims(AfterCut(summed[1], dims[1]))});
   Instruction* sum = b.Op(Opcode::kReduce, {partial, b.Splat(Shape(type), 0)},
                           {attr::kDimensions({0}), attr::kToApply(b.Reducer(Opcode::kAdd, type))});
   if (parts.end() < depth) {
-    Instruction* rest = b.Clone(*dot, {parts.Rest(b, dot->operand(0), summed[0][0]),
-                                       parts.Rest(b, dot->operand(1), summed[1][0])});
+    Instruction* rest = b.Clone(
+        *dot, {parts.Rest(b, dot->operand(0), dims[0]), parts.Rest(b, dot->operand(1), dims[1])});
     rest->set_shape(sum->shape());
     sum = b.Op(Opcode::kAdd, {sum, rest});
   }
   return b.Convert(sum, dot->type());
 }
 
+// An arg-max or the like. The choices of its parts meet in their order.
+Instruction* SplitChoice(Builder& b, const Instruction& reduce, int64_t dim, const Parts& parts) {
+  const int64_t count = reduce.operand_count() / 2;
+  auto choose = [&](int64_t along, absl::FunctionRef<Instruction*(int64_t)> input) {
+    Operands operands = reduce.operands();
+    for (int64_t i = 0; i < count; ++i) operands[i] = input(i);
+    return b.Op(Opcode::kReduce, operands,
+                {attr::kDimensions({along}), attr::kToApply(reduce.Get(attr::kToApply))});
+  };
+  Instruction* partial =
+      choose(dim + 1, [&](int64_t i) { return parts.Cut(b, reduce.operand(i), dim); });
+  const bool has_rest = parts.end() < reduce.operand(0)->dims()[dim];
+  Instruction* rest =
+      has_rest ? choose(dim, [&](int64_t i) { return parts.Rest(b, reduce.operand(i), dim); })
+               : nullptr;
+  return choose(dim, [&](int64_t i) {
+    Instruction* all = b.Element(partial, i);
+    if (!has_rest) return all;
+    return b.Concatenate({all, b.Reshape(b.Element(rest, i), Collapse(all->dims(), {dim}))}, dim);
+  });
+}
+
 Instruction* Split(Builder& b, Instruction* reduce) {
   if (reduce->Is(Opcode::kDot)) return SplitDot(b, reduce);
-  if (!reduce->Is(Opcode::kReduce) || !reduce->shape().is_array()) return nullptr;
+  if (!reduce->Is(Opcode::kReduce)) return nullptr;
   Instruction* input = reduce->operand(0);
   const auto ops = SimpleReducerOps(*reduce->Get(attr::kToApply));
   const Dims& reduced = reduce->Get(attr::kDimensions);
-  if (!ops || input->type() != reduce->type()) return nullptr;
+  const bool chooses =
+      reduce->shape().is_tuple() && reduce->operand_count() > 2 && PositionInput(*reduce);
+  if (!chooses && (!ops || reduce->shape().is_tuple() || input->type() != reduce->type()))
+    return nullptr;
 
   // Where a kept dimension is outermost, tasks get long contiguous runs as it is.
   int64_t dim = 0;
@@ -112,10 +110,13 @@ Instruction* Split(Builder& b, Instruction* reduce) {
   }
   if (dim == input->rank() || kept_before == 0 || kept_before >= t::kMinParts) return nullptr;
   const int64_t size = input->dims()[dim];
-  const Parts parts = Parts::Of(
-      size, std::min({t::kMaxParts, input->shape().element_count() / t::kMinElementsInPart,
-                      Product(FoldSizes(*reduce)) / t::kMinReducedInPart}));
+  const Parts parts =
+      Parts::Of(size,
+                std::min({t::kMaxParts, input->shape().element_count() / t::kMinElementsInPart,
+                          Product(FoldSizes(*reduce)) / t::kMinReducedInPart}),
+                !chooses && HasLongRows(*input, dim));
   if (parts.count < t::kMinParts) return nullptr;
+  if (chooses) return SplitChoice(b, *reduce, dim, parts);
 
   const Opcode op = ops->front();
   const ElementType type = IsNarrowFloat(reduce->type()) ? ElementType::kF32 : reduce->type();
@@ -128,7 +129,8 @@ Instruction* Split(Builder& b, Instruction* reduce) {
   // Among the dimensions of the partial sums.
   const int64_t part_dim = dim - std::ranges::count_if(reduced, [&](int64_t d) { return d < dim; });
   Instruction* identity = b.Constant(IdentityOf(op, type));
-  Instruction* partial = fold(parts.Cut(b, input, dim), identity, AfterCut(reduced, dim));
+  Instruction* partial =
+      fold(parts.Cut(b, b.Convert(input, type), dim, identity), identity, AfterCut(reduced, dim));
   Instruction* total = fold(partial, reduce->operand(1), {part_dim});
   if (parts.end() < size)
     total = b.Op(op, {total, fold(parts.Rest(b, input, dim), identity, reduced)});

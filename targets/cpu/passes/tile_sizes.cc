@@ -12,81 +12,98 @@ namespace {
 
 namespace t = cpu_tuning;
 
-using Member = TileRun::Member;
+using Member = Tiling::Member;
 
 class TileSizer {
  public:
-  TileSizer(TileRun& run, const CpuFeatures& features)
-      : run_(run), features_(features), whole_bytes_(LargestTile()) {}
+  TileSizer(Tiling& tiling, const CpuFeatures& features)
+      : tiling_(tiling), features_(features), whole_bytes_(LargestTile(tiling)) {}
 
   // Cuts the outermost loop that can take it, until tiles are small and many enough.
-  bool Choose() {
+  bool Choose(int64_t bytes_before) {
+    if (whole_bytes_ < features_.l2_bytes / t::kTileShareOfL2) return false;
     const bool has_product = std::ranges::any_of(
-        run_.members, [](const Member& member) { return !member.map.product_rows.empty(); });
+        tiling_.members(), [](const Member& member) { return !member.map.product_rows.empty(); });
     const int64_t target =
         has_product ? features_.l2_bytes / t::kTileShareOfL2 : features_.l1_bytes;
-    for (size_t loop = 0; loop < run_.tiles.size(); ++loop) {
-      while (LargestTile() > target || Product(run_.tiles) < t::kWantedTiles) {
-        const int64_t before = run_.tiles[loop];
-        if (!run_.Refine(loop)) break;
-        if (std::ranges::all_of(run_.members, [&](auto& m) { return StaysEfficient(m); })) continue;
-        run_.tiles[loop] = before;
-        break;
-      }
+    // Work that is done twice pays only where the arrays would leave the cache.
+    const double most_work = whole_bytes_ >= t::kCachesForHalos * features_.l2_bytes
+                                 ? t::kMaxRedundancy
+                                 : t::kMaxRedundancyInCache;
+    for (size_t loop = 0; loop < tiling_.loops(); ++loop) {
+      RefineTiles(
+          tiling_, loop,
+          [&] {
+            return LargestTile(tiling_) > target || Product(tiling_.Counts()) < t::kWantedTiles;
+          },
+          [&] {
+            return tiling_.Redundancy() <= most_work &&
+                   std::ranges::all_of(tiling_.members(),
+                                       [&](auto& m) { return StaysEfficient(m); });
+          });
     }
-    run_.tile_bytes = LargestTile();
-    return whole_bytes_ >= features_.l2_bytes / t::kTileShareOfL2 &&
-           Product(run_.tiles) >= t::kMinTiles && run_.tile_bytes <= features_.l2_bytes;
+    const int64_t bytes = LargestTile(tiling_);
+    // Tiles that leave the cache are still worth having where they save most of the memory.
+    const bool saves_memory = bytes <= whole_bytes_ / t::kWantedTiles;
+    const int64_t fewest = tiling_.IsCarried() && saves_memory &&
+                                   whole_bytes_ >= t::kCachesToSerialize * features_.l2_bytes
+                               ? 1
+                               : t::kMinTiles;
+    return tiling_.IndependentTiles() >= fewest && (bytes <= features_.l2_bytes || saves_memory) &&
+           (bytes_before == 0 ||
+            bytes <= std::max(bytes_before + bytes_before / 2, features_.l2_bytes / 2));
   }
 
  private:
-  // Among the arrays that every loop cuts.
-  int64_t LargestTile() const {
-    int64_t bytes = 0;
-    for (const Member& member : run_.members) {
-      member.ForEachArray([&](const Shape& shape, const Dims& cut) {
-        if (!Contains(cut, kNoDimension)) bytes = std::max(bytes, run_.TileBytes(shape, cut));
-      });
-    }
-    return bytes;
-  }
-
-  bool StaysEfficient(const Member& member) const {
-    const Dims sizes = run_.TileSizes(member.map.sizes, member.dims);
+  // A product packs one operand again for each tile of the other.
+  bool PacksEfficiently(const Member& member) const {
+    const Dims sizes = member.cut.TileSizes();
     auto is_cut = [&](const Dims& dims) {
       return Pick(sizes, dims) != Pick(member.map.sizes, dims);
     };
     const Dims& rows = member.map.product_rows;
     const Dims& columns = member.map.product_columns;
-    const bool repacks = is_cut(rows) || is_cut(columns);
-    if (repacks && (whole_bytes_ < t::kCachesToRepack * features_.l2_bytes ||
-                    (is_cut(rows) && is_cut(columns)) ||
-                    Product(Pick(sizes, is_cut(rows) ? rows : columns)) < t::kMinTileProductRows)) {
+    if (member.IsCarried() && sizes.back() < t::kMinTileProductRows) return false;
+    if (!is_cut(rows) && !is_cut(columns)) return true;
+    const Dims& cut = is_cut(rows) ? rows : columns;
+    const int64_t others = Product(Pick(sizes, is_cut(rows) ? columns : rows));
+    if (whole_bytes_ < t::kCachesToRepack * features_.l2_bytes ||
+        (is_cut(rows) && is_cut(columns)) || Product(Pick(sizes, cut)) < t::kMinTileProductRows) {
       return false;
     }
-    // What a product packs again for every tile must stay in the cache.
-    const int64_t packed =
-        Product(Pick(sizes, is_cut(rows) ? columns : rows)) * member.map.depth_bytes;
-    if (repacks && packed > features_.l2_bytes / t::kBlockShareOfL2) return false;
+    // That must stay in the cache, unless it is small beside the arrays that tiles make
+    // unnecessary.
+    const int64_t packed = others * member.map.depth_bytes;
+    const int64_t narrow = std::min(others, member.map.depth_bytes / ByteWidth(ElementType::kF32));
+    return packed <= features_.l2_bytes / t::kBlockShareOfL2 ||
+           Product(Pick(member.map.sizes, cut)) >= t::kAspectToRepack * narrow;
+  }
+
+  bool StaysEfficient(const Member& member) const {
+    if (!member.map.product_rows.empty()) return PacksEfficiently(member);
+    const int64_t tiles = Product(tiling_.Counts());
     bool efficient = true;
-    member.ForEachArray([&](const Shape& shape, const Dims& cut) {
-      const Dims tile = run_.TileSizes(shape.dims(), cut);
+    ForEachArray(member, [&](ElementType type, const Cut& cut) {
+      const Dims tile = cut.TileSizes();
+      const int64_t width = ByteWidth(type);
       // The rows of a skinny product would each read the whole matrix, rather than share it.
-      const bool is_reread = Product(tile) * Product(run_.tiles) > shape.element_count();
-      if (rows.empty() && member.map.has_fold && is_reread)
-        efficient &= run_.TileBytes(shape, cut) <= features_.l1_bytes;
-      if (!rows.empty() || shape.byte_size() < std::max(features_.l1_bytes * t::kCachesOfSmallArray,
-                                                        whole_bytes_ / t::kShareOfSmallArray))
+      if (member.map.has_fold && Product(tile) * tiles >= 2 * Product(cut.sizes))
+        efficient &= Product(tile) * width <= features_.l1_bytes;
+      if (Product(cut.sizes) * width < std::max(features_.l1_bytes * t::kCachesOfSmallArray,
+                                                whole_bytes_ / t::kShareOfSmallArray))
         return;
-      int64_t run = ByteWidth(shape.type());
-      int64_t dim = shape.rank() - 1;
-      for (; dim >= 0 && tile[dim] == shape.dim(dim); --dim) run *= tile[dim];
+      int64_t run = width;
+      int64_t dim = std::ssize(tile) - 1;
+      for (; dim >= 0 && tile[dim] == cut.sizes[dim]; --dim) run *= tile[dim];
       efficient &= dim < 0 || run * tile[dim] >= t::kMinTileRunBytes;
+      // A loop that starts anywhere cannot be cut at its borders, so every vector would test them.
+      efficient &= dim < 0 || run > width || !member.map.has_borders ||
+                   member.cut.TileSizes().back() == member.map.sizes.back();
     });
     return efficient;
   }
 
-  TileRun& run_;
+  Tiling& tiling_;
   const CpuFeatures& features_;
   int64_t whole_bytes_;
 };
@@ -94,12 +111,11 @@ class TileSizer {
 }  // namespace
 
 absl::StatusOr<bool> FuseCpuTiles(Module& module, const CpuFeatures& features) {
-  auto choose_tiles = [&](const TileRun& before, TileRun& run) {
-    return TileSizer(run, features).Choose() &&
-           (before.members.size() == 1 ||
-            run.tile_bytes <= std::max(before.tile_bytes, features.l2_bytes / 2));
+  auto choose_tiles = [&](Tiling& tiling, int64_t bytes_before) {
+    return TileSizer(tiling, features).Choose(bytes_before);
   };
-  return FuseTiles(module, {features.l2_bytes / t::kTileShareOfL2, choose_tiles});
+  return FuseTiles(module,
+                   {features.l2_bytes / t::kTileShareOfL2, /*may_carry=*/true, choose_tiles});
 }
 
 }  // namespace hlocc

@@ -13,10 +13,16 @@ int64_t MaxCpuFftPoints(int64_t lines, ElementType) {
   return lines <= t::kFewFftLines ? t::kMaxFftPointsOfFewLines : t::kMaxFftPoints;
 }
 
+int64_t MinCpuFftColumns(ElementType component) {
+  return routines::kVectorBytes / ByteWidth(component);
+}
+
 FftPlan PlanFft(const Instruction& fft) {
   FftPlan plan{{}, FftForm(fft)};
-  plan.lines_per_group = routines::kVectorBytes / ByteWidth(ComponentType(fft.type()));
-  plan.problems = CeilDiv(plan.lines, plan.lines_per_group);
+  plan.lines_per_group = MinCpuFftColumns(ComponentType(fft.type()));
+  plan.groups_in_row = CeilDiv(plan.stride, plan.lines_per_group);
+  plan.problems = plan.stride > 1 ? plan.lines / plan.stride * plan.groups_in_row
+                                  : CeilDiv(plan.lines, plan.lines_per_group);
   constexpr int64_t kPointBytes = int64_t{2} * routines::kVectorBytes;
   int64_t largest_radix = 0;
   for (int64_t radix : FftRadices(plan.points)) largest_radix = std::max(largest_radix, radix);

@@ -89,7 +89,7 @@ class LoopPlanner {
         Product(problem_.sizes) <= t::kMaxUnrolledElements) {
       for (Loop& loop : loops()) loop.unrolled = true;
     }
-    BlockTranspose();
+    TileTranspose();
     return std::move(plan_);
   }
 
@@ -203,12 +203,49 @@ class LoopPlanner {
     return best;
   }
 
+  // How many results along `loop` can each have a vector of partial results at once.
+  int64_t RowsInLanes(const Loop& loop) {
+    const Loop& last = loops().back();
+    const int64_t jammed = &last != &loop && last.extent <= kMaxJammedDimension ? last.extent : 1;
+    int64_t size = 0;
+    bool has_loops = false;
+    for (const Footprint::Fold& fold : footprint_.folds) {
+      size += fold.size;
+      has_loops |= Product(FoldSizes(*fold.inst)) > t::kMaxUnrolledVectorsOfFold * native_;
+    }
+    int64_t most =
+        std::min({native_, t::kMaxSquareSide, t::kMaxSizeOfRowsInLanes / (jammed * size)});
+    if (has_loops) {
+      const auto totals = static_cast<int64_t>(features_.vector_registers * t::kRegistersForTotals);
+      most = std::min(most, totals / (jammed * std::ssize(footprint_.folds)));
+    }
+    return std::min(PowerOfTwoBelow(most), PowerOfTwoAbove(loop.extent));
+  }
+
+  // A short fold spends much of its time merging lanes, which several can do together. What follows
+  // them is then in vectors too.
+  double CostOfRowsInLanes(const Loop& loop) {
+    if (footprint_.folds.empty() || RowsInLanes(loop) < t::kMinTransposedLanes) return HUGE_VAL;
+    double cost = 0;
+    double work = footprint_.work + 1;
+    for (int i = 0; i < std::ssize(footprint_.folds); ++i) {
+      const auto [across, own] = BestFoldLoop(i);
+      if (across == nullptr || CombinesMasks(footprint_.folds[i])) return HUGE_VAL;
+      cost += own - t::kLaneMergeCost + t::kJointMergeCost;
+      work -= footprint_.folds[i].work;
+    }
+    return cost + VectorCost(VariableOf(loop), std::min(loop.extent, RowsInLanes(loop)), work,
+                             [](const Access& access) { return access.fold < 0; });
+  }
+
   void ChooseVector() {
     double scalar_cost = footprint_.work + static_cast<double>(accesses_.size());
     for (int i = 0; i < std::ssize(footprint_.folds); ++i) {
       scalar_cost += BestFoldLoop(i).second - footprint_.folds[i].work;
     }
     double best = scalar_cost;
+    double best_of_rows = HUGE_VAL;
+    Loop* rows = nullptr;
     const bool is_tiny =
         Product(problem_.sizes) <= t::kMaxScalarElements && footprint_.folds.empty();
     for (Loop& loop : loops()) {
@@ -217,9 +254,20 @@ class LoopPlanner {
       const double cost = VectorCost(
           VariableOf(loop), loop.extent, footprint_.work + 1, [](const Access&) { return true; },
           &loop);
+      if (const double of_rows = CostOfRowsInLanes(loop); of_rows <= best_of_rows) {
+        best_of_rows = of_rows;
+        rows = &loop;
+      }
       if (cost > best) continue;
       best = cost;
       vector_ = &loop;
+    }
+    if (best_of_rows < t::kGainOfRowsInLanes * best) {
+      has_rows_in_lanes_ = true;
+      vector_ = rows;
+      vector_->step = RowsInLanes(*rows);
+      vector_->vector = true;
+      return;
     }
     if (vector_ == nullptr) return;
     int64_t registers = RegistersFor(footprint_.size, t::kPlainRegisters);
@@ -247,13 +295,15 @@ class LoopPlanner {
     const int number = static_cast<int>(&fold - footprint_.folds.data());
     if (plan_.folds[fold.inst].Lanes() > 1) return;  // The kernel reads it at several indices.
     std::vector<Loop>& fold_loops = plan_.folds[fold.inst].loops;
-    Loop* across = vector_ == nullptr ? BestFoldLoop(number).first : nullptr;
+    Loop* across = vector_ == nullptr || has_rows_in_lanes_ ? BestFoldLoop(number).first : nullptr;
     if (across != nullptr) {
-      const int64_t registers =
-          CombinesMasks(fold) ? 1 : RegistersFor(fold.size, t::kAcrossFoldRegisters);
+      const int64_t registers = CombinesMasks(fold) || has_rows_in_lanes_
+                                    ? 1
+                                    : RegistersFor(fold.size, t::kAcrossFoldRegisters);
       across->vector = true;
       across->step = ChooseLanes(across->extent, native_, std::min(registers * native_, kMaxLanes));
       if (fold_loops.size() == 1) Cut(*across, fold.step[across->dims.back()], false);
+      across->unrolled = has_rows_in_lanes_ && across->Iterations() <= t::kMaxUnrolledVectorsOfFold;
     } else if (!fold_loops.empty() &&
                fold_loops.back().extent * fold.size <= t::kMaxUnrolledFoldSize) {
       fold_loops.back().unrolled = true;
@@ -271,7 +321,7 @@ class LoopPlanner {
     }
     if (footprint_.folds.empty()) return ChooseTransposedRows();
     // Rows share the loads of a fold that do not depend on them. Vector loads are worth the most.
-    if (footprint_.size > t::kMaxSharingSize) return;
+    if (footprint_.size > t::kMaxSharingSize || has_rows_in_lanes_) return;
     for (auto loop = loops().rbegin(); loop != loops().rend(); ++loop) {
       const bool shares = std::ranges::any_of(accesses_, [&](const Access& access) {
         return access.fold >= 0 && access.trips > 1 && !access.is_iota &&
@@ -289,7 +339,7 @@ class LoopPlanner {
 
   // Narrows the vectors of folds so that the totals of `rows` of them stay in registers.
   void LimitRegisters(int64_t rows) {
-    if (footprint_.folds.empty()) return;
+    if (footprint_.folds.empty() || has_rows_in_lanes_) return;
     const int64_t available =
         static_cast<int64_t>(features_.vector_registers * t::kRegistersForTotals) /
         (footprint_.size > t::kMaxSimpleFoldSize ? t::kRegistersOfComplexTotal : 1);
@@ -309,10 +359,13 @@ class LoopPlanner {
       if (accesses_[i].is_iota || !stride || std::abs(*stride) < native_) continue;
       if (Loop* rows = FindTransposed(accesses_[i], *vector_)) {
         // Where the code is small, a square is as wide as a cache line, and uses all it fetches.
-        const int64_t line = std::min(2 * native_, t::kMaxSquareSide);
-        const bool is_large = footprint_.size <= t::kMaxWideSquareSize &&
-                              rows->extent % line == 0 && vector_->extent % line == 0 &&
-                              Product(problem_.sizes) >= t::kMinWideSquareElements;
+        const int64_t line =
+            std::clamp<int64_t>(t::kCacheLineBytes / ByteWidth(footprint_.loads[i].source->type()),
+                                native_, std::min(2 * native_, t::kMaxSquareSide));
+        const bool is_large =
+            footprint_.size <= t::kMaxWideSquareSize &&
+            std::min(rows->extent, vector_->extent) >= t::kMinWideSquares * line &&
+            Product(problem_.sizes) >= t::kMinWideSquareElements;
         vector_->step = rows->step = is_large ? line : native_;
         transposed_rows_ = rows;
         return;
@@ -321,27 +374,19 @@ class LoopPlanner {
   }
 
   // A transpose of long rows touches a new page with every load, and comes back to it only after
-  // the processor has forgotten where it is. So it goes a square block at a time.
-  void BlockTranspose() {
-    auto can_block = [](const Loop* loop) {
-      return loop != nullptr && loop->dims.size() == 1 && loop->breaks.empty() &&
-             loop->extent > 2 * t::kTransposeBlock && loop->extent % t::kTransposeBlock == 0;
-    };
-    if (!can_block(transposed_rows_) || !can_block(vector_)) return;
-    Loop blocks;
-    for (Loop* loop : {std::min(transposed_rows_, vector_), std::max(transposed_rows_, vector_)}) {
-      const int64_t dim = loop->dims[0];
-      Dims& sizes = plan_.nest.sizes;
-      sizes[dim] /= t::kTransposeBlock;
-      sizes.insert(sizes.begin() + dim + 1, loop->extent = t::kTransposeBlock);
-      for (Loop& other : loops()) {
-        for (int64_t& d : other.dims) d += d >= dim ? 1 : 0;
-      }
-      blocks.dims.push_back(dim);
-      blocks.extent *= sizes[dim];
+  // the processor has forgotten where it is. So it goes a square tile at a time.
+  void TileTranspose() {
+    if (transposed_rows_ == nullptr ||
+        std::min(transposed_rows_->extent, vector_->extent) <= 2 * t::kTransposeTile) {
+      return;
     }
-    loops().insert(loops().begin() + (std::min(transposed_rows_, vector_) - loops().data()),
-                   blocks);
+    for (Loop& loop : loops()) {
+      if (&loop == transposed_rows_ || &loop == vector_) {
+        loop.tile = t::kTransposeTile;
+      } else if (&loop < std::max(transposed_rows_, vector_)) {
+        loop.tile = loop.step;
+      }
+    }
   }
 
   // Cuts `loop` where guards start or stop holding for certain.
@@ -365,6 +410,33 @@ class LoopPlanner {
     loop.breaks.erase(std::unique(loop.breaks.begin(), loop.breaks.end()), loop.breaks.end());
   }
 
+  // The borders near an end of the vector loop go into one vector. Its place is then a constant, so
+  // its loads are shuffles and its guards are masks.
+  void GatherRimsInVectors(Loop& loop) const {
+    const int64_t rim = std::min(native_, loop.step);
+    if (loop.breaks.empty() || loop.extent < 2 * rim || !footprint_.folds.empty()) return;
+    Dims breaks;
+    for (int64_t point : loop.breaks) {
+      const int64_t start = breaks.empty() ? 0 : breaks.back();
+      const bool is_last = point > rim && point >= loop.extent - rim;
+      point = is_last ? point - (point - start) % loop.step : std::max(point, rim);
+      if (point > start) breaks.push_back(point);
+      if (is_last) break;
+    }
+    loop.breaks = breaks;
+  }
+
+  // Those near an end of another loop go into one piece, which tests them. A stencil of rolls in
+  // three dimensions would otherwise be copied for each way to lie near its corners.
+  static void GatherRims(Loop& loop, int64_t size) {
+    const int64_t rim = std::min(t::kMaxRim, loop.extent / t::kRimsInExtent);
+    const auto low = std::ranges::upper_bound(loop.breaks, rim);
+    const auto high = std::ranges::lower_bound(loop.breaks, loop.extent - rim);
+    const int64_t kept = 3 * size > t::kMaxSizeWithRims ? 0 : 1;
+    loop.breaks = Dims(low - std::min<int64_t>(low - loop.breaks.begin(), kept),
+                       high + std::min<int64_t>(loop.breaks.end() - high, kept));
+  }
+
   // A guard that varies from lane to lane makes a gather, and one between two arrays computes both.
   // The others cost a select, and are worth code only in a kernel that runs for long.
   void CutAtBorders() {
@@ -375,6 +447,7 @@ class LoopPlanner {
           size <= t::kMaxSizeToCut && loop.extent >= t::kMinExtentToCut &&
           static_cast<double>(Product(problem_.sizes)) * footprint_.work > t::kMinWorkToCut;
       Cut(loop, VariableOf(loop), !loop.vector && !worthwhile);
+      loop.vector ? GatherRimsInVectors(loop) : GatherRims(loop, size);
       size *= std::ssize(loop.breaks) + 1;
     };
     if (vector_ != nullptr) cut(*vector_);
@@ -394,6 +467,7 @@ class LoopPlanner {
   int64_t native_ = 1;            // The lanes of one register.
   Loop* vector_ = nullptr;
   Loop* transposed_rows_ = nullptr;
+  bool has_rows_in_lanes_ = false;  // Whether the folds have lanes too.
 };
 
 // The times that a nest's body is emitted.
@@ -408,11 +482,14 @@ double CopiesIn(const LoopNest& nest) {
 
 double CopiesIn(const KernelPlan& plan) {
   double most = 1;
-  for (const LoopNest& fold : plan.folds) most = std::max(most, CopiesIn(fold));
+  for (const LoopNest& fold : plan.folds) {
+    const int64_t rows = fold.Lanes() > 1 ? plan.loops->Lanes() : 1;
+    most = std::max(most, CopiesIn(fold) * static_cast<double>(rows));
+  }
   return CopiesIn(*plan.loops) * most;
 }
 
-// Chooses the parts that `given` leaves out. Only one of the two can have lanes.
+// Chooses the parts that `given` leaves out. Lanes in one are no reason for lanes in the other.
 void Complete(const CpuRequest& request, const LoopProblem& problem,
               std::span<const Instruction* const> folds, const KernelPlan& given,
               KernelPlan& plan) {
@@ -424,13 +501,15 @@ void Complete(const CpuRequest& request, const LoopProblem& problem,
             : std::ranges::all_of(given.folds, [](auto& fold) { return fold.Lanes() == 1; });
     choice = LoopPlanner(request.kernel, request.features, problem).Run(may_have_lanes);
   }
+  const bool may_both_have_lanes = choice.nest.Lanes() > 1;
   plan.loops = given.loops.value_or(std::move(choice.nest));
   plan.folds = given.folds;
   if (!given.folds.empty()) return;
   for (const Instruction* fold : folds) {
     const auto found = choice.folds.find(fold);
     const bool suits =
-        found != choice.folds.end() && (found->second.Lanes() == 1 || plan.loops->Lanes() == 1);
+        found != choice.folds.end() &&
+        (found->second.Lanes() == 1 || plan.loops->Lanes() == 1 || may_both_have_lanes);
     plan.folds.push_back(suits ? found->second : LoopNest::Plain(FoldSizes(*fold)));
   }
 }
@@ -456,7 +535,7 @@ absl::Status CheckLoops(const LoopNest& nest, const LoopProblem& problem) {
   return absl::OkStatus();
 }
 
-absl::Status CheckFold(const Instruction& fold, const LoopNest& nest, const LoopNest& around) {
+absl::Status CheckFold(const Instruction& fold, const LoopNest& nest) {
   if (nest.sizes != FoldSizes(fold)) {
     return Error("'{}' folds [{}], not [{}]", fold.name(), fmt::join(FoldSizes(fold), ","),
                  fmt::join(nest.sizes, ","));
@@ -464,13 +543,13 @@ absl::Status CheckFold(const Instruction& fold, const LoopNest& nest, const Loop
   Dims order;
   for (const Loop& loop : nest.loops) {
     order = Concat(order, loop.dims);
-    if (!loop.vector && loop.step > 1) return Error("the loops of a fold have no 'step'");
+    if ((!loop.vector && loop.step > 1) || loop.tile > 0)
+      return Error("the loops of a fold have no 'step' or 'tile'");
   }
   if (!std::ranges::is_sorted(order)) return Error("a fold walks its dimensions in their order");
   if (nest.Lanes() == 1) return absl::OkStatus();
   if (!CanFoldAcrossLanes(fold))
     return Error("the steps of '{}' must be taken in order, so it can have no lanes", fold.name());
-  if (around.Lanes() > 1) return Error("'loops' and 'folds' cannot both have lanes");
   return absl::OkStatus();
 }
 
@@ -507,7 +586,7 @@ absl::Status PlanLoops(const CpuRequest& request, const LoopProblem& problem, Ke
                  folds.size());
   }
   for (size_t i = 0; i < given.folds.size(); ++i)
-    HLOCC_RETURN_IF_ERROR(CheckFold(*folds[i], plan.folds[i], *plan.loops));
+    HLOCC_RETURN_IF_ERROR(CheckFold(*folds[i], plan.folds[i]));
   if (CopiesIn(plan) <= t::kMaxCopiesOfGivenPlan) return absl::OkStatus();
   KernelPlan own;  // A long concatenation needs as many.
   Complete(request, problem, folds, {}, own);

@@ -78,6 +78,7 @@ class ProductPlanner {
     rows_ = Inspect(space_.row_operand(), Vector(space_.rows()), 0);
     columns_ = Inspect(1 - space_.row_operand(), 0, Vector(space_.columns()));
     ChooseDepth();
+    if (request.is_carried) plan_.depth.loops[0].step = request.fusion->tile.back();
     ChooseBlocks();
     ChoosePacking();
     ChooseEpilogue();
@@ -91,7 +92,7 @@ class ProductPlanner {
     const auto outputs = static_cast<double>(space_.rows() * space_.columns());
     return depth * (tile_cycles_ + static_cast<double>(plan_.row_blocks) * ColumnCycles() +
                     static_cast<double>(plan_.column_blocks) * RowCycles()) +
-           outputs * (stores_vectors_ ? t::kVectorStoreCycles : t::kScalarStoreCycles);
+           outputs * store_cycles_;
   }
 
  private:
@@ -247,9 +248,38 @@ class ProductPlanner {
     return OutputIndex(context_, kernel_, &product_, point);
   }
 
+  // Where the first sums of a row or of a column go, relative to each other.
+  int64_t OutputStride(bool along_rows) {
+    auto offset = [&](int64_t i) {
+      const Index point = space_.At(context_, batch_, along_rows ? i : 0, along_rows ? 0 : i);
+      return Linearize(OutputIndex(context_, kernel_, &product_, point), kernel_.root().dims());
+    };
+    const IndexExpr stride = offset(1) - offset(0);
+    return stride.is_constant() ? stride.constant() : INT32_MAX;
+  }
+
+  // For columns that are not neighbours in the outputs. Returns whether vectors stay along them.
+  bool ChooseScatteredEpilogue() {
+    if (space_.rows() < 2 || space_.columns() < 2) return true;
+    const int64_t stride = OutputStride(/*along_rows=*/false);
+    if (stride == 1) return true;  // But for the vectors that pass the end of a dimension.
+    const Shape& output = kernel_.root().shape();
+    const bool thrashes = stride * ByteWidth(output.type()) % t::kAliasingBytes == 0 &&
+                          output.byte_size() > features_.l2_bytes;
+    store_cycles_ = thrashes ? t::kThrashingStoreCycles : t::kScalarStoreCycles;
+    plan_.epilogue_along_rows = plan_.rows >= t::kMinTransposedLanes &&
+                                plan_.panel_width() % PowerOfTwoAbove(plan_.rows) == 0 &&
+                                OutputStride(/*along_rows=*/true) == 1;
+    if (plan_.epilogue_along_rows)
+      store_cycles_ = store_cycles_ / static_cast<double>(plan_.rows) + t::kTransposedStoreCycles;
+    return !plan_.epilogue_along_rows;
+  }
+
   void ChooseEpilogue() {
     const Dims& sizes = kernel_.root().dims();
-    stores_vectors_ = IsContiguous(Linearize(Outputs(1), sizes));
+    const bool stores_vectors = IsContiguous(Linearize(Outputs(1), sizes));
+    store_cycles_ = t::kVectorStoreCycles;
+    if (!stores_vectors && !ChooseScatteredEpilogue()) return;
     const Footprint footprint = Trace(context_, kernel_, kernel_.OutputsAt(Outputs(1)), &product_);
     for (int vectors : {2, 4}) {
       if (footprint.size >= t::kMinWideEpilogueSize &&
@@ -259,10 +289,10 @@ class ProductPlanner {
         plan_.epilogue_vectors = vectors;
       }
     }
-    plan_.epilogue_in_registers =
-        stores_vectors_ && footprint.size <= t::kMaxUnrolledEpilogueSize &&
-        Product(fold_sizes_) <= t::kMaxDepthInRegisters && BlockDepth() == Product(fold_sizes_) &&
-        HasWholePanels(space_, plan_);
+    plan_.epilogue_in_registers = stores_vectors && footprint.size <= t::kMaxUnrolledEpilogueSize &&
+                                  Product(fold_sizes_) <= t::kMaxDepthInRegisters &&
+                                  BlockDepth() == Product(fold_sizes_) &&
+                                  HasWholePanels(space_, plan_);
   }
 
   const Kernel& kernel_;
@@ -278,8 +308,8 @@ class ProductPlanner {
   ProductPlan plan_;
   OperandAccess rows_;
   OperandAccess columns_;
-  double tile_cycles_ = 0;  // For one step of the depth, over all tiles.
-  bool stores_vectors_ = false;
+  double tile_cycles_ = 0;   // For one step of the depth, over all tiles.
+  double store_cycles_ = 0;  // For one sum.
 };
 
 ProductPlan Choose(const CpuRequest& request, const Instruction& product, int64_t tasks) {
@@ -295,7 +325,7 @@ absl::Status CheckDepth(const LoopNest& depth, const Instruction& product) {
     return Error("'depth' must have the sizes [{}]", fmt::join(FoldSizes(product), ","));
   bool is_inside_block = false;
   for (const Loop& loop : depth.loops) {
-    if (loop.vector || loop.unrolled || !loop.breaks.empty())
+    if (loop.vector || loop.unrolled || !loop.breaks.empty() || loop.tile > 0)
       return Error("a loop of 'depth' has only a 'step'");
     if (is_inside_block && loop.step < loop.extent)
       return Error("inside a loop of 'depth' that has a 'step', each must take one step whole");
@@ -325,6 +355,11 @@ absl::Status Check(const ProductSpace& space, const ProductPlan& plan) {
   }
   if (plan.epilogue_in_registers && Product(BlockOf(plan.depth)) < Product(plan.depth.sizes))
     return Error("'epilogue_in_registers' needs the whole depth in one block");
+  if (plan.epilogue_along_rows && (plan.epilogue_in_registers || plan.epilogue_vectors > 1 ||
+                                   plan.panel_width() % PowerOfTwoAbove(plan.rows) != 0)) {
+    return Error(
+        "'epilogue_along_rows' needs panels of whole squares, and no other 'epilogue_' field");
+  }
   if (plan.epilogue_vectors > 1 &&
       (plan.epilogue_in_registers || plan.epilogue_vectors * plan.lanes > kMaxLanes ||
        !BlocksDivideInto(space, plan, plan.epilogue_vectors))) {
@@ -344,7 +379,7 @@ ProductSpace SpaceOf(const Instruction& product, bool transposed, Region region)
   return {product, dims, std::move(region.sizes), std::move(region.origin)};
 }
 
-ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan)
+ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan, bool is_carried)
     : type(AccumulatorType(space.product())),
       tiles(CeilDiv(space.rows(), plan.rows)),
       panels(CeilDiv(space.columns(), plan.panel_width())),
@@ -364,9 +399,11 @@ ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan)
       reserve(plan.pack_rows != Packing::kNone, plan.pack_rows == Packing::kAlong
                                                     ? Dims{plan.rows, depth}
                                                     : Dims{depth, PowerOfTwoAbove(plan.rows)});
-  sums = reserve(!plan.epilogue_in_registers,
-                 {blocks > 1 ? CeilDiv(tiles, plan.row_blocks) : 1, std::ssize(sum_periods) + 1,
-                  plan.rows, block_panels * plan.panel_width()});
+  if (blocks > 1) strips = CeilDiv(tiles, plan.row_blocks);
+  const int64_t kept = is_carried ? space.batches() * plan.column_blocks * plan.row_blocks : 1;
+  square = reserve(plan.epilogue_along_rows, Dims(2, PowerOfTwoAbove(plan.rows)));
+  sums = reserve(!plan.epilogue_in_registers, {kept * strips, std::ssize(sum_periods) + 1,
+                                               plan.rows, block_panels * plan.panel_width()});
 }
 
 absl::Status PlanProductKernel(const CpuRequest& request, KernelPlan& plan) {
@@ -378,7 +415,9 @@ absl::Status PlanProductKernel(const CpuRequest& request, KernelPlan& plan) {
   const ProductSpace space =
       SpaceOf(product, plan.product->transposed, request.RegionOf(product.dims()));
   if (given) HLOCC_RETURN_IF_ERROR(Check(space, *given));
-  plan.scratch_bytes = ProductLayout(space, *plan.product).scratch_bytes;
+  if (request.is_carried && BlockOf(plan.product->depth) != Dims{request.fusion->tile.back()})
+    return Error("the 'step' of its 'depth' must be the length of a tile");
+  plan.scratch_bytes = ProductLayout(space, *plan.product, request.is_carried).scratch_bytes;
   return absl::OkStatus();
 }
 

@@ -19,12 +19,14 @@ ProductSpace SpaceOf(const Instruction& product, bool transposed, Region region)
 
 // What follows from a ProductPlan.
 struct ProductLayout : WorkerLayout {
-  ProductLayout(const ProductSpace& space, const ProductPlan& plan);
+  // If it `is_carried`, each block of its depth is a tile of a tile fusion, and all its sums wait.
+  ProductLayout(const ProductSpace& space, const ProductPlan& plan, bool is_carried);
 
   ElementType type;  // Of the sums and of what is packed.
   int64_t tiles;     // Of rows.
   int64_t panels;
   int64_t block_panels;  // The most that a block has.
+  int64_t strips = 1;    // The tiles of rows whose sums wait in one block.
   Dims depth_block;      // The steps of each loop of the depth in one block,
   Dims depth_blocks;     // and the blocks of each.
   // Sums go into those of a further level after this many blocks; see sum_blocks.h.
@@ -33,7 +35,8 @@ struct ProductLayout : WorkerLayout {
   // Those that the plan has no use for are empty.
   ScratchArray packed_columns;  // [panel, step, column]
   ScratchArray packed_rows;
-  ScratchArray sums;  // [strip, level, row, column]
+  ScratchArray sums;    // [strip, level, row, column]
+  ScratchArray square;  // Of them, transposed: [column, row]
 };
 
 }  // namespace hlocc

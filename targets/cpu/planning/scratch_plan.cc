@@ -7,12 +7,14 @@ namespace hlocc {
 ScratchPlan PlanScratch(const ProgramPlan& program) {
   int64_t parallel = 0;
   int64_t any = 0;
-  ForEachStep(program.steps, [&](const PlanStep& step) {
+  auto visit = [&](const PlanStep& step) {
     if (step.kind != PlanStep::kKernel) return;
     const KernelPlan& plan = PlanOf(*step.instruction);
     any = std::max(any, plan.scratch_bytes);
     if (plan.tasks > 1) parallel = std::max(parallel, plan.scratch_bytes);
-  });
+  };
+  ForEachStep(program.steps, visit);
+  for (const PlanFunction& function : program.functions) ForEachStep(function.steps, visit);
   // A serial kernel starts at the first worker's part, and may run past its end.
   return {program.arena_bytes + any - parallel, parallel};
 }

@@ -11,31 +11,27 @@ namespace hlocc {
 namespace {
 
 // Whether each tile of an operand is one run of memory.
-bool IsReadInRuns(const Instruction& member, int64_t operand, const Dims& tiles) {
-  const Dims& sizes = member.operand(operand)->dims();
-  const Dims cut = Pick(MapTiles(member)->operands[operand], PlanOf(member).tiled_dims);
-  if (Contains(cut, kNoDimension)) return false;
-  const Region part = Region::OfTile(sizes, cut, tiles, Index(tiles.size()));
+bool IsReadInRuns(const Tiling::Member& member, int64_t operand) {
+  const Cut cut = member.OfOperand(operand);
   Index last;
-  for (int64_t size : part.sizes) last.push_back(size - 1);
-  return Linearize(last, sizes) == Product(part.sizes) - 1;
+  for (int64_t size : cut.TileSizes()) last.push_back(size - 1);
+  return cut.IsCutByAll() && Linearize(last, cut.sizes) == Product(cut.TileSizes()) - 1;
 }
 
 // A product needs no help.
-Dims ChoosePrefetch(std::span<Instruction* const> members, const Dims& tiles,
-                    const CpuFeatures& features) {
+Dims ChoosePrefetch(std::span<const Tiling::Member> members, const CpuFeatures& features) {
   int64_t busiest = -1;
   double most = 0;
   for (int64_t i = 0; i < std::ssize(members); ++i) {
-    if (FindProduct(Kernel(*members[i])) != nullptr) return {};
-    const Cost cost = CostOf(*members[i]);
+    if (FindProduct(Kernel(*members[i].inst)) != nullptr) return {};
+    const Cost cost = CostOf(*members[i].inst);
     const double work = cost.flops + cpu_tuning::kFlopsOfTranscendental * cost.transcendentals;
     if (work > most) busiest = i;
     most = std::max(most, work);
   }
-  for (int64_t i = 0; busiest >= 0 && i < members[busiest]->operand_count(); ++i) {
-    if (members[busiest]->operand(i)->shape().byte_size() >= 2 * features.l2_bytes &&
-        IsReadInRuns(*members[busiest], i, tiles)) {
+  for (int64_t i = 0; busiest >= 0 && i < members[busiest].inst->operand_count(); ++i) {
+    if (members[busiest].inst->operand(i)->shape().byte_size() >= 2 * features.l2_bytes &&
+        IsReadInRuns(members[busiest], i)) {
       return {busiest, i};
     }
   }
@@ -44,25 +40,26 @@ Dims ChoosePrefetch(std::span<Instruction* const> members, const Dims& tiles,
 
 }  // namespace
 
-TileMemory WorkerTileMemory(const Instruction& fusion) {
-  return PackTileArrays(TileArrays(fusion), [](const TileArray& array) { return !array.is_input; });
+TileMemory WorkerTileMemory(const Instruction& fusion, const Tiling& tiling) {
+  return PackTileArrays(TileArrays(fusion, tiling),
+                        [](const TileArray& array) { return !array.is_input && !array.is_output; });
 }
 
 absl::Status PlanTilesKernel(const CpuRequest& request, KernelPlan& plan) {
   const Instruction& fusion = request.kernel.instruction();
-  const std::vector<Instruction*> members = TileMembers(fusion);
+  const Tiling tiling = Tiling::Of(fusion).value();
+  const std::vector<Tiling::Member>& members = tiling.members();
   const Dims& asked = request.given.prefetch;
   if (!asked.empty() && (asked.size() != 2 || asked[0] >= std::ssize(members) ||
-                         asked[1] >= members[asked[0]]->operand_count() ||
-                         !IsReadInRuns(*members[asked[0]], asked[1], plan.tiles))) {
+                         asked[1] >= members[asked[0]].inst->operand_count() ||
+                         !IsReadInRuns(members[asked[0]], asked[1]))) {
     return Error(
         "'prefetch' must number one of its kernels, and an operand of that whose tiles "
         "are runs of memory");
   }
-  plan.prefetch = request.given.kind || !asked.empty()
-                      ? asked
-                      : ChoosePrefetch(members, plan.tiles, request.features);
-  plan.scratch_bytes = RoundUp(WorkerTileMemory(fusion).bytes, kArenaAlignment);
+  plan.prefetch =
+      request.given.kind || !asked.empty() ? asked : ChoosePrefetch(members, request.features);
+  plan.scratch_bytes = RoundUp(WorkerTileMemory(fusion, tiling).bytes, kArenaAlignment);
   return absl::OkStatus();
 }
 

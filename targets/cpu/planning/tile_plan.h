@@ -6,6 +6,6 @@
 
 namespace hlocc {
 
-TileMemory WorkerTileMemory(const Instruction& fusion);
+TileMemory WorkerTileMemory(const Instruction& fusion, const Tiling& tiling);
 
 }  // namespace hlocc

@@ -16,6 +16,7 @@ inline constexpr double kBytesPerCycle = 24;  // From the second-level cache.
 // Waking the pool takes about a microsecond, so a task should take a few.
 inline constexpr int64_t kTaskCycles = 6000;
 inline constexpr int64_t kMostTasks = 64;
+inline constexpr int64_t kCacheLineBytes = 64;
 
 // Inline kernels keep their arrays in registers, which pays most in a loop.
 inline constexpr int64_t kMaxInlineElements = 4;
@@ -36,6 +37,10 @@ inline constexpr double kLongRunWork = 2e7;         // A kernel with more is wor
 inline constexpr int64_t kMaxSizeToCut = 50;
 inline constexpr int64_t kMinExtentToCut = 8;
 inline constexpr double kMinWorkToCut = 1e6;
+// Borders this near an end of a loop share one piece, or past this size are not cut out at all.
+inline constexpr int64_t kMaxRim = 8;
+inline constexpr int64_t kRimsInExtent = 6;
+inline constexpr int64_t kMaxSizeWithRims = 1500;
 
 // Loops: what an access costs, beside 1 for a whole vector of neighbours.
 inline constexpr int64_t kMaxShuffledStride = 4;  // Up to here, lanes come from loads and shuffles,
@@ -44,6 +49,7 @@ inline constexpr double kStridedLaneCost = 2.5;   // Past it, each lane is loade
 inline constexpr double kGatheredLaneCost = 4;    // and may have its address worked out too.
 inline constexpr double kChainLatency = 3;        // Each step of a scalar fold waits for the last.
 inline constexpr double kLaneMergeCost = 8;       // Of folding a vector of totals into one.
+inline constexpr double kJointMergeCost = 3;      // The same for each of several at once.
 inline constexpr int64_t kMinTransposedLanes = 4;
 
 // Loops: the registers in one vector value. Their instructions overlap, so small bodies get more. A
@@ -68,12 +74,19 @@ inline constexpr double kRegistersForTotals = 0.75;     // Of all; the rest hold
 inline constexpr int64_t kMaxSimpleFoldSize = 8;        // Past it, a total needs temporaries:
 inline constexpr int64_t kRegistersOfComplexTotal = 3;
 
+// Loops: a vector of results that each fold along their own row. It is more code, so it must be
+// clearly cheaper.
+inline constexpr double kGainOfRowsInLanes = 0.8;
+inline constexpr int64_t kMaxSizeOfRowsInLanes = 160;
+inline constexpr int64_t kMaxUnrolledVectorsOfFold = 3;
+
 // Loops: transposes. A plain copy of a large array takes squares as wide as a line of the cache,
-// and blocks of them whose pages the processor can remember.
+// and tiles of them whose pages the processor can remember.
 inline constexpr int64_t kMaxSquareSide = 16;
 inline constexpr int64_t kMaxWideSquareSize = 2;
 inline constexpr int64_t kMinWideSquareElements = 1 << 16;
-inline constexpr int64_t kTransposeBlock = 256;
+inline constexpr int64_t kMinWideSquares = 4;  // Along each side.
+inline constexpr int64_t kTransposeTile = 256;
 
 // A running total along memory takes this many registers at a time. Across it, one register of sums
 // would wait for each addition, and two steps at a time wait for one.
@@ -82,6 +95,16 @@ inline constexpr int64_t kScanSteps = 2;
 
 // Of one task's part of a scatter's rows, or one core prefetches the lines of the next.
 inline constexpr int64_t kMinScatterPartBytes = 1024;
+// Fewer indices are read one by one, and a smaller array is not shared out by ranges.
+inline constexpr int64_t kMinIndicesToOwn = 64;
+inline constexpr int64_t kMinIndicesInLanes = 8;
+inline constexpr int64_t kScatterLanes = 16;
+inline constexpr int64_t kMinOwnedBytes = 4096;
+inline constexpr double kCyclesOfScatteredWindow = 3;
+// Each copy of a crowded array must get several updates for each element that it adds.
+inline constexpr int64_t kMinUpdatesInCopy = 16384;
+inline constexpr int64_t kUpdatesForCopiedElement = 16;
+inline constexpr int64_t kMaxScatterCopies = 16;
 
 // Products: the tile in registers. A core starts two multiply-adds or two loads in a cycle, and
 // needs nine sums under way to hide their four cycles of latency.
@@ -100,6 +123,10 @@ inline constexpr double kRowAlongCycles = 0.4;
 inline constexpr double kRowScatteredCycles = 0.7;
 inline constexpr double kVectorStoreCycles = 0.2;
 inline constexpr double kScalarStoreCycles = 1.5;
+inline constexpr double kTransposedStoreCycles = 0.4;
+// Stores a multiple of this apart fall into few sets of the caches, and evict each other.
+inline constexpr int64_t kAliasingBytes = 2048;
+inline constexpr double kThrashingStoreCycles = 30;
 
 // Products: blocks. A row of a block of the depth is a page, so a tile of rows fits the first-level
 // cache; a narrow product goes deeper, until its panels take a quarter of the second.
@@ -118,6 +145,8 @@ inline constexpr int64_t kMaxScatteredRowDepth = 32;
 inline constexpr int64_t kMinPanelsToPackRows = 3;
 // How many steps of the depth ahead packing asks for the columns, which often come from far away.
 inline constexpr int64_t kPrefetchSteps = 8;
+// A small operand of a skinny product is transposed first if each element is used this often.
+inline constexpr int64_t kUsesToTranspose = 16;
 
 // Products: the epilogue. A long one takes several registers at a time. A short one is unrolled
 // into the tile, where the product is too shallow to hide a trip through memory.
@@ -138,7 +167,7 @@ inline constexpr double kCyclesOfRadixSorted = 30;
 // Fourier transforms. A longer line leaves the second-level cache, so it is folded into a matrix;
 // sooner if there are too few lines to fill a vector.
 inline constexpr int64_t kMaxFftPoints = 1 << 14;
-inline constexpr int64_t kMaxFftPointsOfFewLines = 1 << 12;
+inline constexpr int64_t kMaxFftPointsOfFewLines = 1 << 8;
 inline constexpr int64_t kFewFftLines = 2;
 inline constexpr double kCyclesToMoveFftPoint = 12;  // Into the lanes of a vector, and back.
 inline constexpr double kCyclesOfFftLevel = 2;
@@ -154,6 +183,14 @@ inline constexpr int64_t kMinTileProductRows = 64;  // To pay for packing the ot
 // them aim at that size.
 inline constexpr int64_t kTileShareOfL2 = 4;
 inline constexpr int64_t kCachesToRepack = 4;  // The size of an array that is worth packing again.
+inline constexpr int64_t kAspectToRepack =
+    16;  // Of the cut side to the narrowest, as in attention.
+// The work that overlapping tiles may add, for arrays of at least so many caches and for the rest.
+inline constexpr int64_t kCachesForHalos = 2;
+inline constexpr double kMaxRedundancy = 1.125;
+inline constexpr double kMaxRedundancyInCache = 1.065;
+// An array of so many caches is worth a carried loop even if that leaves cores idle.
+inline constexpr int64_t kCachesToSerialize = 1024;
 // The runs of an array do not matter if it is under this many first-level caches, or under this
 // part of the largest array.
 inline constexpr int64_t kCachesOfSmallArray = 4;

@@ -3,6 +3,7 @@
 // With vectors across the lines, a butterfly of any radix and stride is the scalar one, and no lane
 // affects another. The lines are transposed into a work array of such points, transformed in place
 // by decimation in frequency, and transposed back through a table that undoes the digit reversal.
+// Columns are already side by side, and only have their real and imaginary parts separated.
 #include "targets/cpu/routines/routine.h"
 
 namespace hlocc::routines {
@@ -84,6 +85,49 @@ HLOCC_INLINE void StoreLines(Complex<R>* lines, int64_t last_line, int64_t count
       Store<Half<R>>(at(j), v[j].lo);
       Store<Half<R>>(at(j + kHalfLanes<R>), v[j].hi);
     }
+  }
+}
+
+// Takes the parts of two vectors of complex numbers apart, within each half of a vector.
+HLOCC_INLINE Point<float> Separate(Vector<float> a, Vector<float> b) {
+  return {__builtin_shufflevector(a, b, 0, 2, 8, 10, 4, 6, 12, 14),
+          __builtin_shufflevector(a, b, 1, 3, 9, 11, 5, 7, 13, 15)};
+}
+
+HLOCC_INLINE Point<double> Separate(Vector<double> a, Vector<double> b) {
+  return {__builtin_shufflevector(a, b, 0, 4, 2, 6), __builtin_shufflevector(a, b, 1, 5, 3, 7)};
+}
+
+// The reverse of that.
+HLOCC_INLINE Point<float> Interleave(Vector<float> re, Vector<float> im) {
+  return {__builtin_shufflevector(re, im, 0, 8, 1, 9, 4, 12, 5, 13),
+          __builtin_shufflevector(re, im, 2, 10, 3, 11, 6, 14, 7, 15)};
+}
+
+HLOCC_INLINE Point<double> Interleave(Vector<double> re, Vector<double> im) {
+  return Separate(re, im);
+}
+
+template <typename R>
+HLOCC_INLINE void LoadColumns(const Complex<R>* row, int64_t stride, int64_t count,
+                              Point<R>* work) {
+  __builtin_assume(count > 0);
+  for (int64_t i = 0; i < count; ++i, row += stride) {
+    __builtin_prefetch(row + kLanes<R>, 0, 2);  // For the next group.
+    work[i] = Separate(Load<Vector<R>>(row), Load<Vector<R>>(row + kHalfLanes<R>));
+  }
+}
+
+template <typename R>
+HLOCC_INLINE void StoreColumns(Complex<R>* row, int64_t stride, int64_t count, const Point<R>* work,
+                               const uint32_t* positions, R scale) {
+  __builtin_assume(count > 0);
+  for (int64_t i = 0; i < count; ++i, row += stride) {
+    __builtin_prefetch(row + kLanes<R>, 0, 2);
+    const Point<R> halves =
+        Interleave(work[positions[i]].re * scale, work[positions[i]].im * scale);
+    Store<Vector<R>>(row, halves.re);
+    Store<Vector<R>>(row + kHalfLanes<R>, halves.im);
   }
 }
 
@@ -183,6 +227,15 @@ HLOCC_INLINE void Untangle(Point<R>* work, int64_t n, const uint32_t* positions,
   (Complex<R> * lines, int64_t last_line, int64_t count, const Point<R>* work,            \
    const uint32_t* positions, R scale) {                                                  \
     StoreLines<R>(lines, last_line, count, work, positions, scale);                       \
+  }                                                                                       \
+  HLOCC_ROUTINE(void, fft_load_columns_##suffix)                                          \
+  (const Complex<R>* row, int64_t stride, int64_t count, Point<R>* work) {                \
+    LoadColumns<R>(row, stride, count, work);                                             \
+  }                                                                                       \
+  HLOCC_ROUTINE(void, fft_store_columns_##suffix)                                         \
+  (Complex<R> * row, int64_t stride, int64_t count, const Point<R>* work,                 \
+   const uint32_t* positions, R scale) {                                                  \
+    StoreColumns<R>(row, stride, count, work, positions, scale);                          \
   }                                                                                       \
   HLOCC_ROUTINE(void, fft_radix2_##suffix)(Point<R> * work, int64_t count) {              \
     Radix2<R>(work, count);                                                               \

@@ -14,7 +14,7 @@ GpuFunction::GpuFunction(GpuJob& job, std::string_view role, int64_t blocks, int
                                     job.kernel.instruction().shape().leaf_count() + 1)),
       b_(job.module.getContext()),
       function_(Start(role, scalars)),
-      loops_(b_, /*narrow_indices=*/true),
+      loops_(b_, {.narrow_indices = true}),
       inputs_(Arrays(/*results=*/false)),
       outputs_(Arrays(/*results=*/true)),
       emitter_(loops_, job.arithmetic, job.kernel, inputs_),

@@ -8,8 +8,8 @@
 
 #include "lib/analysis/reducer.h"
 #include "passes/planning/region.h"
-#include "targets/codegen/elements/scatter_target.h"
 #include "targets/gpu/kernels/emitters.h"
+#include "targets/gpu/kernels/scatter_target.h"
 #include "targets/gpu/kernels/thread_code.h"
 #include "targets/gpu/planning/scatter_plan.h"
 

@@ -11,7 +11,6 @@ namespace {
 
 // Copies the part of `whole` that `tile` holds.
 void CopyTile(GpuFunction& f, const ArrayRef& whole, const ArrayRef& tile) {
-  // Every run of neighbours starts at a multiple of its length.
   int64_t run = 1;
   for (int64_t dim = std::ssize(tile.sizes) - 1; dim >= 0; --dim) {
     run *= tile.sizes[dim];
@@ -25,11 +24,31 @@ void CopyTile(GpuFunction& f, const ArrayRef& whole, const ArrayRef& tile) {
   });
 }
 
+// Writes what a tile holds of `whole`, but for what belongs to the tiles before and after it.
+void CopyOwnShare(GpuFunction& f, const ArrayRef& tile, const ArrayRef& whole, const Tiling& tiling,
+                  const Cut& cut, const Index& numbers) {
+  IndexContext& context = f.indices();
+  const int64_t run = RowMajorStrides(cut.sizes)[std::ranges::max(cut.dims)];
+  const ThreadPlan plan{.lanes = KnownMultiple(run, kGpuVectorBytes / ByteWidth(tile.type))};
+  ForEachPoint(f, plan, tile.sizes, f.InBlock(), [&](const Index& point) {
+    const Index index = Region{tile.origin}.At(point);
+    std::vector<Guard> guards;
+    for (size_t loop = 0; loop < tiling.loops(); ++loop) {
+      const IndexExpr owner = context.FloorDiv(index[cut.dims[loop]], tiling.tile()[loop] * cut.spans[loop].scale);
+      guards.push_back({context.Clamp(owner, {0, tiling.Counts()[loop] - 1}) - numbers[loop], {0, 0}});
+    }
+    f.loops().If(f.loops().Holds(guards).value, [&] {
+      Store(f.loops(), whole, whole.Offset(index), LoadHere(f.loops(), tile, tile.Offset(index)));
+    });
+  });
+}
+
 }  // namespace
 
 void EmitTilesKernel(GpuJob& job) {
   const Kernel& fusion = job.kernel;
-  const Dims& tiles = job.plan().tiles;
+  const Tiling tiling = Tiling::Of(fusion.instruction()).value();
+  const Dims tiles = tiling.Counts();
   const TileMemory memory = PlanBlockMemory(fusion.instruction(), job.device).value();
   GpuFunction f(job, "", Product(tiles), job.plan().threads->threads);
   LoopBuilder& loops = f.loops();
@@ -39,18 +58,21 @@ void EmitTilesKernel(GpuJob& job) {
     tile[i] = loops.Bind(loops.Evaluate(tile[i]), {0, tiles[i] - 1});
   }
 
+  const Index starts = tiling.Starts(f.indices(), tile);
+
   absl::flat_hash_map<Leaf, ArrayRef> arrays;
   const std::vector<Element> outputs = fusion.OutputsAt({});
   for (size_t i = 0; i < outputs.size(); ++i) {
     arrays[LeafOf(outputs[i].inst, outputs[i].leaf)] = f.outputs()[i];
   }
+  const absl::flat_hash_map<Leaf, ArrayRef> results_in_memory = arrays;
   const ArrayRef arena = f.Shared(ElementType::kU8, {memory.bytes});
   bool written = false;  // Whether a barrier is due before the next kernel.
   for (const TileArray& array : memory.arrays) {
-    const Region part = Region::OfTile(array.shape.dims(), array.cut, tiles, tile);
+    const Region part = array.cut.At(f.indices(), starts);
     const ArrayRef& ref = arrays[array.leaf] = {
         .base = loops.Address(arena.base, f.ir().getInt8Ty(), array.block.offset).value,
-        .type = array.shape.type(),
+        .type = array.type,
         .sizes = part.sizes,
         .origin = part.origin,
         .alignment = kGpuVectorBytes};
@@ -60,7 +82,8 @@ void EmitTilesKernel(GpuJob& job) {
     }
   }
 
-  for (const Instruction* inst : TileMembers(fusion.instruction())) {
+  for (const Tiling::Member& member : tiling.members()) {
+    const Instruction* inst = member.inst;
     if (std::exchange(written, true)) f.Barrier();
     const Kernel kernel(*inst);
     std::vector<ArrayRef> inputs;
@@ -73,9 +96,14 @@ void EmitTilesKernel(GpuJob& job) {
     for (int64_t leaf = 0; leaf < inst->shape().leaf_count(); ++leaf) {
       results.push_back(arrays.at(Leaf(inst, leaf)));
     }
-    const Region region = Region::OfTile(ResultDims(*inst), PlanOf(*inst).tiled_dims, tiles, tile);
+    const Region region = member.PointsAt(f.indices(), starts);
     ElementEmitter emitter(loops, job.arithmetic, kernel, std::move(inputs));
     EmitRegion({f, emitter, results, region, *PlanOf(*inst).threads});
+  }
+  for (const TileArray& array : memory.arrays) {
+    if (!array.is_output) continue;
+    if (std::exchange(written, false)) f.Barrier();
+    CopyOwnShare(f, arrays.at(array.leaf), results_in_memory.at(array.leaf), tiling, array.cut, tile);
   }
   f.Finish();
 }

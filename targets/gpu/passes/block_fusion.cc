@@ -18,30 +18,23 @@ namespace t = gpu_tuning;
 
 class BlockSizer {
  public:
-  BlockSizer(TileRun& run, const GpuDevice& device) : run_(run), device_(device) {}
+  BlockSizer(Tiling& tiling, const GpuDevice& device) : tiling_(tiling), device_(device) {}
 
   bool Choose() {
-    if (!std::ranges::all_of(run_.members, SuitsBlock)) return false;
-    for (size_t loop = 0; loop < run_.loops(); ++loop) {
-      while (Work() > t::kWantedTileElements) {
-        const int64_t before = run_.tiles[loop];
-        if (!run_.Refine(loop)) break;
-        if (HasLongRuns()) continue;
-        run_.tiles[loop] = before;
-        break;
-      }
+    if (!std::ranges::all_of(tiling_.members(), SuitsBlock)) return false;
+    for (size_t loop = 0; loop < tiling_.loops(); ++loop) {
+      RefineTiles(
+          tiling_, loop, [&] { return Work() > t::kWantedTileElements; },
+          [&] { return HasLongRuns() && tiling_.Redundancy() <= t::kMaxRedundancy; });
     }
-    ForEachCutArray([&](const Shape& shape, const Dims& cut) {
-      run_.tile_bytes = std::max(run_.tile_bytes, run_.TileBytes(shape, cut));
-    });
-    const bool fills_device = 2 * Product(run_.tiles) >= device_.multiprocessors;
-    return t::kLargeArraysAtOnce * run_.tile_bytes <= device_.shared_bytes / 2 &&
+    const bool fills_device = 2 * tiling_.IndependentTiles() >= device_.multiprocessors;
+    return t::kLargeArraysAtOnce * LargestTile(tiling_) <= device_.shared_bytes / 2 &&
            (fills_device || Work() <= t::kMaxWorkInIdleDevice);
   }
 
  private:
   // Products, running totals and large transposes have their own ways to use a block.
-  static bool SuitsBlock(const TileRun::Member& member) {
+  static bool SuitsBlock(const Tiling::Member& member) {
     const Kernel kernel(*member.inst);
     return KindOf(kernel) == KernelKind::kLoop &&
            std::ranges::none_of(kernel.body(), [](const Instruction* inst) {
@@ -51,48 +44,41 @@ class BlockSizer {
            });
   }
 
-  void ForEachCutArray(absl::FunctionRef<void(const Shape&, const Dims&)> visit) const {
-    for (const TileRun::Member& member : run_.members) {
-      member.ForEachArray([&](const Shape& shape, const Dims& cut) {
-        if (!Contains(cut, kNoDimension)) visit(shape, cut);
-      });
-    }
-  }
-
   // Of the busiest kernel, in one tile.
   int64_t Work() const {
     int64_t most = 0;
-    for (const TileRun::Member& member : run_.members) {
+    for (const Tiling::Member& member : tiling_.members()) {
       most = std::max(most, PointsOf(Kernel(*member.inst)));
     }
-    return most / Product(run_.tiles);
+    return most / tiling_.IndependentTiles();
   }
 
   bool HasLongRuns() const {
     bool are_long = true;
-    ForEachCutArray([&](const Shape& shape, const Dims& cut) {
-      const Dims tile = run_.TileSizes(shape.dims(), cut);
-      if (t::kShareOfSmallArray * Product(tile) < Work()) return;  // Such as the total of each row.
-      int64_t bytes = ByteWidth(shape.type());
-      int64_t dim = shape.rank() - 1;
-      for (; dim >= 0 && tile[dim] == shape.dim(dim); --dim) bytes *= tile[dim];
-      are_long &= dim < 0 || bytes * tile[dim] >= t::kMinTileRunBytes;
-    });
+    const int64_t work = Work();
+    for (const Tiling::Member& member : tiling_.members()) {
+      ForEachArray(member, [&](ElementType type, const Cut& cut) {
+        const Dims tile = cut.TileSizes();
+        // The totals of rows, say, are too few to matter.
+        if (!cut.IsCutByAll() || t::kShareOfSmallArray * Product(tile) < work) return;
+        int64_t bytes = ByteWidth(type);
+        int64_t dim = std::ssize(tile) - 1;
+        for (; dim >= 0 && tile[dim] == cut.sizes[dim]; --dim) bytes *= tile[dim];
+        are_long &= dim < 0 || bytes * tile[dim] >= t::kMinTileRunBytes;
+      });
+    }
     return are_long;
   }
 
-  TileRun& run_;
+  Tiling& tiling_;
   const GpuDevice& device_;
 };
 
 }  // namespace
 
 absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device) {
-  auto choose_tiles = [&](const TileRun&, TileRun& run) {
-    run.tile_bytes = 0;
-    return BlockSizer(run, device).Choose();
-  };
-  return FuseTiles(module, {0, choose_tiles});
+  auto choose_tiles = [&](Tiling& tiling, int64_t) { return BlockSizer(tiling, device).Choose(); };
+  return FuseTiles(module, {.choose_tiles = choose_tiles});
 }
 
 absl::StatusOr<bool> LegalizeBlocks(Module& module, const GpuDevice& device) {

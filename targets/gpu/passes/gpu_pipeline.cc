@@ -25,7 +25,7 @@ PassRegistry GpuPasses() {
   };
   return WithKernelPasses({
       {"decompose-ffts", "Expresses every FFT in those that the library routines take",
-       [](Module& module) { return DecomposeFfts(module, MaxGpuFftPoints); }, kRequired},
+       [](Module& module) { return DecomposeFfts(module, {MaxGpuFftPoints}); }, kRequired},
       {"expand-factorizations",
        "Expresses linear algebra in products and block-sized factorizations", ExpandFactorizations,
        kRequired},
@@ -51,6 +51,8 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
   AddTargetIndependentPasses(pipeline);
   pipeline.Add("decompose-ffts,widen-factorizations,expand-factorizations");
   pipeline.Add("cse,while-loop-invariant-code-motion,constant-folding");  // The FFTs' factors.
+  // After the last cse, which would merge what jax.checkpoint computes twice.
+  pipeline.Add("barrier-removal,tuple-simplifier");
   pipeline.Add("split-complex-products,split-dilations,narrow-positions");
   // A tree has few roundings in a row, so it needs no f64. A conditional would wait for the GPU.
   pipeline.Add("widen-narrow-folds,reduction-trees,widen-long-folds(may-branch=0)");

@@ -15,7 +15,13 @@ std::optional<TileMemory> PlanBlockMemory(const Instruction& fusion, const GpuDe
   for (const Instruction* inst : TileMembers(fusion)) {
     if (KindOf(Kernel(*inst)) != KernelKind::kLoop) return std::nullopt;
   }
-  const std::vector<TileArray> arrays = TileArrays(fusion);
+  const Tiling tiling = Tiling::Of(fusion).value();
+  std::vector<TileArray> arrays = TileArrays(fusion, tiling);
+  // An output that several blocks compute waits here, so that each writes only its own share.
+  std::erase_if(arrays, [&](const TileArray& array) { return array.is_output && !tiling.Overlaps(array.cut); });
+  for (TileArray& array : arrays) {
+    if (array.is_output) array.block.last = fusion.Get(attr::kCalls)->root()->position();
+  }
   // If there is no room for the inputs, each kernel reads them where they are.
   for (bool with_inputs : {true, false}) {
     TileMemory memory = PackTileArrays(arrays, [&](const TileArray& array) {

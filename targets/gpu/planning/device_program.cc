@@ -134,7 +134,7 @@ class DevicePlanner {
 }  // namespace
 
 absl::StatusOr<DeviceProgram> PlanDeviceProgram(const Module& module, const DumpHooks& dump) {
-  HLOCC_ASSIGN_OR_RETURN(ProgramPlan plan, PlanProgram(module, dump));
+  HLOCC_ASSIGN_OR_RETURN(ProgramPlan plan, PlanProgram(module, dump, /*has_functions=*/false));
   return DevicePlanner(module, std::move(plan)).Plan();
 }
 

@@ -127,7 +127,8 @@ absl::Status PlanTilesKernel(const GpuRequest& request, KernelPlan& plan) {
   int64_t work = 1;
   for (const Instruction* inst : TileMembers(request.kernel.instruction()))
     work = std::max(work, PointsOf(Kernel(*inst)));
-  const int64_t wanted = CeilDiv(work / Product(plan.tiles), t::kTileElementsInThread);
+  const int64_t tiles = Tiling::Of(request.kernel.instruction())->IndependentTiles();
+  const int64_t wanted = CeilDiv(work / tiles, t::kTileElementsInThread);
   const std::optional<ThreadPlan>& given = request.given.threads;
   plan.threads = {.threads = given ? given->threads
                                    : std::clamp(PowerOfTwoAbove(wanted), t::kMinTileThreads,

@@ -46,6 +46,7 @@ inline constexpr int64_t kMaxScanLanes = 4;
 
 // Tile fusions. A tile is a block, and many must share a multiprocessor.
 inline constexpr int64_t kWantedTileElements = 2048;  // Of the largest array.
+inline constexpr double kMaxRedundancy = 1.125;       // The work that overlapping tiles may add.
 inline constexpr int64_t kMinTileRunBytes = 128;      // A line of the cache.
 inline constexpr int64_t kShareOfSmallArray = 8;      // Below it, an array's runs do not matter.
 inline constexpr int64_t kMaxWorkInIdleDevice = 1 << 15;  // Elements, or steps of folds, in a tile.

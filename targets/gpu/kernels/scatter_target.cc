@@ -1,4 +1,4 @@
-#include "targets/codegen/elements/scatter_target.h"
+#include "targets/gpu/kernels/scatter_target.h"
 
 namespace hlocc {
 

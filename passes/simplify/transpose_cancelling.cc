@@ -1,0 +1,196 @@
+// Most ops do not care in which order the dimensions come. A program that transposes into a series
+// of them and back, as front ends do around a pooling or a stencil written for another layout, can
+// run the series in the order that its arrays already have:
+//
+//   transpose(reduce-window(exp(transpose(x))))  ->  reduce-window(exp(x)), with the window
+//   permuted
+//
+// Each connected group of such ops takes the order, among those at its edge, that leaves the least
+// to transpose. This pass only wraps the group in transposes, and algsimp then cancels them.
+
+#include <numeric>
+
+#include "lib/analysis/reducer.h"
+#include "lib/ir/rewrite.h"
+#include "passes/simplify/optimization.h"
+#include "passes/simplify/queries.h"
+
+namespace hlocc {
+namespace {
+
+// Smaller arrays stay in the first-level cache, in any order.
+constexpr int64_t kMinElements = 1024;
+// A last dimension is worth keeping if the other would be shorter than this, and so fill no vector.
+constexpr int64_t kMinLastDimension = 16;
+constexpr double kCostOfMovingRows = 0.125;  // Beside 1 for each element of a true transpose.
+constexpr size_t kMaxOrders = 8;
+
+bool FoldsInAnyOrder(const Instruction& inst) {
+  return inst.shape().is_array() && SimpleReducerOps(*inst.Get(attr::kToApply));
+}
+
+bool TakesAnyOrder(const Instruction* inst) {
+  using enum Opcode;
+  constexpr Opcode kMovements[] = {kPad,     kSlice,        kConcatenate,
+                                   kReverse, kDynamicSlice, kDynamicUpdateSlice};
+  return inst->shape().is_array() && inst->rank() > 1 && inst->control_predecessors().empty() &&
+         (IsPlainElementwise(inst) || Contains(kMovements, inst->opcode()) ||
+          (inst->Is(kReduceWindow) && FoldsInAnyOrder(*inst)));
+}
+
+// Its operands are already in the new order.
+Instruction* Permuted(Builder& b, const Instruction& inst, Operands operands, const Dims& order) {
+  auto permuted = [&](const auto& list) {
+    auto result = list;
+    for (size_t i = 0; i < order.size(); ++i) result[i] = list[order[i]];
+    return result;
+  };
+  if (inst.Is(Opcode::kDynamicSlice) || inst.Is(Opcode::kDynamicUpdateSlice)) {
+    const auto starts = operands.end() - inst.rank();
+    std::ranges::copy(permuted(Operands(starts, operands.end())), starts);
+  }
+  Instruction* result = b.Clone(inst, std::move(operands));
+  result->set_shape(Shape(inst.type(), permuted(inst.dims())));
+  auto permute = [&](auto key) {
+    if (inst.Has(key)) result->Set(key(permuted(inst.Get(key))));
+  };
+  permute(attr::kPadding);
+  permute(attr::kSlice);
+  permute(attr::kWindow);
+  permute(attr::kDynamicSliceSizes);
+  if (inst.Has(attr::kDimensions))
+    result->Set(attr::kDimensions(Pick(InversePermutation(order), inst.Get(attr::kDimensions))));
+  return result;
+}
+
+// An array that enters or leaves a group, and the order of the group's dimensions that it has on
+// the other side.
+struct Edge {
+  Dims sizes;
+  Dims order;
+
+  double CostFrom(const Dims& chosen) const {
+    auto without_units = [&](Dims dims) {
+      dims.erase(std::ranges::remove(dims, 1, [&](int64_t dim) { return sizes[dim]; }).begin(),
+                 dims.end());
+      return dims;
+    };
+    const Dims own = without_units(order), other = without_units(chosen);
+    if (own == other) return 0;
+    return static_cast<double>(Product(sizes)) *
+           (own.back() == other.back() ? kCostOfMovingRows : 1);
+  }
+};
+
+// Empty if the group is best as it is.
+Dims ChooseOrder(const std::vector<Edge>& edges) {
+  auto elements = [](const Edge& edge) { return Product(edge.sizes); };
+  const Dims sizes = std::ranges::max(edges, {}, elements).sizes;
+  if (Product(sizes) < kMinElements) return {};
+  auto last = [&](const Dims& order) { return Squeezed(Pick(sizes, order)).back(); };
+  std::vector<Dims> orders = {Iota(std::ssize(sizes))};
+  for (const Edge& edge : edges) {
+    if (orders.size() < kMaxOrders && !Contains(orders, edge.order) &&
+        last(edge.order) >= std::min(last(orders[0]), kMinLastDimension)) {
+      orders.push_back(edge.order);
+    }
+  }
+  const auto best = std::ranges::min_element(orders, {}, [&](const Dims& order) {
+    double cost = 0;
+    for (const Edge& edge : edges) cost += edge.CostFrom(order);
+    return cost;
+  });
+  return best == orders.begin() ? Dims{} : *best;
+}
+
+class Canceller {
+ public:
+  explicit Canceller(Computation& computation)
+      : computation_(computation), groups_(computation.instructions().size()) {}
+
+  absl::StatusOr<bool> Run() {
+    std::iota(groups_.begin(), groups_.end(), 0);
+    for (const Instruction* inst : computation_.instructions()) {
+      for (const Instruction* operand : inst->operands()) {
+        if (TakesAnyOrder(inst) && TakesAnyOrder(operand))
+          groups_[GroupOf(operand)] = GroupOf(inst);
+      }
+    }
+    for (const Instruction* inst : computation_.instructions()) FindEdges(inst);
+    if (TakesAnyOrder(computation_.root())) AddEdge(computation_.root(), computation_.root());
+    absl::flat_hash_map<int64_t, Dims> orders;
+    for (const auto& [group, edges] : edges_) orders[group] = ChooseOrder(edges);
+    absl::flat_hash_map<const Instruction*, Dims> chosen;
+    for (const Instruction* inst : computation_.instructions()) {
+      if (TakesAnyOrder(inst) && !orders[GroupOf(inst)].empty())
+        chosen[inst] = orders[GroupOf(inst)];
+    }
+    if (chosen.empty()) return false;
+    return Rewrite(computation_, [&](Builder& b, Instruction* inst) -> Instruction* {
+      const auto found = chosen.find(inst);
+      if (found == chosen.end()) return nullptr;
+      Operands operands = inst->operands();
+      for (Instruction*& operand : operands) {
+        if (operand->rank() > 0) operand = b.Transpose(operand, found->second);
+      }
+      return b.Transpose(Permuted(b, *inst, operands, found->second),
+                         InversePermutation(found->second));
+    });
+  }
+
+ private:
+  int64_t GroupOf(const Instruction* inst) {
+    int64_t i = inst->position();
+    while (groups_[i] != i) i = groups_[i] = groups_[groups_[i]];
+    return i;
+  }
+
+  // `outside` is what stands for the array there, or the array itself if it is needed as it is.
+  void AddEdge(const Instruction* member, const Instruction* outside, Dims order = {}) {
+    const int64_t group = GroupOf(member);
+    if (!known_.insert({group, outside}).second) return;
+    const Dims& sizes = outside->Is(Opcode::kTranspose) && outside->operand(0) == member
+                            ? member->dims()
+                            : outside->dims();
+    edges_[group].push_back({sizes, order.empty() ? Iota(member->rank()) : order});
+  }
+
+  void FindEdges(const Instruction* inst) {
+    const bool is_member = TakesAnyOrder(inst);
+    for (const Instruction* operand : inst->operands()) {
+      if (is_member == TakesAnyOrder(operand) || operand->rank() == 0) continue;
+      if (!is_member && inst->Is(Opcode::kTranspose)) {
+        AddEdge(operand, inst, inst->Get(attr::kDimensions));
+      } else if (!is_member) {
+        if (!inst->Is(Opcode::kReduce) || !FoldsInAnyOrder(*inst)) AddEdge(operand, operand);
+      } else if (operand->Is(Opcode::kTranspose)) {
+        AddEdge(inst, operand, InversePermutation(operand->Get(attr::kDimensions)));
+      } else if (!operand->Is(Opcode::kBroadcast) && !operand->Is(Opcode::kIota)) {
+        AddEdge(inst, operand);
+      }
+    }
+  }
+
+  Computation& computation_;
+  Dims groups_;  // By position, another member of the same group, down to one that stands for it.
+  absl::flat_hash_map<int64_t, std::vector<Edge>> edges_;
+  absl::flat_hash_set<std::pair<int64_t, const Instruction*>> known_;
+};
+
+}  // namespace
+
+absl::StatusOr<bool> CancelTransposes(Module& module) {
+  if (!CanOptimize(module)) return false;
+  bool changed = false;
+  for (Computation* computation : module.Computations()) {
+    auto is_large_transpose = [](const Instruction* inst) {
+      return inst->Is(Opcode::kTranspose) && inst->shape().element_count() >= kMinElements;
+    };
+    if (std::ranges::none_of(computation->instructions(), is_large_transpose)) continue;
+    HLOCC_ASSIGN_OR_RETURN(const bool moved, Canceller(*computation).Run());
+    changed |= moved;
+  }
+  return changed;
+}
+
+}  // namespace hlocc
