@@ -75,6 +75,11 @@ bool OnlyReindexes(const Instruction& inst) {
           !inst.Is(Opcode::kConcatenate) && !inst.Is(Opcode::kDynamicUpdateSlice));
 }
 
+bool GathersRows(const Instruction& inst) {
+  return inst.Is(Opcode::kGather) && inst.operand(0)->rank() > 1 &&
+         inst.Get(attr::kSliceSizes).back() > kMaxJammedDimension;
+}
+
 // An order that depends only on the graph, so that repeated layers give identical kernels.
 void AppendPostOrder(Instruction* inst, absl::flat_hash_set<const Instruction*>& unvisited,
                      std::vector<Instruction*>& order) {
@@ -212,6 +217,13 @@ class Fuser {
     return use.feeds_product && EndsInBatch(reads[0].index, groups_[use.group].batch);
   }
 
+  // Whether a kernel's neighbouring results come from different rows.
+  bool IsTransposed(const Use& use) const {
+    const Index& result = groups_[use.group].index;
+    return use.one_to_one && !use.in_fold && !result.empty() && !result.back().is_constant() &&
+           !use.index.back().is_constant() && !use.index.back().DependsOn(result.back().AsAtom());
+  }
+
   // Whether its users take it a column at a time, as from an array of structures. On its own it
   // would run in vectors along the rows, and they would then pick from one array, not from several.
   bool IsReadByColumns(const Instruction& inst) {
@@ -249,6 +261,8 @@ class Fuser {
           std::ranges::any_of(n.uses, is_across))
         return false;
       if (!OnlyReindexes(inst) && IsReadByColumns(inst)) return false;
+      auto is_transposed = [&](const Use& use) { return IsTransposed(use); };
+      if (GathersRows(inst) && std::ranges::any_of(n.uses, is_transposed)) return false;
     }
     if (inst.Is(Opcode::kTranspose) && !n.uses[0].feeds_product && MovesMinorDimension(inst)) {
       return repeats <= 2 || Elements(inst) <= 64;
@@ -340,8 +354,7 @@ class Fuser {
                         return IndexVariable(array, index, limit);
                       });
     }
-    next.in_windows |= inst->Is(Opcode::kGather) && inst->operand(0)->rank() > 1 &&
-                       inst->Get(attr::kSliceSizes).back() > kMaxJammedDimension;
+    next.in_windows |= GathersRows(*inst);
     for (const Read& read : reads) {
       const bool is_part = !IsFold(*inst) && !read.guards.empty();
       const double part = is_part ? std::min(Elements(*read.operand) / Elements(*inst), 1.0) : 1;

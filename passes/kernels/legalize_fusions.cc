@@ -38,9 +38,13 @@ bool HasLegalMembers(const Kernel& tile_fusion) {
   }
   // Each output must be a different array that a member writes.
   absl::flat_hash_set<Leaf> written;
-  return std::ranges::all_of(tile_fusion.OutputsAt({}), [&](const Element& output) {
+  for (const Element& output : tile_fusion.OutputsAt({})) {
     const Leaf leaf = LeafOf(output.inst, output.leaf);
-    return IsKernel(*leaf.first) && written.insert(leaf).second;
+    if (!IsKernel(*leaf.first) || !written.insert(leaf).second) return false;
+  }
+  // An update works in the memory of one.
+  return std::ranges::all_of(TileMembers(tile_fusion.instruction()), [&](const Instruction* inst) {
+    return UpdatedOperand(*inst) == nullptr || written.contains(LeafOf(inst));
   });
 }
 

@@ -97,6 +97,12 @@ class TileFuser {
       if (before.members().size() > 1) bytes_before = std::max(bytes_before, LargestTile(before));
     }
     if (members.size() > kMaxMembers) return false;
+    // An array that is read beside its update would have to be copied.
+    const Instruction* updated = UpdatedOperand(*last.inst);
+    auto reads_it = [&](const Member& member) {
+      return Contains(member.inst->operands(), updated);
+    };
+    if (std::ranges::count_if(members, reads_it) > 1) return false;
     std::ranges::sort(members, {}, [](const Member& member) { return member.inst->position(); });
     Tiling plain(std::move(members));
     std::vector<Dims> carried;

@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "lib/analysis/arena.h"
+#include "passes/planning/in_place.h"
 #include "passes/planning/kernel_kind.h"
 
 namespace hlocc {
@@ -22,48 +23,6 @@ int64_t LeafNumber(const Shape& shape, std::span<const int64_t> path) {
   int64_t before = 0;
   for (int64_t i = 0; i < path[0]; ++i) before += shape.element(i).leaf_count();
   return before + LeafNumber(shape.element(path[0]), path.subspan(1));
-}
-
-// Whether a kernel reads an operand only at the place that it is about to write.
-std::vector<bool> ReadsWhereItWrites(const Instruction& inst) {
-  std::vector<bool> safe(inst.operand_count(), false);
-  const Kernel kernel(inst);
-  const Dims& sizes = ResultDims(inst);
-  if (PlanOf(inst).kind != KernelKind::kLoop || Product(sizes) == 0) return safe;
-  safe.flip();
-  if (Product(sizes) == 1) return safe;  // All loads come before the one store.
-  IndexContext context;
-  const Index index = context.Variables(sizes);
-  for (const Footprint::Load& load : Trace(context, kernel, kernel.OutputsAt(index)).loads) {
-    const int64_t number = kernel.InputNumber(load.source);
-    if (number >= 0 && (load.Address() != Linearize(index, sizes) ||
-                        load.source->shape().element_count() != Product(sizes))) {
-      safe[number] = false;
-    }
-  }
-  return safe;
-}
-
-// Whether an update reads `member` only for the element of its own that it is about to write.
-bool ReadsWhatItReplaces(const Kernel& kernel, const Instruction& member) {
-  if (!ReadsUpdatedWindow(member, kernel.root())) return false;
-  IndexContext context;
-  const Index point = context.Variables(member.dims());
-  std::vector<Element> needed = {{kernel.root().operand(1), point}};
-  for (int64_t i = 2; i < kernel.root().operand_count(); ++i)
-    needed.push_back({kernel.root().operand(i)});
-  return std::ranges::all_of(
-      Trace(context, kernel, needed, &member).loads, [&](const Footprint::Load& load) {
-        return load.source != &member || load.Address() == Linearize(point, member.dims());
-      });
-}
-
-// The operand that a leaf of a kernel's result starts as, or null.
-const Instruction* OverwrittenOperand(const Instruction& inst, size_t leaf) {
-  const std::optional<KernelKind> kind = PlanOf(inst).kind;
-  if (kind != KernelKind::kUpdate && kind != KernelKind::kScatter) return nullptr;
-  const Kernel kernel(inst);
-  return inst.operand(kernel.InputNumber(kernel.root().operand(leaf)));
 }
 
 // The leaves of a tuple's element, from those of the tuple.
@@ -99,6 +58,7 @@ class BufferPlan::Planner {
     int64_t bytes;
     int64_t last_use;
     int slot = -1;
+    bool is_ignored = false;  // By a loop that starts from it.
   };
 
   const std::vector<Instruction*>& instructions() const { return computation_.instructions(); }
@@ -123,10 +83,17 @@ class BufferPlan::Planner {
         continue;
       }
       const bool renames = IsView(*inst) || inst->Is(Opcode::kTuple);
+      if (inst->Is(Opcode::kWhile)) filled_[inst] = FilledByLoop(*inst);
       for (const Instruction* operand : inst->operands()) {
+        size_t leaf = 0;
         for (int value : ValuesOf(operand)) {
-          if (renames) leaves.push_back(value);
-          if (!renames) values_[value].last_use = inst->position();
+          if (renames) {
+            leaves.push_back(value);
+          } else if (inst->Is(Opcode::kWhile) && filled_[inst][leaf++]) {
+            values_[value].is_ignored = true;
+          } else {
+            values_[value].last_use = inst->position();
+          }
         }
       }
       if (renames) continue;
@@ -194,25 +161,16 @@ class BufferPlan::Planner {
   // does can see the overwriting.
   std::pair<int, bool> StartingValue(const Instruction& inst, size_t leaf) {
     if (inst.Is(Opcode::kWhile)) {
+      if (filled_[&inst][leaf]) return {-1, false};
       const std::vector<int>& initial = ValuesOf(inst.operand(0));
       return {initial[leaf], std::ranges::count(initial, initial[leaf]) == 1};
     }
     if (inst.Is(Opcode::kConditional)) return {PassedValue(inst, leaf), true};
     const Instruction* overwritten = OverwrittenOperand(inst, leaf);
     if (overwritten == nullptr) return {-1, false};
-    const Kernel kernel(inst);
     const int value = ValuesOf(overwritten)[0];
-    int64_t reads = 0;
-    for (const Instruction* member : kernel.body()) {
-      if (ReadsWhatItReplaces(kernel, *member)) continue;
-      for (const Instruction* operand : member->operands()) {
-        const int64_t number = kernel.InputNumber(operand);
-        reads += number >= 0 && ValuesOf(inst.operand(number))[0] == value;
-      }
-    }
-    const bool stores_once =
-        PlanOf(inst).kind == KernelKind::kUpdate && Product(kernel.root().operand(1)->dims()) == 1;
-    return {value, reads == 1 || stores_once};
+    return {value,
+            HidesOverwriting(inst, [&](const Instruction* x) { return ValuesOf(x)[0] == value; })};
   }
 
   void AssignSlots(const Instruction& inst) {
@@ -220,6 +178,9 @@ class BufferPlan::Planner {
     Plan::Step& step = plan_.steps[now];
     const std::vector<int>& leaves = ValuesOf(&inst);
     if (inst.Is(Opcode::kWhile)) step.spares.assign(leaves.size(), -1);
+    step.is_needless = IsKernel(inst) && leaves.size() == 1 && values_[leaves[0]].is_ignored &&
+                       values_[leaves[0]].last_use == now && OverwrittenOperand(inst, 0) == nullptr;
+    if (step.is_needless) values_[leaves[0]].bytes = 0;
     for (size_t leaf = 0; leaf < leaves.size(); ++leaf) {
       Value& value = values_[leaves[leaf]];
       if (value.slot < 0) {
@@ -269,11 +230,12 @@ class BufferPlan::Planner {
     if (slot(old).last != slot(fresh).first) return slot(old).last < slot(fresh).first;
     const Instruction& inst = *instructions()[slot(fresh).first];
     if (!IsKernel(inst) || slot(old).bytes != slot(fresh).bytes) return false;
-    if (safe_reads_.first != &inst) safe_reads_ = {&inst, ReadsWhereItWrites(inst)};
+    if (safe_reads_.first != &inst) safe_reads_ = {&inst, ReadsBeforeWriting(inst)};
+    const int64_t leaf = IndexOf(plan_.steps[inst.position()].leaves, fresh);
     bool is_read = false;
     for (int64_t i = 0; i < inst.operand_count(); ++i) {
       if (!inst.operand(i)->shape().is_array() || SlotOf(inst.operand(i)) != old) continue;
-      if (!safe_reads_.second[i]) return false;
+      if (leaf < 0 || !safe_reads_.second[leaf][i]) return false;
       is_read = true;
     }
     return is_read;
@@ -392,7 +354,8 @@ class BufferPlan::Planner {
   absl::flat_hash_set<int> loop_state_;
   absl::flat_hash_map<int, int> shares_with_;  // For a result in its partner's memory, the partner.
   std::vector<int> merged_into_;
-  std::pair<const Instruction*, std::vector<bool>> safe_reads_;
+  std::pair<const Instruction*, std::vector<std::vector<bool>>> safe_reads_;
+  absl::flat_hash_map<const Instruction*, std::vector<bool>> filled_;  // By loop.
 };
 
 BufferPlan::BufferPlan(const Module& module) : entry_(&Of(*module.entry(), Plan::kEntry)) {}

@@ -47,6 +47,7 @@ struct ComputationPlan {
     std::vector<int> spares;                      // Of a loop: each leaf's second buffer, or -1.
     int nested_arena = -1;                        // Of control flow: the arena of what it calls,
     std::vector<const ComputationPlan*> callees;  // and the condition and body, or the branches.
+    bool is_needless = false;  // Of a kernel whose only user is a loop that overwrites it all.
   };
   // What a loop body does with each leaf of the state.
   enum State : uint8_t { kUnchanged, kInPlace, kAlternating };

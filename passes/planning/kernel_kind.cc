@@ -115,6 +115,14 @@ int64_t OverwrittenOperands(const Instruction& root) {
                                         : 0;
 }
 
+const Instruction* UpdatedOperand(const Instruction& inst) {
+  if (!IsKernel(inst)) return nullptr;
+  const Kernel kernel(inst);
+  if (!kernel.root().Is(Opcode::kDynamicUpdateSlice) || KindOf(kernel) != KernelKind::kUpdate)
+    return nullptr;
+  return inst.operand(kernel.InputNumber(kernel.root().operand(0)));
+}
+
 bool ReadsUpdatedWindow(const Instruction& read, const Instruction& update) {
   if (!update.Is(Opcode::kDynamicUpdateSlice) || !read.Is(Opcode::kDynamicSlice)) return false;
   Operands place = update.operands();

@@ -31,6 +31,8 @@ std::vector<const Instruction*> OuterFolds(const Kernel& kernel);
 
 // The arrays that a kernel's outputs start as: for kUpdate and kScatter, its first operands.
 int64_t OverwrittenOperands(const Instruction& root);
+// The operand that a kUpdate kernel changes in place. For any other instruction, null.
+const Instruction* UpdatedOperand(const Instruction& inst);
 // Whether `read` is the window that `update` replaces, as in x[i] += y. An update in place may read
 // each element of that just before it writes it.
 bool ReadsUpdatedWindow(const Instruction& read, const Instruction& update);

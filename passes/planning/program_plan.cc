@@ -174,7 +174,9 @@ class ProgramPlanner {
       frame.steps.push_back({kind, &inst, std::move(arrays)});
       return absl::OkStatus();
     };
-    if (IsView(inst) || (IsKernel(inst) && inst.shape().byte_size() == 0)) return absl::OkStatus();
+    if (IsView(inst) || frame.StepOf(inst).is_needless ||
+        (IsKernel(inst) && inst.shape().byte_size() == 0))
+      return absl::OkStatus();
     if (inst.Has(attr::kPlan)) return add(PlanStep::kKernel, ArraysAround(frame, inst));
     if (IsCustomCall(inst, CustomCallKind::kRngStream))
       return add(PlanStep::kRngStream, LeavesOf(frame, inst));

@@ -58,12 +58,32 @@ std::vector<std::vector<Reach>> ReachOfOperands(const Kernel& kernel, const Foot
   return operands;
 }
 
+std::optional<TileMap> MapUpdate(const Kernel& kernel) {
+  const Instruction& root = kernel.root();
+  const Instruction* window = root.operand(1);
+  IndexContext context;
+  const Index point = context.Variables(window->dims());
+  std::vector<Element> needed = {{window, point}};
+  for (int64_t i = 2; i < root.operand_count(); ++i) needed.push_back({root.operand(i)});
+  const Footprint footprint = Trace(context, kernel, needed);
+  if (Product(window->dims()) == 0 ||
+      std::ranges::count(footprint.loads, root.operand(0), &Footprint::Load::source) > 0)
+    return std::nullopt;
+  return TileMap{.sizes = window->dims(),
+                 .operands = ReachOfOperands(kernel, footprint, point),
+                 .outputs = Iota(window->rank()),
+                 .is_update = true,
+                 .has_borders = !footprint.borders.empty(),
+                 .work = static_cast<double>(Product(window->dims())) * (footprint.work + 1)};
+}
+
 }  // namespace
 
 std::optional<TileMap> MapTiles(const Instruction& inst) {
   if (!IsKernel(inst) || Product(ResultDims(inst)) == 0) return std::nullopt;
   const Kernel kernel(inst);
   const KernelKind kind = KindOf(kernel);
+  if (kind == KernelKind::kUpdate) return MapUpdate(kernel);
   if (kind != KernelKind::kLoop && kind != KernelKind::kProduct &&
       kind != KernelKind::kCumulative) {
     return std::nullopt;

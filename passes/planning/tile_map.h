@@ -29,7 +29,8 @@ struct TileMap {
   // The last of them, if that is the depth of a matrix product rather than one of its result.
   int64_t depth_dim = kNoDimension;
   std::vector<std::vector<Reach>> operands;  // [operand][dimension]
-  Dims outputs;  // The dimension of theirs that has the very same index, or kNoDimension.
+  Dims outputs;            // The dimension of theirs that has the very same index, or kNoDimension.
+  bool is_update = false;  // Its points and `outputs` are then those of the window that it writes.
   bool has_fold = false;
   bool has_borders = false;
   double work = 0;  // Of the whole kernel, in the units of Footprint.
@@ -39,7 +40,8 @@ struct TileMap {
   int64_t depth_bytes = 0;  // Of one row or column, packed.
 };
 
-// Nothing unless the kernel is a loop, a product or a running total.
+// Nothing unless the kernel is a loop, a product, a running total, or an update that does not
+// read its own array.
 std::optional<TileMap> MapTiles(const Instruction& kernel);
 
 }  // namespace hlocc

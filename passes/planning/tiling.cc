@@ -44,7 +44,7 @@ Region Cut::At(IndexContext& context, const Index& starts) const {
 }
 
 Cut Tiling::Member::OfOutputs() const {
-  return {ResultDims(*inst), Pick(map.outputs, cut.dims), cut.spans};
+  return {map.is_update ? map.sizes : ResultDims(*inst), Pick(map.outputs, cut.dims), cut.spans};
 }
 
 Cut Tiling::Member::OfOperand(int64_t i) const {
@@ -120,7 +120,8 @@ std::optional<Dims> Tiling::Scales(const Dims& dims, size_t base) const {
   for (bool changed = true; std::exchange(changed, false);) {
     for (const auto& [writer, reader, operand] : edges_) {
       const Reach& reach = members_[reader].map.operands[operand][dims[reader]];
-      if (reach.dim == kNoDimension || reach.dim != members_[writer].map.outputs[dims[writer]])
+      if (reach.dim == kNoDimension || members_[writer].map.is_update ||
+          reach.dim != members_[writer].map.outputs[dims[writer]])
         return std::nullopt;
       if (scales[reader] > kMaxShapeBytes / reach.scale) return std::nullopt;
       changed |= (scales[writer] == 0) != (scales[reader] == 0);

@@ -21,7 +21,7 @@ namespace {
 // Smaller arrays stay in the first-level cache, in any order.
 constexpr int64_t kMinElements = 1024;
 // A last dimension is worth keeping if the other would be shorter than this, and so fill no vector.
-constexpr int64_t kMinLastDimension = 16;
+constexpr int64_t kMinLastDimension = 4;
 constexpr double kCostOfMovingRows = 0.125;  // Beside 1 for each element of a true transpose.
 constexpr size_t kMaxOrders = 8;
 

@@ -54,7 +54,8 @@ llvm::Value* Shuffle(llvm::IRBuilder<>& b, llvm::Value* first, llvm::Value* seco
       return x == nullptr ? x : b.CreateBitCast(x, type);
     };
     llvm::Value* x = halves(first);
-    x = Shuffle(b, x, halves(second), 2 * lanes, [&](int i) { return mask[i / 2] == kNoLane ? kNoLane : 2 * mask[i / 2] + i % 2; });
+    x = Shuffle(b, x, halves(second), 2 * lanes,
+                [&](int i) { return mask[i / 2] == kNoLane ? kNoLane : 2 * mask[i / 2] + i % 2; });
     llvm::Type* type = b.getInt128Ty();
     return b.CreateBitCast(x, lanes == 1 ? type : llvm::FixedVectorType::get(type, lanes));
   }

@@ -61,7 +61,7 @@ class Accessor {
       const int span = static_cast<int>((lanes - 1) * std::abs(stride) + 1);
       const int first = stride < 0 ? span - 1 : 0;
       return PickLanes(LoadRun(strided->first - first, span), nullptr, lanes,
-                  [&](int i) { return first + i * static_cast<int>(stride); });
+                       [&](int i) { return first + i * static_cast<int>(stride); });
     }
     llvm::Value* vector = llvm::Constant::getNullValue(Type(width));
     for (int i = 0; i < lanes; ++i) {
@@ -128,7 +128,8 @@ class Accessor {
   // A shuffle whose lanes past `count` are arbitrary. To copy another lane into them would take an
   // instruction, and on AVX-512 LLVM 22 gets a permutation of 64-bit lanes wrong if it later finds
   // that only the first two are used.
-  llvm::Value* PickLanes(llvm::Value* first, llvm::Value* second, int count, absl::FunctionRef<int(int)> source) {
+  llvm::Value* PickLanes(llvm::Value* first, llvm::Value* second, int count,
+                         absl::FunctionRef<int(int)> source) {
     llvm::Value* picked = Shuffle(b_, first, second, RegisterLanes(count),
                                   [&](int i) { return i < count ? source(i) : kNoLane; });
     return count == RegisterLanes(count) ? picked : b_.CreateFreeze(picked);
@@ -198,11 +199,13 @@ class Accessor {
       llvm::Value* run = SliceLanes(
           b_, LoadRun(*first + cluster.lo, static_cast<int>(cluster.hi - cluster.lo + 1)), 0,
           width);
-      result = PickLanes(run, result == nullptr ? llvm::Constant::getNullValue(run->getType()) : result, lanes, [&](int i) {
-        const int64_t distance = distances[i];
-        return cluster.Contains({distance, distance}) ? static_cast<int>(distance - cluster.lo)
-                                                      : width + i;
-      });
+      result = PickLanes(
+          run, result == nullptr ? llvm::Constant::getNullValue(run->getType()) : result, lanes,
+          [&](int i) {
+            const int64_t distance = distances[i];
+            return cluster.Contains({distance, distance}) ? static_cast<int>(distance - cluster.lo)
+                                                          : width + i;
+          });
     }
     return result;
   }

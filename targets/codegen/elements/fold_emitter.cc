@@ -200,6 +200,14 @@ void FoldGroup::SetTotals(size_t i, const Values& totals) {
 }
 
 void FoldGroup::Walk(const LoopNest& nest, absl::FunctionRef<void(const Index&)> take) {
+  WalkTogether(nest, [&](std::span<const Index> points) { std::ranges::for_each(points, take); });
+}
+
+void FoldGroup::WalkSteps(const LoopNest& nest, size_t copies) {
+  WalkTogether(nest, [&](std::span<const Index> steps) { Step(steps, copies); });
+}
+
+void FoldGroup::WalkTogether(const LoopNest& nest, LoopBuilder::NestBody take) {
   std::vector<size_t> sums;
   SumLimits limits = kLooseSumLimits;
   for (size_t i = 0; i < size(); ++i) {
@@ -216,19 +224,19 @@ void FoldGroup::Walk(const LoopNest& nest, absl::FunctionRef<void(const Index&)>
     }
   };
   emitter_.loops().ForEach(sums.empty() ? nest : CutIntoBlocks(nest, limits), carried_, in_block,
-                           [&](std::span<const Index> points) {
-                             for (const Index& point : points) take(point);
-                           });
+                           take);
 }
 
-void FoldGroup::Step(const Index& step) {
+void FoldGroup::Step(std::span<const Index> steps, size_t copies) {
   LoopBuilder& loops = emitter_.loops();
   llvm::IRBuilder<>& b = loops.ir();
   std::vector<Reads> all_reads;
   std::vector<Element> inputs;
   for (const Member& member : members_) {
-    all_reads.push_back(
-        FoldReadsOf(loops.indices(), *member.element.inst, member.element.index, step));
+    const size_t copy = all_reads.size() % copies;
+    all_reads.push_back(copy < steps.size() ? FoldReadsOf(loops.indices(), *member.element.inst,
+                                                          member.element.index, steps[copy])
+                                            : Reads{});
     for (const Read& read : all_reads.back()) inputs.push_back({read.operand, read.index});
   }
   const std::vector<Placed> values = emitter_.EmitTogether(inputs);
@@ -239,7 +247,7 @@ void FoldGroup::Step(const Index& step) {
     Values totals = Totals(member);
     const int width = LanesOf(totals[0]);
     // A remainder reaches only the first lanes of the partial results.
-    const int active = across_lanes_ ? LanesOf(step) : width;
+    const int active = across_lanes_ ? LanesOf(steps[0]) : width;
     const int lanes = RegisterLanes(active);
     Values before;
     for (llvm::Value* total : totals) before.push_back(SliceLanes(b, total, 0, lanes));
@@ -279,24 +287,27 @@ Values RunningTotal::Complete(const Values& partial) {
 std::vector<Values> EmitFolds(ElementEmitter& emitter, std::span<const Element> folds) {
   const LoopNest nest = emitter.FoldNest(folds[0]);
   const bool across_lanes = nest.Lanes() > 1;
-  std::vector<Element> rows;
+  const size_t copies = across_lanes || nest.loops.empty() ? 1 : nest.loops.back().step;
+  std::vector<Element> parts;
   std::vector<size_t> ends;  // Of those of each fold.
   for (const Element& fold : folds) {
     for (int lane = 0; lane < (across_lanes ? LanesOf(fold.index) : 0); ++lane)
-      rows.push_back({fold.inst, emitter.loops().indices().AtLane(fold.index, lane).value()});
-    if (!across_lanes) rows.push_back(fold);
-    ends.push_back(rows.size());
+      parts.push_back({fold.inst, emitter.loops().indices().AtLane(fold.index, lane).value()});
+    if (!across_lanes) parts.insert(parts.end(), copies, fold);
+    ends.push_back(parts.size());
   }
-  FoldGroup group(emitter, rows, across_lanes, nest.Lanes());
-  group.Walk(nest, [&](const Index& step) { group.Step(step); });
+  const bool is_partial = across_lanes || copies > 1;
+  FoldGroup group(emitter, parts, is_partial, nest.Lanes());
+  group.WalkSteps(nest, copies);
   std::vector<Values> results;
-  size_t row = 0;
+  size_t part = 0;
   for (size_t end : ends) {
-    Combiner& combiner = group.combiner(row);
+    Combiner& combiner = group.combiner(part);
     std::vector<Values> totals;
-    while (row < end) totals.push_back(group.Totals(row++));
-    results.push_back(combiner.Finish(
-        across_lanes ? combiner.WithInitial(combiner.MergeRows(std::move(totals))) : totals[0]));
+    while (part < end) totals.push_back(group.Totals(part++));
+    Values total = across_lanes ? combiner.MergeRows(totals) : totals[0];
+    for (size_t i = 1; i < copies; ++i) total = combiner.MergeUnordered(total, totals[i]);
+    results.push_back(combiner.Finish(is_partial ? combiner.WithInitial(total) : total));
   }
   return results;
 }

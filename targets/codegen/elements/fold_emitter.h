@@ -1,7 +1,8 @@
 // The loops of reduce, reduce-window, dot and convolution.
 //
 // If the fold's nest has no vector loop, the lanes are elements of the result, and each takes its
-// steps in the order that defines the op. Otherwise the lanes are partial results of one element,
+// steps in the order that defines the op, or deals them out to several totals if the nest has a
+// step. Otherwise the lanes are partial results of one element,
 // which are combined at the end; that takes a fold for which CanFoldAcrossLanes holds. A vector of
 // such elements has a vector of partial results for each, and combines them all together. Either
 // way a long sum of floats is added up in blocks (sum_blocks.h).
@@ -81,7 +82,10 @@ class FoldGroup {
 
   // Calls `take` for each point of `nest`, to take a step or to merge something into the totals.
   void Walk(const LoopNest& nest, absl::FunctionRef<void(const Index&)> take);
-  void Step(const Index& step);
+  void Step(const Index& step) { Step({&step, 1}, 1); }
+  // The same where each fold stands `copies` times in a row, and each copy takes one of the steps
+  // that the nest has side by side.
+  void WalkSteps(const LoopNest& nest, size_t copies);
 
  private:
   struct Member {
@@ -89,6 +93,9 @@ class FoldGroup {
     Combiner combiner;
     size_t first_total;
   };
+
+  void WalkTogether(const LoopNest& nest, LoopBuilder::NestBody take);
+  void Step(std::span<const Index> steps, size_t copies);
 
   ElementEmitter& emitter_;
   bool across_lanes_;

@@ -140,6 +140,26 @@ class ScatterEmitter {
     for (size_t i = 0; i < values.size(); ++i)
       emitter_.Write(waiting[i], {loops_.indices().Lane(RegisterLanes(lanes))}, values[i]);
 
+    auto take = [&](const IndexExpr& lane) {
+      const Index one = loops_.indices().AtLane(point, lane).value();
+      const IndexExpr distance = Distance(emitter_.Read(waiting[0], {lane}));
+      if (waiting.size() == 1) return ApplyWindow(one, distance);
+      Values updates;
+      for (size_t i = 1; i < waiting.size(); ++i)
+        updates.push_back(emitter_.Read(waiting[i], {lane}));
+      Apply(one, distance, updates);
+    };
+    if (waiting.size() != 2 || lanes < job_.plan().scatter->lanes)
+      return ForEachBit(bits, lanes, take);
+    auto take_all = [&] {
+      for (int lane = 0; lane < lanes; ++lane) take(lane);
+      return nullptr;
+    };
+    loops_.Usually(b_.CreateICmpEQ(bits, b_.getInt64((uint64_t{1} << lanes) - 1)), take_all,
+                   [&] { return ForEachBit(bits, lanes, take), nullptr; });
+  }
+
+  void ForEachBit(llvm::Value* bits, int lanes, absl::FunctionRef<void(const IndexExpr&)> body) {
     Values left = {bits};
     llvm::Value* count = b_.CreateUnaryIntrinsic(llvm::Intrinsic::ctpop, bits);
     loops_.For(0, loops_.Bind(loops_.Here(count), {1, lanes}), {0, lanes - 1}, left,
@@ -147,14 +167,7 @@ class ScatterEmitter {
                  llvm::Value* number =
                      b_.CreateBinaryIntrinsic(llvm::Intrinsic::cttz, left[0], b_.getTrue());
                  left[0] = b_.CreateAnd(left[0], b_.CreateSub(left[0], b_.getInt64(1)));
-                 const IndexExpr lane = loops_.Bind(loops_.Here(number), {0, lanes - 1});
-                 const Index one = loops_.indices().AtLane(point, lane).value();
-                 const IndexExpr distance = Distance(emitter_.Read(waiting[0], {lane}));
-                 if (waiting.size() == 1) return ApplyWindow(one, distance);
-                 Values updates;
-                 for (size_t i = 1; i < waiting.size(); ++i)
-                   updates.push_back(emitter_.Read(waiting[i], {lane}));
-                 Apply(one, distance, updates);
+                 body(loops_.Bind(loops_.Here(number), {0, lanes - 1}));
                });
   }
 

@@ -13,12 +13,13 @@ void EmitUpdateKernel(KernelJob& job) {
       UpdateOrigin(root, [&](const Instruction* array, const Index& index,
                              int64_t limit) { return emitter.ReadIndex(array, index, limit); }),
       update->dims()};
-  EmitLoops(job, emitter, *job.plan().loops, update->dims(), [&](std::span<const Index> points) {
+  const Region region = job.RegionOf(update->dims());
+  EmitLoops(job, emitter, *job.plan().loops, region.sizes, [&](std::span<const Index> points) {
     std::vector<Element> elements;
-    for (const Index& point : points) elements.push_back({update, point});
+    for (const Index& point : points) elements.push_back({update, region.At(point)});
     const std::vector<Placed> values = emitter.EmitTogether(elements);
     for (size_t i = 0; i < points.size(); ++i) {
-      emitter.Write(job.outputs[0], target.At(points[i]), values[i].value);
+      emitter.Write(job.outputs[0], target.At(elements[i].index), values[i].value);
     }
   });
 }

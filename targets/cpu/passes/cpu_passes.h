@@ -10,6 +10,7 @@ namespace hlocc {
 absl::StatusOr<bool> ArrangeProducts(Module& module);
 absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PadConvolutions(Module& module);
+absl::StatusOr<bool> UseIntegerExtrema(Module& module);
 absl::StatusOr<bool> SplitReductions(Module& module);
 absl::StatusOr<bool> SplitScatters(Module& module);
 absl::StatusOr<bool> FuseCpuTiles(Module& module, const CpuFeatures& features);

@@ -39,15 +39,18 @@ Instruction* SplitDot(Builder& b, Instruction* dot) {
   const int64_t k = std::ranges::min_element(summed[side], {}, rank) - summed[side].begin();
   const int64_t dims[] = {summed[0][k], summed[1][k]};
   const int64_t depth = matrix.dim(dims[side]);
-  if (matrix.byte_size() < t::kMinStreamedBytes || type == ElementType::kPred) return nullptr;
+  // An inner product has only one result to share out.
+  const int64_t least =
+      dot->shape().element_count() == 1 ? t::kMinParts * t::kMinBytesInPart : t::kMinStreamedBytes;
+  if (matrix.byte_size() < least || type == ElementType::kPred) return nullptr;
   const int64_t row_bytes = RowMajorStrides(matrix.dims())[dims[side]] * ByteWidth(matrix.type());
-  if (row_bytes * depth < t::kMinStreamedBytes)
-    return nullptr;  // Whole rows are outermost already.
+  if (row_bytes * depth < least) return nullptr;  // Whole rows are outermost already.
   // The partial results must stay few beside what is read.
   const int64_t most =
       matrix.element_count() / 4 / std::max<int64_t>(dot->shape().element_count(), 1);
   const Parts parts =
-      Parts::Of(depth, std::min({t::kMaxParts, Product(FoldSizes(*dot)) / t::kStreamedRows, most}));
+      Parts::Of(depth, std::min({t::kMaxParts, Product(FoldSizes(*dot)) / t::kStreamedRows, most,
+                                 PowerOfTwoBelow(matrix.byte_size() / t::kMinBytesInPart)}));
   if (parts.count < t::kMinParts) return nullptr;
 
   auto batch_dims = [&](int i) { return Concat({dims[i]}, AfterCut(batch[i], dims[i])); };
@@ -112,7 +115,9 @@ Instruction* Split(Builder& b, Instruction* reduce) {
   const int64_t size = input->dims()[dim];
   const Parts parts =
       Parts::Of(size,
-                std::min({t::kMaxParts, input->shape().element_count() / t::kMinElementsInPart,
+                std::min({t::kMaxParts,
+                          input->shape().element_count() * std::max(ByteWidth(input->type()), 4) /
+                              t::kMinBytesInPart,
                           Product(FoldSizes(*reduce)) / t::kMinReducedInPart}),
                 !chooses && HasLongRows(*input, dim));
   if (parts.count < t::kMinParts) return nullptr;

@@ -32,10 +32,12 @@ absl::Status PlanLoopKernel(const CpuRequest& request, KernelPlan& plan) {
 absl::Status PlanUpdateKernel(const CpuRequest& request, KernelPlan& plan) {
   const Instruction& root = request.kernel.root();
   const Instruction* update = root.operand(1);
-  auto at = [&](IndexContext&, const Index& point) {
-    return PointWork{{{update, point}}, {Linearize(point, root.dims())}};
+  const Region region = request.RegionOf(update->dims());
+  auto at = [&](IndexContext& context, const Index& point) {
+    const Index index = region.In(context).At(point);
+    return PointWork{{{update, index}}, {Linearize(index, root.dims())}};
   };
-  return PlanLoops(request, {update->dims(), at, {}, plan.tasks}, plan);
+  return PlanLoops(request, {region.sizes, at, {}, plan.tasks}, plan);
 }
 
 // The loops are those of the dimensions that have no window. The rest are walked inside them.

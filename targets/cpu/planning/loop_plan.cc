@@ -82,6 +82,7 @@ class LoopPlanner {
     if (may_have_lanes) ChooseVector();
     for (const Footprint::Fold& fold : footprint_.folds) ShapeFold(fold);
     ChooseRows();
+    for (const Footprint::Fold& fold : footprint_.folds) ChooseTotals(fold);
     CutAtBorders();
     int64_t size = std::max<int64_t>(footprint_.size, 1);
     for (const Loop& loop : loops()) size *= loop.vector ? loop.Iterations() : loop.extent;
@@ -158,12 +159,17 @@ class LoopPlanner {
 
   // Another loop along which an access that is strided in the vector loop is contiguous.
   Loop* FindTransposed(const Access& access, const Loop& vector) {
-    if (access.fold >= 0 || vector.extent < native_ || native_ < t::kMinTransposedLanes)
-      return nullptr;
+    if (access.fold >= 0) return nullptr;
     for (Loop& loop : loops()) {
-      if (loop.extent >= native_ && StrideOf(access.address, VariableOf(loop)) == 1) return &loop;
+      if (SquareSide(loop, vector) >= t::kMinTransposedLanes &&
+          StrideOf(access.address, VariableOf(loop)) == 1)
+        return &loop;
     }
     return nullptr;
+  }
+
+  int64_t SquareSide(const Loop& rows, const Loop& vector) const {
+    return PowerOfTwoBelow(std::min({rows.extent, vector.extent, native_, t::kMaxSquareSide}));
   }
 
   // The cost for one element of `work` and the accesses that `counts`, with lanes along `variable`.
@@ -337,6 +343,20 @@ class LoopPlanner {
     }
   }
 
+  // With few results under way, each step of a sum would wait for the one before it.
+  void ChooseTotals(const Footprint::Fold& fold) {
+    LoopNest& nest = plan_.folds[fold.inst];
+    if (nest.Lanes() > 1 || nest.loops.empty() || !Drifts(*fold.inst) ||
+        !CanFoldAcrossLanes(*fold.inst))
+      return;
+    Loop& last = nest.loops.back();
+    auto registers = std::ssize(footprint_.folds);
+    for (const Loop& loop : loops())
+      registers *= loop.vector ? CeilDiv(loop.step, native_) : loop.step;
+    if (last.extent >= t::kMinStepsForTotals && fold.size <= t::kMaxSimpleFoldSize)
+      last.step = std::clamp<int64_t>(t::kTotalsUnderWay / registers, 1, t::kMaxTotals);
+  }
+
   // Narrows the vectors of folds so that the totals of `rows` of them stay in registers.
   void LimitRegisters(int64_t rows) {
     if (footprint_.folds.empty() || has_rows_in_lanes_) return;
@@ -351,22 +371,23 @@ class LoopPlanner {
   }
 
   void ChooseTransposedRows() {
-    if (vector_ == nullptr || native_ > t::kMaxSquareSide ||
-        footprint_.size * native_ > t::kMaxTransposedSize)
-      return;
+    if (vector_ == nullptr) return;
     for (size_t i = 0; i < footprint_.loads.size(); ++i) {
       const std::optional<int64_t> stride = StrideOf(accesses_[i].address, VariableOf(*vector_));
-      if (accesses_[i].is_iota || !stride || std::abs(*stride) < native_) continue;
+      if (accesses_[i].is_iota || !stride || std::abs(*stride) <= t::kMaxShuffledStride) continue;
       if (Loop* rows = FindTransposed(accesses_[i], *vector_)) {
+        int64_t side = SquareSide(*rows, *vector_);
+        while (side > t::kMinTransposedLanes && footprint_.size * side > t::kMaxTransposedSize)
+          side /= 2;
+        if (footprint_.size * side > t::kMaxTransposedSize) return;
         // Where the code is small, a square is as wide as a cache line, and uses all it fetches.
-        const int64_t line =
-            std::clamp<int64_t>(t::kCacheLineBytes / ByteWidth(footprint_.loads[i].source->type()),
-                                native_, std::min(2 * native_, t::kMaxSquareSide));
+        const int64_t per_line = t::kCacheLineBytes / ByteWidth(footprint_.loads[i].source->type());
+        const int64_t line = std::clamp(per_line, side, std::min(2 * side, t::kMaxSquareSide));
         const bool is_large =
             footprint_.size <= t::kMaxWideSquareSize &&
             std::min(rows->extent, vector_->extent) >= t::kMinWideSquares * line &&
             Product(problem_.sizes) >= t::kMinWideSquareElements;
-        vector_->step = rows->step = is_large ? line : native_;
+        vector_->step = rows->step = is_large ? line : side;
         transposed_rows_ = rows;
         return;
       }
@@ -543,13 +564,16 @@ absl::Status CheckFold(const Instruction& fold, const LoopNest& nest) {
   Dims order;
   for (const Loop& loop : nest.loops) {
     order = Concat(order, loop.dims);
-    if ((!loop.vector && loop.step > 1) || loop.tile > 0)
-      return Error("the loops of a fold have no 'step' or 'tile'");
+    if (loop.tile > 0) return Error("the loops of a fold have no 'tile'");
+    if (!loop.vector && loop.step > 1 && (&loop != &nest.loops.back() || nest.Lanes() > 1))
+      return Error("only the last loop of a fold can have a 'step', and only if none has lanes");
   }
   if (!std::ranges::is_sorted(order)) return Error("a fold walks its dimensions in their order");
-  if (nest.Lanes() == 1) return absl::OkStatus();
+  if (std::ranges::all_of(nest.loops, [](auto& loop) { return loop.step == 1; }))
+    return absl::OkStatus();
   if (!CanFoldAcrossLanes(fold))
-    return Error("the steps of '{}' must be taken in order, so it can have no lanes", fold.name());
+    return Error("the steps of '{}' must be taken in order, so it can have no lanes or step",
+                 fold.name());
   return absl::OkStatus();
 }
 

@@ -129,7 +129,8 @@ class ProductPlanner {
       for (int64_t rows = 1; rows <= most; ++rows) {
         const int64_t slots = std::max({rows * vectors, rows + vectors, t::kSumsToHideLatency});
         const double step = static_cast<double>(slots) / t::kIssueWidth +
-                            t::kCyclesOfVectorLoad * static_cast<double>(vectors);
+                            t::kCyclesOfVectorLoad * static_cast<double>(vectors) +
+                            t::kCyclesOfRowLoad * static_cast<double>(rows);
         const double cycles =
             step * static_cast<double>(CeilDiv(space_.rows(), rows) *
                                        CeilDiv(space_.columns(), vectors * plan_.lanes));

@@ -73,6 +73,10 @@ inline constexpr int64_t kMinExtentWithRemainder = 17;  // Shorter loops take ro
 inline constexpr double kRegistersForTotals = 0.75;     // Of all; the rest hold what is loaded.
 inline constexpr int64_t kMaxSimpleFoldSize = 8;        // Past it, a total needs temporaries:
 inline constexpr int64_t kRegistersOfComplexTotal = 3;
+// A long sum with fewer registers of results than this keeps several totals of each.
+inline constexpr int64_t kTotalsUnderWay = 8;
+inline constexpr int64_t kMaxTotals = 4;
+inline constexpr int64_t kMinStepsForTotals = 64;
 
 // Loops: a vector of results that each fold along their own row. It is more code, so it must be
 // clearly cheaper.
@@ -112,7 +116,9 @@ inline constexpr int64_t kMaxTileRows = 8;  // Each may need an address register
 inline constexpr int64_t kMaxTileVectors = 4;
 inline constexpr double kIssueWidth = 2;
 inline constexpr int64_t kSumsToHideLatency = 9;
-inline constexpr double kCyclesOfVectorLoad = 0.1;  // Breaks ties in favour of tall tiles.
+// These break ties in favour of few loads, and then of tall tiles.
+inline constexpr double kCyclesOfVectorLoad = 0.1;
+inline constexpr double kCyclesOfRowLoad = 0.045;
 
 // Products: the cycles that it takes to bring in an element, by how it lies, and to store a sum.
 inline constexpr double kColumnAcrossCycles = 0.3;
@@ -198,8 +204,8 @@ inline constexpr int64_t kShareOfSmallArray = 16;
 inline constexpr double kFlopsOfTranscendental = 16;  // In finding the busiest kernel.
 
 // Split reductions.
-inline constexpr int64_t kMinElementsInPart = 8192;  // About a task's worth.
-inline constexpr int64_t kMinReducedInPart = 16;     // So that the partial sums stay few.
+inline constexpr int64_t kMinBytesInPart = 32768;  // About a task's worth.
+inline constexpr int64_t kMinReducedInPart = 16;   // So that the partial sums stay few.
 inline constexpr int64_t kMinParts = 4;
 inline constexpr int64_t kMaxParts = 128;
 // A matrix past the cache is read in bands of whole rows, few enough for the prefetcher to follow.

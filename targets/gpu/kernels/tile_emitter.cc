@@ -34,8 +34,10 @@ void CopyOwnShare(GpuFunction& f, const ArrayRef& tile, const ArrayRef& whole, c
     const Index index = Region{tile.origin}.At(point);
     std::vector<Guard> guards;
     for (size_t loop = 0; loop < tiling.loops(); ++loop) {
-      const IndexExpr owner = context.FloorDiv(index[cut.dims[loop]], tiling.tile()[loop] * cut.spans[loop].scale);
-      guards.push_back({context.Clamp(owner, {0, tiling.Counts()[loop] - 1}) - numbers[loop], {0, 0}});
+      const IndexExpr owner =
+          context.FloorDiv(index[cut.dims[loop]], tiling.tile()[loop] * cut.spans[loop].scale);
+      guards.push_back(
+          {context.Clamp(owner, {0, tiling.Counts()[loop] - 1}) - numbers[loop], {0, 0}});
     }
     f.loops().If(f.loops().Holds(guards).value, [&] {
       Store(f.loops(), whole, whole.Offset(index), LoadHere(f.loops(), tile, tile.Offset(index)));
@@ -103,7 +105,8 @@ void EmitTilesKernel(GpuJob& job) {
   for (const TileArray& array : memory.arrays) {
     if (!array.is_output) continue;
     if (std::exchange(written, false)) f.Barrier();
-    CopyOwnShare(f, arrays.at(array.leaf), results_in_memory.at(array.leaf), tiling, array.cut, tile);
+    CopyOwnShare(f, arrays.at(array.leaf), results_in_memory.at(array.leaf), tiling, array.cut,
+                 tile);
   }
   f.Finish();
 }

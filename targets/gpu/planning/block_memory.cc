@@ -18,7 +18,9 @@ std::optional<TileMemory> PlanBlockMemory(const Instruction& fusion, const GpuDe
   const Tiling tiling = Tiling::Of(fusion).value();
   std::vector<TileArray> arrays = TileArrays(fusion, tiling);
   // An output that several blocks compute waits here, so that each writes only its own share.
-  std::erase_if(arrays, [&](const TileArray& array) { return array.is_output && !tiling.Overlaps(array.cut); });
+  std::erase_if(arrays, [&](const TileArray& array) {
+    return array.is_output && !tiling.Overlaps(array.cut);
+  });
   for (TileArray& array : arrays) {
     if (array.is_output) array.block.last = fusion.Get(attr::kCalls)->root()->position();
   }
