@@ -15,6 +15,8 @@ constexpr size_t kMaxMembers = 20;
 // power of two of cores idle.
 constexpr int64_t kTileSlack = 16;
 
+constexpr int64_t kGrowthToLeaveRun = 4;
+
 using Member = Tiling::Member;
 
 struct Run {
@@ -72,6 +74,7 @@ class TileFuser {
     std::optional<TileMap> map = may_tile ? MapTiles(*inst) : std::nullopt;
     bool joined = map && !feeding.empty() && Join(feeding, {inst, *map});
     if (map && !joined && feeding.size() > 1) joined = Join({feeding.back()}, {inst, *map});
+    if (map && !joined && !feeding.empty()) joined = TakeProducer(feeding.back(), {inst, *map});
     // A run stands where its last member does, so it ends at the first outside use.
     for (const Instruction* operand : inst->operands()) {
       const int64_t id = RunOf(operand);
@@ -94,7 +97,7 @@ class TileFuser {
     for (int64_t id : ids) {
       const Tiling& before = runs_[id].tiling;
       members.insert(members.end(), before.members().begin(), before.members().end());
-      if (before.members().size() > 1) bytes_before = std::max(bytes_before, LargestTile(before));
+      if (before.loops() > 0) bytes_before = std::max(bytes_before, LargestTile(before));
     }
     if (members.size() > kMaxMembers) return false;
     // An array that is read beside its update would have to be copied.
@@ -124,6 +127,36 @@ class TileFuser {
       return true;
     }
     return false;
+  }
+
+  // A run may have tied its last kernel to tiles that suit only small arrays, as those that make
+  // the operands of a product do. If what that writes is far larger, it is better off with its
+  // reader.
+  bool TakeProducer(int64_t id, const Member& reader) {
+    std::vector<Member> before = runs_[id].tiling.members();
+    const Member producer = before.back();
+    before.pop_back();
+    auto is_in_run = [&](const Instruction* operand) {
+      return RunOf(operand) == id && Producer(operand) != producer.inst;
+    };
+    auto is_large = [&](const Instruction* operand) {
+      return is_in_run(operand) &&
+             operand->shape().byte_size() > producer.inst->shape().byte_size() / kGrowthToLeaveRun;
+    };
+    if (before.empty() || std::ranges::any_of(producer.inst->operands(), is_large) ||
+        std::ranges::any_of(reader.inst->operands(), is_in_run)) {
+      return false;
+    }
+    runs_.push_back({Tiling({producer})});
+    if (!Join({std::ssize(runs_) - 1}, reader)) {
+      runs_.pop_back();
+      return false;
+    }
+    const Member last = before.back();
+    before.pop_back();
+    runs_[id] = {Tiling(before), /*open=*/false};
+    if (before.empty() || !Join({id}, last)) runs_[id].tiling = Tiling({});
+    return true;
   }
 
   FusionGroup MakeGroup(int64_t id, const Users& users) {

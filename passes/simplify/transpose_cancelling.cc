@@ -6,7 +6,7 @@
 //   permuted
 //
 // Each connected group of such ops takes the order, among those at its edge, that leaves the least
-// to transpose. This pass only wraps the group in transposes, and algsimp then cancels them.
+// to transpose.
 
 #include <numeric>
 
@@ -36,6 +36,13 @@ bool TakesAnyOrder(const Instruction* inst) {
   return inst->shape().is_array() && inst->rank() > 1 && inst->control_predecessors().empty() &&
          (IsPlainElementwise(inst) || Contains(kMovements, inst->opcode()) ||
           (inst->Is(kReduceWindow) && FoldsInAnyOrder(*inst)));
+}
+
+// Leaves no transpose of a transpose, which other rules might move apart before they cancel.
+Instruction* Transposed(Builder& b, Instruction* x, const Dims& order) {
+  return x->Is(Opcode::kTranspose)
+             ? b.Transpose(x->operand(0), Pick(x->Get(attr::kDimensions), order))
+             : b.Transpose(x, order);
 }
 
 // Its operands are already in the new order.
@@ -128,10 +135,12 @@ class Canceller {
     if (chosen.empty()) return false;
     return Rewrite(computation_, [&](Builder& b, Instruction* inst) -> Instruction* {
       const auto found = chosen.find(inst);
+      if (inst->Is(Opcode::kTranspose) && inst->operand(0)->Is(Opcode::kTranspose))
+        return Transposed(b, inst->operand(0), inst->Get(attr::kDimensions));
       if (found == chosen.end()) return nullptr;
       Operands operands = inst->operands();
       for (Instruction*& operand : operands) {
-        if (operand->rank() > 0) operand = b.Transpose(operand, found->second);
+        if (operand->rank() > 0) operand = Transposed(b, operand, found->second);
       }
       return b.Transpose(Permuted(b, *inst, operands, found->second),
                          InversePermutation(found->second));

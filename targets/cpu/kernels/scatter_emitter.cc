@@ -121,10 +121,39 @@ class ScatterEmitter {
       return loops_.If(move.is_taken, [&] { ApplyWindow(point, Distance(move.distance)); });
     }
     const Move move = MoveOf(point);
-    llvm::Value* bits = b_.CreateBitCast(move.is_taken, b_.getIntNTy(LanesOf(move.is_taken)));
-    bits = b_.CreateAnd(b_.CreateZExt(bits, b_.getInt64Ty()), (uint64_t{1} << LanesOf(point)) - 1);
+    llvm::Value* bits = b_.CreateAnd(BitsOf(move.is_taken), (uint64_t{1} << LanesOf(point)) - 1);
     loops_.If(b_.CreateIsNotNull(bits),
               [&] { loops_.Fence([&] { TakeTurns(point, move.distance, bits); }); });
+  }
+
+  // Sorted indices go to the same element many times in a row, and each update would wait for the
+  // store before it. The last lane of such a run takes in the others, which are then dropped.
+  void MergeRuns(llvm::Value* distances, llvm::Value*& updates, llvm::Value*& bits) {
+    const int lanes = LanesOf(distances);
+    auto earlier = [&](llvm::Value* x, int by) {
+      return Shuffle(b_, x, nullptr, lanes, [&](int i) { return (i + lanes - by) % lanes; });
+    };
+    llvm::Value* follows = BitsOf(b_.CreateICmpEQ(distances, earlier(distances, 1)));
+    follows = b_.CreateAnd(follows, b_.CreateAnd(bits, b_.CreateShl(bits, 1)));
+    Values state = {Splat(b_, updates, lanes), bits};
+    loops_.If(b_.CreateIsNotNull(follows), state, [&] {
+      state[1] = b_.CreateXor(bits, b_.CreateLShr(follows, 1));
+      llvm::Type* mask = llvm::FixedVectorType::get(b_.getInt1Ty(), lanes);
+      for (int by = 1; by < lanes; by *= 2) {
+        llvm::Value* merged =
+            emitter_.Apply(*scatter_.Get(attr::kToApply), {earlier(state[0], by), state[0]})[0];
+        state[0] = Select(b_, b_.CreateBitCast(b_.CreateTrunc(follows, b_.getIntNTy(lanes)), mask),
+                          merged, state[0]);
+        follows = b_.CreateAnd(follows, b_.CreateShl(follows, by));
+      }
+    });
+    updates = state[0];
+    bits = state[1];
+  }
+
+  // A bit for each lane, in an i64.
+  llvm::Value* BitsOf(llvm::Value* mask) {
+    return b_.CreateZExt(b_.CreateBitCast(mask, b_.getIntNTy(LanesOf(mask))), b_.getInt64Ty());
   }
 
   // Applies the lanes whose bits are set, in order. A loop over those mispredicts once, where a
@@ -132,6 +161,7 @@ class ScatterEmitter {
   void TakeTurns(const Index& point, llvm::Value* distances, llvm::Value* bits) {
     const int lanes = LanesOf(point);
     Values values = layout_.lanes.size() > 1 ? UpdatesAt(point) : Values{};
+    if (layout_.merges_runs && lanes == RegisterLanes(lanes)) MergeRuns(distances, values[0], bits);
     values.insert(values.begin(), distances);
     std::vector<ArrayRef> waiting;
     for (const ScratchArray& array : layout_.lanes)

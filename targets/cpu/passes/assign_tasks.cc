@@ -26,17 +26,34 @@ int64_t LimitTasks(const Kernel& kernel, int64_t wanted) {
                                                        : Product(ResultDims(inst)));
 }
 
+// The lines of the cache that a kernel touches for just a few bytes, as in a column of a matrix.
+int64_t CountPartLines(const Kernel& kernel) {
+  int64_t lines = 0;
+  for (const Instruction* inst : kernel.body()) {
+    const bool is_update = inst->Is(Opcode::kDynamicUpdateSlice);
+    if (!is_update && !inst->Is(Opcode::kDynamicSlice) && !inst->Is(Opcode::kSlice)) continue;
+    const Dims& window = (is_update ? inst->operand(1) : inst)->dims();
+    const int64_t width = ByteWidth(inst->type());
+    if (window.size() > 1 && window.back() > 0 && window.back() * width < t::kCacheLineBytes &&
+        inst->operand(0)->dims().back() * width >= t::kCacheLineBytes) {
+      lines = std::max(lines, Product(window) / window.back());
+    }
+  }
+  return lines;
+}
+
 // A rough count of the cycles that a kernel takes on one core.
 double EstimateCycles(const Instruction& inst) {
   if (const KernelKind kind = KindOfRoot(inst); IsRoutine(kind))
     return PlanLibraryCall(kind, inst).cycles;
   const Cost cost = CostOf(inst);
   int64_t windows = 0;
-  if (const Instruction& root = Kernel(inst).root(); root.Is(Opcode::kScatter)) {
-    const ScatterGeometry geometry(root);
+  const Kernel kernel(inst);
+  if (kernel.root().Is(Opcode::kScatter)) {
+    const ScatterGeometry geometry(kernel.root());
     windows = Product(Pick(geometry.update_sizes(), geometry.BatchDims()));
   }
-  return static_cast<double>(windows) * t::kCyclesOfScatteredWindow +
+  return static_cast<double>(windows + CountPartLines(kernel)) * t::kCyclesOfScatteredAccess +
          cost.flops / t::kFlopsPerCycle + cost.transcendentals / t::kTranscendentalsPerCycle +
          cost.bytes() / t::kBytesPerCycle;
 }

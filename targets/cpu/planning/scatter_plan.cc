@@ -167,6 +167,13 @@ ScatterLayout::ScatterLayout(const Instruction& scatter, const KernelPlan& plan)
   positions.loops.back().vector = true;
   lanes = {Reserve(Shape(ElementType::kS64, {count}))};
   if (!window.loops.empty()) return;
+  // Lanes along a batch of the operand have the same distance, and different elements.
+  auto is_batching = [&](int64_t dim) { return Contains(geometry.BatchingDims(), dim); };
+  merges_runs = scatter.shape().is_array() && !IsNarrowFloat(scatter.type()) &&
+                !scatter.Get(attr::kUniqueIndices) &&
+                scatter.operand(2)->type() == scatter.type() &&
+                SimpleReducerOps(*scatter.Get(attr::kToApply)) &&
+                std::ranges::none_of(positions.loops.back().dims, is_batching);
   for (const Element& update : geometry.UpdatesAt({}))
     lanes.push_back(Reserve(Shape(update.inst->type(), {count})));
 }

@@ -19,6 +19,7 @@ struct ScatterLayout : WorkerLayout {
   LoopNest window;     // and those inside them, which stay in one window.
   // What waits while the lanes take turns: how far each window is moved, and then each update.
   std::vector<ScratchArray> lanes;
+  bool merges_runs = false;  // Whether neighbours for the same element may be combined first.
 };
 
 }  // namespace hlocc

@@ -13,6 +13,7 @@ namespace hlocc::cpu_tuning {
 inline constexpr double kFlopsPerCycle = 24;  // Three quarters of two 8-lane multiply-adds.
 inline constexpr double kTranscendentalsPerCycle = 0.7;
 inline constexpr double kBytesPerCycle = 24;  // From the second-level cache.
+inline constexpr double kCyclesOfScatteredAccess = 3;
 // Waking the pool takes about a microsecond, so a task should take a few.
 inline constexpr int64_t kTaskCycles = 6000;
 inline constexpr int64_t kMostTasks = 64;
@@ -104,7 +105,6 @@ inline constexpr int64_t kMinIndicesToOwn = 64;
 inline constexpr int64_t kMinIndicesInLanes = 8;
 inline constexpr int64_t kScatterLanes = 16;
 inline constexpr int64_t kMinOwnedBytes = 4096;
-inline constexpr double kCyclesOfScatteredWindow = 3;
 // Each copy of a crowded array must get several updates for each element that it adds.
 inline constexpr int64_t kMinUpdatesInCopy = 16384;
 inline constexpr int64_t kUpdatesForCopiedElement = 16;
@@ -207,7 +207,7 @@ inline constexpr double kFlopsOfTranscendental = 16;  // In finding the busiest 
 inline constexpr int64_t kMinBytesInPart = 32768;  // About a task's worth.
 inline constexpr int64_t kMinReducedInPart = 16;   // So that the partial sums stay few.
 inline constexpr int64_t kMinParts = 4;
-inline constexpr int64_t kMaxParts = 128;
+inline constexpr int64_t kMaxParts = 256;
 // A matrix past the cache is read in bands of whole rows, few enough for the prefetcher to follow.
 inline constexpr int64_t kMinStreamedBytes = 1 << 20;
 inline constexpr int64_t kStreamedRows = 16;
