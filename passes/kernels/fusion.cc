@@ -24,6 +24,7 @@ constexpr double kMaxCostToBroadcast = 1.5;  // For any number.
 constexpr double kFewRepeats = 4;
 constexpr int64_t kMaxJoinedOperands = 4;  // Of a concatenate inside a kernel.
 constexpr size_t kMaxUses = 64;
+constexpr size_t kMaxCopies = 8;
 constexpr int64_t kMaxOutputs = 8;
 // A reshape that does not line up with a transpose after it divides the whole index once more. Past
 // this many such divisions, one inside another, the value is stored.
@@ -267,7 +268,12 @@ class Fuser {
     if (inst.Is(Opcode::kTranspose) && !n.uses[0].feeds_product && MovesMinorDimension(inst)) {
       return repeats <= 2 || Elements(inst) <= 64;
     }
-    if (OnlyReindexes(inst) || repeats < 1.01) return true;
+    if (OnlyReindexes(inst)) return true;
+    // Each kernel gets a copy of its code, however little of it that computes.
+    absl::flat_hash_set<int> kernels;
+    for (const Use& use : n.uses) kernels.insert(use.group);
+    if (kernels.size() > kMaxCopies && n.cost > kMaxCostToRepeat) return false;
+    if (repeats < 1.01) return true;
     if (inst.Is(Opcode::kPad)) return repeats <= 9 && !HasInteriorPadding(inst);
     if (IsWidening(inst) && n.cost <= kMaxCostToRepeat) return true;
     return n.cost <= (repeats <= kFewRepeats ? kMaxCostToRepeat : kMaxCostToBroadcast);

@@ -80,6 +80,50 @@ Instruction* SumAsDot(RuleBuilder& b, Instruction* inst) {
   return b.Op(Opcode::kAdd, {sums, b.Broadcast(inst->operand(1), inst->dims())});
 }
 
+// The reduce by `op` along `dim` that `x` spreads over that dimension again, or null.
+Instruction* SpreadReduce(const Instruction* x, Opcode op, int64_t dim) {
+  if (!x->Is(Opcode::kBroadcast) || x->Get(attr::kDimensions) != OtherDims(x->rank(), {dim}))
+    return nullptr;
+  Instruction* reduce = x->operand(0);
+  const bool matches = reduce->Is(Opcode::kReduce) && reduce->Get(attr::kDimensions) == Dims{dim} &&
+                       SimpleReducerOps(*reduce->Get(attr::kToApply)) == std::vector{op};
+  return matches ? reduce : nullptr;
+}
+
+// softmax(x) @ v divides the few results by the sum of the weights, rather than the many weights.
+// Those are at most 1, so only a sum of values that are nearly infinite could overflow sooner.
+Instruction* DivideAfterDot(RuleBuilder& b, Instruction* inst) {
+  for (int side : {0, 1}) {
+    const Instruction* shares = inst->operand(side);
+    const Dims& summed = inst->Get(kDotSides[side].contracting);
+    if (!shares->Is(Opcode::kDivide) || !b.HasOneUse(shares) || summed.size() != 1 ||
+        shares->type() != inst->type() || IsNarrowFloat(inst->type()) || !IsFloat(inst->type()) ||
+        inst->shape().element_count() >= shares->shape().element_count()) {
+      continue;
+    }
+    Instruction* weights = shares->operand(0);
+    Instruction* total = SpreadReduce(shares->operand(1), Opcode::kAdd, summed[0]);
+    if (total == nullptr || total->operand(0) != weights || !IsSplatOf(total->operand(1), 0.0) ||
+        !weights->Is(Opcode::kExponential) || !weights->operand(0)->Is(Opcode::kSubtract)) {
+      continue;
+    }
+    const Instruction* exponent = weights->operand(0);
+    const Instruction* top = SpreadReduce(exponent->operand(1), Opcode::kMaximum, summed[0]);
+    if (top == nullptr || top->operand(0) != exponent->operand(0) ||
+        !IsSplatOf(top->operand(1), -HUGE_VAL))
+      continue;
+    Instruction* dot = b.Clone(*inst, inst->operands());
+    dot->mutable_operands()[side] = weights;
+    const Dims& batch = inst->Get(kDotSides[side].batch);
+    int64_t free = side == 0 ? std::ssize(batch) : inst->operand(0)->rank() - 1;
+    Dims dims;
+    for (int64_t d : OtherDims(weights->rank(), summed))
+      dims.push_back(Contains(batch, d) ? IndexOf(batch, d) : free++);
+    return b.Op(Opcode::kDivide, {dot, b.Broadcast(total, inst->dims(), dims)});
+  }
+  return nullptr;
+}
+
 Instruction* WithWindow(Builder& b, const Instruction& convolution, int64_t i, Instruction* operand,
                         std::vector<WindowDim> window) {
   Instruction* result = b.Clone(convolution, convolution.operands());
@@ -113,6 +157,7 @@ Instruction* ConvolveReverse(RuleBuilder& b, Instruction* inst) {
 Rules ProductRules() {
   return {
       Rule("dot-as-multiply", Opcode::kDot, DotAsMultiply),
+      Rule("dot-of-softmax", Opcode::kDot, DivideAfterDot),
       Rule("sum-as-dot", Opcode::kReduce, SumAsDot),
       Rule("convolution-pad", Opcode::kConvolution, ConvolvePad),
       Rule("convolution-reverse", Opcode::kConvolution, ConvolveReverse),

@@ -123,6 +123,12 @@ void SetDims(Instruction* inst, AttrKey<Dims> key, Dims dims) {
   dims.empty() ? inst->Erase(key) : inst->Set(key(std::move(dims)));
 }
 
+void TransposeDotOperand(Builder& b, Instruction* dot, int side, const Dims& order) {
+  dot->mutable_operands()[side] = b.Transpose(dot->operand(side), order);
+  for (AttrKey<Dims> key : {kDotSides[side].batch, kDotSides[side].contracting})
+    SetDims(dot, key, Pick(InversePermutation(order), dot->Get(key)));
+}
+
 bool IsPlainElementwise(const Instruction* inst) {
   return inst->IsElementwise() && std::ranges::all_of(inst->operands(), [&](const auto* operand) {
            return operand->rank() == inst->rank();

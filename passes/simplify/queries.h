@@ -50,6 +50,8 @@ inline constexpr DotSide kDotSides[] = {{attr::kLhsBatchDims, attr::kLhsContract
                                         {attr::kRhsBatchDims, attr::kRhsContractingDims}};
 // Sets an optional list, and leaves it out if it is empty.
 void SetDims(Instruction* inst, AttrKey<Dims> key, Dims dims);
+// Gives a dot a transpose of one operand, in which the free dimensions must keep their order.
+void TransposeDotOperand(Builder& b, Instruction* dot, int side, const Dims& order);
 
 // Elementwise, with every operand of the result's sizes.
 bool IsPlainElementwise(const Instruction* inst);

@@ -21,20 +21,13 @@ int64_t InnermostDim(const Instruction& x) {
   return dims.empty() ? -1 : dims.back();
 }
 
-// The free dimensions must keep their order.
-void Reorder(Builder& b, Instruction* dot, int side, const Dims& order) {
-  dot->mutable_operands()[side] = b.Transpose(dot->operand(side), order);
-  for (AttrKey<Dims> key : {kDotSides[side].batch, kDotSides[side].contracting})
-    SetDims(dot, key, Pick(InversePermutation(order), dot->Get(key)));
-}
-
 bool PutBatchesFirst(Builder& b, Instruction* dot) {
   bool changed = false;
   for (int side : {0, 1}) {
     const Instruction& x = *dot->operand(side);
     const Dims batch = dot->Get(kDotSides[side].batch);
     if (!Contains(batch, InnermostDim(x))) continue;
-    Reorder(b, dot, side, Concat(batch, OtherDims(x.rank(), batch)));
+    TransposeDotOperand(b, dot, side, Concat(batch, OtherDims(x.rank(), batch)));
     changed = true;
   }
   return changed;
@@ -53,7 +46,7 @@ bool PutDepthLast(Builder& b, Instruction* dot) {
   if (inner == depth || x.dims()[inner] > kMaxJammedDimension ||
       x.dims()[depth] <= kMaxUnrolledFold)
     return false;
-  Reorder(b, dot, small, Concat(OtherDims(x.rank(), {depth}), {depth}));
+  TransposeDotOperand(b, dot, small, Concat(OtherDims(x.rank(), {depth}), {depth}));
   return true;
 }
 

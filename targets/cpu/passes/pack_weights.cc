@@ -6,46 +6,127 @@
 //
 // The transpose is an ordinary instruction, which constant folding or loop-invariant code motion
 // then takes away, and the emitters see from the strides that nothing is left to pack.
+//
+// So it is for the keys and values of attention, which each tile of rows would otherwise pack
+// again. A barrier keeps their transpose out of the product.
 
 #include "lib/analysis/reducer.h"
 #include "passes/planning/kernel_kind.h"
 #include "passes/simplify/control_flow.h"
+#include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/passes/parts.h"
+#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-Instruction* Pack(Builder& b, Instruction* dot, const CpuFeatures& features) {
-  Instruction* weights = dot->operand(1);
-  const Dims& summed = dot->Get(attr::kRhsContractingDims);
-  if (weights->rank() != 2 || summed.size() != 1 || !dot->Get(attr::kRhsBatchDims).empty() ||
-      weights->shape().byte_size() <= features.l1_bytes || dot->shape().element_count() == 0) {
+namespace t = cpu_tuning;
+
+// A dot whose right side has one dimension of columns, and one of depth.
+struct Matrices {
+  static std::optional<Matrices> Of(const Instruction& dot) {
+    if (!dot.Is(Opcode::kDot) || dot.shape().element_count() == 0) return std::nullopt;
+    const Dims& summed = dot.Get(attr::kRhsContractingDims);
+    const Dims free = OtherDims(dot.operand(1)->rank(), summed, dot.Get(attr::kRhsBatchDims));
+    if (summed.size() != 1 || free.size() != 1) return std::nullopt;
+    return Matrices{summed[0], free[0], Product(Pick(dot.dims(), DimsOfProduct(dot).rows)),
+                    dot.dims().back(), dot.operand(1)->dims()[summed[0]]};
+  }
+
+  int64_t depth_dim;
+  int64_t column_dim;
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+};
+
+// A last panel that is padded is sliced off the result, so what follows cannot be its epilogue.
+Instruction* Pack(Builder& b, const Instruction& dot, const Matrices& m,
+                  const CpuFeatures& features, bool may_pad, bool needs_barrier) {
+  // As wide as the register tile, which is wider where there are few rows.
+  const int64_t lanes = features.vector_bytes / ByteWidth(AccumulatorType(dot));
+  int64_t panel = lanes * (m.rows == 1 ? 8 : m.rows == 2 ? 4 : features.vector_registers / 8);
+  auto suits = [&] {
+    return RoundUp(m.columns, panel) - m.columns <=
+           (may_pad ? m.columns / t::kPaddedShareOfColumns : 0);
+  };
+  while (panel > lanes && !suits()) panel /= 2;
+  if (panel < 2 || !suits() || m.columns <= panel) return nullptr;
+
+  const Parts panels{CeilDiv(m.columns, panel), panel};
+  const Dims batch = AfterCut(dot.Get(attr::kRhsBatchDims), m.column_dim);
+  Instruction* weights = dot.operand(1);
+  weights = b.Transpose(
+      panels.Cut(b, weights, m.column_dim, b.Constant(Literal(Shape(weights->type())))),
+      Concat(batch, {m.column_dim, AfterCut({m.depth_dim}, m.column_dim)[0], m.column_dim + 1}));
+  Instruction* product = b.Clone(
+      dot, {dot.operand(0), needs_barrier ? b.Op(Opcode::kOptBarrier, {weights}) : weights});
+  SetDims(product, attr::kRhsBatchDims, Iota(std::ssize(batch)));
+  product->Set(attr::kRhsContractingDims({std::ssize(batch) + 1}));
+  Dims sizes = dot.dims();
+  sizes.back() = panels.count;
+  product->set_shape(Shape(dot.type(), Concat(sizes, {panel})));
+  sizes.back() = panels.end();
+  return b.SliceInDim(b.Reshape(product, sizes), dot.rank() - 1, 0, m.columns);
+}
+
+// Makes each matrix of the values one run of memory, where the weights are computed a tile at a
+// time.
+Instruction* PackValues(Builder& b, Instruction* dot, const CpuFeatures& features) {
+  if (!dot->Is(Opcode::kDot) || !IsMatrixProduct(*dot)) return nullptr;
+  const int side =
+      dot->operand(0)->shape().byte_size() < dot->operand(1)->shape().byte_size() ? 0 : 1;
+  const Instruction& weights = *dot->operand(1 - side);
+  const Instruction& values = *dot->operand(side);
+  const Dims outer = Concat(dot->Get(kDotSides[side].batch), dot->Get(kDotSides[side].contracting));
+  const Dims order = Concat(outer, OtherDims(values.rank(), outer));
+  if (!weights.IsElementwise() ||
+      weights.shape().byte_size() < t::kCachesToRepack * features.l2_bytes ||
+      weights.shape().element_count() < t::kRowTilesToPackAhead * values.shape().element_count() ||
+      std::ranges::is_sorted(order)) {
     return nullptr;
   }
-  const int64_t column_dim = 1 - summed[0];
-  const int64_t columns = weights->dims()[column_dim];
-  const int64_t rows = dot->shape().element_count() / columns;
-  if (summed[0] == 1 && !IsMatrixProduct(*dot)) return nullptr;  // Its rows stream as they are.
-  // As wide as the register tile, which is wider where there are few rows.
-  const int64_t lanes = features.vector_bytes / ByteWidth(AccumulatorType(*dot));
-  int64_t panel = lanes * (rows == 1 ? 8 : rows == 2 ? 4 : features.vector_registers / 8);
-  while (panel > lanes && columns % panel != 0) panel /= 2;
-  if (panel < 2 || columns % panel != 0 || columns == panel) return nullptr;
+  TransposeDotOperand(b, dot, side, order);
+  dot->mutable_operands()[side] = b.Op(Opcode::kOptBarrier, {dot->operand(side)});
+  return dot;
+}
 
-  Dims sizes = weights->dims();
-  sizes[column_dim] /= panel;
-  sizes.insert(sizes.begin() + column_dim + 1, panel);
-  Instruction* packed =
-      b.Transpose(b.Reshape(weights, sizes), column_dim == 1 ? Dims{1, 0, 2} : Dims{0, 2, 1});
-  Instruction* product = b.Clone(*dot, {dot->operand(0), packed});
-  product->Set(attr::kRhsContractingDims({1}));
-  Dims result = Concat(dot->dims(), {panel});
-  result[dot->rank() - 1] /= panel;
-  product->set_shape(Shape(dot->type(), result));
-  return b.Reshape(product, dot->dims());
+// The dots whose rows are reduced, at once or after elementwise work.
+absl::flat_hash_set<const Instruction*> FindScores(const Computation& computation) {
+  absl::flat_hash_set<const Instruction*> found;
+  const std::vector<Instruction*>& all = computation.instructions();
+  for (auto inst = all.rbegin(); inst != all.rend(); ++inst) {
+    if ((*inst)->Is(Opcode::kReduce) &&
+        (*inst)->Get(attr::kDimensions) == Dims{(*inst)->operand(0)->rank() - 1}) {
+      found.insert((*inst)->operand(0));
+    } else if (found.contains(*inst) && ((*inst)->IsElementwise() || IsUnitReshape(*inst))) {
+      found.insert((*inst)->operands().begin(), (*inst)->operands().end());
+    }
+  }
+  return found;
 }
 
 }  // namespace
+
+absl::StatusOr<bool> PackAttention(Module& module, const CpuFeatures& features) {
+  bool changed = false;
+  for (Computation* computation : SequentialComputations(module)) {
+    const absl::flat_hash_set<const Instruction*> scores = FindScores(*computation);
+    auto pack = [&](Builder& b, Instruction* inst) -> Instruction* {
+      const std::optional<Matrices> m = scores.contains(inst) ? Matrices::Of(*inst) : std::nullopt;
+      const bool is_tiled = m && IsMatrixProduct(*inst) &&
+                            m->rows >= t::kRowTilesToPackAhead * t::kMinTileProductRows &&
+                            m->columns >= t::kRowTilesToPackAhead * m->depth &&
+                            inst->shape().byte_size() >= t::kCachesToRepack * features.l2_bytes;
+      return is_tiled ? Pack(b, *inst, *m, features, /*may_pad=*/true, /*needs_barrier=*/true)
+                      : PackValues(b, inst, features);
+    };
+    HLOCC_ASSIGN_OR_RETURN(const bool packed, Rewrite(*computation, pack));
+    changed |= packed;
+  }
+  return changed;
+}
 
 absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features) {
   absl::flat_hash_set<const Instruction*> invariant;
@@ -61,10 +142,17 @@ absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features) {
     }
   }
   return RewriteSequential(module, [&](Builder& b, Instruction* inst) -> Instruction* {
-    if (!inst->Is(Opcode::kDot)) return nullptr;
+    const std::optional<Matrices> m = Matrices::Of(*inst);
+    if (!m) return nullptr;
     const Instruction* weights = inst->operand(1);
     const bool is_fixed = weights->Is(Opcode::kConstant) || invariant.contains(weights);
-    return is_fixed ? Pack(b, inst, features) : nullptr;
+    const bool rows_stream = m->depth_dim > m->column_dim && !IsMatrixProduct(*inst);
+    if (!is_fixed || rows_stream || weights->rank() != 2 ||
+        weights->shape().byte_size() <= features.l1_bytes)
+      return nullptr;
+    // A pass over the result must cost little beside packing the weights.
+    return Pack(b, *inst, *m, features, /*may_pad=*/m->rows * t::kPaddedShareOfColumns <= m->depth,
+                /*needs_barrier=*/false);
   });
 }
 

@@ -113,13 +113,18 @@ Instruction* Split(Builder& b, Instruction* reduce) {
   }
   if (dim == input->rank() || kept_before == 0 || kept_before >= t::kMinParts) return nullptr;
   const int64_t size = input->dims()[dim];
-  const Parts parts =
-      Parts::Of(size,
-                std::min({t::kMaxParts,
-                          input->shape().element_count() * std::max(ByteWidth(input->type()), 4) /
-                              t::kMinBytesInPart,
-                          Product(FoldSizes(*reduce)) / t::kMinReducedInPart}),
-                !chooses && HasLongRows(*input, dim));
+  const int64_t width = ByteWidth(input->type());
+  const int64_t row_bytes = RowMajorStrides(input->dims())[dim] * width;
+  const bool is_streamed = !chooses && row_bytes >= t::kMinStreamedRowBytes &&
+                           row_bytes * size >= t::kMinStreamedBytes &&
+                           Product(FoldSizes(*reduce)) == size;
+  const int64_t wanted = is_streamed
+                             ? CeilDiv(size, t::kStreamedRows)
+                             : std::min({t::kMaxParts,
+                                         input->shape().element_count() *
+                                             std::max<int64_t>(width, 4) / t::kMinBytesInPart,
+                                         Product(FoldSizes(*reduce)) / t::kMinReducedInPart});
+  const Parts parts = Parts::Of(size, wanted, /*may_pad=*/!chooses && HasLongRows(*input, dim));
   if (parts.count < t::kMinParts) return nullptr;
   if (chooses) return SplitChoice(b, *reduce, dim, parts);
 
@@ -137,6 +142,8 @@ Instruction* Split(Builder& b, Instruction* reduce) {
   Instruction* partial =
       fold(parts.Cut(b, b.Convert(input, type), dim, identity), identity, AfterCut(reduced, dim));
   Instruction* total = fold(partial, reduce->operand(1), {part_dim});
+  if (Instruction* again = is_streamed && parts.count > t::kMaxParts ? Split(b, total) : nullptr)
+    total = again;
   if (parts.end() < size)
     total = b.Op(op, {total, fold(parts.Rest(b, input, dim), identity, reduced)});
   return b.Convert(total, reduce->type());

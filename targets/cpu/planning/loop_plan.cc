@@ -310,10 +310,22 @@ class LoopPlanner {
       across->step = ChooseLanes(across->extent, native_, std::min(registers * native_, kMaxLanes));
       if (fold_loops.size() == 1) Cut(*across, fold.step[across->dims.back()], false);
       across->unrolled = has_rows_in_lanes_ && across->Iterations() <= t::kMaxUnrolledVectorsOfFold;
-    } else if (!fold_loops.empty() &&
-               fold_loops.back().extent * fold.size <= t::kMaxUnrolledFoldSize) {
-      fold_loops.back().unrolled = true;
+    } else if (!fold_loops.empty()) {
+      Loop& last = fold_loops.back();
+      last.unrolled = last.extent * fold.size <= t::kMaxUnrolledFoldSize || StreamsRows(fold, last);
     }
+  }
+
+  // Whether a fold goes down a few long rows of a large array. The prefetcher follows each load
+  // instruction, so each row should have its own.
+  bool StreamsRows(const Footprint::Fold& fold, const Loop& rows) const {
+    if (vector_ == nullptr || rows.extent > t::kStreamedRows || fold.size > t::kMaxSharingSize)
+      return false;
+    return std::ranges::any_of(footprint_.loads, [&](const Footprint::Load& load) {
+      const int64_t stride = StrideOf(load.Address(), fold.step[rows.dims.back()]).value_or(0);
+      return load.source->shape().byte_size() >= t::kMinStreamedBytes &&
+             stride * ByteWidth(load.source->type()) >= t::kMinStreamedRowBytes;
+    });
   }
 
   // Picks a loop whose iterations are emitted side by side.

@@ -121,7 +121,7 @@ class ProductPlanner {
   }
 
   void ChooseTile() {
-    tile_cycles_ = HUGE_VAL;
+    double best = HUGE_VAL;
     for (int64_t vectors = 1; vectors <= t::kMaxTileVectors; ++vectors) {
       // One register holds a row's element, and without a multiply-add another holds the product.
       const int64_t spare = features_.vector_registers - vectors - (features_.has_fma ? 1 : 2);
@@ -134,7 +134,12 @@ class ProductPlanner {
         const double cycles =
             step * static_cast<double>(CeilDiv(space_.rows(), rows) *
                                        CeilDiv(space_.columns(), vectors * plan_.lanes));
-        if (cycles >= tile_cycles_) continue;
+        // A matrix that is one panel can often be read where it lies.
+        const double packing = vectors * plan_.lanes == space_.columns()
+                                   ? 0
+                                   : t::kColumnAcrossCycles * static_cast<double>(space_.columns());
+        if (cycles + packing >= best) continue;
+        best = cycles + packing;
         tile_cycles_ = cycles;
         plan_.rows = rows;
         plan_.vectors = vectors;

@@ -125,7 +125,8 @@ class ScatterPlanner {
     choice.by_targets = plan_.tasks > 1 && shares == 1 && CanOwnTargets() &&
                         scatter_.operand(0)->shape().byte_size() >= t::kMinOwnedBytes;
     if (has_lanes && (choice.by_targets || Product(sizes_) == indices_))
-      choice.lanes = std::min(t::kScatterLanes, PowerOfTwoAbove(IndicesInRow()));
+      choice.lanes = std::min(t::kScatterRegisters * request_.features.vector_bytes / 4,
+                              PowerOfTwoAbove(IndicesInRow()));
     if (!choice.by_targets && !request_.given.location.known())
       plan_.tasks = std::min(plan_.tasks, shares);
   }

@@ -1,6 +1,7 @@
 #include "targets/cpu/planning/scratch_plan.h"
 
 #include "lib/ir/kernel_plan.h"
+#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 
@@ -15,6 +16,8 @@ ScratchPlan PlanScratch(const ProgramPlan& program) {
   };
   ForEachStep(program.steps, visit);
   for (const PlanFunction& function : program.functions) ForEachStep(function.steps, visit);
+  if (parallel > 0) parallel = std::max(parallel, cpu_tuning::kMinWorkerBytes);
+  any = std::max(any, parallel);
   // A serial kernel starts at the first worker's part, and may run past its end.
   return {program.arena_bytes + any - parallel, parallel};
 }

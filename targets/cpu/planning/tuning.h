@@ -18,6 +18,8 @@ inline constexpr double kCyclesOfScatteredAccess = 3;
 inline constexpr int64_t kTaskCycles = 6000;
 inline constexpr int64_t kMostTasks = 64;
 inline constexpr int64_t kCacheLineBytes = 64;
+inline constexpr int64_t kMinWorkerBytes =
+    2048;  // Of scratch, or a core prefetches the next one's.
 
 // Inline kernels keep their arrays in registers, which pays most in a loop.
 inline constexpr int64_t kMaxInlineElements = 4;
@@ -103,7 +105,7 @@ inline constexpr int64_t kMinScatterPartBytes = 1024;
 // Fewer indices are read one by one, and a smaller array is not shared out by ranges.
 inline constexpr int64_t kMinIndicesToOwn = 64;
 inline constexpr int64_t kMinIndicesInLanes = 8;
-inline constexpr int64_t kScatterLanes = 16;
+inline constexpr int64_t kScatterRegisters = 2;  // Of 32-bit indices.
 inline constexpr int64_t kMinOwnedBytes = 4096;
 // Each copy of a crowded array must get several updates for each element that it adds.
 inline constexpr int64_t kMinUpdatesInCopy = 16384;
@@ -153,6 +155,10 @@ inline constexpr int64_t kMinPanelsToPackRows = 3;
 inline constexpr int64_t kPrefetchSteps = 8;
 // A small operand of a skinny product is transposed first if each element is used this often.
 inline constexpr int64_t kUsesToTranspose = 16;
+// Operands that are packed ahead: the most padding, and the tiles of rows that share attention's
+// keys.
+inline constexpr int64_t kPaddedShareOfColumns = 8;
+inline constexpr int64_t kRowTilesToPackAhead = 8;
 
 // Products: the epilogue. A long one takes several registers at a time. A short one is unrolled
 // into the tile, where the product is too shallow to hide a trip through memory.
@@ -211,5 +217,6 @@ inline constexpr int64_t kMaxParts = 256;
 // A matrix past the cache is read in bands of whole rows, few enough for the prefetcher to follow.
 inline constexpr int64_t kMinStreamedBytes = 1 << 20;
 inline constexpr int64_t kStreamedRows = 16;
+inline constexpr int64_t kMinStreamedRowBytes = 1024;
 
 }  // namespace hlocc::cpu_tuning
