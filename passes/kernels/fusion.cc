@@ -32,6 +32,7 @@ constexpr int kMaxNestedDivisions = 2;
 // A smaller array is not worth a kernel of its own for the sake of vectors.
 constexpr double kMinElementsToArrange = 4096;
 constexpr double kMinShareToArrange = 0.125;  // Of it, that is read.
+constexpr double kElementsOfIndexCost = 8;    // Of a window, that take as long as a unit of cost.
 
 struct Group {
   Instruction* root;
@@ -356,7 +357,12 @@ class Fuser {
     } else {
       reads = ReadsOf(context_, *inst, use.index,
                       [&](const Instruction* array, const Index& index, int64_t limit) {
-                        add(array, index, std::min(trips, Elements(*array)));
+                        // An index is read once for each window, unless windows run across the
+                        // kernel's rows.
+                        const bool varies = VariesAlongRows(index, group);
+                        add(array, index, varies ? trips : std::min(trips, Elements(*array)));
+                        if (!varies && inst->Is(Opcode::kGather) && IsCostlyIndex(*array, *inst))
+                          NeedStored(Viewed(array), *inst);
                         return IndexVariable(array, index, limit);
                       });
     }
@@ -375,6 +381,25 @@ class Fuser {
         NeedStored(operand, *inst);
       }
     }
+  }
+
+  static bool VariesAlongRows(const Index& index, const Group& group) {
+    return group.kind == KernelKind::kLoop && !group.index.empty() &&
+           !group.index.back().is_constant() && std::ranges::any_of(index, [&](auto& e) {
+             return e.DependsOn(group.index.back().AsAtom());
+           });
+  }
+
+  // Whether scalar code would take longer for each index than the gather does for its window.
+  bool IsCostlyIndex(const Instruction& indices, const Instruction& gather) {
+    const double window = static_cast<double>(Product(gather.Get(attr::kSliceSizes)));
+    return Elements(indices) >= kMinElementsToArrange && window > 1 &&
+           node(&indices).cost > kMaxCostToRepeat + window / kElementsOfIndexCost;
+  }
+
+  static const Instruction* Viewed(const Instruction* inst) {
+    while (IsView(*inst)) inst = inst->operand(0);
+    return inst;
   }
 
   IndexExpr IndexVariable(const Instruction* array, const Index& index, int64_t limit) {
@@ -401,9 +426,11 @@ class Fuser {
       } else {
         const Index index =
             operand == &walked ? groups_[id].index : context_.Variables(operand->dims());
-        const bool in_windows = kind == KernelKind::kScatter && i > root->operand_count() / 2 &&
-                                Contains(root->Get(attr::kUpdateWindowDims), operand->rank() - 1) &&
-                                operand->dims().back() > kMaxJammedDimension;
+        const bool in_windows =
+            kind == KernelKind::kSelectAndScatter ||
+            (kind == KernelKind::kScatter && i > root->operand_count() / 2 &&
+             Contains(root->Get(attr::kUpdateWindowDims), operand->rank() - 1) &&
+             operand->dims().back() > kMaxJammedDimension);
         AddUse(
             operand,
             {.group = id, .index = index, .trips = Elements(*operand), .in_windows = in_windows});

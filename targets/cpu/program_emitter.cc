@@ -10,6 +10,7 @@
 #include "targets/cpu/kernels/kernel_emitter.h"
 #include "targets/cpu/kernels/kernel_table.h"
 #include "targets/cpu/planning/scratch_plan.h"
+#include "targets/cpu/planning/tuning.h"
 #include "targets/cpu/profile.h"
 #include "targets/host/runtime_calls.h"
 
@@ -20,12 +21,13 @@ constexpr int64_t kMaxConstantInIr = 4096;
 
 class ProgramEmitter {
  public:
-  ProgramEmitter(const ProgramPlan& plan, const ArithmeticOptions& arithmetic, bool has_masks,
-                 std::optional<ProfileCounters> profile, llvm::Module& out)
+  ProgramEmitter(const ProgramPlan& plan, const ArithmeticOptions& arithmetic,
+                 const CpuFeatures& features, std::optional<ProfileCounters> profile,
+                 llvm::Module& out)
       : plan_(plan),
         out_(out),
         b_(out.getContext()),
-        kernels_(out, arithmetic, has_masks),
+        kernels_(out, arithmetic, features),
         profile_(std::move(profile)),
         arena_(profile_ ? profile_->bytes() : 0),
         constants_(plan.constants.size()),
@@ -141,7 +143,14 @@ class ProgramEmitter {
       b_.CreateCondBr(b_.CreateICmpNE(from, to), copy, after);
       b_.SetInsertPoint(copy);
     }
-    b_.CreateMemCpy(to, llvm::MaybeAlign(), from, llvm::MaybeAlign(), bytes);
+    if (const int64_t tasks =
+            std::min(bytes / cpu_tuning::kCopiedBytesInTask, cpu_tuning::kMostTasks);
+        tasks >= cpu_tuning::kMinParts) {
+      EmitParallelFor(b_, TheHost(), kernels_.FunctionToCopy(bytes, tasks),
+                      PointerTable({from, to}), b_.getInt64(tasks), Argument(2), b_.getInt64(0));
+    } else {
+      b_.CreateMemCpy(to, llvm::MaybeAlign(), from, llvm::MaybeAlign(), bytes);
+    }
     if (after == nullptr) return;
     b_.CreateBr(after);
     b_.SetInsertPoint(after);
@@ -325,7 +334,7 @@ absl::StatusOr<CpuProgram> EmitProgram(const Module& module, const CompileOption
   HLOCC_ASSIGN_OR_RETURN(const ProgramPlan plan,
                          PlanProgram(module, options.dump, /*has_functions=*/true));
   return ProgramEmitter(
-             plan, {options.fp, features.has_fma, features.has_f16_conversions}, features.has_masks,
+             plan, {options.fp, features.has_fma, features.has_f16_conversions}, features,
              options.profile ? std::optional(ProfileCounters(module)) : std::nullopt, out)
       .Emit();
 }

@@ -84,6 +84,7 @@ absl::StatusOr<CpuFeatures> DescribeProcessor(const LlvmTarget& target,
                        .has_fma = has("fma"),
                        .has_f16_conversions = has("f16c"),
                        .has_masks = has("avx512bw") && has("avx512vl"),
+                       .max_shuffled_stride = avx512 ? 9 : 4,
                        .l2_bytes = avx512 ? 1 << 20 : 512 << 10};
   }
   if (target.triple.isAArch64()) {
@@ -129,6 +130,7 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options) {
     machine.features.vector_bytes = 64;
     machine.features.vector_registers = 32;
     machine.features.has_masks = true;
+    machine.features.max_shuffled_stride = 9;
     machine.features.l2_bytes = 1 << 20;
   }
   if (target.triple.isX86() && !native) machine.required = RequiredCpuidBits(*processor);

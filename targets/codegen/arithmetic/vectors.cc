@@ -80,6 +80,20 @@ llvm::Value* Select(llvm::IRBuilder<>& b, llvm::Value* condition, llvm::Value* o
                  [&](llvm::Value* x, llvm::Value* y) { return b.CreateSelect(condition, x, y); });
 }
 
+llvm::Value* Interleave(llvm::IRBuilder<>& b, Values parts, int lanes) {
+  const int count = static_cast<int>(parts.size());
+  const int width = RegisterLanes(lanes);
+  for (llvm::Value*& part : parts) part = Splat(b, part, width);
+  parts.resize(RegisterLanes(count), llvm::PoisonValue::get(parts[0]->getType()));
+  for (; parts.size() > 2; parts.resize(parts.size() / 2)) {
+    for (size_t i = 0; i < parts.size(); i += 2)
+      parts[i / 2] = Shuffle(b, parts[i], parts[i + 1], 2 * LanesOf(parts[i + 1]), std::identity());
+  }
+  return Shuffle(b, parts[0], parts[1], RegisterLanes(count * lanes), [&](int i) {
+    return i < count * lanes ? i % count * width + i / count : kNoLane;
+  });
+}
+
 void ExchangeBlocks(llvm::IRBuilder<>& b, llvm::Value*& upper, llvm::Value*& lower, int block) {
   const int n = LanesOf(upper);
   llvm::Value* firsts =

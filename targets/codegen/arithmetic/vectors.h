@@ -37,6 +37,9 @@ llvm::Value* SliceLanes(llvm::IRBuilder<>& b, llvm::Value* value, int start, int
 llvm::Value* Select(llvm::IRBuilder<>& b, llvm::Value* condition, llvm::Value* on_true,
                     llvm::Value* on_false);
 
+// The first lane of each of `parts`, then the second of each, and so on for so many `lanes`.
+llvm::Value* Interleave(llvm::IRBuilder<>& b, Values parts, int lanes);
+
 // Transposes n vectors of n lanes.
 void TransposeLanes(llvm::IRBuilder<>& b, Values& rows);
 // One step of that: the odd blocks of so many lanes in `upper` change places with the even ones in

@@ -5,30 +5,38 @@
 namespace hlocc {
 namespace {
 
-// Up to this stride, loading everything between the lanes beats loading them one by one.
-constexpr int64_t kMaxShuffledStride = 4;
 constexpr int kCacheLineBytes = 64;
 // A smaller array may be kept in registers, which a masked access would prevent.
 constexpr int64_t kMinMaskedBytes = 513;
 
-// `e` where its clamps are idle and no lane starts another quotient, with the guards that say so.
-std::optional<IndexExpr> Undisturbed(IndexContext& context, const IndexExpr& e,
-                                     std::vector<Guard>& guards) {
+// `e` for a vector that lies on one side of each clamp's bounds, and within one quotient of each
+// division. Where one of the `exceptions` holds, it does not. A vector wholly outside a clamp is
+// padding, whose value nothing uses, so it may lie anywhere inside.
+std::optional<IndexExpr> Undisturbed(IndexContext& context, const IndexExpr& e, int64_t max_stride,
+                                     std::vector<Guard>& exceptions) {
   IndexExpr result = e;
   for (auto [atom, coefficient] : e.terms()) {
     if (atom->lanes == 1 || atom->kind == Atom::kLane) continue;
     if (atom->kind == Atom::kVariable || atom->divisions > 1) return std::nullopt;
-    const std::optional<IndexExpr> operand = Undisturbed(context, atom->operand, guards);
+    const std::optional<IndexExpr> operand =
+        Undisturbed(context, atom->operand, max_stride, exceptions);
     if (!operand) return std::nullopt;
     const auto [first, stride] = AsStrided(*operand).value();
-    const int64_t span = operand->lanes() == 1 ? 0 : stride * (operand->lanes() - 1);
     const bool is_clamp = atom->kind == Atom::kClamp;
-    IndexRange room = is_clamp ? atom->range : IndexRange{0, atom->divisor - 1};
-    if (std::abs(stride) > kMaxShuffledStride || room.hi - room.lo < 2 * std::abs(span))
-      return std::nullopt;
-    room = {room.lo - std::min<int64_t>(span, 0), room.hi - std::max<int64_t>(span, 0)};
-    guards.push_back({is_clamp ? first : context.Mod(first, atom->divisor), room});
-    const IndexExpr value = is_clamp ? *operand : context.FloorDiv(first, atom->divisor);
+    const IndexRange room = is_clamp ? atom->range : IndexRange{0, atom->divisor - 1};
+    if (std::abs(stride) > max_stride) return std::nullopt;
+    const int64_t span = std::abs(stride) * (operand->lanes() - 1);
+    if (room.hi - room.lo < 2 * span) return std::nullopt;
+    const IndexExpr lowest = stride < 0 ? first - span : first;
+    auto except = [&](const IndexExpr& start, int64_t end) {
+      if (span > 0 && start.Range().Meets({end - span, end - 1}))
+        exceptions.push_back({start, {end - span, end - 1}});
+    };
+    except(is_clamp ? lowest : context.Mod(lowest, atom->divisor), room.hi + 1);
+    if (is_clamp) except(lowest, room.lo);
+    const IndexExpr value =
+        is_clamp ? *operand - lowest + context.Clamp(lowest, {room.lo, room.hi - span})
+                 : context.FloorDiv(lowest, atom->divisor);
     result = result + (value - IndexExpr(atom)) * coefficient;
   }
   return result;
@@ -57,7 +65,7 @@ class Accessor {
     }
     const auto stride = strided->stride;
     if (stride == 1 && lanes > 1) PrefetchCompanions(strided->first, lanes);
-    if (std::abs(stride) <= kMaxShuffledStride) {
+    if (std::abs(stride) <= loops_.target().max_shuffled_stride) {
       const int span = static_cast<int>((lanes - 1) * std::abs(stride) + 1);
       const int first = stride < 0 ? span - 1 : 0;
       return PickLanes(LoadRun(strided->first - first, span), nullptr, lanes,
@@ -148,14 +156,19 @@ class Accessor {
       return gather(b_.CreateGEP(scalar_, array_.base, loops_.Evaluate(e).value));
     };
     IndexContext& indices = loops_.indices();
-    std::vector<Guard> guards;
-    const std::optional<IndexExpr> usual = loops_.target().has_shuffles && !offset.MayWrap()
-                                               ? Undisturbed(indices, offset, guards)
-                                               : std::nullopt;
-    if (!usual || std::abs(AsStrided(*usual)->stride) > kMaxShuffledStride)
+    std::vector<Guard> exceptions;
+    const std::optional<IndexExpr> usual =
+        loops_.target().has_shuffles && !offset.MayWrap()
+            ? Undisturbed(indices, offset, loops_.target().max_shuffled_stride, exceptions)
+            : std::nullopt;
+    if (!usual || std::abs(AsStrided(*usual)->stride) > loops_.target().max_shuffled_stride)
       return gather_at(offset);
+    if (exceptions.empty()) return plain(*usual);
+    llvm::Value* is_rare = b_.getFalse();
+    for (const Guard& exception : exceptions)
+      is_rare = b_.CreateOr(loops_.Holds({&exception, 1}).value, is_rare);
     return loops_.Usually(
-        loops_.Holds(guards).value, [&] { return plain(*usual); },
+        b_.CreateNot(is_rare), [&] { return plain(*usual); },
         [&] {
           // With lanes of this block's own, nothing that depends on them is hoisted out of it.
           const int lanes = offset.lanes();

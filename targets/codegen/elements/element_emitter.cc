@@ -244,8 +244,32 @@ void ElementEmitter::WriteOutputs(std::span<const ArrayRef> outputs,
     for (Element& element : kernel_.OutputsAt(index)) elements.push_back(std::move(element));
   }
   const std::vector<Placed> values = EmitTogether(elements);
-  for (size_t i = 0; i < elements.size(); ++i) {
-    Write(outputs[i % outputs.size()], elements[i].index, values[i].value);
+  for (size_t output = 0; output < outputs.size(); ++output) {
+    Values own;
+    for (size_t i = output; i < values.size(); i += outputs.size()) own.push_back(values[i].value);
+    WriteTogether(outputs[output], indices, own);
+  }
+}
+
+void ElementEmitter::WriteTogether(const ArrayRef& array, std::span<const Index> indices,
+                                   const Values& values) {
+  for (size_t i = 0; i < indices.size();) {
+    const IndexExpr offset = array.Offset(indices[i]);
+    const int64_t stride = offset.lanes() > 1 && AsStrided(offset) ? AsStrided(offset)->stride : 1;
+    Values group;
+    for (int64_t k = 0;
+         k < stride && i + k < indices.size() && array.Offset(indices[i + k]) == offset + k; ++k)
+      group.push_back(values[i + k]);
+    if (stride < 2 || std::ssize(group) < stride) {
+      Write(array, indices[i], values[i]);
+      ++i;
+      continue;
+    }
+    for (llvm::Value*& value : group) value = arithmetic_.ToStorage(value, array.type);
+    const int count = static_cast<int>(stride) * offset.lanes();
+    Store(loops_, array, AsStrided(offset)->first + loops_.indices().Lane(count),
+          Interleave(loops_.ir(), std::move(group), offset.lanes()));
+    i += stride;
   }
 }
 

@@ -60,6 +60,8 @@ class ElementEmitter {
   // Between register form and memory, at the insertion point.
   llvm::Value* Read(const ArrayRef& array, const Index& index);
   void Write(const ArrayRef& array, const Index& index, llvm::Value* value);
+  // Strided vectors that follow each other here, and fill each other's gaps, become one store.
+  void WriteTogether(const ArrayRef& array, std::span<const Index> indices, const Values& values);
 
  private:
   struct Pending;

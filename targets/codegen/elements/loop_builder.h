@@ -33,8 +33,9 @@ struct Share {
 struct LoopTarget {
   // Indices are i64 values. With this, those whose ranges allow it are computed in 32 bits.
   bool narrow_indices = false;
-  bool has_masks = false;     // For loads and stores of some lanes.
-  bool has_shuffles = false;  // Lanes lie in one register, so that a gather is worth avoiding.
+  bool has_masks = false;       // For loads and stores of some lanes.
+  bool has_shuffles = false;    // Lanes lie in one register, so that a gather is worth avoiding.
+  int max_shuffled_stride = 4;  // Up to here, a load takes everything between its lanes.
 };
 
 class LoopBuilder {

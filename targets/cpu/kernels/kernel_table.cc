@@ -2,6 +2,7 @@
 
 #include <llvm/IR/Module.h>
 
+#include "lib/analysis/arena.h"
 #include "passes/planning/fingerprint.h"
 #include "targets/cpu/kernels/kernel_emitter.h"
 
@@ -9,7 +10,9 @@ namespace hlocc {
 
 void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Values& buffers,
                        llvm::Value* task, llvm::Value* scratch) {
-  LoopBuilder loops(b, {.has_masks = has_masks_, .has_shuffles = true});
+  LoopBuilder loops(b, {.has_masks = features_.has_masks,
+                        .has_shuffles = true,
+                        .max_shuffled_stride = features_.max_shuffled_stride});
   const Kernel kernel(inst);
   const int64_t tasks = PlanOf(inst).tasks;
   KernelJob job{loops, arithmetic_, kernel, {}, {}, scratch};
@@ -24,24 +27,46 @@ void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Valu
   EmitKernel(std::move(job));
 }
 
+Values KernelTable::StartFunction(llvm::IRBuilder<>& b, llvm::Function*& function,
+                                  const std::string& name, int64_t buffers) {
+  auto* type =
+      llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getPtrTy()}, false);
+  function =
+      llvm::Function::Create(type, llvm::Function::InternalLinkage, "kernel." + name, module_);
+  function->addFnAttr(llvm::Attribute::NoInline);
+  function->setDoesNotThrow();
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", function));
+  Values pointers;
+  for (int64_t i = 0; i < buffers; ++i) {
+    pointers.push_back(
+        b.CreateLoad(b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), function->getArg(0), i)));
+  }
+  return pointers;
+}
+
 llvm::Function* KernelTable::FunctionFor(const Instruction& kernel) {
   llvm::Function*& function = functions_[Fingerprint(kernel)];
   if (function != nullptr) return function;
   llvm::IRBuilder<> b(module_.getContext());
-  auto* type =
-      llvm::FunctionType::get(b.getVoidTy(), {b.getPtrTy(), b.getInt64Ty(), b.getPtrTy()}, false);
-  function = llvm::Function::Create(type, llvm::Function::InternalLinkage,
-                                    "kernel." + kernel.name(), module_);
-  function->addFnAttr(llvm::Attribute::NoInline);
-  function->setDoesNotThrow();
-  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "entry", function));
-  Values buffers;
   const int64_t arrays = kernel.operand_count() + kernel.shape().leaf_count();
-  for (int64_t i = 0; i < arrays + (HasTaskForEachWorker(PlanOf(kernel)) ? 1 : 0); ++i) {
-    buffers.push_back(
-        b.CreateLoad(b.getPtrTy(), b.CreateConstGEP1_64(b.getPtrTy(), function->getArg(0), i)));
-  }
+  const Values buffers = StartFunction(b, function, kernel.name(),
+                                       arrays + (HasTaskForEachWorker(PlanOf(kernel)) ? 1 : 0));
   Emit(b, kernel, buffers, function->getArg(1), function->getArg(2));
+  b.CreateRetVoid();
+  return function;
+}
+
+llvm::Function* KernelTable::FunctionToCopy(int64_t bytes, int64_t tasks) {
+  llvm::Function*& function = functions_[Format("copy of {} bytes", bytes)];
+  if (function != nullptr) return function;
+  llvm::IRBuilder<> b(module_.getContext());
+  const Values ends = StartFunction(b, function, "copy", 2);
+  llvm::Value* share = b.getInt64(RoundUp(CeilDiv(bytes, tasks), kArenaAlignment));
+  llvm::Value* start = b.CreateMul(function->getArg(1), share);
+  llvm::Value* length =
+      b.CreateBinaryIntrinsic(llvm::Intrinsic::smin, b.CreateSub(b.getInt64(bytes), start), share);
+  b.CreateMemCpy(b.CreatePtrAdd(ends[1], start), llvm::MaybeAlign(), b.CreatePtrAdd(ends[0], start),
+                 llvm::MaybeAlign(), length);
   b.CreateRetVoid();
   return function;
 }

@@ -17,10 +17,13 @@ void EmitUpdateKernel(KernelJob& job) {
   EmitLoops(job, emitter, *job.plan().loops, region.sizes, [&](std::span<const Index> points) {
     std::vector<Element> elements;
     for (const Index& point : points) elements.push_back({update, region.At(point)});
-    const std::vector<Placed> values = emitter.EmitTogether(elements);
-    for (size_t i = 0; i < points.size(); ++i) {
-      emitter.Write(job.outputs[0], target.At(elements[i].index), values[i].value);
+    std::vector<Index> places;
+    Values values;
+    for (const Placed& value : emitter.EmitTogether(elements)) {
+      places.push_back(target.At(elements[places.size()].index));
+      values.push_back(value.value);
     }
+    emitter.WriteTogether(job.outputs[0], places, values);
   });
 }
 

@@ -7,7 +7,7 @@
 
 namespace hlocc {
 
-absl::StatusOr<bool> ArrangeProducts(Module& module);
+absl::StatusOr<bool> ArrangeOperands(Module& module);
 absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PackAttention(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PadConvolutions(Module& module);

@@ -21,8 +21,8 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
       {"decompose-ffts", "Expresses every FFT in those that the library routines take",
        [](Module& module) { return DecomposeFfts(module, {MaxCpuFftPoints, MinCpuFftColumns}); },
        kRequired},
-      {"arrange-products", "Transposes the operands that would leave a dot no vectors",
-       ArrangeProducts},
+      {"arrange-operands", "Transposes the operands that would leave an op no vectors",
+       ArrangeOperands},
       {"pack-weights", "Lays a constant or loop-invariant matrix out in panels",
        with_features(PackWeights)},
       {"pack-attention", "Does the same for the matrices that every tile of attention reads",
@@ -56,7 +56,7 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   pipeline.Add("widen-narrow-folds,widen-long-folds");
   // After the simplifier, which would fold these back.
   pipeline.Add(
-      "arrange-products,pack-weights,cse,while-loop-invariant-code-motion,constant-folding");
+      "arrange-operands,pack-weights,cse,while-loop-invariant-code-motion,constant-folding");
   // After the last cse, which would merge what jax.checkpoint computes twice.
   pipeline.Add("barrier-removal,tuple-simplifier");
   pipeline.Add("narrow-positions,integer-extrema,pack-attention,pad-convolutions");

@@ -26,10 +26,23 @@ bool HasLongRows(const Instruction& x, int64_t dim) {
   return RowMajorStrides(x.dims())[dim] >= kMaxLanes;
 }
 
+Instruction* Split(Builder& b, Instruction* reduce);
+
+// Partial results that are large themselves are summed in parts again, a tile at a time.
+Instruction* SplitAgain(Builder& b, Instruction* total) {
+  Instruction* again =
+      total->operand(0)->shape().byte_size() > t::kMinStreamedBytes ? Split(b, total) : nullptr;
+  return again != nullptr ? again : total;
+}
+
 Instruction* SplitDot(Builder& b, Instruction* dot) {
   const Dims summed[] = {dot->Get(attr::kLhsContractingDims), dot->Get(attr::kRhsContractingDims)};
   const Dims batch[] = {dot->Get(attr::kLhsBatchDims), dot->Get(attr::kRhsBatchDims)};
-  if (summed[0].empty() || IsMatrixProduct(*dot)) return nullptr;
+  // A matrix product has blocks of its result to share out, unless that is tiny.
+  const bool is_product = IsMatrixProduct(*dot);
+  if (summed[0].empty() ||
+      (is_product && dot->shape().element_count() > t::kMaxSplitProductElements))
+    return nullptr;
   const int side =
       dot->operand(0)->shape().byte_size() > dot->operand(1)->shape().byte_size() ? 0 : 1;
   const Shape& matrix = dot->operand(side)->shape();
@@ -49,8 +62,10 @@ Instruction* SplitDot(Builder& b, Instruction* dot) {
   const int64_t most =
       matrix.element_count() / 4 / std::max<int64_t>(dot->shape().element_count(), 1);
   const Parts parts =
-      Parts::Of(depth, std::min({t::kMaxParts, Product(FoldSizes(*dot)) / t::kStreamedRows, most,
-                                 PowerOfTwoBelow(matrix.byte_size() / t::kMinBytesInPart)}));
+      Parts::Of(depth, std::min({t::kMaxParts,
+                                 Product(FoldSizes(*dot)) /
+                                     (is_product ? t::kMinSplitProductDepth : t::kStreamedRows),
+                                 most, PowerOfTwoBelow(matrix.byte_size() / t::kMinBytesInPart)}));
   if (parts.count < t::kMinParts) return nullptr;
 
   auto batch_dims = [&](int i) { return Concat({dims[i]}, AfterCut(batch[i], dims[i])); };
@@ -62,6 +77,7 @@ Instruction* SplitDot(Builder& b, Instruction* dot) {
        attr::kRhsContractingDims(AfterCut(summed[1], dims[1]))});
   Instruction* sum = b.Op(Opcode::kReduce, {partial, b.Splat(Shape(type), 0)},
                           {attr::kDimensions({0}), attr::kToApply(b.Reducer(Opcode::kAdd, type))});
+  sum = SplitAgain(b, sum);
   if (parts.end() < depth) {
     Instruction* rest = b.Clone(
         *dot, {parts.Rest(b, dot->operand(0), dims[0]), parts.Rest(b, dot->operand(1), dims[1])});
@@ -142,8 +158,7 @@ Instruction* Split(Builder& b, Instruction* reduce) {
   Instruction* partial =
       fold(parts.Cut(b, b.Convert(input, type), dim, identity), identity, AfterCut(reduced, dim));
   Instruction* total = fold(partial, reduce->operand(1), {part_dim});
-  if (Instruction* again = is_streamed && parts.count > t::kMaxParts ? Split(b, total) : nullptr)
-    total = again;
+  if (is_streamed) total = SplitAgain(b, total);
   if (parts.end() < size)
     total = b.Op(op, {total, fold(parts.Rest(b, input, dim), identity, reduced)});
   return b.Convert(total, reduce->type());

@@ -95,7 +95,8 @@ class TileSizer {
       int64_t run = width;
       int64_t dim = std::ssize(tile) - 1;
       for (; dim >= 0 && tile[dim] == cut.sizes[dim]; --dim) run *= tile[dim];
-      efficient &= dim < 0 || run * tile[dim] >= t::kMinTileRunBytes;
+      efficient &= dim < 0 || run * tile[dim] >= (member.map.has_fold ? t::kMinFoldedRunBytes
+                                                                      : t::kMinTileRunBytes);
       // A loop that starts anywhere cannot be cut at its borders, so every vector would test them.
       efficient &= dim < 0 || run > width || !member.map.has_borders ||
                    member.cut.TileSizes().back() == member.map.sizes.back();

@@ -58,6 +58,11 @@ bool CombinesMasks(const Footprint::Fold& fold) {
   return reducer != nullptr && !SimpleReducerOps(*reducer);
 }
 
+// Of one step in merging lanes, beside that for a sum.
+double MergeWork(const Footprint::Fold& fold) {
+  return static_cast<double>(ElementCost(*fold.inst) + 1) / 2;
+}
+
 struct LoopChoice {
   LoopNest nest;
   FoldNests folds;
@@ -172,6 +177,13 @@ class LoopPlanner {
     return PowerOfTwoBelow(std::min({rows.extent, vector.extent, native_, t::kMaxSquareSide}));
   }
 
+  // Whether the stores of a short last loop, side by side, fill the gaps between the lanes.
+  bool IsInterleaved(const Access& store, int64_t stride) {
+    const Loop& last = loops().back();
+    return last.extent == stride && stride <= kMaxJammedDimension &&
+           StrideOf(store.address, VariableOf(last)) == 1;
+  }
+
   // The cost for one element of `work` and the accesses that `counts`, with lanes along `variable`.
   double VectorCost(const IndexExpr& variable, int64_t extent, double work,
                     absl::FunctionRef<bool(const Access&)> counts, const Loop* loop = nullptr) {
@@ -184,10 +196,12 @@ class LoopPlanner {
       const bool is_load = &access < accesses_.data() + footprint_.loads.size();
       if (stride && std::abs(*stride) <= 1) {
         cost += access.trips / lanes;
-      } else if (stride && is_load &&
-                 (std::abs(*stride) <= t::kMaxShuffledStride ||
-                  (loop != nullptr && FindTransposed(access, *loop)))) {
+      } else if (stride && is_load && loop != nullptr && FindTransposed(access, *loop)) {
         cost += t::kShuffleCost * access.trips / lanes;
+      } else if (stride && (is_load ? std::abs(*stride) <= features_.max_shuffled_stride
+                                    : IsInterleaved(access, *stride))) {
+        const double each = t::kShuffleCostOfStride * static_cast<double>(std::abs(*stride));
+        cost += std::max(t::kShuffleCost, each) * access.trips / lanes;
       } else {
         cost += (stride ? t::kStridedLaneCost : t::kGatheredLaneCost) * access.trips;
       }
@@ -202,7 +216,7 @@ class LoopPlanner {
     std::pair<Loop*, double> best = {nullptr, t::kChainLatency * fold.work};
     if (!CanFoldAcrossLanes(*fold.inst)) return best;
     for (Loop& loop : plan_.folds[fold.inst].loops) {
-      const double cost = t::kLaneMergeCost +
+      const double cost = t::kLaneMergeCost * MergeWork(fold) +
                           VectorCost(fold.step[loop.dims.back()], loop.extent, fold.work, inside);
       if (cost < best.second) best = {&loop, cost};
     }
@@ -236,8 +250,8 @@ class LoopPlanner {
     double work = footprint_.work + 1;
     for (int i = 0; i < std::ssize(footprint_.folds); ++i) {
       const auto [across, own] = BestFoldLoop(i);
-      if (across == nullptr || CombinesMasks(footprint_.folds[i])) return HUGE_VAL;
-      cost += own - t::kLaneMergeCost + t::kJointMergeCost;
+      if (across == nullptr) return HUGE_VAL;
+      cost += own - (t::kLaneMergeCost - t::kJointMergeCost) * MergeWork(footprint_.folds[i]);
       work -= footprint_.folds[i].work;
     }
     return cost + VectorCost(VariableOf(loop), std::min(loop.extent, RowsInLanes(loop)), work,
@@ -284,9 +298,13 @@ class LoopPlanner {
     // Lanes that are accessed one by one are all code, and no latency to hide.
     const bool by_lanes = std::ranges::any_of(accesses_, [&](const Access& access) {
       return std::abs(StrideOf(access.address, VariableOf(*vector_)).value_or(INT32_MAX)) >
-             t::kMaxShuffledStride;
+             t::kMaxStrideOfWideVectors;
     });
-    if (by_lanes || std::ranges::any_of(footprint_.folds, CombinesMasks)) registers = 1;
+    const bool interleaves = std::ranges::any_of(accesses_, [&](const Access& access) {
+      return IsInterleaved(access, StrideOf(access.address, VariableOf(*vector_)).value_or(0));
+    });
+    if (by_lanes || interleaves || std::ranges::any_of(footprint_.folds, CombinesMasks))
+      registers = 1;
     int64_t others = 1;
     for (const Loop& loop : loops()) others *= &loop == vector_ ? 1 : loop.extent;
     while (registers > 2 && others * vector_->extent < 2 * registers * native_ &&
@@ -386,7 +404,8 @@ class LoopPlanner {
     if (vector_ == nullptr) return;
     for (size_t i = 0; i < footprint_.loads.size(); ++i) {
       const std::optional<int64_t> stride = StrideOf(accesses_[i].address, VariableOf(*vector_));
-      if (accesses_[i].is_iota || !stride || std::abs(*stride) <= t::kMaxShuffledStride) continue;
+      if (accesses_[i].is_iota || !stride || std::abs(*stride) <= t::kMaxStrideOfWideVectors)
+        continue;
       if (Loop* rows = FindTransposed(accesses_[i], *vector_)) {
         int64_t side = SquareSide(*rows, *vector_);
         while (side > t::kMinTransposedLanes && footprint_.size * side > t::kMaxTransposedSize)

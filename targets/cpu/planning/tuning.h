@@ -17,6 +17,7 @@ inline constexpr double kCyclesOfScatteredAccess = 3;
 // Waking the pool takes about a microsecond, so a task should take a few.
 inline constexpr int64_t kTaskCycles = 6000;
 inline constexpr int64_t kMostTasks = 64;
+inline constexpr int64_t kCopiedBytesInTask = 128 << 10;
 inline constexpr int64_t kCacheLineBytes = 64;
 inline constexpr int64_t kMinWorkerBytes =
     2048;  // Of scratch, or a core prefetches the next one's.
@@ -46,13 +47,14 @@ inline constexpr int64_t kRimsInExtent = 6;
 inline constexpr int64_t kMaxSizeWithRims = 1500;
 
 // Loops: what an access costs, beside 1 for a whole vector of neighbours.
-inline constexpr int64_t kMaxShuffledStride = 4;  // Up to here, lanes come from loads and shuffles,
-inline constexpr double kShuffleCost = 5;         // which cost this for a vector.
-inline constexpr double kStridedLaneCost = 2.5;   // Past it, each lane is loaded or stored alone,
-inline constexpr double kGatheredLaneCost = 4;    // and may have its address worked out too.
-inline constexpr double kChainLatency = 3;        // Each step of a scalar fold waits for the last.
-inline constexpr double kLaneMergeCost = 8;       // Of folding a vector of totals into one.
-inline constexpr double kJointMergeCost = 3;      // The same for each of several at once.
+inline constexpr double kShuffleCost = 5;  // Of a vector that comes from loads and shuffles,
+inline constexpr double kShuffleCostOfStride = 1.25;   // or this times the stride.
+inline constexpr int64_t kMaxStrideOfWideVectors = 4;  // Past it, more registers are too much code.
+inline constexpr double kStridedLaneCost = 2.5;  // Otherwise each lane is loaded or stored alone,
+inline constexpr double kGatheredLaneCost = 4;   // and may have its address worked out too.
+inline constexpr double kChainLatency = 3;       // Each step of a scalar fold waits for the last.
+inline constexpr double kLaneMergeCost = 8;      // Of folding a vector of totals into one.
+inline constexpr double kJointMergeCost = 3;     // The same for each of several at once.
 inline constexpr int64_t kMinTransposedLanes = 4;
 
 // Loops: the registers in one vector value. Their instructions overlap, so small bodies get more. A
@@ -180,7 +182,7 @@ inline constexpr double kCyclesOfRadixSorted = 30;
 // sooner if there are too few lines to fill a vector.
 inline constexpr int64_t kMaxFftPoints = 1 << 14;
 inline constexpr int64_t kMaxFftPointsOfFewLines = 1 << 8;
-inline constexpr int64_t kFewFftLines = 2;
+inline constexpr int64_t kFewFftLines = 4;
 inline constexpr double kCyclesToMoveFftPoint = 12;  // Into the lanes of a vector, and back.
 inline constexpr double kCyclesOfFftLevel = 2;
 // Once the transforms are this short, each is finished while it is in the first-level cache.
@@ -189,8 +191,9 @@ inline constexpr int64_t kCachedFftPoints = 256;
 // Tile fusions.
 inline constexpr int64_t kWantedTiles = 16;  // So that tasks can be shared out.
 inline constexpr int64_t kMinTiles = 4;
-inline constexpr int64_t kMinTileRunBytes = 512;    // Of neighbours in a tile of a large array.
-inline constexpr int64_t kMinTileProductRows = 64;  // To pay for packing the other operand again.
+inline constexpr int64_t kMinTileRunBytes = 512;     // Of neighbours in a tile of a large array.
+inline constexpr int64_t kMinFoldedRunBytes = 2048;  // The same where a fold goes down its columns.
+inline constexpr int64_t kMinTileProductRows = 64;   // To pay for packing the other operand again.
 // Arrays under this part of the second-level cache stay in it untiled, and tiles with a product in
 // them aim at that size.
 inline constexpr int64_t kTileShareOfL2 = 4;
@@ -218,5 +221,7 @@ inline constexpr int64_t kMaxParts = 256;
 inline constexpr int64_t kMinStreamedBytes = 1 << 20;
 inline constexpr int64_t kStreamedRows = 16;
 inline constexpr int64_t kMinStreamedRowBytes = 1024;
+inline constexpr int64_t kMaxSplitProductElements = 4096;
+inline constexpr int64_t kMinSplitProductDepth = 1024;  // Of a part.
 
 }  // namespace hlocc::cpu_tuning
