@@ -33,6 +33,7 @@ enum { IDLE, POSTED, RUNNING, STOPPING };
 typedef struct worker {
   int state;
   int sleeping;
+  int callers_core; /* When it last started or woke this worker. */
   hlocc_job job;
   void* data;
   int index;
@@ -85,6 +86,31 @@ static int64_t nanoseconds(void) {
   return (int64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
+static int current_core(void) {
+#ifdef __linux__
+  return sched_getcpu();
+#else
+  return -1;
+#endif
+}
+
+/* Linux often starts or wakes a thread on the core of the one that asked, and can take a tenth of a
+   second to move it to an idle one. The worker moves at once, and is then free to run anywhere. */
+static void leave_callers_core(const worker* w) {
+#ifdef __linux__
+  const int core = __atomic_load_n(&w->callers_core, __ATOMIC_RELAXED);
+  cpu_set_t allowed;
+  if (core < 0 || core != current_core() || sched_getaffinity(0, sizeof allowed, &allowed) != 0)
+    return;
+  cpu_set_t others = allowed;
+  CPU_CLR((size_t)core, &others);
+  if (sched_setaffinity(0, sizeof others, &others) == 0)
+    sched_setaffinity(0, sizeof allowed, &allowed);
+#else
+  (void)w;
+#endif
+}
+
 /* The fence here and the one before wake_if_sleeping make sure that the worker sees the new state
    or the caller sees `sleeping`. A worker that wakes spins again even if its job was taken back, so
    that the caller pays for one wake-up in a run of kernels, not for one in each. */
@@ -97,10 +123,12 @@ static void sleep_until_woken(worker* w) {
   }
   __atomic_store_n(&w->sleeping, 0, __ATOMIC_RELAXED);
   pthread_mutex_unlock(&w->mutex);
+  leave_callers_core(w);
 }
 
 static void wake_if_sleeping(worker* w) {
   if (!__atomic_load_n(&w->sleeping, __ATOMIC_RELAXED)) return;
+  __atomic_store_n(&w->callers_core, current_core(), __ATOMIC_RELAXED);
   pthread_mutex_lock(&w->mutex);
   __atomic_store_n(&w->sleeping, 0, __ATOMIC_RELAXED);
   pthread_mutex_unlock(&w->mutex);
@@ -118,6 +146,7 @@ static void wait_for_mail(worker* w) {
 
 static void* work(void* argument) {
   worker* w = (worker*)argument;
+  leave_callers_core(w);
   for (;;) {
     wait_for_mail(w);
     if (change_state(w, POSTED, RUNNING)) {
@@ -145,6 +174,7 @@ static void start_workers(thread_pool* pool) {
   for (pool->started = 1; pool->started < pool->interface.workers; ++pool->started) {
     worker* w = &pool->workers[pool->started];
     w->index = pool->started;
+    w->callers_core = current_core();
     pthread_mutex_init(&w->mutex, NULL);
     pthread_cond_init(&w->wake, NULL);
     if (pthread_create(&w->thread, NULL, work, w) != 0) return;
