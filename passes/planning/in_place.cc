@@ -2,6 +2,7 @@
 
 #include "lib/analysis/while_loop.h"
 #include "lib/ir/rewrite.h"
+#include "passes/planning/tile_map.h"
 #include "passes/planning/tiling.h"
 
 namespace hlocc {
@@ -60,9 +61,7 @@ bool ReadsWhatItReplaces(const Kernel& kernel, const Instruction& member) {
   if (!ReadsUpdatedWindow(member, kernel.root())) return false;
   IndexContext context;
   const Index point = context.Variables(member.dims());
-  std::vector<Element> needed = {{kernel.root().operand(1), point}};
-  for (int64_t i = 2; i < kernel.root().operand_count(); ++i)
-    needed.push_back({kernel.root().operand(i)});
+  const std::vector<Element> needed = UpdateElements(kernel.root(), point);
   return std::ranges::all_of(
       Trace(context, kernel, needed, &member).loads, [&](const Footprint::Load& load) {
         return load.source != &member || load.Address() == Linearize(point, member.dims());

@@ -63,9 +63,7 @@ std::optional<TileMap> MapUpdate(const Kernel& kernel) {
   const Instruction* window = root.operand(1);
   IndexContext context;
   const Index point = context.Variables(window->dims());
-  std::vector<Element> needed = {{window, point}};
-  for (int64_t i = 2; i < root.operand_count(); ++i) needed.push_back({root.operand(i)});
-  const Footprint footprint = Trace(context, kernel, needed);
+  const Footprint footprint = Trace(context, kernel, UpdateElements(root, point));
   if (Product(window->dims()) == 0 ||
       std::ranges::count(footprint.loads, root.operand(0), &Footprint::Load::source) > 0)
     return std::nullopt;
@@ -78,6 +76,12 @@ std::optional<TileMap> MapUpdate(const Kernel& kernel) {
 }
 
 }  // namespace
+
+std::vector<Element> UpdateElements(const Instruction& update, const Index& point) {
+  std::vector<Element> needed = {{update.operand(1), point}};
+  for (int64_t i = 2; i < update.operand_count(); ++i) needed.push_back({update.operand(i)});
+  return needed;
+}
 
 std::optional<TileMap> MapTiles(const Instruction& inst) {
   if (!IsKernel(inst) || Product(ResultDims(inst)) == 0) return std::nullopt;

@@ -40,6 +40,9 @@ struct TileMap {
   int64_t depth_bytes = 0;  // Of one row or column, packed.
 };
 
+// What a dynamic-update-slice needs to write this point of its window.
+std::vector<Element> UpdateElements(const Instruction& update, const Index& point);
+
 // Nothing unless the kernel is a loop, a product, a running total, or an update that does not
 // read its own array.
 std::optional<TileMap> MapTiles(const Instruction& kernel);

@@ -32,6 +32,16 @@ Dims Cut::TileSizes() const {
   return tile;
 }
 
+std::optional<int64_t> Cut::RunLength() const {
+  const Dims tile = TileSizes();
+  int64_t run = 1;
+  for (int64_t dim = std::ssize(tile) - 1; dim >= 0; --dim) {
+    run *= tile[dim];
+    if (tile[dim] != sizes[dim]) return run;
+  }
+  return std::nullopt;
+}
+
 Region Cut::At(IndexContext& context, const Index& starts) const {
   Region region{Index(sizes.size()), TileSizes()};
   for (size_t loop = 0; loop < dims.size(); ++loop) {

@@ -50,6 +50,8 @@ struct Cut {
   bool operator==(const Cut&) const = default;
   bool IsCutByAll() const { return !Contains(dims, kNoDimension); }
   Dims TileSizes() const;
+  // How many of a tile's elements are consecutive in the array. Nothing if the tile is all of it.
+  std::optional<int64_t> RunLength() const;
   // The tile that starts at these points of the loops.
   Region At(IndexContext& context, const Index& starts) const;
 };

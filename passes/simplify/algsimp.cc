@@ -8,22 +8,26 @@
 namespace hlocc {
 namespace {
 
-const RuleSet* NewRuleSet(const Rules& more) {
+const RuleSet* NewRuleSet(FpMode fp) {
   // Empty arrays go first, so that no other rule meets an empty result.
   return new RuleSet({EmptyArrayRules(), ArithmeticRules(), ConversionRules(), ShapeRules(),
                       SliceRules(), IndexingRules(), UpdateRules(), ReductionRules(), WindowRules(),
-                      ProductRules(), UnitDimRules(), more});
+                      ProductRules(), fp == FpMode::kStrict ? Rules{} : RegroupingRules(),
+                      UnitDimRules(), fp == FpMode::kFast ? FastMathRules() : Rules{}});
+}
+
+template <FpMode Mode>
+const RuleSet& RulesFor() {
+  static const RuleSet* const rules = NewRuleSet(Mode);
+  return *rules;
 }
 
 }  // namespace
 
 absl::StatusOr<bool> SimplifyAlgebra(Module& module, const CompileOptions& options) {
-  if (options.fp == FpMode::kFast) {
-    static const RuleSet* const fast = NewRuleSet(FastMathRules());
-    return fast->Apply(module);
-  }
-  static const RuleSet* const exact = NewRuleSet({});
-  return exact->Apply(module);
+  using enum FpMode;
+  if (options.fp == kStrict) return RulesFor<kStrict>().Apply(module);
+  return (options.fp == kFast ? RulesFor<kFast>() : RulesFor<kDefault>()).Apply(module);
 }
 
 }  // namespace hlocc

@@ -2,6 +2,7 @@
 // express.
 
 #include "lib/analysis/reducer.h"
+#include "passes/common/parts.h"
 #include "passes/planning/kernel_kind.h"
 #include "passes/simplify/queries.h"
 #include "passes/simplify/rule.h"
@@ -37,12 +38,46 @@ Instruction* DotAsMultiply(RuleBuilder& b, Instruction* inst) {
   return b.Op(Opcode::kAdd, {b.Op(Opcode::kMultiply, {x, y}), b.Splat(inst->shape(), 0)});
 }
 
-// sum(a[:, None] * b, axis=-1) is a matrix product.
+// A reduction has a tighter error bound than a product. A chain of n additions in f32 is within
+// 2.3e-8 n, which must stay under 1e-5, alone or with the error of a reduction of such chains.
+constexpr int64_t kMaxWholeDepth = 400;
+constexpr int64_t kMaxPartDepth = 256;
+
+// The sum over the last dimension of sources[0][batch, rows, :] * sources[1][batch, columns, :].
+Instruction* SumOfProducts(Builder& b, Operands sources, int64_t batch_rank, Instruction* init) {
+  const ElementType type = init->type();
+  const int64_t depth = sources[0]->dims().back();
+  const bool is_cut = IsFloat(ComponentType(type)) && depth > kMaxWholeDepth;
+  const Parts parts = Parts::Of(depth, CeilDiv(depth, kMaxPartDepth), /*may_pad=*/true);
+  Dims sizes = Pick(sources[0]->dims(), Iota(batch_rank));
+  if (is_cut) sizes.push_back(parts.count);
+  for (Instruction*& source : sources) {
+    const int64_t last = source->rank() - 1;
+    sizes.insert(sizes.end(), source->dims().begin() + batch_rank, source->dims().end() - 1);
+    if (is_cut) source = parts.Cut(b, source, last, b.Splat(Shape(type), 0));
+  }
+  Instruction* dot = b.Op(Opcode::kDot, Shape(type, sizes), sources);
+  for (int side : {0, 1}) {
+    const int64_t last = sources[side]->rank() - 1;
+    SetDims(dot, kDotSides[side].batch, Concat(Iota(batch_rank), is_cut ? Dims{last - 1} : Dims{}));
+    SetDims(dot, kDotSides[side].contracting, {last});
+  }
+  if (!is_cut) return b.Op(Opcode::kAdd, {dot, b.Broadcast(init, sizes)});
+  return b.Op(Opcode::kReduce, {dot, init},
+              {attr::kDimensions({batch_rank}), attr::kToApply(b.Reducer(Opcode::kAdd, type))});
+}
+
+bool IsZeroBits(const Literal* splat) {
+  return splat != nullptr && std::ranges::all_of(std::span(splat->data(), ByteWidth(splat->type())),
+                                                 [](std::byte x) { return x == std::byte{0}; });
+}
+
+// sum(a[:, None] * b, axis=-1) is a matrix product. That starts from +0, so the sum must too.
 Instruction* SumAsDot(RuleBuilder& b, Instruction* inst) {
   const Instruction* product = inst->operand(0);
   if (inst->shape().is_tuple() || !product->Is(Opcode::kMultiply) || !b.HasOneUse(product) ||
       product->type() != inst->type() || IsNarrowFloat(inst->type()) ||
-      inst->type() == ElementType::kPred ||
+      inst->type() == ElementType::kPred || !IsZeroBits(SplatOf(inst->operand(1))) ||
       SimpleReducerOps(*inst->Get(attr::kToApply)) != std::vector{Opcode::kAdd}) {
     return nullptr;
   }
@@ -71,13 +106,13 @@ Instruction* SumAsDot(RuleBuilder& b, Instruction* inst) {
     for (int64_t& dim : dims) dim = IndexOf(all, dim);
     return dims;
   };
-  Instruction* dot = b.Op(Opcode::kDot, Shape(inst->type(), Pick(product->dims(), order)), sources);
   for (int side : {0, 1}) {
-    SetDims(dot, kDotSides[side].batch, among(spans[side], batch));
-    SetDims(dot, kDotSides[side].contracting, among(spans[side], summed));
+    const Dims kept = Concat(batch, side == 0 ? rows : columns);
+    sources[side] = b.Reshape(b.Transpose(sources[side], among(spans[side], Concat(kept, summed))),
+                              Concat(Pick(product->dims(), kept), {count(summed)}));
   }
-  Instruction* sums = b.Transpose(dot, among(order, OtherDims(product->rank(), summed)));
-  return b.Op(Opcode::kAdd, {sums, b.Broadcast(inst->operand(1), inst->dims())});
+  return b.Transpose(SumOfProducts(b, sources, std::ssize(batch), inst->operand(1)),
+                     among(order, OtherDims(product->rank(), summed)));
 }
 
 // The reduce by `op` along `dim` that `x` spreads over that dimension again, or null.
@@ -91,7 +126,7 @@ Instruction* SpreadReduce(const Instruction* x, Opcode op, int64_t dim) {
 }
 
 // softmax(x) @ v divides the few results by the sum of the weights, rather than the many weights.
-// Those are at most 1, so only a sum of values that are nearly infinite could overflow sooner.
+// Each is at most 1, so the sum can overflow only where the values, added up, would.
 Instruction* DivideAfterDot(RuleBuilder& b, Instruction* inst) {
   for (int side : {0, 1}) {
     const Instruction* shares = inst->operand(side);
@@ -157,10 +192,15 @@ Instruction* ConvolveReverse(RuleBuilder& b, Instruction* inst) {
 Rules ProductRules() {
   return {
       Rule("dot-as-multiply", Opcode::kDot, DotAsMultiply),
-      Rule("dot-of-softmax", Opcode::kDot, DivideAfterDot),
-      Rule("sum-as-dot", Opcode::kReduce, SumAsDot),
       Rule("convolution-pad", Opcode::kConvolution, ConvolvePad),
       Rule("convolution-reverse", Opcode::kConvolution, ConvolveReverse),
+  };
+}
+
+Rules RegroupingRules() {
+  return {
+      Rule("dot-of-softmax", Opcode::kDot, DivideAfterDot),
+      Rule("sum-as-dot", Opcode::kReduce, SumAsDot),
   };
 }
 

@@ -126,6 +126,8 @@ Rules UpdateRules();
 Rules ReductionRules();
 Rules WindowRules();
 Rules ProductRules();
+// Not under --fp=strict: they move a rounding into a sum of products, or out of one.
+Rules RegroupingRules();
 // These change values, as --fp=fast allows.
 Rules FastMathRules();
 // Those of transpose-folding and of concatenate-vectorizer.

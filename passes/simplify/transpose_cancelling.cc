@@ -2,13 +2,13 @@
 // of them and back, as front ends do around a pooling or a stencil written for another layout, can
 // run the series in the order that its arrays already have:
 //
-//   transpose(reduce-window(exp(transpose(x))))  ->  reduce-window(exp(x)), with the window
-//   permuted
+//   transpose(reduce-window(exp(transpose(x))))  ->  reduce-window(exp(x)), in another window
 //
 // Each connected group of such ops takes the order, among those at its edge, that leaves the least
 // to transpose.
 
 #include <numeric>
+#include <utility>
 
 #include "lib/analysis/reducer.h"
 #include "lib/ir/rewrite.h"
@@ -125,14 +125,21 @@ class Canceller {
     }
     for (const Instruction* inst : computation_.instructions()) FindEdges(inst);
     if (TakesAnyOrder(computation_.root())) AddEdge(computation_.root(), computation_.root());
+    // Two groups around one transpose would trade orders for ever, so the later one waits.
     absl::flat_hash_map<int64_t, Dims> orders;
-    for (const auto& [group, edges] : edges_) orders[group] = ChooseOrder(edges);
     absl::flat_hash_map<const Instruction*, Dims> chosen;
     for (const Instruction* inst : computation_.instructions()) {
-      if (TakesAnyOrder(inst) && !orders[GroupOf(inst)].empty())
-        chosen[inst] = orders[GroupOf(inst)];
+      if (!TakesAnyOrder(inst)) continue;
+      const int64_t group = GroupOf(inst);
+      const auto [order, is_new] = orders.try_emplace(group);
+      if (is_new && edges_.contains(group)) order->second = ChooseOrder(edges_[group]);
+      if (order->second.empty()) continue;
+      chosen[inst] = order->second;
+      for (int64_t neighbour : std::exchange(neighbours_[group], {})) orders.try_emplace(neighbour);
     }
     if (chosen.empty()) return false;
+    // transpose-folding would sink a transpose of one use back into the group.
+    absl::flat_hash_map<std::pair<const Instruction*, Dims>, Instruction*> shared;
     return Rewrite(computation_, [&](Builder& b, Instruction* inst) -> Instruction* {
       const auto found = chosen.find(inst);
       if (inst->Is(Opcode::kTranspose) && inst->operand(0)->Is(Opcode::kTranspose))
@@ -140,7 +147,10 @@ class Canceller {
       if (found == chosen.end()) return nullptr;
       Operands operands = inst->operands();
       for (Instruction*& operand : operands) {
-        if (operand->rank() > 0) operand = Transposed(b, operand, found->second);
+        if (operand->rank() == 0) continue;
+        Instruction*& transposed = shared[{operand, found->second}];
+        if (transposed == nullptr) transposed = Transposed(b, operand, found->second);
+        operand = transposed;
       }
       return b.Transpose(Permuted(b, *inst, operands, found->second),
                          InversePermutation(found->second));
@@ -174,6 +184,10 @@ class Canceller {
         if (!inst->Is(Opcode::kReduce) || !FoldsInAnyOrder(*inst)) AddEdge(operand, operand);
       } else if (operand->Is(Opcode::kTranspose)) {
         AddEdge(inst, operand, InversePermutation(operand->Get(attr::kDimensions)));
+        if (TakesAnyOrder(operand->operand(0))) {
+          neighbours_[GroupOf(inst)].push_back(GroupOf(operand->operand(0)));
+          neighbours_[GroupOf(operand->operand(0))].push_back(GroupOf(inst));
+        }
       } else if (!operand->Is(Opcode::kBroadcast) && !operand->Is(Opcode::kIota)) {
         AddEdge(inst, operand);
       }
@@ -183,6 +197,7 @@ class Canceller {
   Computation& computation_;
   Dims groups_;  // By position, another member of the same group, down to one that stands for it.
   absl::flat_hash_map<int64_t, std::vector<Edge>> edges_;
+  absl::flat_hash_map<int64_t, Dims> neighbours_;  // The groups across a transpose.
   absl::flat_hash_set<std::pair<int64_t, const Instruction*>> known_;
 };
 

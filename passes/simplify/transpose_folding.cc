@@ -88,6 +88,11 @@ Instruction* ConvolutionResult(RuleBuilder& b, Instruction* inst) {
 
 // When each operand is a splat or is transposed in the same way.
 Instruction* ElementwiseBeforeTranspose(RuleBuilder& b, Instruction* inst) {
+  auto vanishes = [](const Instruction* x) {  // Once algsimp has seen it.
+    return x->Is(Opcode::kTranspose) &&
+           (x->operand(0)->Is(Opcode::kBroadcast) || x->operand(0)->Is(Opcode::kIota));
+  };
+  if (std::ranges::any_of(inst->operands(), vanishes)) return nullptr;
   const Instruction* model = nullptr;
   for (const Instruction* operand : inst->operands()) {
     if (operand->Is(Opcode::kBroadcast) && operand->operand(0)->rank() == 0) continue;

@@ -9,7 +9,7 @@
 //
 // The gradient of a loop that reads its own state starts from an array of which nothing is known.
 // Such a loop becomes two. The first is as it was, and looks for a -0 after 1, 2, 4... trips. Its
-// first sweep removes them all, and the second loop then takes over.
+// sweeps soon remove them all, and the second loop then takes over.
 
 #include "passes/simplify/while_loop_accumulation.h"
 
@@ -288,10 +288,19 @@ Instruction* RunUntilSums(Builder& b, const FlatLoop& loop, const Dims& searched
   return state;
 }
 
+// What is left of `budget` after a copy of `computation` and of all that it calls; below 0 if none.
+int64_t AfterCopy(const Computation& computation, int64_t budget) {
+  for (const Instruction* inst : computation.instructions()) {
+    if (--budget < 0) break;
+    for (const Computation* callee : inst->CalledComputations())
+      budget = AfterCopy(*callee, budget);
+  }
+  return budget;
+}
+
 Instruction* Version(Builder& b, Instruction* inst, SideEffects& effects) {
   const std::optional<FlatLoop> loop = inst->Is(Opcode::kWhile) ? FlatLoop::Of(inst) : std::nullopt;
-  if (!loop || effects.Has(*inst) || std::ssize(loop->body().instructions()) > kMaxVersionedSize)
-    return nullptr;
+  if (!loop || effects.Has(*inst) || AfterCopy(loop->body(), kMaxVersionedSize) < 0) return nullptr;
   Narrower narrower;
   Sums assumed;
   for (int64_t i = 0; i < loop->size(); ++i) {

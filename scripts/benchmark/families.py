@@ -276,4 +276,5 @@ def grad(p: Program) -> Program:
     return replace(p, function=function)
 
 
-SPELLINGS = [padded, transposed, reshaped, vmap, scan, cond]
+SPELLINGS = [padded, transposed, reshaped, cond]
+DOUBLING_SPELLINGS = [vmap, scan]

@@ -12,7 +12,7 @@ from pathlib import Path
 import jax
 import numpy as np
 from engines import Job, agrees, hlocc_bench
-from families import FAMILIES, SPELLINGS, Family, Program, grad
+from families import DOUBLING_SPELLINGS, FAMILIES, SPELLINGS, Family, Program, grad
 
 MOST_TIME = 1.3
 MOST_SCRATCH = 2.0
@@ -31,17 +31,19 @@ def prime_below(n: int) -> int:
     return next(p for p in candidates if all(p % d for d in range(2, math.isqrt(p) + 1)))
 
 
-def spelt(spelling: Callable[[Program], Program]) -> Column:
-    return Column(spelling.__name__, lambda f: spelling(f.at(f.size)))
+def spelt(spelling: Callable[[Program], Program], neighbour: str) -> Column:
+    return Column(spelling.__name__, lambda f: spelling(f.at(f.size)), neighbour)
 
 
 COLUMNS = [
     Column("n", lambda f: f.at(f.size), None),
     Column("n+1", lambda f: f.at(f.size + 1)),
     Column("prime", lambda f: f.at(prime_below(f.size))),
+    Column("2n", lambda f: f.at(2 * f.size), None),
     Column("10n", lambda f: f.at(10 * f.size)),
     Column("10n+1", lambda f: f.at(10 * f.size + 1), "10n"),
-    *map(spelt, SPELLINGS),
+    *(spelt(spelling, "n") for spelling in SPELLINGS),
+    *(spelt(spelling, "2n") for spelling in DOUBLING_SPELLINGS),  # So that the same caches serve.
     Column("grad", lambda f: grad(f.at(f.size)), None),
     Column("grad prime", lambda f: grad(f.at(prime_below(f.size))), "grad"),
 ]

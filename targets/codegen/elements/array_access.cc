@@ -11,7 +11,8 @@ constexpr int64_t kMinMaskedBytes = 513;
 
 // `e` for a vector that lies on one side of each clamp's bounds, and within one quotient of each
 // division. Where one of the `exceptions` holds, it does not. A vector wholly outside a clamp is
-// padding, whose value nothing uses, so it may lie anywhere inside.
+// padding, whose value nothing uses, so it may lie anywhere inside. No other clamp in an address
+// has lanes.
 std::optional<IndexExpr> Undisturbed(IndexContext& context, const IndexExpr& e, int64_t max_stride,
                                      std::vector<Guard>& exceptions) {
   IndexExpr result = e;

@@ -11,11 +11,11 @@
 // again. A barrier keeps their transpose out of the product.
 
 #include "lib/analysis/reducer.h"
+#include "passes/common/parts.h"
 #include "passes/planning/kernel_kind.h"
 #include "passes/simplify/control_flow.h"
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/parts.h"
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {

@@ -11,10 +11,10 @@
 
 #include "lib/analysis/reducer.h"
 #include "lib/ir/rewrite.h"
+#include "passes/common/parts.h"
 #include "passes/planning/kernel_kind.h"
 #include "passes/planning/region.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/parts.h"
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {

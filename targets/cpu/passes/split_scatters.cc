@@ -1,16 +1,15 @@
 // In a histogram, many updates crowd into a small array, so tasks cannot divide that between them.
 // This pass gives each part of the updates a copy of its own, and combines the copies:
 //
-//   scatter(x, indices, updates)  ->  x + reduce(scatter(zeros[parts], indices[parts],
-//   updates[parts]))
+//   scatter(x, i, u)  ->  x + reduce(scatter(zeros[parts], i[parts], u[parts]))
 //
 // What is left over after the equal parts is scattered into the result.
 
 #include "lib/analysis/reducer.h"
 #include "passes/common/expansion.h"
+#include "passes/common/parts.h"
 #include "passes/planning/scatter_geometry.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/passes/parts.h"
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "passes/kernels/tile_fusion.h"
+#include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/planning/tuning.h"
 
@@ -92,13 +93,12 @@ class TileSizer {
       if (Product(cut.sizes) * width < std::max(features_.l1_bytes * t::kCachesOfSmallArray,
                                                 whole_bytes_ / t::kShareOfSmallArray))
         return;
-      int64_t run = width;
-      int64_t dim = std::ssize(tile) - 1;
-      for (; dim >= 0 && tile[dim] == cut.sizes[dim]; --dim) run *= tile[dim];
-      efficient &= dim < 0 || run * tile[dim] >= (member.map.has_fold ? t::kMinFoldedRunBytes
-                                                                      : t::kMinTileRunBytes);
+      const std::optional<int64_t> run = cut.RunLength();
+      if (!run) return;
+      efficient &=
+          *run * width >= (member.map.has_fold ? t::kMinFoldedRunBytes : t::kMinTileRunBytes);
       // A loop that starts anywhere cannot be cut at its borders, so every vector would test them.
-      efficient &= dim < 0 || run > width || !member.map.has_borders ||
+      efficient &= Squeezed(cut.sizes).back() <= *run || !member.map.has_borders ||
                    member.cut.TileSizes().back() == member.map.sizes.back();
     });
     return efficient;

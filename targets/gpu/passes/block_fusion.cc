@@ -61,10 +61,8 @@ class BlockSizer {
         const Dims tile = cut.TileSizes();
         // The totals of rows, say, are too few to matter.
         if (!cut.IsCutByAll() || t::kShareOfSmallArray * Product(tile) < work) return;
-        int64_t bytes = ByteWidth(type);
-        int64_t dim = std::ssize(tile) - 1;
-        for (; dim >= 0 && tile[dim] == cut.sizes[dim]; --dim) bytes *= tile[dim];
-        are_long &= dim < 0 || bytes * tile[dim] >= t::kMinTileRunBytes;
+        const std::optional<int64_t> run = cut.RunLength();
+        are_long &= !run || *run * ByteWidth(type) >= t::kMinTileRunBytes;
       });
     }
     return are_long;

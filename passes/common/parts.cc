@@ -1,4 +1,4 @@
-#include "targets/cpu/passes/parts.h"
+#include "passes/common/parts.h"
 
 #include "lib/ir/kernel_plan.h"
 
