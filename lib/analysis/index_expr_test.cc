@@ -116,5 +116,17 @@ TEST_CASE("lanes that stay inside a row leave a division") {
   CHECK(context.FloorDiv(i * 8 + context.Lane(8), 60).lanes() == 8);
 }
 
+TEST_CASE("one lane of an index is the index of that point") {
+  IndexContext context;
+  const IndexExpr i = context.Variable({0, 95});
+  auto at = [&](const IndexExpr& lane) {
+    return context.Clamp(context.FloorDiv(i * 8 + lane, 60), {1, 9}) * 3 + lane;
+  };
+  for (int64_t lane = 0; lane < 8; ++lane) {
+    const IndexExpr picked = context.AtLane(at(context.Lane(8)), lane).value();
+    CHECK(picked == at(lane));
+  }
+}
+
 }  // namespace
 }  // namespace hlocc

@@ -1,7 +1,7 @@
 // The numbers by which the CPU's passes and planners choose, with the reason for each. None changes
-// a result beyond the order of a sum. They were tuned on Zen 3 with AVX2; docs/performance.md says
-// on which programs. Sizes of code are in the units of Footprint::size, about one vector
-// instruction.
+// a result beyond the order of a sum. They were tuned on Zen 3 (AVX2) and Zen 5 (AVX-512);
+// docs/performance.md says on which programs. Sizes of code are in the units of Footprint::size,
+// about one vector instruction.
 #pragma once
 
 #include <array>
