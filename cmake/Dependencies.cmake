@@ -29,7 +29,7 @@ function(hlocc_static_in_programs out)
 endfunction()
 
 foreach(header absl/status/statusor.h fmt/format.h spdlog/spdlog.h CLI/CLI.hpp nlohmann/json.hpp
-               fast_float/fast_float.h zlib.h)
+               fast_float/fast_float.h protozero/pbf_reader.hpp zlib.h)
   string(MAKE_C_IDENTIFIER "HLOCC_INCLUDE_${header}" variable)
   find_path(${variable} ${header} REQUIRED)
 endforeach()

@@ -9,13 +9,13 @@ if(NOT HLOCC_LIBFUZZER)
 endif()
 
 # Only the libraries that read users' input guide the search.
-foreach(library support ir text io compiler)
+foreach(library support ir text io compiler stablehlo proto)
   target_compile_options(hlocc_${library} PRIVATE
                          -fsanitize-coverage=inline-8bit-counters,indirect-calls,trace-cmp,pc-table)
 endforeach()
 
 add_library(hlocc_fuzzer_entry OBJECT tools/fuzzers/entry.cc)
-target_link_libraries(hlocc_fuzzer_entry PUBLIC hlocc_io hlocc_compiler)
+target_link_libraries(hlocc_fuzzer_entry PUBLIC hlocc_read hlocc_compiler)
 target_link_options(hlocc_fuzzer_entry INTERFACE -fsanitize=fuzzer)
 target_precompile_headers(hlocc_fuzzer_entry REUSE_FROM hlocc_pch)
 add_custom_target(fuzzers)

@@ -28,7 +28,7 @@ endfunction()
 if(Catch2_VERSION VERSION_LESS 3)
   set(test_headers <catch2/catch.hpp>)
 endif()
-hlocc_unit_tests(core_tests hlocc_passes hlocc_fuzz)
+hlocc_unit_tests(core_tests hlocc_passes hlocc_read hlocc_fuzz)
 hlocc_unit_tests(target_tests hlocc_targets hlocc_fuzz hlocc_llvm)
 hlocc_unit_tests(simulator_tests hlocc_gpu_sim hlocc_base)
 

@@ -22,6 +22,12 @@ std::vector<Shape> ArrayLeaves(const Shape& shape) {
   return leaves;
 }
 
+std::vector<Literal> ArraysIn(const Literal& value) {
+  std::vector<Literal> arrays = value.Leaves();
+  std::erase_if(arrays, [](const Literal& leaf) { return !leaf.shape().is_array(); });
+  return arrays;
+}
+
 EntryArrays::EntryArrays(const Module& module) {
   const Shape& result = module.entry()->root()->shape();
   results = ArrayLeaves(result.WithoutLayout());

@@ -19,5 +19,6 @@ struct EntryArrays {
 
 // The leaves of `shape` that are arrays.
 std::vector<Shape> ArrayLeaves(const Shape& shape);
+std::vector<Literal> ArraysIn(const Literal& value);
 
 }  // namespace hlocc

@@ -133,8 +133,12 @@ class Executable::LiteralExecution : public Execution {
   LiteralExecution(const Executable& executable, std::unique_ptr<Device> device, RunOptions options)
       : executable_(executable),
         device_(std::move(device)),
-        context_{std::move(options.infeed), std::move(options.outfeed), options.collectives,
-                 options.seed, &measurements_} {}
+        context_{std::move(options.infeed),
+                 std::move(options.outfeed),
+                 options.collectives,
+                 options.seed,
+                 &measurements_,
+                 std::move(options.python_callback)} {}
 
   absl::Status Bind(std::vector<Literal> arguments) {
     for (const Literal& leaf : Literal::Tuple(std::move(arguments)).Leaves()) {

@@ -48,6 +48,14 @@ class Measurements {
   absl::flat_hash_map<const Instruction*, size_t> rows_;
 };
 
+// A Python callback that a run has reached.
+struct PythonCall {
+  std::string_view backend_config;  // JAX numbers its callbacks here: "{index = 0 : ui64}".
+  std::string_view source_line;     // "model.py:12".
+  std::vector<Literal> operands;    // Its arrays, which last only as long as the call.
+  std::vector<Literal> results;     // The arrays to fill, likewise.
+};
+
 // What a run may reach besides its buffers.
 struct RunContext {
   // Called for each array of an infeed's or outfeed's data, depth first. Without the callback, a
@@ -59,6 +67,8 @@ struct RunContext {
   // Makes the numbers that `rng` draws repeatable. Without it, every run draws new ones.
   std::optional<uint64_t> seed;
   Measurements* measurements = nullptr;
+  // Stands in for Python. Without it, a program that reaches a Python callback fails.
+  std::function<absl::Status(PythonCall& call)> python_callback;
 };
 
 // For Prepare and Run: the size of their device, and then the context of its runs.
@@ -68,6 +78,7 @@ struct RunOptions {
   decltype(RunContext::outfeed) outfeed;
   hlocc_collectives* collectives = nullptr;
   std::optional<uint64_t> seed;
+  decltype(RunContext::python_callback) python_callback;
 };
 
 // An executable bound to arguments, with room for its results. For one thread at a time.

@@ -192,6 +192,8 @@ absl::StatusOr<Literal> Evaluation::CustomCall(const Instruction& inst, Values o
       return Digamma(operands[0]);
     case CustomCallKind::kLapack:
       return Lapack(inst, operands);
+    case CustomCallKind::kFailure:
+      return Error("{}", inst.Get(attr::kBackendConfig));
     default:
       break;
   }

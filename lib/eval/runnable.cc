@@ -134,6 +134,7 @@ absl::Status CheckCustomCall(const Instruction& inst) {
   const std::string& target = inst.Get(attr::kCustomCallTarget);
   switch (const CustomCallKind kind = ClassifyCustomCall(inst)) {
     case CustomCallKind::kUser:
+    case CustomCallKind::kPythonCallback:
     case CustomCallKind::kUninitialized:
       return absl::OkStatus();
     case CustomCallKind::kMarker:
@@ -155,11 +156,14 @@ absl::Status CheckCustomCall(const Instruction& inst) {
         return absl::OkStatus();
       }
       return Error("{} takes nothing and gives u64[], in the entry computation", target);
-    case CustomCallKind::kPythonCallback:
-      return UnsupportedError(
-          "{} calls back into Python (jax.debug.print, pure_callback or io_callback); remove the "
-          "callback, or write it in C and call it with jax.ffi.ffi_call",
-          target);
+    case CustomCallKind::kFailure:
+      if (inst.operands().empty() && inst.shape() == Shape()) return absl::OkStatus();
+      return Error("{} takes nothing and gives ()", target);
+    case CustomCallKind::kJaxKernel:
+      return UnsupportedError("{} is a kernel that only jaxlib has; {}", target,
+                              target.find("sparse") != std::string::npos
+                                  ? "use BCOO arrays, whose products are ordinary operations"
+                                  : "export for the CPU, or write that step with other functions");
     case CustomCallKind::kDeviceKernel:
       return UnsupportedError(
           "{} runs a kernel written for another compiler, such as Pallas; export for the CPU "

@@ -46,7 +46,15 @@ class SlotIndex {
       Add(slots[i].key, -1, i);
       for (int rank = 0; rank < std::ssize(slots[i].names); ++rank)
         Add(slots[i].names[rank], rank, i);
+      if (const size_t root = slots[i].name.find_first_of("[."); root != std::string::npos)
+        AddPathBelow(slots[i].name.substr(root), i);
     }
+  }
+
+  // The one slot whose name is the array's key after a first word, or -1.
+  int64_t FindByPath(const StoredArray& array) const {
+    const auto found = paths_.find(DottedPath(array.key));
+    return found == paths_.end() ? -1 : found->second;
   }
 
   // -1 if no slot has that name.
@@ -74,7 +82,15 @@ class SlotIndex {
     if (rank == entry.rank && slot != entry.slot) entry.rival = slot;
   }
 
+  // A bare number, as in `x.1` or `pair[0]`, says too little.
+  void AddPathBelow(std::string_view rest, int64_t slot) {
+    const std::string path = DottedPath(rest);
+    if (path.find_first_not_of("0123456789") == std::string::npos) return;
+    if (const auto [entry, is_new] = paths_.try_emplace(path, slot); !is_new) entry->second = -1;
+  }
+
   std::span<const ArraySlot> slots_;
+  absl::flat_hash_map<std::string, int64_t> paths_;
   absl::flat_hash_map<std::string, Entry> entries_;
 };
 
@@ -188,7 +204,13 @@ std::vector<ArraySlot> ResultSlots(const Module& module) {
   for (const Shape& leaf : root.shape().Leaves()) {
     if (!leaf.is_array()) continue;
     const std::string key = Format("{}{}", kResultPrefix, slots.size());
-    slots.push_back({leaf.WithoutLayout(), key, "result " + key, {}, root.location()});
+    ArraySlot slot{leaf.WithoutLayout(), key, "result " + key, {}, root.location()};
+    slot.name = module.header.ResultName(slots.size());
+    if (!slot.name.empty()) {
+      slot.description = Format("result '{}' ({})", slot.name, key);
+      slot.names = {slot.name, DottedPath(slot.name)};
+    }
+    slots.push_back(std::move(slot));
   }
   return slots;
 }
@@ -237,14 +259,55 @@ absl::StatusOr<std::vector<const StoredArray*>> MatchKeys(std::span<const ArrayS
                                                           std::span<const StoredArray> arrays) {
   const SlotIndex index(slots);
   std::vector<const StoredArray*> chosen(slots.size());
+  const auto choose = [&](int64_t slot, const StoredArray& array) {
+    const StoredArray* earlier = std::exchange(chosen[slot], &array);
+    if (earlier == nullptr) return absl::OkStatus();
+    return ErrorAt(slots[slot].location, "{} was given twice: as {} and as {}",
+                   slots[slot].description, earlier->origin, array.origin);
+  };
+  std::vector<const StoredArray*> left;
   for (const StoredArray& array : arrays) {
     HLOCC_ASSIGN_OR_RETURN(const int64_t slot, index.Find(array));
-    if (slot < 0) continue;
-    if (const StoredArray* earlier = std::exchange(chosen[slot], &array)) {
-      return ErrorAt(slots[slot].location, "{} was given twice: as {} and as {}",
-                     slots[slot].description, earlier->origin, array.origin);
+    if (slot < 0) {
+      left.push_back(&array);
+      continue;
+    }
+    HLOCC_RETURN_IF_ERROR(choose(slot, array));
+  }
+  const std::vector<const StoredArray*> named_in_full = chosen;
+  for (const StoredArray* array : left) {
+    const int64_t slot = index.FindByPath(*array);
+    if (slot < 0 || named_in_full[slot] != nullptr) continue;
+    HLOCC_RETURN_IF_ERROR(choose(slot, *array));
+  }
+  return chosen;
+}
+
+absl::StatusOr<std::vector<const StoredArray*>> ChooseArrays(
+    std::span<const ArraySlot> slots, std::span<const StoredArray> arrays,
+    std::vector<std::string>& unused_keys) {
+  HLOCC_ASSIGN_OR_RETURN(std::vector<const StoredArray*> chosen, MatchKeys(slots, arrays));
+  const absl::flat_hash_set<const StoredArray*> matched(chosen.begin(), chosen.end());
+  std::vector<const StoredArray*> unnamed;
+  for (const StoredArray& array : arrays) {
+    if (matched.contains(&array)) continue;
+    if (array.key.empty() || IsNumbered(array.key, "arr_")) {
+      unnamed.push_back(&array);
+    } else {
+      unused_keys.push_back(array.key);
+      // Unlike a spare name, a spare number means that the others are probably shifted.
+      if (IsNumbered(array.key, AreResults(slots) ? kResultPrefix : kParameterPrefix)) {
+        return TooManyValues(slots, array);
+      }
     }
   }
+  auto next = unnamed.begin();
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (chosen[i] != nullptr) continue;
+    if (next == unnamed.end()) return MissingValue(slots[i], slots, arrays, unused_keys);
+    chosen[i] = *next++;
+  }
+  if (next != unnamed.end()) return TooManyValues(slots, **next);
   return chosen;
 }
 
@@ -252,29 +315,7 @@ absl::StatusOr<Binding> Bind(std::span<const ArraySlot> slots, std::span<const S
                              bool cast) {
   return Contain([&]() -> absl::StatusOr<Binding> {
     Binding binding;
-    HLOCC_ASSIGN_OR_RETURN(std::vector<const StoredArray*> chosen, MatchKeys(slots, arrays));
-    const absl::flat_hash_set<const StoredArray*> matched(chosen.begin(), chosen.end());
-    std::vector<const StoredArray*> unnamed;
-    for (const StoredArray& array : arrays) {
-      if (matched.contains(&array)) continue;
-      if (array.key.empty() || IsNumbered(array.key, "arr_")) {
-        unnamed.push_back(&array);
-      } else {
-        binding.unused_keys.push_back(array.key);
-        // Unlike a spare name, a spare number means that the others are probably shifted.
-        if (IsNumbered(array.key, AreResults(slots) ? kResultPrefix : kParameterPrefix)) {
-          return TooManyValues(slots, array);
-        }
-      }
-    }
-    auto next = unnamed.begin();
-    for (size_t i = 0; i < slots.size(); ++i) {
-      if (chosen[i] != nullptr) continue;
-      if (next == unnamed.end()) return MissingValue(slots[i], slots, arrays, binding.unused_keys);
-      chosen[i] = *next++;
-    }
-    if (next != unnamed.end()) return TooManyValues(slots, **next);
-
+    HLOCC_ASSIGN_OR_RETURN(const auto chosen, ChooseArrays(slots, arrays, binding.unused_keys));
     for (size_t i = 0; i < slots.size(); ++i) {
       HLOCC_ASSIGN_OR_RETURN(binding.values.emplace_back(), ReadInto(slots[i], *chosen[i], cast));
     }

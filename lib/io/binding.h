@@ -3,6 +3,8 @@
 // Each array in a parameter is a slot, numbered depth first. A key picks its slot by number
 // (`arg2`), by the parameter's name with or without a numeric suffix (`x.1`, `x`), or by the name
 // in its metadata. Failing those, punctuation is ignored: `params['w']` answers to `params/w`.
+// Last, a key may leave out the first word of a name, if only one name then fits: a checkpoint's
+// `fc.weight` finds `weights['fc.weight']`.
 // Arrays without keys, and NumPy's `arr_0`, `arr_1`, ..., fill the remaining slots in order.
 #pragma once
 
@@ -45,6 +47,11 @@ std::string ListKeys(std::span<const std::string> keys);
 // For each slot, the array whose key names it, or null. Two for one slot are an error.
 absl::StatusOr<std::vector<const StoredArray*>> MatchKeys(std::span<const ArraySlot> slots,
                                                           std::span<const StoredArray> arrays);
+
+// For each slot, the array that Bind would read into it. Only the slots' names matter.
+absl::StatusOr<std::vector<const StoredArray*>> ChooseArrays(std::span<const ArraySlot> slots,
+                                                             std::span<const StoredArray> arrays,
+                                                             std::vector<std::string>& unused_keys);
 
 // A slot that gets no array, or two, is an error.
 absl::StatusOr<Binding> Bind(std::span<const ArraySlot> slots, std::span<const StoredArray> arrays,

@@ -19,11 +19,12 @@ constexpr std::pair<std::string_view, CustomCallKind> kTargets[] = {
     {"PinToDevice", K::kMarker},
     {"LayoutConstraint", K::kMarker},
     {"SetBound", K::kMarker},
+    {"dce_sink", K::kMarker},
     {"AllocateBuffer", K::kUninitialized},
     {"TopK", K::kTopK},
-    {"cpu_lgamma_ffi", K::kLogGamma},
+    {kLogGammaTarget, K::kLogGamma},
     {"cu_lgamma_ffi", K::kLogGamma},
-    {"cpu_digamma_ffi", K::kDigamma},
+    {kDigammaTarget, K::kDigamma},
     {"cu_digamma_ffi", K::kDigamma},
     {"lapack_*", K::kLapack},
     {"blas_*", K::kLapack},
@@ -37,7 +38,7 @@ constexpr std::pair<std::string_view, CustomCallKind> kTargets[] = {
     {"xla_ffi_python_*", K::kPythonCallback},
     {"xla_ffi_partitioned_python_*", K::kPythonCallback},
     {"xla_buffer_python_*", K::kPythonCallback},
-    {"CustomSPMDPartitioning", K::kPythonCallback},
+    {kFailureTarget, K::kFailure},
     {"tpu_custom_call", K::kDeviceKernel},
     {"mosaic_gpu*", K::kDeviceKernel},
     {"triton_kernel_call*", K::kDeviceKernel},
@@ -45,12 +46,29 @@ constexpr std::pair<std::string_view, CustomCallKind> kTargets[] = {
     {"__cublas$*", K::kDeviceKernel},
     {"__cudnn$*", K::kDeviceKernel},
     {"__onednn$*", K::kDeviceKernel},
+    {"cpu_csr_sparse_dense_ffi", K::kJaxKernel},
+    {"tridiagonal_solve_perturbed_ffi", K::kJaxKernel},
+    {"cu_threefry2x32*", K::kJaxKernel},
+    {"cu_cholesky_update*", K::kJaxKernel},
+    {"cusparse_*", K::kJaxKernel},
+    {"hip_threefry2x32*", K::kJaxKernel},
+    {"hip_lu_pivots_to_permutation", K::kJaxKernel},
+    {"hipsolver_*", K::kJaxKernel},
+    {"hipsparse_*", K::kJaxKernel},
+    {"ducc_fft", K::kJaxKernel},
+    {"dynamic_ducc_fft", K::kJaxKernel},
+    {"Eigh", K::kJaxKernel},
+    {"LuDecomposition", K::kJaxKernel},
+    {"Qr", K::kJaxKernel},
+    {"ProductOfElementaryHouseholderReflectors", K::kJaxKernel},
+    {"PartialReduce", K::kJaxKernel},
+    {"CustomSPMDPartitioning", K::kJaxKernel},
+    {"InspectSharding", K::kJaxKernel},
 };
 
 }  // namespace
 
-CustomCallKind ClassifyCustomCall(const Instruction& call) {
-  const std::string_view target = call.Get(attr::kCustomCallTarget);
+CustomCallKind ClassifyCustomCall(std::string_view target) {
   for (const auto& [name, kind] : kTargets) {
     if (name.ends_with('*') ? target.starts_with(name.substr(0, name.size() - 1))
                             : target == name) {
@@ -58,6 +76,11 @@ CustomCallKind ClassifyCustomCall(const Instruction& call) {
     }
   }
   return K::kUser;
+}
+
+std::string NoPythonMessage(std::string_view source_line) {
+  return Format("the program reached a Python callback{}{}", source_line.empty() ? "" : " at ",
+                source_line);
 }
 
 }  // namespace hlocc

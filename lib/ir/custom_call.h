@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "lib/ir/module.h"
 
@@ -19,17 +21,34 @@ enum class CustomCallKind : uint8_t {
   kRngStream,       // The u64[] stream that this run's `rng` draws from. Only in the entry.
   kPadToStatic,     // A dynamic array as a static one, followed by its sizes.
   kSliceToDynamic,  // The reverse.
-  kPythonCallback,  // This and the next cannot run outside JAX.
-  kDeviceKernel,    // Pallas, Triton or a vendor's library.
+  kPythonCallback,  // Goes to the function that the caller of the program gives for them all.
+  kFailure,         // Ends the run: the assertion that `backend_config` names does not hold.
+  kDeviceKernel,    // Pallas, Triton or a vendor's library. This and the next cannot run.
+  kJaxKernel,       // One that only jaxlib has.
 };
 
+inline constexpr char kFailureTarget[] = "hlocc.failure";
+inline constexpr char kLogGammaTarget[] = "cpu_lgamma_ffi";
+inline constexpr char kDigammaTarget[] = "cpu_digamma_ffi";
 inline constexpr char kRngStreamTarget[] = "hlocc.rng_stream";
 
-CustomCallKind ClassifyCustomCall(const Instruction& call);
+CustomCallKind ClassifyCustomCall(std::string_view target);
+inline CustomCallKind ClassifyCustomCall(const Instruction& call) {
+  return ClassifyCustomCall(call.Get(attr::kCustomCallTarget));
+}
 
 // Whether `inst` is a custom call of that kind.
 inline bool IsCustomCall(const Instruction& inst, CustomCallKind kind) {
   return inst.Is(Opcode::kCustomCall) && ClassifyCustomCall(inst) == kind;
+}
+
+// What a run says that reaches the Python callback of `source_line` with no function to stand in.
+std::string NoPythonMessage(std::string_view source_line);
+
+// Whether it hands its arrays to code that the user supplies.
+inline bool CallsUserCode(const Instruction& inst) {
+  return IsCustomCall(inst, CustomCallKind::kUser) ||
+         IsCustomCall(inst, CustomCallKind::kPythonCallback);
 }
 
 }  // namespace hlocc

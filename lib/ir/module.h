@@ -173,6 +173,10 @@ struct ModuleHeader {
     Shape result;
   };
 
+  std::string ResultName(size_t array) const {
+    return array < result_names.size() ? result_names[array] : "";
+  }
+
   std::string name;
   Location location;
   std::optional<EntryLayout> entry_layout;
@@ -183,6 +187,10 @@ struct ModuleHeader {
   // Whether a partitioner has made this the program of one device, so that its shardings only say
   // how it was shared out.
   bool is_partitioned = false;
+  // Whether every device takes all of each argument, and ends with all of each result.
+  bool has_whole_arrays = false;
+  // What the exporting program calls each array of the result, depth first. Empty, or "", for none.
+  std::vector<std::string> result_names;
   std::string planned_for;  // The machine that the kernels' plans suit. May be empty.
   // Header attributes that hlocc does not interpret: each name with the text of its value.
   std::vector<std::pair<std::string, std::string>> other_attributes;

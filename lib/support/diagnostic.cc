@@ -84,7 +84,9 @@ std::string RenderDiagnostic(const absl::Status& status, const SourceFile* sourc
   const bool located =
       source != nullptr && location.known() && location.offset <= std::ssize(source->text());
   std::string place = source == nullptr ? "hlocc:" : Printable(source->name()) + ':';
-  if (located) {
+  const bool is_in_text = located && !source->is_binary();
+  if (located && !is_in_text) place += Format("{:#x}:", location.offset);
+  if (is_in_text) {
     const SourceFile::Position position = source->PositionOf(location.offset);
     place += Format("{}:{}:", position.line, position.column);
   }
@@ -94,7 +96,7 @@ std::string RenderDiagnostic(const absl::Status& status, const SourceFile* sourc
   std::string text =
       Format("{} {} {}\n", Paint(place, kBold, color), Paint(style.label, style.color, color),
              Paint(message.substr(0, first_line), kBold, color));
-  if (located) text += Excerpt(*source, location, color);
+  if (is_in_text) text += Excerpt(*source, location, color);
   if (first_line + 1 < message.size()) text += message.substr(first_line + 1) + '\n';
   return text;
 }

@@ -24,6 +24,8 @@ enum class Remedy : uint8_t {
   kSetCudaPath,
   kEmitPtx,
   kTargetCpu,
+  kChooseEntry,
+  kGiveDimensions,
 };
 
 absl::Status WithRemedy(Remedy remedy, absl::Status status);

@@ -1,6 +1,8 @@
 #include "lib/support/source_file.h"
 
+#include <sys/mman.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -34,6 +36,27 @@ absl::StatusOr<std::string> ReadAll(std::FILE* file, const std::string& name) {
   return text;
 }
 
+// The size of `file` if it is worth mapping, and otherwise 0. Text has no zero byte.
+size_t SizeToMap(int file) {
+  struct stat info;
+  char start[4096];
+  const bool maps = fstat(file, &info) == 0 && S_ISREG(info.st_mode) &&
+                    info.st_size <= SourceFile::kMaxBytes &&
+                    pread(file, start, sizeof start, 0) == sizeof start &&
+                    std::memchr(start, 0, sizeof start) != nullptr;
+  return maps ? info.st_size : 0;
+}
+
+// The file lies over zeros that reach past its end. Null if it cannot be mapped.
+std::shared_ptr<char> Map(int file, size_t size) {
+  void* const zeros = mmap(nullptr, size + 1, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (zeros == MAP_FAILED) return nullptr;
+  std::shared_ptr<char> mapping(static_cast<char*>(zeros),
+                                [size](char* start) { munmap(start, size + 1); });
+  const bool mapped = mmap(zeros, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, file, 0) != MAP_FAILED;
+  return mapped ? mapping : nullptr;
+}
+
 }  // namespace
 
 absl::StatusOr<std::shared_ptr<const SourceFile>> SourceFile::Load(const std::string& path) {
@@ -45,6 +68,10 @@ absl::StatusOr<std::shared_ptr<const SourceFile>> SourceFile::Load(const std::st
                  error == ENOENT ? LookAlikeHint(path) : "");
   }
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> closer(is_stdin ? nullptr : file, fclose);
+  if (const size_t size = is_stdin ? 0 : SizeToMap(fileno(file)); size > 0) {
+    if (std::shared_ptr<char> mapping = Map(fileno(file), size))
+      return std::make_shared<const SourceFile>(std::move(name), std::move(mapping), size);
+  }
   HLOCC_ASSIGN_OR_RETURN(std::string text, ReadAll(file, name));
   return FromText(std::move(name), std::move(text));
 }
@@ -61,10 +88,22 @@ std::shared_ptr<const SourceFile> SourceFile::Part(const SourceFile& whole, int6
 }
 
 SourceFile::SourceFile(std::string name, std::string text, int64_t first_line)
-    : name_(std::move(name)),
-      text_(std::move(text)),
-      start_(text_.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0),
-      first_line_(first_line) {}
+    : name_(std::move(name)), read_(std::move(text)), text_(read_), first_line_(first_line) {
+  if (text_.starts_with(kByteOrderMark)) text_.remove_prefix(kByteOrderMark.size());
+}
+
+SourceFile::SourceFile(std::string name, std::shared_ptr<char> mapping, size_t size)
+    : name_(std::move(name)), mapping_(std::move(mapping)), text_(mapping_.get(), size) {
+  if (text_.starts_with(kByteOrderMark)) text_.remove_prefix(kByteOrderMark.size());
+}
+
+void SourceFile::Evict(std::string_view range) const {
+  if (mapping_ == nullptr) return;
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  const int64_t begin = (range.data() - mapping_.get()) / page * page;
+  const int64_t end = (range.data() + range.size() - mapping_.get()) / page * page;
+  if (begin < end) madvise(mapping_.get() + begin, end - begin, MADV_DONTNEED);
+}
 
 SourceFile::Position SourceFile::PositionOf(int64_t offset) const {
   const std::string_view before = text().substr(0, offset);

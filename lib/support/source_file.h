@@ -1,6 +1,7 @@
-// The text of an input file, kept so that a diagnostic can show the line it is about.
+// The contents of an input file, kept so that a diagnostic can show the line it is about.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -29,7 +30,8 @@ class SourceFile {
     virtual std::string Describe(int64_t offset) const = 0;
   };
 
-  // Reads a file, or standard input for "-". An error's message names the path.
+  // Reads a file, or standard input for "-". One that is not text is mapped instead. An error's
+  // message names the path.
   static absl::StatusOr<std::shared_ptr<const SourceFile>> Load(const std::string& path);
   static std::shared_ptr<const SourceFile> FromText(std::string name, std::string text);
   // A range of `whole` as a file of its own, whose lines keep their numbers.
@@ -37,10 +39,18 @@ class SourceFile {
                                                 int64_t length);
 
   SourceFile(std::string name, std::string text, int64_t first_line = 1);
+  SourceFile(std::string name, std::shared_ptr<char> mapping, size_t size);
 
   const std::string& name() const { return name_; }
   // Without a byte-order mark. A zero byte follows it.
-  std::string_view text() const { return std::string_view(text_).substr(start_); }
+  std::string_view text() const { return text_; }
+  // Says that `range` of text() has been copied. If it is mapped, it then takes no memory until it
+  // is read again.
+  void Evict(std::string_view range) const;
+
+  // A reader of a binary format says so, and places in the file are then shown as offsets.
+  void MarkAsBinary() const { is_binary_ = true; }
+  bool is_binary() const { return is_binary_; }
 
   // Takes time linear in `offset`.
   Position PositionOf(int64_t offset) const;
@@ -53,9 +63,11 @@ class SourceFile {
 
  private:
   std::string name_;
-  std::string text_;
-  size_t start_;
-  int64_t first_line_;
+  std::string read_;
+  std::shared_ptr<char> mapping_;
+  std::string_view text_;  // In one of those.
+  int64_t first_line_ = 1;
+  mutable std::atomic<bool> is_binary_ = false;
   mutable std::mutex origins_mutex_;
   mutable std::shared_ptr<const Origins> origins_;
 };

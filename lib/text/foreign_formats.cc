@@ -18,14 +18,6 @@ std::string ShellWord(const std::string& path) {
   return plain ? word : '\'' + word + '\'';
 }
 
-bool IsMlirText(std::string_view text) {
-  const Lexer lexer(text);
-  const std::string_view start = lexer.Rest().substr(0, kBytesExamined);
-  if (lexer.PeekWord() == "module") return start.find('@') != start.npos;
-  return lexer.PeekWord() == "func.func" || start.starts_with("#loc") ||
-         start.starts_with("\"builtin.module\"");
-}
-
 // One control character is only a stray one, and some are common in text.
 bool IsBinary(std::string_view text) {
   const auto is_control = [](unsigned char c) {
@@ -52,13 +44,7 @@ absl::Status ExplainForeignFormat(const SourceFile& source) {
   const auto mistaken = [](std::string_view format, std::string_view advice) {
     return ErrorAt({0, 1}, "this is {}, not HLO text\n{}", format, advice);
   };
-  const std::string convert = Format(
-      "Convert it with the script that comes with hlocc, in a Python that has jaxlib:\n"
-      "  to_hlo.py {} -o model.hlo",
-      path);
   if (Lexer(text).PeekWord() == "HloModule") return ExplainLineEnds(text, path);
-  if (text.starts_with("ML\xEFR")) return mistaken("StableHLO bytecode", convert);
-  if (IsMlirText(text)) return mistaken("StableHLO or other MLIR", convert);
   if (text.starts_with("\x1F\x8B")) {
     return mistaken("a gzip file", Format("Unpack it first:\n  gzip -dc {} > model.hlo", path));
   }
@@ -72,13 +58,11 @@ absl::Status ExplainForeignFormat(const SourceFile& source) {
   if (text.starts_with("{ lambda")) {
     return mistaken("a jaxpr",
                     "Export the function with:\n"
-                    "  jax.jit(f, keep_unused=True).lower(*args).as_text(\"hlo\")");
+                    "  jax.jit(f, keep_unused=True).lower(*args).as_text()");
   }
   if ((text.starts_with('\'') || text.starts_with('"')) && text.find("\\n") < text.find('\n'))
     return mistaken("a string in quotes, with its escapes", "Print the string, and copy that.");
   if (!IsBinary(text)) return ExplainLineEnds(text, path);
-  // Field 1 of each of XLA's protos is a string or a message, whose tag is this byte.
-  if (text.starts_with('\n')) return mistaken("probably an HLO proto", convert);
   return mistaken("binary data", "");
 }
 

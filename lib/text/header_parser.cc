@@ -21,6 +21,8 @@ constexpr std::string_view kAttributes[] = {"entry_computation_layout",
                                             "origin_recovery_table",
                                             "backend_config",
                                             "debug_attributes",
+                                            "has_whole_arrays",
+                                            "result_names",
                                             "planned_for"};
 
 ModuleHeader::EntryLayout ParseEntryLayout(Lexer& lexer) {
@@ -68,6 +70,10 @@ void ParseHeaderAttribute(Lexer& lexer, std::string_view name, ModuleHeader& hea
     header.is_scheduled = lexer.Bool();
   } else if (name == "is_partitioned") {
     header.is_partitioned = lexer.Bool();
+  } else if (name == "has_whole_arrays") {
+    header.has_whole_arrays = lexer.Bool();
+  } else if (name == "result_names") {
+    lexer.List('{', '}', [&] { header.result_names.push_back(lexer.String()); });
   } else if (name == "planned_for") {
     header.planned_for = lexer.String();
   } else if (name == "replica_count") {

@@ -213,6 +213,12 @@ class Printer {
     // XLA cannot read this, so it is left out wherever the text says the same without it.
     if (module.entry() != nullptr && header.is_partitioned != IsNamedAsPartitioned(*module.entry()))
       out_ += header.is_partitioned ? ", is_partitioned=true" : ", is_partitioned=false";
+    if (header.has_whole_arrays) out_ += ", has_whole_arrays=true";
+    for (const std::string& name : header.result_names) {
+      out_ += &name == &header.result_names.front() ? ", result_names={" : ", ";
+      PrintQuoted(name);
+    }
+    if (!header.result_names.empty()) out_ += '}';
     if (!header.planned_for.empty()) {
       out_ += ", planned_for=";
       PrintQuoted(header.planned_for);

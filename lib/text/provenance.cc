@@ -14,6 +14,7 @@ std::string SourceLineOf(const Instruction& inst) {
   std::string line = ProvenanceOf(inst).FileAndLine();
   const SourceFile* source = inst.parent()->parent()->header.source.get();
   if (!line.empty() || source == nullptr || !inst.location().known()) return line;
+  if (source->is_binary()) return Format("{}:{:#x}", source->name(), inst.location().offset);
   return Format("{}:{}", source->name(), source->PositionOf(inst.location().offset).line);
 }
 

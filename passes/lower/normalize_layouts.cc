@@ -93,7 +93,7 @@ absl::StatusOr<Instruction*> NormalizeCustomCall(Builder& b, Instruction* inst) 
   if (IsCustomCall(*inst, CustomCallKind::kLapack)) return NormalizeLapackCall(b, *inst);
   const std::vector<Shape> layouts = inst->Get(attr::kOperandLayoutConstraints);
   inst->Erase(attr::kOperandLayoutConstraints);
-  if (!IsCustomCall(*inst, CustomCallKind::kUser)) return inst;
+  if (!CallsUserCode(*inst)) return inst;
   Operands operands = inst->operands();
   for (size_t i = 0; i < layouts.size(); ++i) {
     HLOCC_ASSIGN_OR_RETURN(operands[i], Reorder(b, operands[i], layouts[i], Way::kToMemory));

@@ -151,7 +151,7 @@ class Padder {
       HLOCC_ASSIGN_OR_RETURN(Computation * rebuilt, Rebuild(*callee, nullptr));
       op.ReplaceCalledComputation(callee, rebuilt);
     }
-    const bool leaves_module = inst.Is(kOutfeed) || IsCustomCall(inst, CustomCallKind::kUser);
+    const bool leaves_module = inst.Is(kOutfeed) || CallsUserCode(inst);
     const bool dynamic = std::ranges::any_of(all, &Padded::is_dynamic);
     if (IsAboutSizes(inst) || (dynamic && !leaves_module && !inst.Is(kOptBarrier))) {
       return PadOp(b, op, std::move(all));

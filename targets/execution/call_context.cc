@@ -11,6 +11,15 @@ Shape ShapeOf(const hlocc_buffer& buffer) {
   return Shape(static_cast<ElementType>(shape.type), Dims(shape.dims, shape.dims + shape.rank));
 }
 
+std::vector<Literal> ViewsOf(const hlocc_buffer* buffers, int count) {
+  std::vector<Literal> views;
+  for (const hlocc_buffer& buffer : std::span(buffers, count)) {
+    views.push_back(
+        Literal::Wrap(ShapeOf(buffer), {static_cast<std::byte*>(buffer.data), [](std::byte*) {}}));
+  }
+  return views;
+}
+
 }  // namespace
 
 template <absl::Status (CallContext::*Transfer)(const hlocc_call&)>
@@ -29,6 +38,7 @@ CallContext::CallContext(const RunContext& run) : CallContext() {
   run_ = &run;
   if (run.infeed) infeed = Callback<&CallContext::Infeed>;
   if (run.outfeed) outfeed = Callback<&CallContext::Outfeed>;
+  if (run.python_callback) python_callback = Callback<&CallContext::Python>;
   collectives = run.collectives;
   if (run.seed) seed = &(seed_ = *run.seed);
 }
@@ -74,6 +84,14 @@ absl::Status CallContext::Outfeed(const hlocc_call& call) {
     HLOCC_RETURN_IF_ERROR(run_->outfeed(value));
   }
   return absl::OkStatus();
+}
+
+absl::Status CallContext::Python(const hlocc_call& call) {
+  PythonCall python{{call.backend_config, call.backend_config_bytes},
+                    call.source_line,
+                    ViewsOf(call.operands, call.operand_count),
+                    ViewsOf(call.results, call.result_count)};
+  return run_->python_callback(python);
 }
 
 }  // namespace hlocc

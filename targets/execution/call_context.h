@@ -21,6 +21,7 @@ class CallContext : public hlocc_context {
   static int Callback(const hlocc_call* call);
   absl::Status Infeed(const hlocc_call& call);
   absl::Status Outfeed(const hlocc_call& call);
+  absl::Status Python(const hlocc_call& call);
 
   const RunContext* run_ = nullptr;
   uint64_t seed_ = 0;

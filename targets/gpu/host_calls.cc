@@ -14,6 +14,9 @@ namespace {
 // other passes.
 std::unique_ptr<Module> ModuleAround(const Instruction& inst) {
   auto module = std::make_unique<Module>("host");
+  // A Python callback is told its place.
+  module->header.source = inst.parent()->parent()->header.source;
+  module->header.stack_tables = inst.parent()->parent()->header.stack_tables;
   Computation* entry = module->AddComputation("main");
   Builder b(entry, &inst);
   Operands operands;

@@ -11,7 +11,7 @@ llvm::StructType* ContextType(const llvm::Module& module) {
   llvm::Type* size = SizeType(module);
   llvm::Type* pointer = llvm::PointerType::getUnqual(module.getContext());
   return llvm::StructType::get(size, pointer, pointer, pointer, pointer, pointer, size, pointer,
-                               pointer, pointer);
+                               pointer, pointer, pointer);
 }
 
 // As far as `device`.

@@ -10,7 +10,17 @@
 
 namespace hlocc {
 
-enum class ContextField : uint8_t { kSize, kPool, kInfeed, kOutfeed, kCollectives = 7, kSeed = 9 };
+enum class ContextField : uint8_t {
+  kSize,
+  kPool,
+  kInfeed,
+  kOutfeed,
+  kErrorMessage = 5,
+  kErrorMessageBytes,
+  kCollectives,
+  kSeed = 9,
+  kPythonCallback
+};
 enum class PoolField : uint8_t { kWorkers, kParallelFor };
 
 llvm::IntegerType* SizeType(const llvm::Module& module);

@@ -76,6 +76,49 @@ std::string TypedFunction(const Signature& signature) {
   return text + "    void* scratch, size_t scratch_bytes, hlocc_context* context);\n";
 }
 
+// A long list of pointers of one type is easy to get wrong, so these are passed by name too.
+std::string NamedFunction(const Signature& signature) {
+  constexpr size_t kFewArrays = 8;
+  if (signature.arguments.size() + signature.results.size() <= kFewArrays) return "";
+  std::string structs, parameters, pointers;
+  const auto add = [&](const char* role, const char* qualifier,
+                       const std::vector<SignatureArray>& arrays) {
+    if (arrays.empty()) return;
+    structs += "typedef struct {\n";
+    for (const SignatureArray& array : arrays) {
+      structs += Format("  {}{}* {}; /* {} */\n", qualifier, CType(array.shape.type()), array.name,
+                        array.shape);
+      pointers += Format("      hlocc_{}->{},\n", role, array.name);
+    }
+    structs += Format("}} {}_{};\n\n", signature.symbol, role);
+    parameters += Format("const {0}_{1}* hlocc_{1}, ", signature.symbol, role);
+  };
+  add("arguments", "const ", signature.arguments);
+  add("results", "", signature.results);
+  return Format(R"(
+{1}/* The same, with the arrays by name. */
+static inline int {0}_by_name({2}
+    void* hlocc_scratch, size_t hlocc_scratch_bytes, hlocc_context* hlocc_caller) {{
+  return {0}(
+{3}      hlocc_scratch, hlocc_scratch_bytes, hlocc_caller);
+}}
+)",
+                signature.symbol, structs, llvm::StringRef(parameters).rtrim().str(), pointers);
+}
+
+// A name with a capital may well be a macro, as I is in <complex.h>.
+std::string WithoutMacros(const Signature& signature, const std::string& declarations) {
+  std::string before, after;
+  for (const auto* arrays : {&signature.arguments, &signature.results}) {
+    for (const SignatureArray& array : *arrays) {
+      if (llvm::none_of(array.name, llvm::isUpper)) continue;
+      before += Format("#pragma push_macro(\"{0}\")\n#undef {0}\n", array.name);
+      after += Format("#pragma pop_macro(\"{}\")\n", array.name);
+    }
+  }
+  return before + declarations + after;
+}
+
 std::string Needs(const CInterface& interface) {
   std::string text;
   if (interface.is_for_gpu) {
@@ -100,6 +143,8 @@ int {}_release(hlocc_context* context);
 std::string GenerateHeader(const CInterface& interface) {
   const std::string& symbol = interface.signature.symbol;
   const Notes& notes = interface.is_for_gpu ? kGpuNotes : kCpuNotes;
+  const std::string declarations = WithoutMacros(
+      interface.signature, TypedFunction(interface.signature) + NamedFunction(interface.signature));
   std::string libraries;
   for (const std::string& library : interface.libraries) libraries += Format("-l{} ", library);
   return std::string(kPreamble) + Format(R"(
@@ -135,8 +180,8 @@ const hlocc_signature* {0}_signature(void);
 )",
                                          symbol, interface.machine, libraries,
                                          llvm::StringRef(symbol).upper(), interface.ScratchBytes(1),
-                                         TypedFunction(interface.signature), HLOCC_ABI_VERSION,
-                                         Needs(interface), notes.scratch, notes.call);
+                                         declarations, HLOCC_ABI_VERSION, Needs(interface),
+                                         notes.scratch, notes.call);
 }
 
 std::string JoinHeaders(std::span<const std::string_view> headers) {

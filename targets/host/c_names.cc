@@ -60,12 +60,11 @@ bool IsCIdentifier(std::string_view name) {
 
 std::string SafeParameterName(std::string_view name) {
   const auto [stem, suffix] = llvm::StringRef(name).rsplit('.');
-  // Lower case keeps clear of nearly all macros.
-  const std::string safe =
-      llvm::StringRef(JoinWords(llvm::all_of(suffix, llvm::isDigit) ? stem.str() : name)).lower();
+  const std::string safe = JoinWords(llvm::all_of(suffix, llvm::isDigit) ? stem.str() : name);
   if (safe.empty()) return "arg";
-  if (!IsCIdentifier(safe) || safe.starts_with("hlocc_")) return "arg_" + safe + "_";
-  return IsReserved(safe) ? safe + "_" : safe;
+  if (!IsCIdentifier(safe) || llvm::StringRef(safe).starts_with_insensitive("hlocc_"))
+    return "arg_" + safe + "_";
+  return IsReserved(safe) || safe == "NULL" ? safe + "_" : safe;
 }
 
 std::string SafeSymbol(std::string_view name) {

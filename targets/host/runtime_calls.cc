@@ -9,6 +9,8 @@
 
 #include <llvm/IR/Module.h>
 
+#include "lib/ir/custom_call.h"
+#include "lib/text/provenance.h"
 #include "targets/host/abi.h"
 #include "targets/host/float_mode.h"
 #include "targets/host/signature.h"
@@ -169,6 +171,38 @@ llvm::Function* GetCallHost(llvm::Module& module, bool is_collective) {
   return function;
 }
 
+// void (context, text, length), which writes as much of the text as the caller has room for.
+llvm::Function* GetSetMessage(llvm::Module& module) {
+  constexpr char kName[] = "hlocc.set_message";
+  if (llvm::Function* known = module.getFunction(kName)) return known;
+  llvm::IRBuilder<> b(module.getContext());
+  llvm::IntegerType* size = SizeType(module);
+  llvm::Function* function =
+      StartGlueFunction(b, module, kName, b.getVoidTy(), {b.getPtrTy(), b.getPtrTy(), size});
+  llvm::Value* message = LoadField(b, function->getArg(0), ContextField::kErrorMessage);
+  llvm::Value* room = LoadField(b, function->getArg(0), ContextField::kErrorMessageBytes);
+  EmitReturnIf(b, b.CreateOr(b.CreateIsNull(message), b.CreateIsNull(room)), nullptr);
+  llvm::Value* length = b.CreateBinaryIntrinsic(llvm::Intrinsic::umin, function->getArg(2),
+                                                b.CreateSub(room, llvm::ConstantInt::get(size, 1)));
+  b.CreateMemCpy(message, {}, function->getArg(1), {}, length);
+  b.CreateStore(b.getInt8(0), b.CreatePtrAdd(message, length));
+  b.CreateRetVoid();
+  return function;
+}
+
+// Does nothing if `context` is null.
+void EmitSetMessage(llvm::IRBuilder<>& b, llvm::Value* context, std::string_view text) {
+  llvm::Module& module = *b.GetInsertBlock()->getModule();
+  b.CreateCall(GetSetMessage(module), {context, EmitString(module, text),
+                                       llvm::ConstantInt::get(SizeType(module), text.size())});
+}
+
+// The context, or null if it is from a header that was older than the field.
+llvm::Value* ContextWith(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field) {
+  return b.CreateSelect(HasField(b, context, field), context,
+                        llvm::Constant::getNullValue(b.getPtrTy()));
+}
+
 llvm::Value* DeclareCustomCall(llvm::IRBuilder<>& b, llvm::Module& module,
                                const std::string& name) {
   llvm::GlobalValue* other = module.getNamedValue(name);
@@ -223,10 +257,8 @@ llvm::Function* EmitRngStreamFunction(llvm::Module& module) {
         offset, b.CreateAtomicRMW(llvm::AtomicRMWInst::Add, seed, b.getInt64(HLOCC_RNG_CALL_STEP),
                                   llvm::Align(8), llvm::AtomicOrdering::Monotonic));
   };
-  llvm::Value* none = llvm::Constant::getNullValue(b.getPtrTy());
   llvm::Value* seed =
-      LoadField(b, b.CreateSelect(HasField(b, context, ContextField::kSeed), context, none),
-                ContextField::kSeed);
+      LoadField(b, ContextWith(b, context, ContextField::kSeed), ContextField::kSeed);
   llvm::BasicBlock* seeded = NewBlock(b, "seeded");
   llvm::BasicBlock* unseeded = NewBlock(b, "unseeded");
   b.CreateCondBr(b.CreateIsNull(seed), unseeded, seeded);
@@ -268,11 +300,25 @@ llvm::Value* EmitHostCall(llvm::IRBuilder<>& b, const Host& host, const Instruct
   llvm::Module& module = *b.GetInsertBlock()->getModule();
   llvm::Value* const context = host.context;
   const std::optional<Primitive> primitive = PrimitiveOf(inst);
+  if (IsCustomCall(inst, CustomCallKind::kFailure)) {
+    EmitSetMessage(b, context, inst.Get(attr::kBackendConfig));
+    return b.getInt32(HLOCC_ERROR_ASSERTION);
+  }
+  llvm::Value* const none = llvm::Constant::getNullValue(b.getPtrTy());
+  llvm::Value* source_line = none;
   llvm::Value* callback;
   const std::string* config;
   if (primitive) {
     callback = LoadField(b, LoadField(b, context, ContextField::kCollectives), *primitive);
     config = &inst.Get(attr::kLabel);
+  } else if (IsCustomCall(inst, CustomCallKind::kPythonCallback)) {
+    callback = LoadField(b, ContextWith(b, context, ContextField::kPythonCallback),
+                         ContextField::kPythonCallback);
+    config = &inst.Get(attr::kBackendConfig);
+    const std::string line = SourceLineOf(inst);
+    source_line = EmitString(module, line);
+    EmitSetMessage(b, b.CreateSelect(b.CreateIsNull(callback), context, none),
+                   NoPythonMessage(line));
   } else if (inst.Is(Opcode::kCustomCall)) {
     callback = DeclareCustomCall(b, module, inst.Get(attr::kCustomCallTarget));
     config = &inst.Get(attr::kBackendConfig);
@@ -283,11 +329,11 @@ llvm::Value* EmitHostCall(llvm::IRBuilder<>& b, const Host& host, const Instruct
   }
   std::vector<Shape> operand_shapes;
   for (const Instruction* operand : inst.operands()) operand_shapes.push_back(operand->shape());
-  llvm::Value* call =
-      EmitStackStruct(b, {b.getInt32(operands.size()), b.getInt32(results.size()),
-                          EmitBuffers(b, Shape::Tuple(std::move(operand_shapes)), operands),
-                          EmitBuffers(b, inst.shape(), results), EmitString(module, *config),
-                          llvm::ConstantInt::get(SizeType(module), config->size()), context});
+  llvm::Value* call = EmitStackStruct(
+      b, {b.getInt32(operands.size()), b.getInt32(results.size()),
+          EmitBuffers(b, Shape::Tuple(std::move(operand_shapes)), operands),
+          EmitBuffers(b, inst.shape(), results), EmitString(module, *config),
+          llvm::ConstantInt::get(SizeType(module), config->size()), context, source_line});
   return b.CreateCall(GetCallHost(module, primitive.has_value()),
                       {callback, call, host.float_mode});
 }

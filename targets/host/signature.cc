@@ -33,6 +33,14 @@ Signature SignatureOf(const Module& module, std::string symbol, bool module_entr
     signature.results.push_back({Format("out{}", signature.results.size()), array});
     taken.insert(signature.results.back().name);
   }
+  for (size_t i = 0; i < signature.results.size(); ++i) {
+    const std::string given = module.header.ResultName(i);
+    // The bracket keeps a number at the end from being taken for a suffix.
+    if (const std::string name = SafeParameterName(given + ']');
+        !given.empty() && taken.insert(name).second) {
+      signature.results[i].name = name;
+    }
+  }
 
   const std::vector<Instruction*> parameters = module.entry()->Parameters();
   for (size_t i = 0; i < parameters.size(); ++i) {

@@ -4,7 +4,9 @@
 
 #include "lib/analysis/interval.h"
 #include "lib/eval/evaluator.h"
+#include "lib/ir/custom_call.h"
 #include "lib/support/containment.h"
+#include "lib/text/provenance.h"
 #include "passes/lower/lowering.h"
 #include "passes/pipelines.h"
 #include "passes/registry.h"
@@ -34,6 +36,17 @@ absl::Status Outfeed(const RunContext& run, const Literal& value) {
     if (leaf.shape().is_array()) HLOCC_RETURN_IF_ERROR(run.outfeed(leaf.Clone()));
   }
   return absl::OkStatus();
+}
+
+absl::StatusOr<Literal> CallPython(const RunContext& run, const Instruction& inst,
+                                   std::span<const Literal> operands) {
+  const std::string line = SourceLineOf(inst);
+  if (!run.python_callback) return Error("{}", NoPythonMessage(line));
+  Literal result(inst.shape());
+  PythonCall call{inst.Get(attr::kBackendConfig), line,
+                  ArraysIn(Literal::Tuple({operands.begin(), operands.end()})), ArraysIn(result)};
+  HLOCC_RETURN_IF_ERROR(run.python_callback(call));
+  return result;
 }
 
 // Charges an instruction with the time since the one before it finished.
@@ -109,7 +122,12 @@ class InterpreterExecutable : public Executable {
     EvalOptions hooks = hooks_;
     if (run.infeed) hooks.infeed = std::bind_front(Infeed, std::cref(run));
     if (run.outfeed) hooks.outfeed = std::bind_front(Outfeed, std::cref(run));
-    hooks.custom_call = BindCollectives(std::move(hooks.custom_call), run.collectives);
+    hooks.custom_call = [&run,
+                         others = BindCollectives(std::move(hooks.custom_call), run.collectives)](
+                            const Instruction& inst, std::span<const Literal> operands) {
+      return IsCustomCall(inst, CustomCallKind::kPythonCallback) ? CallPython(run, inst, operands)
+                                                                 : others(inst, operands);
+    };
     const CallContext context(run);
     hooks.rng_stream = hlocc_next_rng_stream(&context);
     if (profile_ && run.measurements != nullptr) hooks.observer = TimeInto(*run.measurements);

@@ -18,13 +18,15 @@ enum {
   HLOCC_ERROR_SCRATCH = 1,     /* The scratch is null, or too small for the pool's workers. */
   HLOCC_ERROR_PROCESSOR = 2,   /* The processor or GPU lacks what the code uses. */
   HLOCC_ERROR_CONTEXT = 3,     /* The context's `size` is too small. */
-  HLOCC_ERROR_NO_CALLBACK = 4, /* The context lacks an infeed, an outfeed or collectives. */
+  HLOCC_ERROR_NO_CALLBACK = 4, /* The context lacks a callback or collectives that were reached. */
   HLOCC_ERROR_CALLBACK = 5,    /* A custom call, callback or collective did not return 0. */
   /* Only code for a GPU returns these, and it gives the details in the context's error_message. */
   HLOCC_ERROR_NO_GPU = 6,    /* There is no usable driver, no device or no current CUDA context. */
   HLOCC_ERROR_MEMORY = 7,    /* The device or the host is out of memory. */
   HLOCC_ERROR_ALIGNMENT = 8, /* An argument or a result is null or not aligned to 16 bytes. */
-  HLOCC_ERROR_GPU = 9        /* Any other failure of the CUDA driver. */
+  HLOCC_ERROR_GPU = 9,       /* Any other failure of the CUDA driver. */
+  /* A check in the module does not hold. The context's error_message says which. */
+  HLOCC_ERROR_ASSERTION = 10
 };
 
 /* Element types. Those narrower than a byte take the low bits of one, and a pred is 0 or 1. */
@@ -89,6 +91,7 @@ typedef struct hlocc_call {
   const char* backend_config; /* Or infeed_config or outfeed_config. A zero follows its bytes. */
   size_t backend_config_bytes;
   struct hlocc_context* context; /* The caller's, which may be null. */
+  const char* source_line;       /* Only a Python callback has this field: "model.py:12". */
 } hlocc_call;
 
 /* Returns 0, or anything else to stop the program. */
@@ -129,10 +132,12 @@ typedef struct hlocc_context {
   /* Makes the numbers that `rng` draws repeatable. Each call that draws advances it, atomically,
      so the next gets other numbers. If it is null, they differ every time. */
   uint64_t* seed;
+  /* Stands in for each of the module's Python callbacks, such as jax.debug.print's. */
+  hlocc_callback python_callback;
 } hlocc_context;
 
 #define HLOCC_CONTEXT_INIT \
-  {sizeof(hlocc_context), NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL}
+  {sizeof(hlocc_context), NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL}
 
 /* These are in libhlocc_runtime.a, which compiled code itself never needs. */
 

@@ -11,8 +11,8 @@ const char* hlocc_status_text(int status) {
     case HLOCC_ERROR_CONTEXT:
       return "the context's size is not set";
     case HLOCC_ERROR_NO_CALLBACK:
-      return "the program has an infeed, an outfeed or a collective, but there is no callback for "
-             "it";
+      return "the program has an infeed, an outfeed, a collective or a call to Python, but there "
+             "is no callback for it";
     case HLOCC_ERROR_CALLBACK:
       return "a custom call, an infeed, an outfeed or a collective failed";
     case HLOCC_ERROR_NO_GPU:
@@ -23,6 +23,8 @@ const char* hlocc_status_text(int status) {
       return "an argument or a result is null or not aligned to 16 bytes";
     case HLOCC_ERROR_GPU:
       return "the CUDA driver reported a failure";
+    case HLOCC_ERROR_ASSERTION:
+      return "a check in the program does not hold";
     default:
       return "unknown status";
   }

@@ -137,7 +137,7 @@ void BenchCommand(Arguments arguments) {
   const auto execution = driver.ValueOrExit(runner.Prepare(executable, trial), &unit);
   const std::vector<double> times =
       driver.ValueOrExit(Measure(*execution, trial, seconds.value_or(1)), &unit);
-  const Literal result = driver.ValueOrExit(execution->Result(), &unit);
+  const Literal result = driver.ValueOrExit(Runner::ResultOf(*execution, trial), &unit);
   if (!driver.Check(runner.Save(result, trial), &unit)) driver.Finish();
 
   const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;

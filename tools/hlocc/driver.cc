@@ -1,6 +1,7 @@
 #include "tools/hlocc/driver.h"
 
 #include <absl/strings/ascii.h>
+#include <absl/strings/numbers.h>
 
 #include "lib/debug/crash_report.h"
 #include "lib/io/random_values.h"
@@ -11,7 +12,6 @@
 #include "lib/support/memory.h"
 #include "lib/support/output_file.h"
 #include "lib/text/markdown.h"
-#include "lib/text/parser.h"
 #include "targets/registry.h"
 #include "tools/hlocc/response_file.h"
 
@@ -123,6 +123,16 @@ void Driver::AddMachineFlags(bool advanced) {
 
 void Driver::AddCommonFlags() {
   PipelineOptions& pipeline = options_.pipeline;
+  flags_.Add("--dim", "NAME=N", "A symbolic size of StableHLO, such as batch=8; repeatable",
+             [this](const std::string& text) {
+               const size_t equals = text.rfind('=');
+               int64_t size = -1;
+               if (equals == 0 || equals == text.npos ||
+                   !absl::SimpleAtoi(text.substr(equals + 1), &size) || size < 0)
+                 return Error("a name and a size, such as batch=8");
+               import_.sizes[text.substr(0, equals)] = size;
+               return absl::OkStatus();
+             });
   flags_.AddSwitch("--no-opt", "Run only the passes that code generation needs",
                    Store(options_.optimize, false));
   flags_.Add("--passes", "LIST", "Optimize with these passes: inline,fixpoint(algsimp,dce)",
@@ -160,6 +170,8 @@ void Driver::AddCommonFlags() {
       Store(dump_.print_changed));
   add("--dump-passes", "RE", "Also dump after the passes whose names match RE", Store(dump_.passes))
       .Alias("--xla_dump_hlo_pass_re");
+  add("--entry", "NAME", "The public function of StableHLO to take (default: main)",
+      Store(import_.entry));
   add("--entry-layout", "L", "Order of arguments and results: row-major or module",
       StoreChoice(options_.module_entry_layout, {{"row-major", false}, {"module", true}}));
   add("--replicas", "N", "The number of replicas (default: the module's replica_count)",
@@ -234,14 +246,23 @@ Unit Driver::ReadOnlyUnit() const {
 
 absl::StatusOr<std::unique_ptr<Module>> Driver::Load(const Unit& unit, bool verify,
                                                      bool verbatim) const {
+  HLOCC_ASSIGN_OR_RETURN(ModuleFile file, LoadFor(unit, {}, verify, verbatim));
+  return std::move(file.module);
+}
+
+absl::StatusOr<ModuleFile> Driver::LoadFor(const Unit& unit, std::span<const StoredArray> inputs,
+                                           bool verify, bool verbatim) const {
   HLOCC_RETURN_IF_ERROR(unit.source.status());
   const Activity activity("reading " + unit.name);
-  HLOCC_ASSIGN_OR_RETURN(std::unique_ptr<Module> module, ParseModule(*unit.source, {verbatim}));
+  HLOCC_ASSIGN_OR_RETURN(
+      ModuleFile file,
+      ReadModule(*unit.source, {{verbatim}, {import_.entry, import_.sizes, inputs}}));
+  Module* const module = file.module.get();
   if (replicas_ > 0) module->header.replica_count = replicas_;
   if (partitions_ > 0) module->header.num_partitions = partitions_;
   if (verify || fill_elided_constants_) HLOCC_RETURN_IF_ERROR(Verify(*module));
   if (fill_elided_constants_) HLOCC_RETURN_IF_ERROR(FillConstants(*module));
-  return module;
+  return file;
 }
 
 absl::Status Driver::FillConstants(Module& module) const {

@@ -8,6 +8,7 @@
 
 #include "lib/compiler/compiler.h"
 #include "lib/compiler/dump.h"
+#include "lib/read/read_module.h"
 #include "tools/hlocc/exit.h"
 #include "tools/hlocc/flags.h"
 
@@ -49,6 +50,9 @@ class Driver {
   // Parses, verifies, and fills elided constants if asked to. For `verbatim`, see ParseOptions.
   absl::StatusOr<std::unique_ptr<Module>> Load(const Unit& unit, bool verify = true,
                                                bool verbatim = false) const;
+  // The same, with the arguments that the file records. `inputs` give the symbolic sizes.
+  absl::StatusOr<ModuleFile> LoadFor(const Unit& unit, std::span<const StoredArray> inputs,
+                                     bool verify = true, bool verbatim = false) const;
   // The options for compiling `module`, with its dumps.
   CompileOptions OptionsFor(const Module& module) const;
 
@@ -76,6 +80,7 @@ class Driver {
   FlagSet flags_;
   std::string target_;
   CompileOptions options_;
+  stablehlo::ImportOptions import_;
   DumpOptions dump_;
   bool list_passes_ = false;
   bool print_pipeline_ = false;

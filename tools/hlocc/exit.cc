@@ -50,6 +50,10 @@ std::string_view HintFor(Remedy remedy) {
       return "; use --emit=ptx";
     case Remedy::kTargetCpu:
       return "; use --target=cpu";
+    case Remedy::kChooseEntry:
+      return "; choose one with --entry";
+    case Remedy::kGiveDimensions:
+      return "; give it with --dim NAME=SIZE";
   }
   return "";
 }

@@ -127,7 +127,7 @@ class RunSession {
       const Activity activity("running " + unit.name);
       HLOCC_RETURN_IF_ERROR(execution->Run());
     }
-    HLOCC_ASSIGN_OR_RETURN(const Literal result, execution->Result());
+    HLOCC_ASSIGN_OR_RETURN(const Literal result, Runner::ResultOf(*execution, trial));
     watchdog.reset();
     HLOCC_RETURN_IF_ERROR(runner_.devices().Finish());
     if (!runner_.devices().reports()) return absl::OkStatus();
@@ -156,7 +156,15 @@ class RunSession {
       for (const NamedArray& sent : trial.outfeed)
         PrintTo(stdout, Format("outfeed: {}\n", PrintLiteral(sent.value, limit)));
     }
-    if (!runner_.saves_results()) PrintTo(stdout, PrintLiteral(result, limit) + '\n');
+    if (runner_.saves_results()) return;
+    if (std::ranges::all_of(trial.results, &std::string::empty, &ArraySlot::name))
+      return PrintTo(stdout, PrintLiteral(result, limit) + '\n');
+    const std::vector<Literal> arrays = ArraysIn(result);
+    for (size_t i = 0; i < arrays.size(); ++i) {
+      const ArraySlot& slot = trial.results[i];
+      PrintTo(stdout, Format("{} = {}\n", slot.name.empty() ? slot.key : Printable(slot.name),
+                             PrintLiteral(arrays[i], limit)));
+    }
   }
 
   static void PrintLine(const Unit& unit, std::string_view verdict) {

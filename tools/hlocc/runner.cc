@@ -4,9 +4,12 @@
 
 #include "lib/io/array_file.h"
 #include "lib/io/random_values.h"
+#include "lib/ir/custom_call.h"
 #include "lib/support/log.h"
 #include "lib/support/parallel.h"
 #include "lib/support/shared_library.h"
+#include "lib/text/printer.h"
+#include "lib/text/provenance.h"
 #include "targets/execution/several_devices.h"
 #include "targets/gpu/gpu_compiler.h"
 #include "targets/registry.h"
@@ -16,10 +19,42 @@ namespace {
 
 constexpr int64_t kMaxThreads = 1024;
 
-std::vector<Literal> ArraysIn(const Literal& value) {
-  std::vector<Literal> arrays = value.Leaves();
-  std::erase_if(arrays, [](const Literal& leaf) { return !leaf.shape().is_array(); });
-  return arrays;
+Literal OfFirstDevice(const Literal& stacked) {
+  const Shape& shape = stacked.shape();
+  if (shape.is_array())
+    return PartOfDevice(stacked, 0,
+                        Shape(shape.type(), Dims(shape.dims().begin() + 1, shape.dims().end())));
+  if (!shape.is_tuple()) return stacked;
+  std::vector<Literal> elements;
+  for (const Literal& element : stacked.elements()) elements.push_back(OfFirstDevice(element));
+  return Literal::Tuple(std::move(elements));
+}
+
+Location LocationOfCallback(const Module& module, const PythonCall& call) {
+  for (const Computation* computation : module.Computations()) {
+    for (const Instruction* inst : computation->instructions()) {
+      if (IsCustomCall(*inst, CustomCallKind::kPythonCallback) &&
+          inst->Get(attr::kBackendConfig) == call.backend_config &&
+          SourceLineOf(*inst) == call.source_line) {
+        return inst->location();
+      }
+    }
+  }
+  return {};
+}
+
+// A callback without results can only show something, so its operands are shown.
+absl::Status StandInForPython(const Module& module, const PythonCall& call) {
+  constexpr int64_t kMaxShownElements = 1000;
+  if (!call.results.empty()) {
+    return ErrorAt(LocationOfCallback(module, call), "{}, and needs its results",
+                   NoPythonMessage(call.source_line));
+  }
+  std::string line = Format("callback at {}:", Printable(call.source_line));
+  for (const Literal& operand : call.operands)
+    line += ' ' + PrintLiteral(operand, kMaxShownElements);
+  PrintTo(stdout, line + '\n');
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -117,21 +152,24 @@ absl::StatusOr<std::vector<Literal>> Runner::ReadArrays(const Module& module,
 
 absl::StatusOr<std::vector<Literal>> Runner::MakeArguments(const Module& module,
                                                            std::span<const ArraySlot> slots,
+                                                           std::span<const StoredArray> recorded,
                                                            int64_t devices) const {
   std::vector<Literal> arguments;
-  if (inputs_.empty()) {
+  if (inputs_.empty() && recorded.empty()) {
     if (!slots.empty() && devices_.reports()) {
       Report(Error("no --input, so the arguments are random (--seed {})", driver_.seed()),
              module.header.source.get(), Severity::kNote);
     }
     const Activity activity("making arguments for " + module.name());
     for (int64_t device = 0; device < devices; ++device) {
-      std::ranges::move(RandomArguments(module, driver_.seed() + device),
-                        std::back_inserter(arguments));
+      std::ranges::move(
+          RandomArguments(module, driver_.seed() + (module.header.has_whole_arrays ? 0 : device)),
+          std::back_inserter(arguments));
     }
     return arguments;
   }
-  HLOCC_ASSIGN_OR_RETURN(const auto values, ReadArrays(module, slots, input_arrays_));
+  HLOCC_ASSIGN_OR_RETURN(const auto values,
+                         ReadArrays(module, slots, inputs_.empty() ? recorded : input_arrays_));
   for (int64_t device = 0; device < devices; ++device) {
     std::vector<Literal> own = values;
     for (size_t i = 0; i < slots.size(); ++i) {
@@ -144,25 +182,28 @@ absl::StatusOr<std::vector<Literal>> Runner::MakeArguments(const Module& module,
 }
 
 absl::StatusOr<Trial> Runner::Load(const Unit& unit) const {
-  HLOCC_ASSIGN_OR_RETURN(std::unique_ptr<Module> module, driver_.Load(unit));
+  HLOCC_ASSIGN_OR_RETURN(ModuleFile file, driver_.LoadFor(unit, input_arrays_));
+  std::unique_ptr<Module> module = std::move(file.module);
+  const bool is_whole = module->header.has_whole_arrays;
   HLOCC_RETURN_IF_ERROR(CheckNoElidedConstants(*module));
   HLOCC_ASSIGN_OR_RETURN(const int64_t devices, devices_.CountFor(*module));
   std::vector<ArraySlot> parameters = ParameterSlots(*module);
   std::vector<ArraySlot> results = ResultSlots(*module);
   for (auto* slots : {&parameters, &results}) {
-    for (ArraySlot& slot : *slots) slot.devices = devices;
+    for (ArraySlot& slot : *slots) slot.devices = is_whole ? 1 : devices;
   }
   Trial trial{(TotalBytes(parameters) + TotalBytes(results)) * static_cast<double>(devices),
-              devices};
+              devices, is_whole, results};
   HLOCC_RETURN_IF_ERROR(
       driver_.CheckMemory("the arguments and results", trial.argument_and_result_bytes, *module));
 
-  HLOCC_ASSIGN_OR_RETURN(trial.arguments, MakeArguments(*module, parameters, devices));
+  HLOCC_ASSIGN_OR_RETURN(trial.arguments,
+                         MakeArguments(*module, parameters, file.arguments, devices));
   if (!expectations_.empty()) {
     HLOCC_ASSIGN_OR_RETURN(trial.expected, ReadArrays(*module, results, expected_arrays_));
     for (size_t i = 0; i < results.size(); ++i) {
       Literal& array = (*trial.expected)[i];
-      if (devices > 1 && array.shape().rank() == results[i].shape.rank())
+      if (results[i].devices > 1 && array.shape().rank() == results[i].shape.rank())
         array = StackDevices(std::vector(devices, array));
     }
   }
@@ -185,6 +226,9 @@ absl::StatusOr<std::unique_ptr<Execution>> Runner::Prepare(
                                             executable->module()));
   RunOptions options{workers};
   options.seed = trial.seed;
+  options.python_callback = [executable](const PythonCall& call) {
+    return StandInForPython(executable->module(), call);
+  };
   if (trial.devices > 1) return devices_.Prepare(executable, trial.arguments, options);
   options.infeed = [this, &trial](const Shape& shape) -> absl::StatusOr<Literal> {
     const size_t next = trial.infeeds_taken++;
@@ -199,6 +243,11 @@ absl::StatusOr<std::unique_ptr<Execution>> Runner::Prepare(
     return absl::OkStatus();
   };
   return executable->Prepare(trial.arguments, std::move(options));
+}
+
+absl::StatusOr<Literal> Runner::ResultOf(Execution& execution, const Trial& trial) {
+  HLOCC_ASSIGN_OR_RETURN(const Literal result, execution.Result());
+  return trial.has_whole_arrays && trial.devices > 1 ? OfFirstDevice(result) : result;
 }
 
 absl::Status Runner::Save(const Literal& result, const Trial& trial) const {
@@ -220,7 +269,7 @@ absl::StatusOr<std::vector<Literal>> Runner::RunReference(Trial& trial) const {
   trial.Rewind();
   HLOCC_ASSIGN_OR_RETURN(const auto execution, Prepare(executable, trial));
   HLOCC_RETURN_IF_ERROR(execution->Run());
-  HLOCC_ASSIGN_OR_RETURN(const Literal result, execution->Result());
+  HLOCC_ASSIGN_OR_RETURN(const Literal result, ResultOf(*execution, trial));
   return ArraysIn(result);
 }
 
@@ -236,8 +285,9 @@ absl::StatusOr<std::vector<std::string>> Runner::Compare(const Literal& result,
     }
     for (size_t i = 0; i < got.size(); ++i) {
       if (const auto mismatch = DescribeMismatch(got[i], want[i], tolerance_)) {
-        differences.push_back(
-            Format("{}{} {} against {}: {}", what, i, got[i].shape(), judge, *mismatch));
+        const std::string name = what == "out" ? trial.results[i].name : "";
+        differences.push_back(Format("{}{}{}{} {} against {}: {}", what, i, name.empty() ? "" : " ",
+                                     name, got[i].shape(), judge, *mismatch));
       }
     }
   };

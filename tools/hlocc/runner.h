@@ -17,6 +17,8 @@ namespace hlocc {
 struct Trial {
   double argument_and_result_bytes = 0;
   int64_t devices = 1;
+  bool has_whole_arrays = false;  // The devices then all give the same results.
+  std::vector<ArraySlot> results;
   std::vector<Literal> arguments;                // With several devices, those of each in turn.
   std::optional<std::vector<Literal>> expected;  // From --expect.
   Job<CompileOptions> job;
@@ -57,6 +59,8 @@ class Runner {
   // The execution refers to `trial`.
   absl::StatusOr<std::unique_ptr<Execution>> Prepare(
       const std::shared_ptr<const Executable>& executable, Trial& trial) const;
+  // What the execution has computed, as the user sees it.
+  static absl::StatusOr<Literal> ResultOf(Execution& execution, const Trial& trial);
   absl::Status Save(const Literal& result, const Trial& trial) const;
   // A line for each result that differs from --expect or --reference.
   absl::StatusOr<std::vector<std::string>> Compare(const Literal& result, Trial& trial) const;
@@ -67,6 +71,7 @@ class Runner {
                                                   std::span<const StoredArray> arrays) const;
   absl::StatusOr<std::vector<Literal>> MakeArguments(const Module& module,
                                                      std::span<const ArraySlot> slots,
+                                                     std::span<const StoredArray> recorded,
                                                      int64_t devices) const;
   absl::StatusOr<std::vector<Literal>> RunReference(Trial& trial) const;
 

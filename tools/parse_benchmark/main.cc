@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "lib/ir/verifier.h"
-#include "lib/text/parser.h"
+#include "lib/read/read_module.h"
 #include "lib/text/provenance.h"
 
 namespace hlocc {
@@ -23,7 +23,8 @@ absl::Status Measure(const std::shared_ptr<const SourceFile>& source) {
   std::vector<std::unique_ptr<Module>> modules;
   for (double total = 0; total < kMaxSeconds && runs.size() < kMaxRuns; total += runs.back()) {
     const std::clock_t start = std::clock();
-    HLOCC_ASSIGN_OR_RETURN(modules.emplace_back(), ParseModule(source));
+    HLOCC_ASSIGN_OR_RETURN(ModuleFile file, ReadModule(source));
+    modules.push_back(std::move(file.module));
     HLOCC_RETURN_IF_ERROR(Verify(*modules.back()));
     runs.push_back(static_cast<double>(std::clock() - start) / CLOCKS_PER_SEC);
   }

@@ -1,0 +1,15 @@
+// XLA's ShapeProto and LiteralProto.
+#pragma once
+
+#include <memory>
+
+#include "lib/ir/literal.h"
+#include "lib/proto/message.h"
+
+namespace hlocc::proto {
+
+Shape ReadShape(const Message& shape);
+// In row-major order, whatever its layout. It is elided if the proto leaves the values out.
+Literal ReadLiteral(const std::shared_ptr<const SourceFile>& source, const Message& literal);
+
+}  // namespace hlocc::proto

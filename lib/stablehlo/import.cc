@@ -1,0 +1,268 @@
+// Makes the entry computation and the module's header: names, donations, layouts and devices.
+#include "lib/stablehlo/import.h"
+
+#include "lib/ir/collective_call.h"
+#include "lib/stablehlo/bytecode_reader.h"
+#include "lib/stablehlo/jax_export.h"
+#include "lib/stablehlo/site.h"
+#include "lib/stablehlo/text_reader.h"
+#include "lib/support/remedy.h"
+#include "lib/text/names.h"
+#include "lib/text/shape_parser.h"
+
+namespace hlocc::stablehlo {
+namespace {
+
+const Op& ChooseEntry(const Op& module, std::string_view wanted) {
+  std::vector<std::string_view> names;
+  const Op* entry = nullptr;
+  for (const Op& op : module.regions[0].ops) {
+    if (op.name == "sdy.mesh") continue;
+    const Attr* name = Find(op.attributes, "sym_name");
+    if (op.name != "func.func" || name == nullptr || op.regions.size() != 1)
+      Refuse(
+          UnsupportedErrorAt(op.location, "a module holds functions, but this is '{}'", op.name));
+    const Attr* visibility = Find(op.attributes, "sym_visibility");
+    if (visibility != nullptr && visibility->text == "private") continue;
+    if (name->text == (wanted.empty() ? "main" : wanted)) return op;
+    names.push_back(name->text);
+    entry = &op;
+  }
+  if (names.empty()) Refuse(module.location, "the module has no public function");
+  if (wanted.empty() && names.size() == 1) return *entry;
+  const std::string list = ListKeys(std::vector<std::string>(names.begin(), names.end()));
+  if (!wanted.empty())
+    Refuse(module.location, "no public function is named '{}'; the module has {}", wanted, list);
+  Refuse(WithRemedy(Remedy::kChooseEntry,
+                    ErrorAt(module.location, "the module has the public functions {}", list)));
+}
+
+// An attribute of one of a function's arguments or results, or null.
+const Attr* AttributeOf(const Op& function, std::string_view list, size_t index,
+                        std::string_view name) {
+  const Attr* all = Find(function.attributes, list);
+  return all != nullptr && index < all->items.size() ? Find(all->items[index].value->items, name)
+                                                     : nullptr;
+}
+
+// JAX writes `result['x']`, and once wrote `['x']`. `result[0]` says no more than `out0` does.
+std::string ResultName(const Attr* info) {
+  std::string_view path = info != nullptr ? info->text : "";
+  if (path.starts_with("result")) path.remove_prefix(std::string_view("result").size());
+  if (path.find_first_not_of("[]0123456789") == path.npos) return "";
+  return path.starts_with('[') || path.starts_with('.') ? Format("result{}", path)
+                                                        : std::string(info->text);
+}
+
+// `mode` is "default", "auto" or a layout such as "{0,1}".
+Shape WithLayoutMode(Shape shape, const Attr* mode) {
+  if (mode == nullptr || !mode->text.starts_with('{')) return shape;
+  const std::string without_tiles =
+      Format("{}}}", mode->text.substr(0, mode->text.find_first_of(":}")));
+  Lexer lexer(without_tiles);
+  const Dims order = ParseIntList(lexer);
+  if (shape.is_array() && std::ranges::is_permutation(order, Iota(shape.rank())))
+    shape.set_layout(std::make_shared<const Layout>(order));
+  return shape;
+}
+
+class EntryImporter {
+ public:
+  EntryImporter(const Program& program, const JaxExport* exported, const ImportOptions& options)
+      : program_(program),
+        exported_(exported),
+        options_(options),
+        function_(ChooseEntry(program.module, options.entry)),
+        importer_(program, *module_, program.has_symbolic_sizes() || TakesPlatform()),
+        site_(importer_, function_, {}) {}
+
+  std::unique_ptr<Module> Import() && {
+    program_.source()->RememberOrigins(importer_.places());
+    ReadHeader();
+    ListArguments();
+    ResolveArguments();
+    module_->set_entry(importer_.Define(site_.String("sym_name"), function_.location, [&] {
+      const Operands results = importer_.InlineFunction(function_, MakeParameters());
+      DescribeResults(results);
+      return site_.OneOrTuple(results);
+    }));
+    CountDevices();
+    return std::move(module_);
+  }
+
+ private:
+  struct Argument {
+    Shape shape;
+    int64_t index = -1;  // Among the function's own, unless it was dropped.
+    std::string name;
+  };
+
+  bool TakesPlatform() const {
+    return exported_ != nullptr && exported_->platforms.size() > 1 && IsExportedFunction();
+  }
+  bool IsExportedFunction() const { return Find(function_.attributes, "sym_name")->text == "main"; }
+
+  void ReadHeader() {
+    const Site module(importer_, program_.module, {});
+    ModuleHeader& header = module_->header;
+    header.name = HloName(module.Find("sym_name") != nullptr ? module.String("sym_name")
+                                                             : site_.String("sym_name"));
+    header.location = program_.module.location;
+    header.source = program_.source();
+    header.replica_count = module.Int("mhlo.num_replicas", 1);
+    header.num_partitions = module.Int("mhlo.num_partitions", 1);
+    if (std::min(header.replica_count, header.num_partitions) < 1)
+      module.Fail("needs a device or more");
+  }
+
+  // Without the platform's number, and with those of an export that its module lacks.
+  void ListArguments() {
+    const Region& body = function_.regions[0];
+    const int64_t count = std::ssize(body.arguments);
+    int64_t next = TakesPlatform() ? 1 : 0;
+    const auto add_next = [&] {
+      arguments_.push_back({program_.TypeOf(body.first_value + static_cast<Value>(next)), next,
+                            ProvenanceOf(body.arguments[next]).op_name});
+      ++next;
+    };
+    const std::vector<std::optional<Shape>> none;
+    const auto& dropped = exported_ != nullptr && IsExportedFunction() ? exported_->dropped : none;
+    const int64_t kept = std::ranges::count(dropped, false, &std::optional<Shape>::has_value);
+    if (next + kept > count) site_.Fail("has fewer arguments than the export says");
+    while (next < count - kept) add_next();
+    for (const std::optional<Shape>& shape : dropped)
+      shape ? arguments_.push_back({*shape}) : add_next();
+  }
+
+  Instruction* MakeParameter(Site& site, const Argument& argument, int64_t number,
+                             const Shape& shape) {
+    Instruction* parameter = site.Parameter(
+        number, shape, argument.name.empty() ? Format("arg{}", number) : HloName(argument.name));
+    if (!argument.name.empty())
+      parameter->Set(attr::kMetadata(Provenance{.op_name = argument.name}));
+    return parameter;
+  }
+
+  // Inputs must bind as they will to the finished module, so one with only its parameters is asked.
+  void ResolveArguments() {
+    if (std::ranges::none_of(arguments_, IsSymbolic, &Argument::shape)) return;
+    Module outline("");
+    Importer importer(program_, outline, false);
+    Site site(importer, function_, {});
+    outline.set_entry(importer.Define("", function_.location, [&] {
+      for (int64_t i = 0; i < std::ssize(arguments_); ++i)
+        MakeParameter(site, arguments_[i], i, Shape())->set_shape(arguments_[i].shape);
+      return site.Tuple({});
+    }));
+    const std::vector<Shape> shapes =
+        ResolveSizes(function_, ParameterSlots(outline), options_.sizes, options_.inputs);
+    std::span<const Shape> rest = shapes;
+    for (Argument& argument : arguments_) argument.shape = Refilled(argument.shape, rest);
+  }
+
+  static Shape Refilled(const Shape& shape, std::span<const Shape>& arrays) {
+    if (shape.is_array()) return std::exchange(arrays, arrays.subspan(1)).front();
+    std::vector<Shape> elements;
+    for (const Shape& element : shape.elements()) elements.push_back(Refilled(element, arrays));
+    return shape.is_tuple() ? Shape::Tuple(std::move(elements)) : shape;
+  }
+
+  // Returns the function's own arguments.
+  Operands MakeParameters() {
+    Operands own;
+    if (TakesPlatform()) {
+      const Shape& type = program_.TypeOf(function_.regions[0].first_value);
+      if (!IsInteger(type.type())) site_.Fail("does not take the number of a platform");
+      int64_t platform = IndexOf(exported_->platforms, "cpu");
+      if (platform < 0) platform = std::max<int64_t>(IndexOf(exported_->platforms, "cuda"), 0);
+      own.push_back(site_.Constant(Literal::FromInt(type.type(), platform)));
+    }
+    for (int64_t i = 0; i < std::ssize(arguments_); ++i) {
+      Instruction* parameter = MakeParameter(site_, arguments_[i], i, arguments_[i].shape);
+      if (arguments_[i].index >= 0) own.push_back(parameter);
+    }
+    return own;
+  }
+
+  void DescribeResults(const Operands& results) {
+    ModuleHeader& header = module_->header;
+    std::vector<Shape> laid_out;
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Shape& shape = results[i]->shape();
+      laid_out.push_back(WithLayoutMode(
+          shape.WithoutLayout(), AttributeOf(function_, "res_attrs", i, "mhlo.layout_mode")));
+      const std::string name =
+          shape.is_array() ? ResultName(AttributeOf(function_, "res_attrs", i, "jax.result_info"))
+                           : "";
+      header.result_names.insert(header.result_names.end(),
+                                 std::ranges::count_if(shape.Leaves(), &Shape::is_array), name);
+    }
+    while (!header.result_names.empty() && header.result_names.back().empty())
+      header.result_names.pop_back();
+
+    ModuleHeader::EntryLayout& layout = header.entry_layout.emplace();
+    layout.result = OneOrTuple(std::move(laid_out));
+    for (int64_t i = 0; i < std::ssize(arguments_); ++i) {
+      const Argument& argument = arguments_[i];
+      const auto attribute = [&](std::string_view name) {
+        return AttributeOf(function_, "arg_attrs", argument.index, name);
+      };
+      layout.parameters.push_back(WithLayoutMode(argument.shape, attribute("mhlo.layout_mode")));
+      if (const Attr* heir = attribute("tf.aliasing_output");
+          heir != nullptr && argument.shape.is_array())
+        header.aliases.push_back({results.size() == 1 ? Dims() : Dims{site_.IntOf(*heir)}, i});
+    }
+  }
+
+  // Partitions that never differ would all do the same.
+  void CountDevices() {
+    ModuleHeader& header = module_->header;
+    header.is_partitioned =
+        std::ranges::any_of(module_->Computations(),
+                            [](const Computation* c) {
+                              return std::ranges::any_of(c->instructions(), [](auto* inst) {
+                                return InvolvesDevices(*inst);
+                              });
+                            }) &&
+        header.num_partitions > 1;
+    if (!header.is_partitioned) header.num_partitions = 1;
+    header.has_whole_arrays &= !HasOneDevice(*module_);
+  }
+
+  const Program& program_;
+  const JaxExport* exported_;
+  const ImportOptions& options_;
+  const Op& function_;
+  std::unique_ptr<Module> module_ = std::make_unique<Module>("");
+  Importer importer_;
+  Site site_;
+  std::vector<Argument> arguments_;
+};
+
+}  // namespace
+
+bool IsStableHlo(std::string_view contents) {
+  return contents.starts_with(kBytecodeMagic) || IsJaxExport(contents) || IsMlirText(contents);
+}
+
+absl::StatusOr<std::unique_ptr<Module>> Import(std::shared_ptr<const SourceFile> source,
+                                               const ImportOptions& options) {
+  return CatchRefusal([&] {
+    const std::string_view contents = source->text();
+    Program program(source);
+    std::optional<JaxExport> exported;
+    if (const bool is_bare = contents.starts_with(kBytecodeMagic);
+        is_bare || IsJaxExport(contents)) {
+      source->MarkAsBinary();
+      if (!is_bare) exported = ReadJaxExport(contents);
+      ReadBytecode(program, is_bare ? contents : exported->bytecode);
+    } else {
+      ReadText(program);
+    }
+    if (program.module.regions.size() != 1)
+      Refuse(program.module.location, "a module has one region");
+    return EntryImporter(program, exported ? &*exported : nullptr, options).Import();
+  });
+}
+
+}  // namespace hlocc::stablehlo
