@@ -42,6 +42,27 @@ Operands Compare(Site& site) {
   return {EmitRenamed(site, "stablehlo.compare", type)};
 }
 
+// A complex number loses its imaginary part, also on the way to a pred.
+Operands Convert(Site& site) {
+  if (IsComplex(site.Array(0)->type()) && site.Declared().type() == ElementType::kPred)
+    site.operands[0] = site.Emit(kReal, {site.Array(0)});
+  return {EmitRenamed(site, "stablehlo.convert")};
+}
+
+// StableHLO's pred is one bit, and HLO's a byte.
+Operands BitcastConvert(Site& site) {
+  site.ExpectOperands(1);
+  const auto as_bits = [](ElementType type) {
+    return type == ElementType::kPred ? ElementType::kU1 : type;
+  };
+  const Shape& result = site.Declared();
+  if (!result.is_array()) site.Fail("gives an array, not {}", result);
+  Instruction* bits = site.Convert(site.Array(0), as_bits(site.Array(0)->type()));
+  return {
+      site.Convert(site.Emit(kBitcastConvert, {bits}, {}, result.WithType(as_bits(result.type()))),
+                   result.type())};
+}
+
 Operands GetDimensionSize(Site& site) {
   Instruction* size = EmitRenamed(site, "stablehlo.get_dimension_size");
   const Shape& shape = site.Array(0)->shape();
@@ -243,10 +264,12 @@ Operands Sort(Site& site) {
 }
 
 constexpr OpRule kRules[] = {
+    {"stablehlo.bitcast_convert", BitcastConvert},
     {"stablehlo.broadcast", Broadcast},
     {"stablehlo.broadcast_in_dim", StaticBroadcastInDim},
     {"stablehlo.compare", Compare},
     {"stablehlo.constant", Constant},
+    {"stablehlo.convert", Convert},
     {"stablehlo.convolution", Convolution},
     {"stablehlo.dot", Dot},
     {"stablehlo.dot_general", DotGeneral},

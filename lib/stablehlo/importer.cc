@@ -67,9 +67,10 @@ std::optional<Shared<Provenance>> Importer::Describe(const Origin* origin, Locat
   if (origin == nullptr) return std::nullopt;
   const auto [known, is_new] = provenances_.try_emplace(origin);
   if (is_new) known->second = ProvenanceOf(origin);
-  if (known->second->op_name.empty() && known->second->file.empty()) return std::nullopt;
-  places_->Add(location.offset, location.offset + location.length, known->second);
-  return known->second;
+  const Shared<Provenance>& own = known->second;
+  const Shared<Provenance>& shown = own->file.empty() && !caller->file.empty() ? caller : own;
+  places_->Add(location.offset, location.offset + location.length, shown);
+  return own->op_name.empty() && own->file.empty() ? std::nullopt : std::optional(own);
 }
 
 Instruction* Importer::Append(std::unique_ptr<Instruction> inst, std::string_view stem) {

@@ -60,6 +60,9 @@ class Importer {
   // The value of a small array that depends on no parameter, or null.
   const Literal* Fold(const Instruction* inst);
 
+  // Of the innermost call being read that has a line. JAX gives none to the ops of its own
+  // functions, so errors there name this.
+  Shared<Provenance> caller;
   // Computations of functions, by the function and what it was read for.
   absl::flat_hash_map<std::pair<const Op*, std::string>, Computation*> instances;
 

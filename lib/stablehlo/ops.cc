@@ -49,7 +49,6 @@ std::vector<RenamedOp> RenamedOps() {
       {"stablehlo.batch_norm_grad", kBatchNormGrad, batch_norm},
       {"stablehlo.batch_norm_inference", kBatchNormInference, batch_norm},
       {"stablehlo.batch_norm_training", kBatchNormTraining, batch_norm},
-      {"stablehlo.bitcast_convert", kBitcastConvert},
       {"stablehlo.cholesky", kCholesky, {{"lower", attr::kLower}}},
       {"stablehlo.collective_broadcast",
        kCollectiveBroadcast,

@@ -290,7 +290,10 @@ Computation* Site::Callee(std::string_view name) {
 }
 
 Operands Site::Call(std::string_view name, const Operands& arguments) {
+  const Shared<Provenance> outer = importer_.caller;
+  if (provenance_ && !(*provenance_)->file.empty()) importer_.caller = *provenance_;
   Computation* callee = Callee(name, arguments);
+  importer_.caller = outer;
   Instruction* call = Emit(Opcode::kCall, arguments, {attr::kToApply(callee)});
   const bool has_one = FunctionNamed(name).regions[0].ops.back().operands.size() == 1;
   Operands results = has_one ? Operands{call} : Elements(call);

@@ -97,7 +97,11 @@ std::string NamedFunction(const Signature& signature) {
   add("results", "", signature.results);
   return Format(R"(
 {1}/* The same, with the arrays by name. */
-static inline int {0}_by_name({2}
+#ifdef __GNUC__
+__attribute__((unused))
+#endif
+static inline int {0}_by_name(
+    {2}
     void* hlocc_scratch, size_t hlocc_scratch_bytes, hlocc_context* hlocc_caller) {{
   return {0}(
 {3}      hlocc_scratch, hlocc_scratch_bytes, hlocc_caller);

@@ -14,6 +14,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[2]
 MAX_SEED_BYTES = 4096
+# A binary file has no parts to take. The longest seed sets libFuzzer's limit on inputs.
+MAX_BINARY_SEED_BYTES = 16384
 NAME = rb"[\w.-]+"
 PIPELINES = [
     b"none",
@@ -57,6 +59,13 @@ def literals() -> Iterator[bytes]:
     yield b"(f32[] 1, (pred[2] {true, false}, c64[] (1, -2)), token[])"
 
 
+def stablehlo_programs() -> Iterator[bytes]:
+    for file in read("testdata/formats/**/*.mlir", "testdata/formats/*.test"):
+        for part in re.split(rb"(?m)^// ?---.*\n", file):
+            if b"func.func" in (text := re.sub(rb"(?m)^\s*//.*\n", b"", part)):
+                yield text
+
+
 def data_files(suffix: str) -> list[bytes]:
     with tempfile.TemporaryDirectory() as folder:
         script = ROOT / "testdata/io/Inputs/make_arrays.py"
@@ -64,10 +73,10 @@ def data_files(suffix: str) -> list[bytes]:
         return [path.read_bytes() for path in Path(folder).glob("*" + suffix)]
 
 
-def write(folder: Path, seeds: Iterable[bytes], *sources: str) -> None:
+def write(folder: Path, seeds: Iterable[bytes], *sources: str, limit: int = MAX_SEED_BYTES) -> None:
     (folder / "seeds").mkdir(parents=True, exist_ok=True)
     for seed in seeds:
-        if len(seed) <= MAX_SEED_BYTES:
+        if len(seed) <= limit:
             (folder / "seeds" / hashlib.sha256(seed).hexdigest()[:16]).write_bytes(seed)
     strings = (s for file in read(*sources) for s in re.findall(rb'"((?:[^"\\\n]|\\.)*)"', file))
     words = {word for string in strings if b"{}" not in string for word in string.split()}
@@ -79,6 +88,10 @@ def main() -> None:
     out = Path(sys.argv[1])
     types = "lib/ir/element_type.*"
     write(out / "hlo", modules(), "lib/ir/*.def", "lib/text/*parser.cc", "lib/text/spell*", types)
+    write(out / "stablehlo_text", stablehlo_programs(), "lib/stablehlo/*.cc")
+    binaries = read("testdata/formats/Inputs/*.mlirbc", "testdata/formats/Inputs/*.jaxexport")
+    write(out / "stablehlo_bytecode", binaries, "lib/stablehlo/*ops.cc", limit=MAX_BINARY_SEED_BYTES)
+    write(out / "hlo_proto", read("testdata/formats/Inputs/*.pb"), "lib/ir/ops.def", limit=MAX_BINARY_SEED_BYTES)
     write(out / "literal", literals(), "lib/text/literal_parser.cc", types)
     write(out / "pipeline", PIPELINES, "lib/compiler/pipeline_syntax.cc")
     write(out / "npy", data_files(".npy"), "lib/io/npy.cc")

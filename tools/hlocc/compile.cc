@@ -1,11 +1,13 @@
 // hlocc compile: writes modules as native code, with a C header.
 #include <filesystem>
+#include <set>
 
 #include "lib/io/array_file.h"
 #include "lib/io/bind_constants.h"
 #include "lib/io/side_file.h"
 #include "lib/support/output_file.h"
 #include "targets/host/c_names.h"
+#include "targets/host/custom_calls.h"
 #include "targets/side_files.h"
 #include "tools/hlocc/commands.h"
 #include "tools/hlocc/depfile.h"
@@ -83,7 +85,13 @@ class Compilation {
   [[noreturn]] void Run() {
     SettleOutputs();
     const AotResult result = Compile();
-    if (driver_.Check(Write(result)) && kind_ != OutputKind::kSharedLibrary) {
+    if (!driver_.Check(Write(result))) driver_.Finish();
+    if (!user_calls_.empty()) {
+      Report(Error("{} leaves these custom calls for your program to define: {}", output_,
+                   fmt::join(user_calls_, ", ")),
+             nullptr, Severity::kNote);
+    }
+    if (kind_ != OutputKind::kSharedLibrary) {
       for (const std::string& library : result.libraries) {
         Report(Error("link {} with -l{}", output_, library), nullptr, Severity::kNote);
       }
@@ -186,6 +194,8 @@ class Compilation {
     for (size_t i = 0; i < units_.size(); ++i) {
       std::unique_ptr<Module> module = driver_.ValueOrExit(driver_.Load(units_[i]), &units_[i]);
       if (!driver_.Check(binder.Bind(*module), &units_[i])) driver_.Finish();
+      for (const Instruction* call : UserCalls(*module))
+        user_calls_.insert(call->Get(attr::kCustomCallTarget));
       AotOptions options{driver_.OptionsFor(*module),
                          named_by_file ? SymbolOfPath(driver_.files()[i]) : symbol_,
                          alone ? *kind_ : OutputKind::kObject};
@@ -218,6 +228,7 @@ class Compilation {
   std::vector<std::string> weights_;
   bool cast_weights_ = false, allow_unused_weights_ = false;
   std::vector<Unit> units_;
+  std::set<std::string> user_calls_;
 };
 
 }  // namespace
