@@ -60,7 +60,11 @@ target_compile_options(hlocc_base INTERFACE -Wall -Wextra -Wno-missing-field-ini
                        -Wno-sign-compare -ffp-contract=off -ffunction-sections -fdata-sections)
 target_link_libraries(hlocc_base INTERFACE -Wl,--start-group ${absl_libraries} -Wl,--end-group
                       Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(hlocc_base INTERFACE -Wl,--as-needed -Wl,--gc-sections -Wl,--exclude-libs,ALL)
+target_link_options(hlocc_base INTERFACE -Wl,--as-needed -Wl,--gc-sections)
+# A sanitizer's run-time is an archive too, and shared libraries must find its malloc.
+if(NOT HLOCC_SANITIZE)
+  target_link_options(hlocc_base INTERFACE -Wl,--exclude-libs,ALL)
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # The deprecations are inside fmt 9 and libstdc++ 12.
   target_compile_options(hlocc_base INTERFACE "SHELL:-Xclang -fno-pch-timestamp"

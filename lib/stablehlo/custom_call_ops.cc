@@ -165,8 +165,13 @@ Operands Opaque(Site& site, std::string_view target) {
   for (const Field& name : ItemsOf(site, "called_computations"))
     callees.push_back(site.Callee(name.value->text));
   if (!callees.empty()) attributes.push_back(attr::kCalledComputations(callees));
-  return site.Results(
-      site.Emit(kCustomCall, site.operands, std::move(attributes), OneOrTuple(std::move(results))));
+  Instruction* call =
+      site.Emit(kCustomCall, site.operands, std::move(attributes), OneOrTuple(std::move(results)));
+  // A library may hide its own lines, and a callback is still to say where it comes from.
+  if (const Shared<Provenance>& caller = site.importer().caller;
+      ProvenanceOf(*call).file.empty() && !caller->file.empty())
+    call->Set(attr::kMetadata(caller));
+  return site.Results(call);
 }
 
 // `{0}`, `{1}` and so on in the message stand for the operands after the first.

@@ -115,14 +115,28 @@ class EntryImporter {
       module.Fail("needs a device or more");
   }
 
+  // With symbolic sizes or several platforms, JAX leaves the names on a function that `main` calls.
+  std::string ArgumentName(int64_t index) const {
+    constexpr std::string_view kWrapped = "_wrapped_jax_export_main";
+    const Region& body = function_.regions[0];
+    std::string name = ProvenanceOf(body.arguments[index]).op_name;
+    const Op* wrapped = importer_.FindSymbol(kWrapped);
+    if (!name.empty() || wrapped == nullptr || wrapped->regions.empty() || !IsExportedFunction())
+      return name;
+    // Both end in the function's own arguments.
+    const std::vector<const Origin*>& inner = wrapped->regions[0].arguments;
+    const size_t from_end = body.arguments.size() - index;
+    return from_end <= inner.size() ? ProvenanceOf(inner[inner.size() - from_end]).op_name : "";
+  }
+
   // Without the platform's number, and with those of an export that its module lacks.
   void ListArguments() {
     const Region& body = function_.regions[0];
     const int64_t count = std::ssize(body.arguments);
     int64_t next = TakesPlatform() ? 1 : 0;
     const auto add_next = [&] {
-      arguments_.push_back({program_.TypeOf(body.first_value + static_cast<Value>(next)), next,
-                            ProvenanceOf(body.arguments[next]).op_name});
+      arguments_.push_back(
+          {program_.TypeOf(body.first_value + static_cast<Value>(next)), next, ArgumentName(next)});
       ++next;
     };
     const std::vector<std::optional<Shape>> none;
@@ -217,14 +231,12 @@ class EntryImporter {
   // Partitions that never differ would all do the same.
   void CountDevices() {
     ModuleHeader& header = module_->header;
+    const auto involves_devices = [](const Computation* computation) {
+      return std::ranges::any_of(computation->instructions(),
+                                 [](const Instruction* inst) { return InvolvesDevices(*inst); });
+    };
     header.is_partitioned =
-        std::ranges::any_of(module_->Computations(),
-                            [](const Computation* c) {
-                              return std::ranges::any_of(c->instructions(), [](auto* inst) {
-                                return InvolvesDevices(*inst);
-                              });
-                            }) &&
-        header.num_partitions > 1;
+        header.num_partitions > 1 && std::ranges::any_of(module_->Computations(), involves_devices);
     if (!header.is_partitioned) header.num_partitions = 1;
     header.has_whole_arrays &= !HasOneDevice(*module_);
   }

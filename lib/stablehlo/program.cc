@@ -63,7 +63,12 @@ const Shape* Program::Keep(Shape type, Location location) {
 }
 
 const Attr* Program::Integer(int64_t value, std::string_view type) {
-  return Keep(Attr{.kind = Attr::kInteger, .integer = value, .text = type});
+  const auto make = [&] {
+    return Keep(Attr{.kind = Attr::kInteger, .integer = value, .text = type});
+  };
+  if (!type.empty() || value < 0 || value >= std::ssize(small_integers_)) return make();
+  if (small_integers_[value] == nullptr) small_integers_[value] = make();
+  return small_integers_[value];
 }
 
 const Attr* Program::String(std::string_view text) {

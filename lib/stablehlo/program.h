@@ -6,6 +6,7 @@
 // #stablehlo.gather<...>`. Everything here that is given bad input refuses (refusal.h).
 #pragma once
 
+#include <array>
 #include <deque>
 #include <memory>
 #include <string>
@@ -25,7 +26,7 @@ struct Field {
   std::string_view name;  // Empty in a list.
   const Attr* value;
 };
-using Fields = std::vector<Field>;
+using Fields = absl::InlinedVector<Field, 2>;
 
 // Null if there is none.
 const Attr* Find(const Fields& fields, std::string_view name);
@@ -120,6 +121,7 @@ class Program {
   bool has_symbolic_sizes_ = false;
   std::deque<Shape> types_;
   std::deque<Attr> attributes_;
+  std::array<const Attr*, 256> small_integers_ = {};
   std::deque<Literal> literals_;
   std::deque<Origin> origins_;
   std::deque<std::string> strings_;

@@ -7,6 +7,8 @@
 // the ops with regions need more.
 #include "lib/stablehlo/text_reader.h"
 
+#include <charconv>
+
 #include "lib/stablehlo/attribute_text.h"
 #include "lib/support/remedy.h"
 
@@ -79,6 +81,43 @@ void Flatten(Op& op) {
   }
 }
 
+// The values that are in scope, by name. Most names are small numbers, which need no hashing.
+class ValueNames {
+ public:
+  struct Values {
+    Value first = 0;
+    int32_t count = 0;  // 0 if the name is not defined.
+  };
+
+  Values& operator[](std::string_view name) {
+    constexpr size_t kLongestNumbered = std::string_view("%999999").size();
+    size_t number = 0;
+    const char* const end = name.data() + name.size();
+    if (name.size() > kLongestNumbered || (name[1] == '0' && name.size() > 2) ||
+        std::from_chars(name.data() + 1, end, number).ptr != end) {
+      return named_[name];
+    }
+    if (number >= numbered_.size()) numbered_.resize(2 * number + 1);
+    return numbered_[number];
+  }
+
+  // Returns whether the name is new.
+  bool Define(std::string_view name, Values values) {
+    in_order_.push_back(name);
+    return std::exchange((*this)[name], values).count == 0;
+  }
+
+  size_t size() const { return in_order_.size(); }
+  void ForgetAllBut(size_t count) {
+    for (; in_order_.size() > count; in_order_.pop_back()) (*this)[in_order_.back()] = {};
+  }
+
+ private:
+  std::vector<Values> numbered_;
+  StringViewMap<Values> named_;
+  std::vector<std::string_view> in_order_;
+};
+
 class TextReader {
  public:
   explicit TextReader(Program& program)
@@ -104,10 +143,6 @@ class TextReader {
     std::string_view name;
     int32_t count = 1;
   };
-  struct Defined {
-    Value first;
-    int32_t count;
-  };
   struct Argument {
     std::string_view name;
     const Shape* type;
@@ -116,20 +151,19 @@ class TextReader {
   using Arguments = std::vector<Argument>;
 
   void Define(Named named, Value first) {
-    if (!values_.emplace(named.name, Defined{first, named.count}).second)
+    if (!values_.Define(named.name, {first, named.count}))
       Refuse(program_.LocationOf(named.name), "'{}' is defined twice", named.name);
-    in_scope_.push_back(named.name);
   }
 
   Value ParseOperand() {
     const std::string_view name = scanner_.Name('%');
-    const auto found = values_.find(name);
-    if (found == values_.end() || found->second.first < function_start_)
+    const auto [first, count] = values_[name];
+    if (count == 0 || first < function_start_)
       Refuse(program_.LocationOf(name), "'{}' is not defined above this point", name);
     const int64_t index = scanner_.Accept('#') ? scanner_.Int() : 0;
-    if (index < 0 || index >= found->second.count)
-      Refuse(program_.LocationOf(name), "'{}' has {} result(s)", name, found->second.count);
-    return found->second.first + static_cast<Value>(index);
+    if (index < 0 || index >= count)
+      Refuse(program_.LocationOf(name), "'{}' has {} result(s)", name, count);
+    return first + static_cast<Value>(index);
   }
 
   Op ParseOp() {
@@ -231,7 +265,7 @@ class TextReader {
   void ParseRegion(Op& op, Arguments arguments) {
     const Location open = scanner_.Here();
     const NestingGuard guard(depth_, kMaxNesting, open);
-    const size_t outer_names = in_scope_.size();
+    const size_t outer_names = values_.size();
     Region region{program_.value_count()};
     scanner_.Expect('{');
     if (scanner_.Peek() == '^' && arguments.empty()) {
@@ -248,7 +282,7 @@ class TextReader {
       if (scanner_.Peek() == '^') Refuse(scanner_.Here(), "a region of StableHLO has one block");
       region.ops.push_back(ParseOp());
     }
-    for (; in_scope_.size() > outer_names; in_scope_.pop_back()) values_.erase(in_scope_.back());
+    values_.ForgetAllBut(outer_names);
     op.regions.push_back(std::move(region));
   }
 
@@ -457,9 +491,8 @@ class TextReader {
   Program& program_;
   Scanner scanner_;
   AttributeParser attributes_{program_, scanner_};
-  StringViewMap<Defined> values_;
-  std::vector<std::string_view> in_scope_;  // The keys of values_, as they were defined.
-  Value function_start_ = 0;                // A function sees no earlier value.
+  ValueNames values_;
+  Value function_start_ = 0;  // A function sees no earlier value.
   int depth_ = 0;
 };
 
