@@ -139,13 +139,29 @@ class EntryImporter {
           {program_.TypeOf(body.first_value + static_cast<Value>(next)), next, ArgumentName(next)});
       ++next;
     };
-    const std::vector<std::optional<Shape>> none;
-    const auto& dropped = exported_ != nullptr && IsExportedFunction() ? exported_->dropped : none;
-    const int64_t kept = std::ranges::count(dropped, false, &std::optional<Shape>::has_value);
+    std::span<const JaxExport::Argument> all;
+    if (exported_ != nullptr && IsExportedFunction()) all = exported_->arguments;
+    const int64_t kept =
+        std::ranges::count_if(all, [](const auto& given) { return !given.dropped; });
     if (next + kept > count) site_.Fail("has fewer arguments than the export says");
     while (next < count - kept) add_next();
-    for (const std::optional<Shape>& shape : dropped)
-      shape ? arguments_.push_back({*shape}) : add_next();
+    for (const JaxExport::Argument& given : all)
+      given.dropped ? arguments_.push_back({*given.dropped}) : add_next();
+    NameDropped(all, std::span(arguments_).last(all.size()));
+  }
+
+  // The export has such an array's path, and the others in its parameter have that parameter's
+  // name.
+  static void NameDropped(std::span<const JaxExport::Argument> all, std::span<Argument> arguments) {
+    absl::flat_hash_map<int64_t, std::string> names;
+    for (size_t i = 0; i < all.size(); ++i) {
+      const std::string& name = arguments[i].name;
+      if (!name.empty()) names[all[i].parameter] = name.substr(0, name.find_first_of("[."));
+    }
+    for (size_t i = 0; i < all.size(); ++i) {
+      if (!all[i].dropped || all[i].path.empty()) continue;
+      arguments[i].name = names.try_emplace(all[i].parameter, "unused").first->second + all[i].path;
+    }
   }
 
   Instruction* MakeParameter(Site& site, const Argument& argument, int64_t number,

@@ -5,14 +5,16 @@
 #include "lib/io/bytes.h"
 #include "lib/io/stored_array.h"
 #include "lib/support/refusal.h"
+#include "lib/text/lexer.h"
 
 namespace hlocc::stablehlo {
 namespace {
 
 using enum ElementType;
 
-// The slots of the tables `Exported` and `AbstractValue`.
+// The slots of the tables `Exported`, `AbstractValue` and `PyTreeDef`.
 enum Slot : uint8_t {
+  kArgumentTree = 2,
   kArguments = 3,
   kPlatforms = 9,
   kModule = 13,
@@ -22,6 +24,9 @@ enum Slot : uint8_t {
   kArgumentNumbers = 22,
   kSizes = 1,
   kDtype = 2,
+  kKind = 0,
+  kChildren = 1,
+  kKeys = 2,
 };
 constexpr uint64_t kOldestConvention = 9, kNewestConvention = 10;
 
@@ -44,6 +49,12 @@ class FlatBuffer {
   uint64_t Scalar(int64_t table, Slot slot, int width) const {
     const int64_t field = FieldOf(table, slot);
     return field == 0 ? 0 : Number(field, width);
+  }
+
+  int64_t Table(int64_t table, Slot slot) const {
+    const int64_t field = FieldOf(table, slot);
+    if (field == 0) Damaged(table);
+    return Follow(field);
   }
 
   std::string_view Vector(int64_t table, Slot slot, int width) const {
@@ -112,6 +123,45 @@ Shape ShapeOf(const FlatBuffer& file, int64_t value) {
   return ValueOrRefuse(MakeArrayShape(is_key ? kU32 : kDtypes[dtype], sizes));
 }
 
+// Lists the leaves of the tree `(args, kwargs)`.
+class TreeReader {
+ public:
+  TreeReader(const FlatBuffer& file, int64_t file_size)
+      : file_(file), budget_(kPathBytesPerByte * file_size) {}
+
+  std::vector<JaxExport::Argument> Read(int64_t tree) && {
+    for (int64_t group : file_.Elements(tree, kChildren)) {
+      for (int64_t parameter : file_.Elements(group, kChildren)) {
+        Visit(parameter, "");
+        ++parameter_;
+      }
+    }
+    return std::move(leaves_);
+  }
+
+ private:
+  // Tables may share children, so a damaged tree can be far larger than its file.
+  static constexpr int64_t kPathBytesPerByte = 256;
+
+  void Visit(int64_t node, const std::string& path) {
+    constexpr uint64_t kLeaf = 0;
+    const NestingGuard guard(depth_, kMaxNesting, {node, 1});
+    if ((budget_ -= std::ssize(path) + 1) < 0) file_.Damaged(node);
+    if (file_.Scalar(node, kKind, 1) == kLeaf) return leaves_.push_back({{}, parameter_, path});
+    const Dims children = file_.Elements(node, kChildren), keys = file_.Elements(node, kKeys);
+    for (size_t i = 0; i < children.size(); ++i) {
+      Visit(children[i], i < keys.size() ? Format("{}['{}']", path, file_.VectorAt(keys[i], 1))
+                                         : Format("{}[{}]", path, i));
+    }
+  }
+
+  const FlatBuffer& file_;
+  std::vector<JaxExport::Argument> leaves_;
+  int64_t parameter_ = 0;
+  int64_t budget_;
+  int depth_ = 0;
+};
+
 }  // namespace
 
 bool IsJaxExport(std::string_view bytes) {
@@ -144,14 +194,15 @@ JaxExport ReadJaxExport(std::string_view bytes) {
     if (std::ranges::max(numbers) >= std::ssize(distinct)) file.Damaged(root);
     arguments = Pick(distinct, numbers);
   }
+  exported.arguments = TreeReader(file, std::ssize(bytes)).Read(file.Table(root, kArgumentTree));
+  if (exported.arguments.size() != arguments.size()) file.Damaged(root);
   const Dims kept = file.Numbers(root, kKept, 2);
   auto next = kept.begin();
   for (int64_t i = 0; i < std::ssize(arguments); ++i) {
-    std::optional<Shape>& dropped = exported.dropped.emplace_back();
     if (next != kept.end() && *next == i) {
       ++next;
     } else {
-      dropped = ShapeOf(file, arguments[i]);
+      exported.arguments[i].dropped = ShapeOf(file, arguments[i]);
     }
   }
   if (next != kept.end()) file.Damaged(root);

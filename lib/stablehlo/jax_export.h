@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,10 +13,15 @@ namespace hlocc::stablehlo {
 // Its `main` takes the number of a platform if there are several, then tokens, and then the
 // function's arguments without those that it does not use.
 struct JaxExport {
+  struct Argument {
+    std::optional<Shape> dropped;  // Its shape, if `main` lacks it.
+    int64_t parameter = 0;         // Of the Python function.
+    std::string path;              // Within that: `['fc'][0]`.
+  };
+
   std::string_view bytecode;
   std::vector<std::string_view> platforms;
-  // For each of the function's arguments, its shape if `main` lacks it.
-  std::vector<std::optional<Shape>> dropped;
+  std::vector<Argument> arguments;  // The function's arrays.
 };
 
 // The format has no magic number, so this looks for the version in its place.

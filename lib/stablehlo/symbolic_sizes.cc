@@ -144,13 +144,13 @@ std::vector<Shape> ResolveSizes(const Op& entry, std::span<const ArraySlot> slot
     }
     shapes.back() = Shape(slot.shape.type(), sizes);
   }
+  if (missing.ok()) return shapes;  // A spare name may be for another module.
   for (const auto& [name, size] : given) {
-    if (names.empty() || Contains(names, name)) continue;
+    if (Contains(names, name)) continue;
     Refuse(entry.location, "the arguments have no size named '{}'{}", name,
            DidYouMean(name, std::vector<std::string_view>(names.begin(), names.end())));
   }
-  if (!missing.ok()) Refuse(missing);
-  return shapes;
+  Refuse(missing);
 }
 
 }  // namespace hlocc::stablehlo

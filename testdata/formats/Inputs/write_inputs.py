@@ -120,7 +120,7 @@ def main() -> None:
     write(types, (x, i), "mlir mlirbc jaxexport pb optimized.pb")
     write(symbolic, (x, x.ravel()[:9]), "mlirbc jaxexport", shapes=("b, 6", "2*b + 1"))
     write(sharded, (x[:, :4].copy(),), "generic.mlir jaxexport")
-    state = {"Q": x[0, :2], "q": x[1, :2]}
+    state = {"Q": x[0, :2], "q": x[1, :2], "steps": [i[0]]}
     write(named, (state, i, jax.random.key(0)), "jaxexport", platforms=("cuda", "cpu"))
     write(callback, (x[0, :2],), "mlir pb")
 
