@@ -12,7 +12,7 @@ function(append_help heading)
 endfunction()
 
 file(WRITE ${OUTPUT} ".TH HLOCC 1 \"\" \"hlocc ${VERSION}\" \"User Commands\"\n"
-                     ".SH NAME\nhlocc \\- compile and run XLA's HLO text\n")
+                     ".SH NAME\nhlocc \\- compile and run StableHLO and XLA's HLO\n")
 append_help(DESCRIPTION --help)
 string(REGEX MATCHALL "\n  [a-z]+  " commands "${last_help}")
 foreach(command ${commands})

@@ -30,7 +30,7 @@ constexpr Command kCommands[] = {
 std::string Help() {
   std::string help =
       "Usage: hlocc COMMAND FILE... [FLAGS]\n"
-      "A compiler for XLA's HLO text.\n\n";
+      "A compiler for StableHLO and XLA's HLO.\n\n";
   for (const Command& command : kCommands)
     help += Format("  {:9}{}\n", command.name, command.summary);
   return help +
