@@ -51,7 +51,7 @@ class Scanner {
   }
 
   std::string_view PeekWord() const {
-    return StartsWord(Peek()) ? PeekName(0) : std::string_view(next_, 0);
+    return StartsWord(Peek()) ? PeekName(0) : Rest().substr(0, 0);
   }
   bool AcceptWord(std::string_view word) {
     return Peek() == word[0] && PeekWord() == word && (Take(word.size()), true);

@@ -90,8 +90,15 @@ def main() -> None:
     write(out / "hlo", modules(), "lib/ir/*.def", "lib/text/*parser.cc", "lib/text/spell*", types)
     write(out / "stablehlo_text", stablehlo_programs(), "lib/stablehlo/*.cc")
     binaries = read("testdata/formats/Inputs/*.mlirbc", "testdata/formats/Inputs/*.jaxexport")
-    write(out / "stablehlo_bytecode", binaries, "lib/stablehlo/*ops.cc", limit=MAX_BINARY_SEED_BYTES)
-    write(out / "hlo_proto", read("testdata/formats/Inputs/*.pb"), "lib/ir/ops.def", limit=MAX_BINARY_SEED_BYTES)
+    write(
+        out / "stablehlo_bytecode", binaries, "lib/stablehlo/*ops.cc", limit=MAX_BINARY_SEED_BYTES
+    )
+    write(
+        out / "hlo_proto",
+        read("testdata/formats/Inputs/*.pb"),
+        "lib/ir/ops.def",
+        limit=MAX_BINARY_SEED_BYTES,
+    )
     write(out / "literal", literals(), "lib/text/literal_parser.cc", types)
     write(out / "pipeline", PIPELINES, "lib/compiler/pipeline_syntax.cc")
     write(out / "npy", data_files(".npy"), "lib/io/npy.cc")

@@ -27,7 +27,9 @@ def arrays(x: Any, i: Any) -> Any:
         x[i],
         x.at[i].add(1),
         lax.conv(image, image[..., :2, :3], (1, 2), "SAME"),
-        jax.grad(lambda y: lax.reduce_window(y, -np.inf, lax.max, (2, 2), (2, 2), "VALID").sum())(x),
+        jax.grad(lambda y: lax.reduce_window(y, -np.inf, lax.max, (2, 2), (2, 2), "VALID").sum())(
+            x
+        ),
     )
 
 
