@@ -47,7 +47,7 @@ set(pending lib/compiler/compiler.h lib/compiler/dump.h lib/compiler/pipeline.h 
     lib/io/binding.h lib/ir/rewrite.h lib/ir/verifier.h lib/support/diagnostic.h lib/text/parser.h
     lib/text/printer.h targets/codegen/llvm_compiler.h targets/cpu/cpu_compiler.h
     targets/gpu/gpu_compiler.h targets/registry.h targets/execution/several_devices.h
-    lib/support/containment.h lib/support/remedy.h)
+    lib/support/containment.h lib/support/remedy.h lib/read/read_module.h)
 set(public_headers)
 while(pending)
   list(POP_BACK pending header)
