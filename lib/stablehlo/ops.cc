@@ -183,7 +183,9 @@ uint8_t WordIndex(const Site& site, std::span<const std::string_view> ours, std:
 ResultAccuracy Accuracy(const Site& site, const Attr& value) {
   const auto number = [&](std::string_view name) {
     const Attr* part = Find(value.items, name);
-    const double real = part == nullptr ? 0 : site.RealOf(*part);
+    if (part == nullptr) return 0.0;
+    const double real =
+        name == "ulps" ? static_cast<double>(site.IntOf(*part)) : site.RealOf(*part);
     if (!std::isfinite(real) || real < 0) site.Fail("cannot have {} = {}", name, real);
     return real;
   };
