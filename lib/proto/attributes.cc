@@ -9,6 +9,7 @@
 #include "lib/text/device_text.h"
 #include "lib/text/names.h"
 #include "lib/text/sharding_text.h"
+#include "lib/text/spellings.h"
 
 namespace hlocc::proto {
 namespace {
@@ -31,6 +32,7 @@ const std::vector<Place>& Places() {
       {kResultAccuracy, {91}},
       {kDirection, {63}},
       {kComparisonType, {72}},
+      {kComparisonOrder, {102}},
       {kExponentBits, {18}},
       {kMantissaBits, {19}},
       {kDimensions, {14}},
@@ -359,6 +361,7 @@ void ReadAttributes(const std::shared_ptr<const SourceFile>& source, const Messa
     AttrValue value = ValueAt(source, holder, *field, *place);
     if (spec.required || value != AbsentValue(spec.id)) inst.Set({spec.id, std::move(value)});
   }
+  if (inst.operand_count() > 0) NormalizeOrder(inst);
 }
 
 }  // namespace hlocc::proto

@@ -34,8 +34,13 @@ Operands Compare(Site& site) {
   std::vector<Attribute> type;
   if (const Attr* word = site.Find("compare_type"); word != nullptr && word->text != "NOTYPE")
     type.push_back(KeywordAttribute(site, attr::kComparisonType, word->text));
+  const ElementType compared = site.Array(0)->type();
+  if (type == std::vector{attr::kComparisonType(IsSigned(compared) ? ComparisonType::kUnsigned
+                                                                   : ComparisonType::kSigned)} &&
+      IsInteger(compared))
+    site.Fail("has a compare_type of the other signedness than its operands");
   // Any other is the one that the operands have anyway.
-  if (!IsFloat(site.Array(0)->type()) ||
+  if (!IsFloat(compared) ||
       type != std::vector{attr::kComparisonType(ComparisonType::kTotalOrder)}) {
     type.clear();
   }

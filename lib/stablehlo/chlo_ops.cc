@@ -103,8 +103,12 @@ Operands IsInfinite(Site& site) {
 }
 
 Operands ConstantLike(Site& site) {
-  const Expr value =
-      site.Formula(site.Constant(Literal::FromDouble(kF64, site.RealOf(site.Get("value")))));
+  const Attr& given = site.Get("value");
+  const Expr value = site.Formula(site.Constant(
+      given.kind == Attr::kInteger
+          ? Literal::FromInt(given.text == "ui64" ? ElementType::kU64 : ElementType::kS64,
+                             given.integer)
+          : Literal::FromDouble(kF64, site.RealOf(given))));
   if (!site.Declared().is_array()) site.Fail("gives an array");
   return {value.As(site.Declared().type()).Broadcast(site.Array(0)->dims())};
 }

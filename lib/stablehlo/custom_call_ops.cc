@@ -1,6 +1,8 @@
 // Custom calls. Some stand for ops that StableHLO lacks, and become those.
 #include <absl/strings/str_replace.h>
 
+#include <cmath>
+
 #include "lib/ir/custom_call.h"
 #include "lib/stablehlo/ops.h"
 #include "lib/text/lexer.h"
@@ -30,7 +32,8 @@ class ConfigPrinter {
         if (value.text == "ui64") return Write("{} : ui64", static_cast<uint64_t>(value.integer));
         return Write("{}{}{}", value.integer, value.text.empty() ? "" : " : ", value.text);
       case Attr::kFloat:
-        return Write("{:#}{}{}", value.real, value.text.empty() ? "" : " : ", value.text);
+        PrintReal(value.real, value.text);
+        return Write("{}{}", value.text.empty() ? "" : " : ", value.text);
       case Attr::kString:
         return PrintString(value.text);
       case Attr::kDense:
@@ -55,6 +58,13 @@ class ConfigPrinter {
     out_ += close;
   }
 
+  // MLIR has no word for an infinity or a NaN, and writes their bits.
+  void PrintReal(double value, std::string_view type) {
+    if (std::isfinite(value)) return Write("{:#}", value);
+    const ElementType element = FindElementType(type).value_or(ElementType::kF64);
+    Write("0x{:X}", Literal::FromDouble(element, value).GetBits(0));
+  }
+
   void PrintString(std::string_view text) {
     out_ += '"';
     for (unsigned char c : text) {
@@ -71,9 +81,10 @@ class ConfigPrinter {
     out_ += values.shape().rank() > 0 ? "dense<[" : "dense<";
     for (int64_t i = 0; i < values.shape().element_count(); ++i) {
       if (i > 0) out_ += ", ";
-      IsFloat(type)    ? Write("{:#}", values.GetDouble(i))
-      : IsSigned(type) ? Write("{}", values.GetInt(i))
-                       : Write("{}", values.GetBits(i));
+      IsFloat(type)                ? PrintReal(values.GetDouble(i), Format("{}", type))
+      : type == ElementType::kPred ? Write("{}", values.GetBits(i) != 0)
+      : IsSigned(type)             ? Write("{}", values.GetInt(i))
+                                   : Write("{}", values.GetBits(i));
     }
     Write("{}> : tensor<", values.shape().rank() > 0 ? "]" : "");
     for (int64_t size : value.shape->dims()) Write("{}x", size);

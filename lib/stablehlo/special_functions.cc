@@ -68,6 +68,28 @@ Wide ScaledI1(Wide x) {
   return sum;
 }
 
+// The first terms are added up, and Euler and Maclaurin's formula gives the rest.
+Expr ZetaAboveZero(Expr x, Expr q) {
+  constexpr int kAdded = 16;
+  // The Bernoulli numbers B2, B4, and so on.
+  constexpr double kBernoulli[] = {1. / 6,       -1. / 30,      1. / 42, -1. / 30,
+                                   5. / 66,      -691. / 2730,  7. / 6,  -3617. / 510,
+                                   43867. / 798, -174611. / 330};
+  const Expr exponent = x.Apply(kNegate);
+  const Expr next = q + kAdded;
+  const Expr step = x.Int(1) / (next * next);
+  Expr series = x.Real(0);
+  for (int k = std::size(kBernoulli); k > 0; --k) {
+    series = series * step * (x + (2 * k - 1)) * (x + 2 * k) +
+             x.Real(kBernoulli[k - 1] / std::tgamma(2 * k + 1));
+  }
+  const Expr power = next.Apply(kPower, {exponent});
+  Expr sum =
+      Equal(power, 0).Select(power, power * (next / (x - 1) + x.Real(0.5) + series * x / next));
+  for (int k = kAdded - 1; k >= 0; --k) sum = sum + (q + k).Apply(kPower, {exponent});
+  return sum;
+}
+
 }  // namespace
 
 // erfc(a) = t exp(-a^2) g(t), where t = 2 / (2 + a).
@@ -114,30 +136,17 @@ Expr BesselI1e(Expr x) {
   return (a < x.Real(kSmall)).Select(small, large);
 }
 
-// The first terms are added up, and Euler and Maclaurin's formula gives the rest.
+// Below zero, the terms up to the first positive one are a difference of two sums from above it.
 Expr Zeta(Expr x, Expr q) {
-  constexpr int kAdded = 16;
-  // The Bernoulli numbers B2, B4, and so on.
-  constexpr double kBernoulli[] = {1. / 6,       -1. / 30,      1. / 42, -1. / 30,
-                                   5. / 66,      -691. / 2730,  7. / 6,  -3617. / 510,
-                                   43867. / 798, -174611. / 330};
-  const Expr exponent = x.Apply(kNegate);
-  const Expr next = q + kAdded;
-  const Expr step = x.Int(1) / (next * next);
-  Expr series = x.Real(0);
-  for (int k = std::size(kBernoulli); k > 0; --k) {
-    series = series * step * (x + (2 * k - 1)) * (x + 2 * k) +
-             x.Real(kBernoulli[k - 1] / std::tgamma(2 * k + 1));
-  }
-  const Expr power = next.Apply(kPower, {exponent});
-  Expr sum =
-      Equal(power, 0).Select(power, power * (next / (x - 1) + x.Real(0.5) + series * x / next));
-  for (int k = kAdded - 1; k >= 0; --k) sum = sum + (q + k).Apply(kPower, {exponent});
-
   const auto is_whole = [](Expr y) { return y.Compare(Direction::kEq, y.Apply(kFloor)); };
+  const Expr first = (q < 0).Select(q - q.Apply(kFloor), q);
+  const Expr sum = ZetaAboveZero(x, first);
+  const Expr sign = is_whole(x / 2).Select(x.Int(1), x.Int(-1));
+  const Expr reflected =
+      (sum + sign * ZetaAboveZero(x, q.Apply(kCeil) - q)) - sign * ZetaAboveZero(x, q.Int(1) - q);
   const Expr nan = x.Real(NAN), infinity = x.Real(HUGE_VAL);
   const Expr at_pole = is_whole(x / 2).Select(infinity, nan);
-  const Expr below_zero = is_whole(q).Select(at_pole, is_whole(x).Select(sum, nan));
+  const Expr below_zero = is_whole(q).Select(at_pole, is_whole(x).Select(reflected, nan));
   return Equal(x, 1).Select(infinity, (x < 1).Select(nan, (q.Int(0) >= q).Select(below_zero, sum)));
 }
 

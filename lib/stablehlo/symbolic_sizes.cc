@@ -132,7 +132,11 @@ std::vector<Shape> ResolveSizes(const Op& entry, std::span<const ArraySlot> slot
       names.insert(names.end(), evaluator.variables.begin(), evaluator.variables.end());
       for (const std::string& name : {slot.name, slot.key}) {
         names.push_back(Format("{}.{}", name, d));
-        if (given.contains(names.back())) size = given.at(names.back());
+        if (!given.contains(names.back())) continue;
+        const int64_t stated = given.at(names.back());
+        if (size && *size != stated)
+          Refuse(slot.location, "'{}' is given as both {} and {}", names.back(), *size, stated);
+        size = stated;
       }
       if (!size && arrays[i] != nullptr) size = arrays[i]->shape.dim(d);
       sizes[d] = size.value_or(0);

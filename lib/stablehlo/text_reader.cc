@@ -510,7 +510,7 @@ bool IsMlirText(std::string_view text) {
   if (after.Accept('#') || after.Accept('!'))  // An alias, rather than a heading of Markdown.
     return StartsWord(lexer.Rest().data()[1]) && after.PeekAfterWord() == '=';
   return lexer.PeekWord() == "func.func" || lexer.PeekWord() == "sdy.mesh" ||
-         lexer.Rest().starts_with("\"builtin.module\"") ||
+         lexer.PeekWord() == "builtin.module" || lexer.Rest().starts_with("\"builtin.module\"") ||
          lexer.Rest().starts_with("\"func.func\"");
 }
 

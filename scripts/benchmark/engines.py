@@ -93,7 +93,9 @@ def hlocc_bench(job: Job) -> Timing:
     report = bench_report(job, "--output", job.folder / "out.npz")
     with np.load(job.folder / "out.npz") as file:
         results = [file[f"out{i}"] for i in range(len(file.files))]
-    return Timing(report["median_us"] / 1e6, report["compile_ms"] / 1e3, results, report["scratch_bytes"])
+    return Timing(
+        report["median_us"] / 1e6, report["compile_ms"] / 1e3, results, report["scratch_bytes"]
+    )
 
 
 def hlocc_object(job: Job) -> Timing:

@@ -113,5 +113,7 @@ def sweep(options: argparse.Namespace) -> int:
                 cells.append(f"**{text}**" if is_fault else text)
                 faults += is_fault
         print(f"| `{name}` | " + " | ".join(cells) + " |", flush=True)
-    print(f"\n{faults} in bold: over {MOST_TIME} times the time or {MOST_SCRATCH} times the scratch")
+    print(
+        f"\n{faults} in bold: over {MOST_TIME} times the time or {MOST_SCRATCH} times the scratch"
+    )
     return faults

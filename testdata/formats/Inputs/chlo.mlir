@@ -143,3 +143,19 @@ func.func @exact() {
   check.expect_almost_eq_const %5, dense<(1.3389725222944936, 0.4023594781085251)> : tensor<complex<f64>>, tolerance = 1.0e-14
   return
 }
+
+// -----
+
+// Integers keep all of their bits, and the polygamma function holds far below zero.
+func.func @main() {
+  %x = stablehlo.constant dense<0> : tensor<2xi64>
+  %odd = "chlo.constant_like"(%x) {value = 9007199254740993 : i64} : (tensor<2xi64>) -> tensor<2xi64>
+  check.expect_eq_const %odd, dense<9007199254740993> : tensor<2xi64>
+  %most = "chlo.constant_like"(%x) {value = 18446744073709551615 : ui64} : (tensor<2xi64>) -> tensor<2xui64>
+  check.expect_eq_const %most, dense<18446744073709551615> : tensor<2xui64>
+  %n = stablehlo.constant dense<[1.0, 1.0, 2.0, 1.0]> : tensor<4xf64>
+  %q = stablehlo.constant dense<[-15.5, -1000.25, -20.25, 2.5]> : tensor<4xf64>
+  %p = chlo.polygamma %n, %q : tensor<4xf64>, tensor<4xf64> -> tensor<4xf64>
+  check.expect_almost_eq_const %p, dense<[9.807124718, 19.738209552, 124.022785525, 0.490357756]> : tensor<4xf64>
+  func.return
+}
