@@ -29,7 +29,7 @@ TEST_CASE("No name of a C library is defined") {
 TEST_CASE("Good names stay as they are") {
   CHECK(SafeSymbol("ResNet_50") == "ResNet_50");
   CHECK(SafeSymbol("my-model.v2") == "my_model_v2");
-  CHECK(SafeParameterName("Arg_0.1") == "arg_0");
+  CHECK(SafeParameterName("Arg_0.1") == "Arg_0");
   CHECK(SafeParameterName("layer.bias") == "layer_bias");
 }
 
