@@ -25,6 +25,8 @@ struct MachineOptions {
   std::string features;
   std::string gpu_arch;   // Such as "sm_90". Empty means sm_80, or the device's own for a run.
   std::string cuda_path;  // The CUDA Toolkit's folder. If empty, it is searched for.
+
+  bool optimize_for_size = false;  // On a CPU, prefers small code to fast code.
 };
 
 // Changes to a target's pipelines.
