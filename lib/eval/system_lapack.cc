@@ -164,6 +164,38 @@ int64_t Solve(const LapackCall& call, FortranCall& f, const Literal& a, Values o
   }
 }
 
+void Set(Literal& array, int64_t i, Complex x) {
+  IsComplex(array.type()) ? array.SetComplex(i, x) : array.SetDouble(i, x.real());
+}
+
+// Turns each vector, and its partner in an SVD, until it starts with a real number that is not
+// negative. The vectors are the columns of `columns`, and the adjoints of the rows of `vt`.
+void FixPhases(const LapackCall& call, Literal& columns, Literal* vt) {
+  const int64_t vt_rows = vt == nullptr ? 0 : vt->shape().dim(1);
+  for (int64_t k = 0; k < std::min(call.m, call.n); ++k) {
+    const Complex first = vt == nullptr || call.m < call.n ? columns.GetComplex(k * call.m)
+                                                           : std::conj(vt->GetComplex(k));
+    if (first == Complex()) continue;
+    const Complex phase = first / std::abs(first);
+    for (int64_t i = k * call.m; i < (k + 1) * call.m; ++i)
+      Set(columns, i, columns.GetComplex(i) * std::conj(phase));
+    for (int64_t i = k; i < vt_rows * call.n; i += vt_rows) Set(*vt, i, vt->GetComplex(i) * phase);
+  }
+}
+
+// Settles what LAPACK leaves open, as LapackCall::has_small_spectrum describes.
+void SettleSmallSpectrum(const LapackCall& call, int64_t info, Values out) {
+  const bool is_svd = call.routine != LapackRoutine::kSyevd;
+  for (size_t k = 0; k + 1 < out.size(); ++k) {
+    const bool is_used = k == 1 || (call.mode != 'N' && !(is_svd && k == 0));
+    if (is_used && info != LapackCall::kNonFiniteInfo) continue;
+    for (int64_t i = 0; i < out[k].shape().element_count(); ++i)
+      Set(out[k], i, is_used ? Complex(NAN, NAN) : Complex());
+  }
+  if (info == 0 && call.mode != 'N')
+    FixPhases(call, out[is_svd ? 2 : 0], is_svd ? &out[3] : nullptr);
+}
+
 }  // namespace
 
 absl::Status CallSystemLapack(const LapackCall& call, Values operands, Values results) {
@@ -171,11 +203,13 @@ absl::Status CallSystemLapack(const LapackCall& call, Values operands, Values re
   const bool has_info = call.routine != LapackRoutine::kGeqp3;
   if (call.routine != LapackRoutine::kGeev) std::ranges::copy(operands, results.begin());
   if (call.m == 0 || call.n == 0) return absl::OkStatus();
-  // The iterative routines may hang or end the process on a NaN. -4 is what gesdd answers to one.
+  // The iterative routines may hang or end the process on a NaN.
   const bool iterative = call.routine <= LapackRoutine::kGees;
   FortranCall f(routine);
-  const int64_t info =
-      iterative && !AllFinite(call, operands[0]) ? -4 : Solve(call, f, operands[0], results);
+  const int64_t info = iterative && !AllFinite(call, operands[0])
+                           ? LapackCall::kNonFiniteInfo
+                           : Solve(call, f, operands[0], results);
+  if (call.has_small_spectrum()) SettleSmallSpectrum(call, info, results);
   if (has_info) results.back().SetInt(0, info);
   return absl::OkStatus();
 }

@@ -8,6 +8,7 @@
 // `info` do not change. Code generators see only this transposed form; the evaluator runs both.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -27,7 +28,7 @@ enum class LapackRoutine : uint8_t {
   kOrgqr,  // reflectors, tau -> q; also ungqr
   kOrmqr,  // reflectors, tau, c -> product; c is m by n; also unmqr
   kPivotsToPermutation,  // pivots, counted from zero -> order[m]; a call only for CUDA
-  // From the system's LAPACK.
+  // From the system's LAPACK, but see has_small_spectrum.
   kSyevd,  // a -> vectors, values, info; also heevd
   kGesdd,  // a -> a, s[k], u, vt, info
   kGesvd,  // The same.
@@ -40,6 +41,19 @@ enum class LapackRoutine : uint8_t {
 
 struct LapackCall {
   bool is_built_in() const { return routine <= LapackRoutine::kPivotsToPermutation; }
+
+  // Whether it finds symmetric eigenvalues or singular values of a matrix so small that compiled
+  // code does without the system's LAPACK. What LAPACK leaves open is then the same on all targets:
+  //
+  // - An eigenvector starts with a real number that is not negative. So does a right singular
+  //   vector, or a left one if m < n.
+  // - A result that holds nothing of use is zero: the `a` of an SVD, and vectors in mode N.
+  // - If the matrix is not finite, its values and vectors are NaN, and `info` is kNonFiniteInfo.
+  bool has_small_spectrum() const {
+    return routine >= LapackRoutine::kSyevd && routine <= LapackRoutine::kGesvd && m > 0 && n > 0 &&
+           std::min(m, n) <= 32 && std::max(m, n) <= 1024;
+  }
+  static constexpr int32_t kNonFiniteInfo = -4;  // What gesdd answers to a NaN.
 
   LapackRoutine routine = LapackRoutine::kPotrf;
   std::string symbol;  // In the system's library: "zheevd_".

@@ -40,7 +40,7 @@ void EmitLibraryKernel(KernelJob& job) {
                          results,
                          first_problem(job.share.index),
                          first_problem(job.share.index + 1),
-                         job.ScratchAt(0)};
+                         job.plan().is_inline ? nullptr : job.ScratchAt(0)};
 #define HLOCC_KERNEL(Name, spelling)
 #define HLOCC_LIBRARY_KERNEL(Name, spelling, condition) \
   if (kind == KernelKind::k##Name) Emit##Name##Call(call);

@@ -1,6 +1,7 @@
 // Calls the routine of a factorization or a solve for each matrix of a batch.
 
 #include "targets/cpu/kernels/routine_call.h"
+#include "targets/cpu/kernels/small_matrix_call.h"
 #include "targets/cpu/planning/matrix_plan.h"
 
 namespace hlocc {
@@ -8,6 +9,7 @@ namespace hlocc {
 using lanes::Lanes;
 
 void EmitMatrixCall(const LibraryCall& call) {
+  if (const auto small = SmallMatrices::Match(call.inst)) return EmitSmallMatrixCall(call, *small);
   const MatrixPlan plan = PlanMatrix(call.inst);
   const std::string_view bytes(reinterpret_cast<const char*>(&plan.problem), sizeof plan.problem);
   const auto fields = std::bit_cast<std::array<int64_t, sizeof plan.problem / 8>>(plan.problem);

@@ -14,7 +14,8 @@ namespace hlocc {
 inline constexpr std::string_view kRoutinePrefix = "hlocc_routine_";
 
 // Problems [begin, end) of an instruction's LibraryPlan. There is a pointer for each array of the
-// operands and of the result; results overlap nothing. `scratch` is aligned to 64 bytes.
+// operands and of the result; results overlap nothing. `scratch` is aligned to 64 bytes, or null
+// if the kernel is inline.
 struct LibraryCall {
   const lanes::Context& context;
   const Instruction& inst;

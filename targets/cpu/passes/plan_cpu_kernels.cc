@@ -5,6 +5,7 @@
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/planning/cpu_request.h"
 #include "targets/cpu/planning/library_plan.h"
+#include "targets/cpu/planning/small_matrix_plan.h"
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
@@ -12,8 +13,9 @@ namespace {
 
 namespace t = cpu_tuning;
 
-bool CanBeInline(KernelKind kind, int64_t tasks) {
-  return (kind == KernelKind::kLoop || kind == KernelKind::kUpdate) && tasks == 1;
+bool CanBeInline(const Instruction& inst, KernelKind kind, int64_t tasks) {
+  return tasks == 1 &&
+         (kind == KernelKind::kLoop || kind == KernelKind::kUpdate || SmallMatrices::Match(inst));
 }
 
 // Marks tiny kernels, in the order of the program, until the entry function is long enough.
@@ -52,20 +54,28 @@ class InlineChooser {
     bool is_in_loop = false;
   };
 
-  void Consider(Instruction& inst, const Use& use) {
-    const KernelPlan& given = PlanOf(inst);
-    if (given.kind || inst.shape().byte_size() == 0) return;  // A plan with a kind has decided.
-    const Kernel kernel(inst);
-    const KernelKind kind = KindOf(kernel);
-    if (!CanBeInline(kind, given.tasks)) return;
+  static std::optional<int64_t> SizeIfTiny(const Kernel& kernel, KernelKind kind, const Use& use) {
+    if (const auto small = SmallMatrices::Match(kernel.instruction()))
+      return use.is_in_loop ? InlineSize(*small) : std::nullopt;
     const Instruction& written =
         kind == KernelKind::kLoop ? kernel.root() : *kernel.root().operand(1);
     const int64_t most = use.is_in_loop ? t::kMaxInlineElementsInLoop : t::kMaxInlineElements;
     if (Product(ResultDims(written)) > most ||
         std::ranges::any_of(kernel.body(), [](auto* member) { return IsLongFold(*member); })) {
-      return;
+      return std::nullopt;
     }
-    budget_ -= use.copies * std::ssize(kernel.body());
+    return std::ssize(kernel.body());
+  }
+
+  void Consider(Instruction& inst, const Use& use) {
+    const KernelPlan& given = PlanOf(inst);
+    if (given.kind || inst.shape().byte_size() == 0) return;  // A plan with a kind has decided.
+    const Kernel kernel(inst);
+    const KernelKind kind = KindOf(kernel);
+    if (!CanBeInline(inst, kind, given.tasks)) return;
+    const std::optional<int64_t> size = SizeIfTiny(kernel, kind, use);
+    if (!size) return;
+    budget_ -= use.copies * *size;
     KernelPlan plan = given;
     plan.is_inline = true;
     SetPlan(inst, std::move(plan));
@@ -79,9 +89,11 @@ absl::Status PlanKernel(const CpuRequest& request, KernelPlan& plan) {
   if (request.fusion == nullptr) {
     plan.tasks = request.given.tasks;
     plan.is_inline = request.given.is_inline;
-    if (plan.is_inline && !CanBeInline(*plan.kind, plan.tasks))
-      return Error("only a loop or an update of one task can be 'inline'");
+    if (plan.is_inline && !CanBeInline(request.kernel.instruction(), *plan.kind, plan.tasks))
+      return Error("only a loop, an update or a small matrix of one task can be 'inline'");
   }
+  if (const auto small = SmallMatrices::Match(request.kernel.instruction()))
+    return PlanSmallMatrixKernel(request, *small, plan);
 #define HLOCC_KERNEL(Name, spelling) \
   if (plan.kind == KernelKind::k##Name) return Plan##Name##Kernel(request, plan);
 #define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)

@@ -1,6 +1,7 @@
 #include "targets/cpu/planning/matrix_plan.h"
 
 #include "lib/ir/lapack_workspace.h"
+#include "targets/cpu/planning/small_matrix_plan.h"
 
 namespace hlocc {
 namespace {
@@ -87,6 +88,9 @@ MatrixPlan PlanMatrix(const Instruction& inst) {
   return plan;
 }
 
-LibraryPlan PlanMatrixCall(const Instruction& inst) { return PlanMatrix(inst); }
+LibraryPlan PlanMatrixCall(const Instruction& inst) {
+  if (const auto small = SmallMatrices::Match(inst)) return PlanSmallMatrices(*small, PlanOf(inst));
+  return PlanMatrix(inst);
+}
 
 }  // namespace hlocc

@@ -188,6 +188,23 @@ inline constexpr double kCyclesOfFftLevel = 2;
 // Once the transforms are this short, each is finished while it is in the first-level cache.
 inline constexpr int64_t kCachedFftPoints = 256;
 
+// Small matrices, whose code is generated for their sizes. Reflectors may be longer than the order.
+inline constexpr int64_t kMaxSmallOrder = 64;
+inline constexpr int64_t kMaxSmallSolveOrder = 128;
+inline constexpr int64_t kMaxSmallLength = 1024;
+inline constexpr int64_t kMaxSmallElements = 8192;
+// The code that may be unrolled, and the same in a loop or for a batch of so many.
+inline constexpr double kMaxUnrolledMatrixSize = 150;
+inline constexpr double kMaxHotMatrixSize = 600;
+inline constexpr int64_t kMinHotBatch = 256;
+// Lanes inside a matrix gain as much as one more matrix in the lanes does, for each so many rows.
+inline constexpr int64_t kRowsForLane = 8;
+inline constexpr int64_t kRowsOfSpectrumForLane = 24;  // Mostly it waits for square roots.
+inline constexpr int64_t kSidesToFillLanes = 8;        // A triangle then needs no packing.
+inline constexpr int64_t kMaxScalarRows = 7;  // Masks and sums across lanes would cost more.
+inline constexpr int64_t kMaxScalarSides = 3;
+inline constexpr double kCyclesOfSpectrumWork = 4;  // Its iteration repeats.
+
 // Tile fusions.
 inline constexpr int64_t kWantedTiles = 16;  // So that tasks can be shared out.
 inline constexpr int64_t kMinTiles = 4;

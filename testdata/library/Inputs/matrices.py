@@ -114,6 +114,11 @@ def system() -> None:
         for routine, mode in itertools.product(("gesdd", "gesvd"), "NSA"):
             u, vt = (shape(M, M), SQUARE) if mode == "A" else (shape(K, M), shape(N, K))
             lapack(routine, [a], [MATRIX, shape(K, element=REAL), u, vt, INFO], mode=mode)
+            if mode == "A" and M != N and K <= 32:
+                # The built-in method completes the longer basis in its own way.
+                call = results.pop()
+                for index in (1, 3 if M > N else 2, 4):
+                    results.append(emit(f"get-tuple-element({call}), index={index}"))
 
     a, square = random(N, M), random(N, N)
     iterative(a, square)
