@@ -326,10 +326,15 @@ Lanes MatrixBuilder::LargestInRows(Term begin, int64_t end,
 
 int64_t MatrixBuilder::Alignment() const { return std::min(64, form_.lanes * form_.row_lanes * 8); }
 
-llvm::Value* MatrixBuilder::OnStack(int64_t bytes) const {
+llvm::Value* MatrixBuilder::OnStack(int64_t bytes) {
   llvm::AllocaInst* memory = Alloca(b(), llvm::ArrayType::get(b().getInt8Ty(), bytes));
   memory->setAlignment(llvm::Align(std::min<int64_t>(Alignment(), 16)));
-  return memory;
+  b().CreateLifetimeStart(memory);
+  return on_stack_.emplace_back(memory);
+}
+
+void MatrixBuilder::Release() {
+  for (llvm::Value* memory : std::exchange(on_stack_, {})) b().CreateLifetimeEnd(memory);
 }
 
 llvm::Value* MatrixBuilder::InScratch(int64_t bytes) {
@@ -352,7 +357,8 @@ Matrix MatrixBuilder::New(int64_t rows, int64_t columns, ElementType type, int r
     ++padded;
   }
   const int64_t bytes = padded * columns * form_.lanes * ByteWidth(type);
-  Matrix a = View(form_.is_unrolled ? OnStack(bytes) : InScratch(bytes), padded, columns, type);
+  const bool is_on_stack = form_.is_unrolled || scratch_ == nullptr;
+  Matrix a = View(is_on_stack ? OnStack(bytes) : InScratch(bytes), padded, columns, type);
   a.rows = rows;
   a.lanes = form_.lanes;
   a.is_padded = row_lanes > 1;

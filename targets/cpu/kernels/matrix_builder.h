@@ -134,8 +134,12 @@ class MatrixBuilder {
   Matrix NewList(int64_t count, ElementType type);
   // Memory that lies by columns, as one operand or result does.
   Matrix View(llvm::Value* data, int64_t rows, int64_t columns, ElementType type) const;
-  // Null if the kernel is inline. Unrolled code keeps no matrix in it, and may use it as it likes.
+  // Null if the kernel is inline, and has its matrices on the stack. So does unrolled code, which
+  // may use the scratch as it likes.
   llvm::Value* scratch() const { return scratch_; }
+
+  // Lets other code use the stack that the matrices took.
+  void Release();
 
   // Zeros, with `diagonal` on the diagonal.
   void Fill(const Matrix& a, double diagonal) const;
@@ -144,7 +148,7 @@ class MatrixBuilder {
 
  private:
   Lanes PositionIn(Term i, int count) const;
-  llvm::Value* OnStack(int64_t bytes) const;
+  llvm::Value* OnStack(int64_t bytes);
   llvm::Value* InScratch(int64_t bytes);
   Matrix New(int64_t rows, int64_t columns, ElementType type, int row_lanes);
   int64_t Alignment() const;
@@ -154,6 +158,7 @@ class MatrixBuilder {
   llvm::Value* scratch_;
   int64_t scratch_bytes_;
   int64_t used_bytes_ = 0;
+  std::vector<llvm::Value*> on_stack_;
 };
 
 // The number that `i` is known to be.

@@ -5,11 +5,27 @@
 // zero.
 #include "targets/cpu/kernels/qr_iteration.h"
 
+#include <llvm/IR/MDBuilder.h>
+
 namespace hlocc::small_matrix {
 namespace {
 
 // The gap between 1 and the next number.
 double Epsilon(const MatrixBuilder& code) { return code.is_single() ? 0x1p-23 : 0x1p-52; }
+
+// Selects, whose hint makes scalar code branch, so that it need not wait for the condition.
+Lanes Hinted(Lanes condition, Term if_true, Term if_false, bool is_likely) {
+  const Lanes result = Select(condition, if_true, if_false);
+  auto* select = llvm::dyn_cast<llvm::SelectInst>(result.value());
+  if (select != nullptr && condition.count() == 1) {
+    llvm::MDBuilder hints(select->getContext());
+    select->setMetadata(llvm::LLVMContext::MD_prof, is_likely ? hints.createLikelyBranchWeights()
+                                                              : hints.createUnlikelyBranchWeights());
+  }
+  return result;
+}
+Lanes Usually(Lanes condition, Term x, Term y) { return Hinted(condition, x, y, true); }
+Lanes Seldom(Lanes condition, Term x, Term y) { return Hinted(condition, x, y, false); }
 
 // Takes (f, g) to (length, 0).
 struct Rotation {
@@ -39,10 +55,10 @@ Rotation Rotate(const MatrixBuilder& code, Lanes f, Lanes g) {
   const Lanes square = MulAdd(f, f, g * g);
   const Lanes counts = square > (code.is_single() ? 0x1p-102 : 0x1p-968);
   const Lanes is_steep = counts & (square > f * f);
-  const Lanes length = Select(is_steep, Sqrt(square), f);
+  const Lanes length = Usually(is_steep, Sqrt(square), f);
   // Each rotation waits for the last, so the divisions must not wait for the root.
-  const Lanes c = Select(is_steep, f / square * length, 1);
-  return {c, Select(counts, g / square * length, 0), length};
+  const Lanes c = Usually(is_steep, f / square * length, 1);
+  return {c, Usually(counts, g / square * length, 0), length};
 }
 
 // The last unreduced block of each lane, from row `first` to row `last`. In a lane that has none,
@@ -76,9 +92,9 @@ Block FindBlock(const MatrixBuilder& code, const Band& band, Lanes end, Lanes fl
     const Lanes lower = d[next];
     const Lanes is_large = Abs(e) > floor;
     const Lanes counts = is_large & matters(e, upper, lower);
-    band.beside.Set(next, Select(counts, e, 0));
+    band.beside.Set(next, Usually(counts, e, 0));
     auto note = [&](const Variable& variable, Lanes x) {
-      variable.Set(Select(counts, x, *variable));
+      variable.Set(Usually(counts, x, *variable));
     };
     note(first, *start);
     note(last, code.Position(next));
@@ -86,8 +102,8 @@ Block FindBlock(const MatrixBuilder& code, const Band& band, Lanes end, Lanes fl
     note(above, upper);
     note(bottom, lower);
     note(coupling, e);
-    start.Set(Select(counts, *start, code.Position(next)));
-    start_entry.Set(Select(counts, *start_entry, lower));
+    start.Set(Usually(counts, *start, code.Position(next)));
+    start_entry.Set(Usually(counts, *start_entry, lower));
   });
   return {*first, *last, *top, *above, *bottom, *coupling};
 }
@@ -174,9 +190,9 @@ Lanes DiagonalizeSymmetric(const MatrixBuilder& code, const Band& band) {
     code.For(begin, end, [&](Lanes k) {
       const Lanes starts = Equal(code.Position(k), block.first);
       const Lanes coupling = e[k + 1];
-      const Lanes f = Select(starts, shifted, *lead);
-      const Rotation turn = Rotate(code, f, Select(starts, coupling, *bulge));
-      e.Set(k, Select(starts, 0, turn.length));
+      const Lanes f = Seldom(starts, shifted, *lead);
+      const Rotation turn = Rotate(code, f, Seldom(starts, coupling, *bulge));
+      e.Set(k, Seldom(starts, 0, turn.length));
       const Lanes upper = d[k];
       const Lanes lower = d[k + 1];
       const Lanes skew = turn.s * (lower - upper);
@@ -208,17 +224,17 @@ Lanes DiagonalizeBidiagonal(const MatrixBuilder& code, const Band& band) {
     const Lanes top = Abs(block.top);
     const Lanes scale = AtLeast(top, shift);
     const Lanes ratio = (top + shift) / scale;
-    const Lanes shifted = Select(is_unshifted, block.top, (top - shift) * ratio);
-    const Lanes weight = Select(is_unshifted, 1, block.top / scale);
+    const Lanes shifted = Seldom(is_unshifted, block.top, (top - shift) * ratio);
+    const Lanes weight = Seldom(is_unshifted, 1, block.top / scale);
     const Variable lead(e[begin]);
     const Variable bulge(code.Real(0));
     code.For(begin, end, [&](Lanes k) {
       const Lanes starts = Equal(code.Position(k), block.first);
       const Lanes coupling = e[k + 1];
-      const Lanes f = Select(starts, shifted, *lead);
+      const Lanes f = Seldom(starts, shifted, *lead);
       const Lanes g = *bulge;
-      const Rotation right = Rotate(code, f, Select(starts, weight * coupling, g));
-      e.Set(k, Select(starts, 0, right.length));
+      const Rotation right = Rotate(code, f, Seldom(starts, weight * coupling, g));
+      e.Set(k, Seldom(starts, 0, right.length));
       const auto [upper, between] = right.Apply(d[k], coupling);
       const Lanes lower = d[k + 1];
       const Rotation left = Rotate(code, upper, right.s * lower);

@@ -78,15 +78,16 @@ void EmitSmallMatrixCall(const LibraryCall& call, const SmallMatrices& matrices)
   const int64_t batch = matrices.call.batch;
   auto emit_problem = [&](Lanes problem) {
     MatrixBuilder code = outer;
-    if (!by_sides) {
-      return EmitGroup({code, call, matrices, FirstOfGroup(problem, form.lanes, batch),
-                        std::min<int64_t>(form.lanes, batch)});
+    if (by_sides) {
+      const Lanes groups = code.Index(plan.problems / batch);
+      const Lanes matrix = problem.With(call.b().CreateUDiv(problem.value(), groups.value()));
+      EmitSolveOfSides({code, call, matrices, matrix, 1},
+                       FirstOfGroup(problem - matrix * groups, form.lanes, matrices.length()));
+    } else {
+      EmitGroup({code, call, matrices, FirstOfGroup(problem, form.lanes, batch),
+                 std::min<int64_t>(form.lanes, batch)});
     }
-    const int64_t groups = plan.problems / batch;
-    const Lanes matrix =
-        problem.With(call.b().CreateUDiv(problem.value(), code.Index(groups).value()));
-    EmitSolveOfSides({code, call, matrices, matrix, 1},
-                     FirstOfGroup(problem - matrix * groups, form.lanes, matrices.length()));
+    code.Release();
   };
   // The right-hand sides of an inline solve may all be in registers.
   PlanOf(call.inst).is_inline&& batch == 1 ? outer.For(call.begin, call.end, emit_problem)

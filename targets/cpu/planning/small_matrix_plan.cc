@@ -147,9 +147,10 @@ LoopNest ChooseLoops(const SmallMatrices& x, const CpuFeatures& features, bool i
   if (PrefersBatchLanes(x, features))
     return Nest(x, LanesFor(x, features.vector_bytes, x.call.batch), 1, unrolls);
   if (unrolls && (!x.is_solve() || x.length() <= t::kMaxScalarSides)) return Nest(x, 1, 1, true);
-  const bool is_short = !x.is_solve() && x.length() <= t::kMaxScalarRows && !is_inline;
-  const int lanes = is_short ? 1 : LanesFor(x, features.vector_bytes, x.length());
-  return Nest(x, 1, lanes, is_inline || UnrolledSize(x, lanes) <= most);
+  int lanes = LanesFor(x, features.vector_bytes, x.length());
+  if (!x.is_solve() && x.length() <= t::kMaxScalarRows) return Nest(x, 1, 1, false);
+  if (!x.is_solve() && lanes > 1 && x.length() >= lanes * t::kMinVectorsToPair) lanes *= 2;
+  return Nest(x, 1, lanes, UnrolledSize(x, lanes) <= most);
 }
 
 absl::Status CheckLoops(const SmallMatrices& x, const LoopNest& nest, bool is_inline) {
@@ -162,7 +163,8 @@ absl::Status CheckLoops(const SmallMatrices& x, const LoopNest& nest, bool is_in
   }
   if (nest.loops[1].unrolled && UnrolledSize(x, lanes(1)) > t::kMaxCopiesOfGivenPlan)
     return Error("its matrices are too large to be 'unrolled'");
-  if (is_inline && !nest.loops[1].unrolled) return Error("to be 'inline', it must be 'unrolled'");
+  if (is_inline && WorkspaceBytes(x, lanes(0), lanes(1)) > t::kMaxGivenInlineWorkspace)
+    return Error("its matrices are too large to be 'inline'");
   return absl::OkStatus();
 }
 
@@ -205,10 +207,12 @@ SmallMatrixPlan PlanSmallMatrices(const SmallMatrices& matrices, const KernelPla
 }
 
 std::optional<int64_t> InlineSize(const SmallMatrices& matrices) {
-  // Any processor can run it in scalar code, and most have vectors for the sides of a solve.
-  const double size = UnrolledSize(matrices, matrices.is_solve() ? 2 : 1);
-  if (matrices.call.batch > 1 || size > t::kMaxHotMatrixSize) return std::nullopt;
-  return static_cast<int64_t>(size);
+  const int64_t longest = std::max({matrices.call.m, matrices.call.n, matrices.reflector_columns});
+  if (matrices.call.batch > 1 || longest > t::kMaxInlineOrder) return std::nullopt;
+  const double work = Work(matrices);
+  // An iteration takes far longer than a call, and its code is large.
+  if (matrices.call.has_small_spectrum() && work > t::kMaxHotMatrixSize) return std::nullopt;
+  return static_cast<int64_t>(std::min(work, t::kMaxHotMatrixSize) / t::kSizeOfInlinedInstruction);
 }
 
 absl::Status PlanSmallMatrixKernel(const CpuRequest& request, const SmallMatrices& matrices,

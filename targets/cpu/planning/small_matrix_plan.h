@@ -44,7 +44,8 @@ struct SmallMatrixPlan : LibraryPlan {
 // Follows `plan`. Until that has its loops, only the problems and the cycles are of use.
 SmallMatrixPlan PlanSmallMatrices(const SmallMatrices& matrices, const KernelPlan& plan);
 
-// Whether the work is so little that a call would add to it, and its rough size in instructions.
+// Whether the work is so little that a call would add to it, and if so how many of a loop kernel's
+// instructions its code is worth.
 std::optional<int64_t> InlineSize(const SmallMatrices& matrices);
 
 // Chooses or checks the loops. `plan` has its tasks, and says whether it is inline.

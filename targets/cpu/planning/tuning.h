@@ -197,6 +197,12 @@ inline constexpr int64_t kMaxSmallElements = 8192;
 inline constexpr double kMaxUnrolledMatrixSize = 150;
 inline constexpr double kMaxHotMatrixSize = 600;
 inline constexpr int64_t kMinHotBatch = 256;
+// In a loop, these are inline. Their workspace is then on the stack.
+inline constexpr int64_t kMaxInlineOrder = 12;
+inline constexpr int64_t kMaxGivenInlineWorkspace = 16 << 10;
+inline constexpr double kSizeOfInlinedInstruction = 6;
+// A sum down a column of so many vectors takes two at a time, to hide its latency.
+inline constexpr int64_t kMinVectorsToPair = 12;
 // Lanes inside a matrix gain as much as one more matrix in the lanes does, for each so many rows.
 inline constexpr int64_t kRowsForLane = 8;
 inline constexpr int64_t kRowsOfSpectrumForLane = 24;  // Mostly it waits for square roots.
