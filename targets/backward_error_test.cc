@@ -268,11 +268,21 @@ void CheckAll(const Case& test, int variant) {
   CheckProduct(test, q, bit(0), bit(1), variant % 3 == 0 ? 2 : 53);
 }
 
+// A batch of 1 has its lanes inside the matrix. Others fill the lanes partly, or once and a bit,
+// and one of 256 or more may be unrolled.
 TEST_CASE("Small matrices have small backward errors") {
   int variant = 0;
-  for (const ElementType type : kTypes) {
-    for (const auto& [m, n] : {std::pair(1, 1), {3, 3}, {9, 4}, {17, 32}})
-      CheckAll({type, m, n}, variant++);
+  for (const auto& [m, n, batch] : {std::tuple(1, 1, 17),
+                                    {2, 3, 1},
+                                    {3, 3, 257},
+                                    {7, 5, 1},
+                                    {9, 4, 3},
+                                    {16, 16, 17},
+                                    {17, 32, 1},
+                                    {32, 32, 9},
+                                    {33, 31, 1},
+                                    {203, 6, 1}}) {
+    for (const ElementType type : kTypes) CheckAll({type, m, n, batch}, variant++);
     ++variant;
   }
 }

@@ -19,8 +19,9 @@ Lanes Hinted(Lanes condition, Term if_true, Term if_false, bool is_likely) {
   auto* select = llvm::dyn_cast<llvm::SelectInst>(result.value());
   if (select != nullptr && condition.count() == 1) {
     llvm::MDBuilder hints(select->getContext());
-    select->setMetadata(llvm::LLVMContext::MD_prof, is_likely ? hints.createLikelyBranchWeights()
-                                                              : hints.createUnlikelyBranchWeights());
+    select->setMetadata(llvm::LLVMContext::MD_prof, is_likely
+                                                        ? hints.createLikelyBranchWeights()
+                                                        : hints.createUnlikelyBranchWeights());
   }
   return result;
 }

@@ -120,9 +120,7 @@ class Spectrum {
 
   // Adding zero clears the sign of a zero, which could tell of the other lanes.
   Number Finished(const Number& x) const {
-    auto addend = [&] { return Select(is_finite_, code_.Real(0), NAN).value(); };
-    const Lanes zero_or_nan = is_finite_.With(Hoisted(is_finite_, addend));
-    return x.Map([&](Lanes part) { return part + Spread(zero_or_nan, part.count()); });
+    return x.Map([&](Lanes part) { return Choose(is_finite_, part + 0, code_.Real(NAN)).re; });
   }
 
   Matrix NewIdentity(int64_t order) const {

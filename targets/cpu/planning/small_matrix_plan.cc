@@ -146,9 +146,9 @@ LoopNest ChooseLoops(const SmallMatrices& x, const CpuFeatures& features, bool i
   const bool unrolls = UnrolledSize(x, 1) <= most;
   if (PrefersBatchLanes(x, features))
     return Nest(x, LanesFor(x, features.vector_bytes, x.call.batch), 1, unrolls);
-  if (unrolls && (!x.is_solve() || x.length() <= t::kMaxScalarSides)) return Nest(x, 1, 1, true);
+  if (x.is_solve() ? unrolls && x.length() <= t::kMaxScalarSides : x.length() <= t::kMaxScalarRows)
+    return Nest(x, 1, 1, unrolls);
   int lanes = LanesFor(x, features.vector_bytes, x.length());
-  if (!x.is_solve() && x.length() <= t::kMaxScalarRows) return Nest(x, 1, 1, false);
   if (!x.is_solve() && lanes > 1 && x.length() >= lanes * t::kMinVectorsToPair) lanes *= 2;
   return Nest(x, 1, lanes, UnrolledSize(x, lanes) <= most);
 }

@@ -100,25 +100,34 @@ def built_in() -> None:
     lapack("gtsv", [random(M), random(M), random(M), a], [shape(M)] * 3 + [MATRIX, INFO])
 
 
+def eigh_and_svd(a: str, square: str, svd_routines: tuple[str, ...]) -> None:
+    for mode, uplo in zip("NV", "UL", strict=True):
+        lapack("syevd", [square], [SQUARE, shape(N, element=REAL), INFO], mode=mode, uplo=uplo)
+    for routine, mode in itertools.product(svd_routines, "NSA"):
+        u, vt = (shape(M, M), SQUARE) if mode == "A" else (shape(K, M), shape(N, K))
+        lapack(routine, [a], [MATRIX, shape(K, element=REAL), u, vt, INFO], mode=mode)
+        if mode == "A" and M != N and K <= 32:
+            # The built-in method completes the longer basis in its own way.
+            call = results.pop()
+            for index in (1, 3 if M > N else 2, 4):
+                results.append(emit(f"get-tuple-element({call}), index={index}"))
+
+
+def spectra() -> None:
+    eigh_and_svd(random(N, M), random(N, N), ("gesdd",))
+
+
 def system() -> None:
     values = [shape(N)] * (1 if COMPLEX else 2)
     vectors = shape(N, N, element={"f32": "c64", "f64": "c128"}.get(TYPE, TYPE))
     short = max(N - 1, 0)
 
     def iterative(a: str, square: str) -> None:
-        for mode, uplo in zip("NV", "UL", strict=True):
-            lapack("syevd", [square], [SQUARE, shape(N, element=REAL), INFO], mode=mode, uplo=uplo)
+        eigh_and_svd(a, square, ("gesdd", "gesvd"))
+        for mode in "NV":
             lapack("gees", [square], [SQUARE, SQUARE, *values, INFO, INFO], mode=mode, sort="N")
             shapes = [*values, vectors, vectors, INFO]
             lapack("geev", [square], shapes, compute_left=mode, compute_right="V")
-        for routine, mode in itertools.product(("gesdd", "gesvd"), "NSA"):
-            u, vt = (shape(M, M), SQUARE) if mode == "A" else (shape(K, M), shape(N, K))
-            lapack(routine, [a], [MATRIX, shape(K, element=REAL), u, vt, INFO], mode=mode)
-            if mode == "A" and M != N and K <= 32:
-                # The built-in method completes the longer basis in its own way.
-                call = results.pop()
-                for index in (1, 3 if M > N else 2, 4):
-                    results.append(emit(f"get-tuple-element({call}), index={index}"))
 
     a, square = random(N, M), random(N, N)
     iterative(a, square)
@@ -131,6 +140,6 @@ def system() -> None:
     lapack("sytrd", [square], [SQUARE, *diagonals, shape(short), INFO], uplo="U")
 
 
-{"ops": ops, "built-in": built_in, "system": system}[FAMILY]()
+{"ops": ops, "built-in": built_in, "spectra": spectra, "system": system}[FAMILY]()
 print("HloModule matrices\nENTRY main {", *lines, sep="\n")
 print(f"  ROOT results = tuple({', '.join(results)})\n}}")
