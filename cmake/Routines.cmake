@@ -44,5 +44,5 @@ hlocc_embed_bitcode(
   hlocc_routines_bitcode
   SOURCES ${routine_sources}
   HEADERS ${routine_headers}
-  FLAGS --target=x86_64-unknown-none-elf -mavx2 -std=c++20 -O2 -fbuiltin -fno-exceptions -fno-rtti
+  FLAGS --target=x86_64-unknown-none-elf -mavx2 -Wno-psabi -std=c++20 -O2 -fbuiltin -fno-exceptions -fno-rtti
         -mllvm -enable-nontrivial-unswitch=false)

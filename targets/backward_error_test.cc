@@ -287,5 +287,25 @@ TEST_CASE("Small matrices have small backward errors") {
   }
 }
 
+// Vectors hold 2 to 16 numbers, panels three vectors, and blocks 48, 96 or 192 columns.
+TEST_CASE("Blocked routines have small backward errors around each block's edge") {
+  int variant = 0;
+  for (const auto& [m, n] : {std::pair(33, 33),
+                             {47, 48},
+                             {49, 40},
+                             {64, 65},
+                             {95, 97},
+                             {96, 96},
+                             {97, 129},
+                             {145, 143},
+                             {200, 193},
+                             {130, 35},
+                             {34, 150},
+                             {70, 3}}) {
+    for (const ElementType type : kTypes) CheckAll({type, m, n}, variant++);
+    ++variant;
+  }
+}
+
 }  // namespace
 }  // namespace hlocc::matrix_testing

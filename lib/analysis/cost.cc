@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "lib/analysis/matrix_flops.h"
 #include "lib/analysis/reducer.h"
 #include "lib/analysis/while_loop.h"
+#include "lib/ir/custom_call.h"
 
 namespace hlocc {
 namespace {
@@ -77,10 +79,6 @@ double ProductFlops(const Instruction& inst) {
 
 double Log2(double size) { return std::log2(std::max(size, 2.0)); }
 
-double MinorSize(const Instruction* inst) {
-  return inst->rank() == 0 ? 1 : static_cast<double>(inst->dims().back());
-}
-
 }  // namespace
 
 Cost& Cost::operator+=(const Cost& other) {
@@ -138,9 +136,13 @@ Cost CostAnalysis::Arithmetic(const Instruction& inst) {
       return {.flops = 5 * std::min(results, Elements(first)) *
                        Log2(static_cast<double>(Product(inst.Get(attr::kFftLength))))};
     case Opcode::kCholesky:
-      return {.flops = results * MinorSize(first) / 3};
     case Opcode::kTriangularSolve:
-      return {.flops = results * MinorSize(first)};
+      return {.flops = MatrixFlops(AsLapackCall(inst))};
+    case Opcode::kCustomCall: {
+      if (!IsCustomCall(inst, CustomCallKind::kLapack)) return {};
+      const absl::StatusOr<LapackCall> call = ParseLapackCall(inst);
+      return {.flops = call.ok() ? MatrixFlops(*call) : 0};
+    }
     default:
       return {};
   }

@@ -89,6 +89,7 @@ class CallParser {
       sizes_['m'] = inst_.dims().back();
     }
     call_.m = sizes_.contains('m') ? sizes_['m'] : call_.n;
+    if (call_.routine == R::kOrgqr || call_.routine == R::kOrmqr) call_.reflectors = sizes_['j'];
     HLOCC_RETURN_IF_ERROR(ReadOptions());
     const int64_t k = sizes_['k'] = std::min(call_.m, call_.n);
     sizes_['p'] = std::max<int64_t>(call_.n - 1, 0);
@@ -303,5 +304,27 @@ absl::StatusOr<LapackCall> ParseLapackCall(const Instruction& call) {
   absl::StatusOr<LapackCall> parsed = Parse(call);
   return parsed.ok() ? parsed : Locate(parsed.status(), call.location());
 }
+
+// An array by rows is its transpose by columns, so an op has its triangles and its sides exchanged.
+LapackCall AsLapackCall(const Instruction& inst) {
+  if (inst.Is(Opcode::kCustomCall)) return ParseLapackCall(inst).value();
+  const Transposition op = inst.Get(attr::kTransposeA);
+  return {.routine = inst.Is(Opcode::kCholesky) ? R::kPotrf : R::kTrsm,
+          .type = inst.type(),
+          .is_transposed = true,
+          .operand_is_matrix = std::vector<bool>(inst.operand_count(), true),
+          .result_is_matrix = {true},
+          .batch = Product(std::span(inst.dims()).first(inst.rank() - 2)),
+          .m = inst.dims()[inst.rank() - 1],
+          .n = inst.dims()[inst.rank() - 2],
+          .uplo = inst.Get(attr::kLower) ? 'U' : 'L',
+          .side = inst.Get(attr::kLeftSide) ? 'R' : 'L',
+          .trans = op == Transposition::kAdjoint     ? 'C'
+                   : op == Transposition::kTranspose ? 'T'
+                                                     : 'N',
+          .diag = inst.Get(attr::kUnitDiagonal) ? 'U' : 'N'};
+}
+
+char LapackPrefix(ElementType type) { return kPrefixes[IndexOf(kTypes, type)]; }
 
 }  // namespace hlocc

@@ -66,6 +66,7 @@ struct LapackCall {
   int64_t batch = 1;  // The number of independent problems.
   int64_t m = 0;      // The rows and columns of the last operand that is a matrix.
   int64_t n = 0;
+  int64_t reflectors = 0;  // That orgqr or ormqr is given.
 
   // From `backend_config`, as LAPACK spells them. ormqr's options are in `side` and `trans`.
   char uplo = 'L';
@@ -81,5 +82,11 @@ struct LapackCall {
 
 // Reads the target and its options, and checks every shape against the routine's.
 absl::StatusOr<LapackCall> ParseLapackCall(const Instruction& call);
+
+// The same for a verified call, or the one that a `cholesky` or a `triangular-solve` amounts to.
+LapackCall AsLapackCall(const Instruction& inst);
+
+// The routine's own letter for its type: s, d, c or z.
+char LapackPrefix(ElementType type);
 
 }  // namespace hlocc

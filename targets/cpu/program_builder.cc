@@ -53,7 +53,7 @@ class ProgramBuilder {
     std::unique_ptr<llvm::Module> ir = NewIrModule(target, symbol_, context_);
     HLOCC_ASSIGN_OR_RETURN(CpuProgram program,
                            EmitProgram(*version.module, options_, version.machine.features, *ir));
-    HLOCC_RETURN_IF_ERROR(LinkLibraryRoutines(*ir));
+    HLOCC_RETURN_IF_ERROR(LinkLibraryRoutines(*ir, version.machine.features, options_.fp));
     if (IsGlue(*program.entry)) MarkAsGlue(*program.entry);
     for (llvm::Function& function : *ir) {
       if (!function.isDeclaration()) SetHostAttributes(function, target);

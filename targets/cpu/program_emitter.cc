@@ -9,6 +9,8 @@
 #include "lib/ir/kernel_plan.h"
 #include "targets/cpu/kernels/kernel_emitter.h"
 #include "targets/cpu/kernels/kernel_table.h"
+#include "targets/cpu/kernels/routine_call.h"
+#include "targets/cpu/planning/library_plan.h"
 #include "targets/cpu/planning/scratch_plan.h"
 #include "targets/cpu/planning/tuning.h"
 #include "targets/cpu/profile.h"
@@ -190,24 +192,43 @@ class ProgramEmitter {
     if (plan.is_inline) {
       kernels_.EmitInline(b_, inst, buffers);
     } else {
-      llvm::Value* tasks = b_.getInt64(plan.tasks);
-      if (HasTaskForEachWorker(plan)) {
-        tasks = EmitWorkers(b_, TheHost(), plan.tasks);
-        buffers.push_back(b_.CreateIntToPtr(tasks, b_.getPtrTy()));
-      }
-      llvm::Value* table = PointerTable(buffers);
-      llvm::Value* scratch = Offset(Argument(2), arena_ + plan_.arena_bytes);
-      llvm::Function* function = kernels_.FunctionFor(inst);
-      if (plan.tasks > 1) {
-        EmitParallelFor(b_, TheHost(), function, table, tasks, scratch,
-                        b_.getInt64(program_.worker_bytes));
-      } else {
-        b_.CreateCall(function, {table, b_.getInt64(0), scratch});
-      }
+      EmitSteppedTasks(inst, std::move(buffers));
     }
     if (profile_) {
       llvm::Value* elapsed = b_.CreateSub(Clock(), start);
       profile_->EmitCount(b_, Argument(2), inst, elapsed);
+    }
+  }
+
+  // What the steps share lies after the arena, and before the workers' memory.
+  void EmitSteppedTasks(const Instruction& inst, Values buffers) {
+    const LibraryPlan routine = StepsOf(inst);
+    const int64_t shared = arena_ + plan_.arena_bytes;
+    if (routine.steps == 1) return EmitTasks(inst, std::move(buffers), shared);
+    const lanes::Context context{b_, {}};
+    const lanes::Lanes zero(context, b_.getInt64(0));
+    hlocc::EmitLoop(zero, zero + routine.steps, 1, [&](lanes::Lanes step) {
+      buffers.push_back(b_.CreateIntToPtr(step.value(), b_.getPtrTy()));
+      buffers.push_back(Offset(Argument(2), shared));
+      EmitTasks(inst, buffers, shared + routine.shared_bytes);
+    });
+  }
+
+  void EmitTasks(const Instruction& inst, Values buffers, int64_t scratch_offset) {
+    const KernelPlan& plan = PlanOf(inst);
+    llvm::Value* tasks = b_.getInt64(plan.tasks);
+    if (HasTaskForEachWorker(plan)) {
+      tasks = EmitWorkers(b_, TheHost(), plan.tasks);
+      buffers.push_back(b_.CreateIntToPtr(tasks, b_.getPtrTy()));
+    }
+    llvm::Value* table = PointerTable(buffers);
+    llvm::Value* scratch = Offset(Argument(2), scratch_offset);
+    llvm::Function* function = kernels_.FunctionFor(inst);
+    if (plan.tasks > 1) {
+      EmitParallelFor(b_, TheHost(), function, table, tasks, scratch,
+                      b_.getInt64(program_.worker_bytes));
+    } else {
+      b_.CreateCall(function, {table, b_.getInt64(0), scratch});
     }
   }
 

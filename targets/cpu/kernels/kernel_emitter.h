@@ -21,6 +21,9 @@ struct KernelJob {
   std::optional<IndexExpr>
       carried_tile;  // Of a product whose depth a tile fusion cuts: the current one.
   llvm::Value* running_tasks = nullptr;  // If it HasTaskForEachWorker, their number.
+  // Of a routine that takes several steps (library_plan.h).
+  llvm::Value* step = nullptr;
+  llvm::Value* shared_memory = nullptr;
 
   const KernelPlan& plan() const { return PlanOf(kernel.instruction()); }
   llvm::Value* ScratchAt(int64_t offset) const;

@@ -5,6 +5,7 @@
 #include "lib/analysis/arena.h"
 #include "passes/planning/fingerprint.h"
 #include "targets/cpu/kernels/kernel_emitter.h"
+#include "targets/cpu/planning/library_plan.h"
 
 namespace hlocc {
 
@@ -23,7 +24,12 @@ void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Valu
   for (const Shape& shape : inst.shape().Leaves())
     job.outputs.push_back(ArrayRef::Of(*buffer++, shape));
   if (tasks > 1) job.share = {loops.Bind(loops.Here(task), {0, tasks - 1}), tasks};
-  if (buffer != buffers.end()) job.running_tasks = b.CreatePtrToInt(*buffer, b.getInt64Ty());
+  if (HasTaskForEachWorker(PlanOf(inst))) {
+    job.running_tasks = b.CreatePtrToInt(*buffer, b.getInt64Ty());
+  } else if (buffer != buffers.end()) {
+    job.step = b.CreatePtrToInt(buffer[0], b.getInt64Ty());
+    job.shared_memory = buffer[1];
+  }
   EmitKernel(std::move(job));
 }
 
@@ -49,8 +55,8 @@ llvm::Function* KernelTable::FunctionFor(const Instruction& kernel) {
   if (function != nullptr) return function;
   llvm::IRBuilder<> b(module_.getContext());
   const int64_t arrays = kernel.operand_count() + kernel.shape().leaf_count();
-  const Values buffers = StartFunction(b, function, kernel.name(),
-                                       arrays + (HasTaskForEachWorker(PlanOf(kernel)) ? 1 : 0));
+  const int64_t more = HasTaskForEachWorker(PlanOf(kernel)) ? 1 : StepsOf(kernel).steps > 1 ? 2 : 0;
+  const Values buffers = StartFunction(b, function, kernel.name(), arrays + more);
   Emit(b, kernel, buffers, function->getArg(1), function->getArg(2));
   b.CreateRetVoid();
   return function;

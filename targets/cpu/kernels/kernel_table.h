@@ -24,7 +24,7 @@ class KernelTable {
   }
 
   // A void(ptr buffers, i64 task, ptr worker_scratch). If the kernel HasTaskForEachWorker, their
-  // number follows the buffers.
+  // number follows the buffers. If it takes several steps, the step and the shared memory do.
   llvm::Function* FunctionFor(const Instruction& kernel);
 
   // The same kind of function, whose tasks copy the first buffer to the second.

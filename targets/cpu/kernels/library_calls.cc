@@ -19,6 +19,26 @@ bool IsMissingRoutine(const llvm::Function& function) {
   return function.isDeclaration() && function.getName().starts_with(kRoutinePrefix);
 }
 
+// A version's tile takes at least 16 of its vectors, each of which may be two registers.
+void ChooseVersions(llvm::Module& module, const CpuFeatures& features) {
+  const int bytes = std::clamp(features.vector_bytes * features.vector_registers / 16, 16, 64);
+  for (llvm::Function& function : module) {
+    llvm::StringRef name = function.getName();
+    if (IsMissingRoutine(function) && name.consume_back(kVersionedSuffix))
+      function.setName(Format("{}{}", name.str(), bytes));
+  }
+}
+
+// The code generator fuses nothing by itself, not even where a routine allows it.
+void FuseMultiplyAdds(llvm::Module& module) {
+  for (llvm::Function& function : llvm::make_early_inc_range(module)) {
+    if (function.getIntrinsicID() != llvm::Intrinsic::fmuladd) continue;
+    function.replaceAllUsesWith(llvm::Intrinsic::getOrInsertDeclaration(
+        &module, llvm::Intrinsic::fma, function.getReturnType()));
+    function.eraseFromParent();
+  }
+}
+
 }  // namespace
 
 void EmitLibraryKernel(KernelJob& job) {
@@ -40,17 +60,21 @@ void EmitLibraryKernel(KernelJob& job) {
                          results,
                          first_problem(job.share.index),
                          first_problem(job.share.index + 1),
-                         job.plan().is_inline ? nullptr : job.ScratchAt(0)};
+                         job.plan().is_inline ? nullptr : job.ScratchAt(0),
+                         job.step,
+                         job.shared_memory};
 #define HLOCC_KERNEL(Name, spelling)
 #define HLOCC_LIBRARY_KERNEL(Name, spelling, condition) \
   if (kind == KernelKind::k##Name) Emit##Name##Call(call);
 #include "lib/ir/kernel_kinds.def"
 }
 
-absl::Status LinkLibraryRoutines(llvm::Module& module) {
+absl::Status LinkLibraryRoutines(llvm::Module& module, const CpuFeatures& features, FpMode fp) {
   if (llvm::none_of(module, IsMissingRoutine)) return absl::OkStatus();
+  ChooseVersions(module, features);
   HLOCC_RETURN_IF_ERROR(LinkBitcodeLibrary(
       module, {hlocc_routines_bitcode, hlocc_routines_bitcode_size}, "the library routines"));
+  if (features.has_fma && fp != FpMode::kStrict) FuseMultiplyAdds(module);
   const auto missing = llvm::find_if(module, IsMissingRoutine);
   if (missing == module.end()) return absl::OkStatus();
   return InternalError("there is no library routine {}", missing->getName().str());

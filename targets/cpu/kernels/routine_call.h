@@ -12,6 +12,8 @@
 namespace hlocc {
 
 inline constexpr std::string_view kRoutinePrefix = "hlocc_routine_";
+// Ends the name of a routine that comes in versions. Linking puts the bytes of a vector there.
+inline constexpr std::string_view kVersionedSuffix = ".versioned";
 
 // Problems [begin, end) of an instruction's LibraryPlan. There is a pointer for each array of the
 // operands and of the result; results overlap nothing. `scratch` is aligned to 64 bytes, or null
@@ -24,6 +26,9 @@ struct LibraryCall {
   lanes::Lanes begin;
   lanes::Lanes end;
   llvm::Value* scratch;
+  // If the plan has several steps: the current one, and the memory that its problems share.
+  llvm::Value* step = nullptr;
+  llvm::Value* shared = nullptr;
 
   llvm::IRBuilder<>& b() const { return context.b; }
   lanes::Lanes Int(int64_t number) const { return {context, b().getInt64(number)}; }

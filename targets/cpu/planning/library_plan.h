@@ -11,7 +11,10 @@ namespace hlocc {
 struct LibraryPlan {
   int64_t problems = 1;       // Independent pieces of work, such as rows to sort.
   int64_t scratch_bytes = 0;  // For one worker.
-  double cycles = 0;          // A rough cost of all problems together.
+  double cycles = 0;          // A rough cost of all problems together, in one step.
+  // All problems take a step before any takes the next. What they share lasts through the steps.
+  int64_t steps = 1;
+  int64_t shared_bytes = 0;
 
   // Adds a piece to the scratch, and returns its offset.
   int64_t Reserve(int64_t bytes) {
@@ -26,5 +29,7 @@ struct LibraryPlan {
 
 // The one of those that `kind` names.
 LibraryPlan PlanLibraryCall(KernelKind kind, const Instruction& inst);
+// The same for any kernel that has its plan. One that is no routine takes a single step.
+LibraryPlan StepsOf(const Instruction& kernel);
 
 }  // namespace hlocc

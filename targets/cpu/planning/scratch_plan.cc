@@ -1,6 +1,7 @@
 #include "targets/cpu/planning/scratch_plan.h"
 
 #include "lib/ir/kernel_plan.h"
+#include "targets/cpu/planning/library_plan.h"
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
@@ -8,10 +9,12 @@ namespace hlocc {
 ScratchPlan PlanScratch(const ProgramPlan& program) {
   int64_t parallel = 0;
   int64_t any = 0;
+  int64_t shared = 0;
   auto visit = [&](const PlanStep& step) {
     if (step.kind != PlanStep::kKernel) return;
     const KernelPlan& plan = PlanOf(*step.instruction);
     any = std::max(any, plan.scratch_bytes);
+    shared = std::max(shared, StepsOf(*step.instruction).shared_bytes);
     if (plan.tasks > 1) parallel = std::max(parallel, plan.scratch_bytes);
   };
   ForEachStep(program.steps, visit);
@@ -19,7 +22,7 @@ ScratchPlan PlanScratch(const ProgramPlan& program) {
   if (parallel > 0) parallel = std::max(parallel, cpu_tuning::kMinWorkerBytes);
   any = std::max(any, parallel);
   // A serial kernel starts at the first worker's part, and may run past its end.
-  return {program.arena_bytes + any - parallel, parallel};
+  return {program.arena_bytes + shared + any - parallel, parallel};
 }
 
 }  // namespace hlocc

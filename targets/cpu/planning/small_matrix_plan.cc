@@ -11,23 +11,6 @@ namespace {
 namespace t = cpu_tuning;
 using R = LapackRoutine;
 
-// An array by rows is its transpose by columns, so an op is a LAPACK call with the triangles and
-// the sides exchanged.
-LapackCall CallOfOp(const Instruction& inst) {
-  const Transposition op = inst.Get(attr::kTransposeA);
-  return {.routine = inst.Is(Opcode::kCholesky) ? R::kPotrf : R::kTrsm,
-          .type = inst.type(),
-          .batch = Product(std::span(inst.dims()).first(inst.rank() - 2)),
-          .m = inst.dims()[inst.rank() - 1],
-          .n = inst.dims()[inst.rank() - 2],
-          .uplo = inst.Get(attr::kLower) ? 'U' : 'L',
-          .side = inst.Get(attr::kLeftSide) ? 'R' : 'L',
-          .trans = op == Transposition::kAdjoint     ? 'C'
-                   : op == Transposition::kTranspose ? 'T'
-                                                     : 'N',
-          .diag = inst.Get(attr::kUnitDiagonal) ? 'U' : 'N'};
-}
-
 bool IsSmall(const SmallMatrices& x) {
   const auto [shorter, longer] = std::minmax(x.call.m, x.call.n);
   if (shorter == 0 || x.call.batch == 0) return false;
@@ -173,7 +156,7 @@ absl::Status CheckLoops(const SmallMatrices& x, const LoopNest& nest, bool is_in
 std::optional<SmallMatrices> SmallMatrices::Match(const Instruction& inst) {
   SmallMatrices x;
   if (inst.Is(Opcode::kCholesky) || inst.Is(Opcode::kTriangularSolve)) {
-    x.call = CallOfOp(inst);
+    x.call = AsLapackCall(inst);
   } else if (IsCustomCall(inst, CustomCallKind::kLapack)) {
     absl::StatusOr<LapackCall> call = ParseLapackCall(inst);
     if (!call.ok() || !call->is_transposed) return std::nullopt;

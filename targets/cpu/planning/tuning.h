@@ -211,6 +211,27 @@ inline constexpr int64_t kMaxScalarRows = 7;  // Masks and sums across lanes wou
 inline constexpr int64_t kMaxScalarSides = 3;
 inline constexpr double kCyclesOfSpectrumWork = 4;  // Its iteration repeats.
 
+// Blocked factorizations. A wider block makes the products deeper, and leaves more work outside
+// them. All these columns are multiples of the tallest panel, of 48.
+struct Block {
+  int64_t max_order;
+  int64_t columns;
+};
+inline constexpr std::array<Block, 2> kCholeskyBlocks = {{{1200, 96}, {INT64_MAX, 192}}};
+inline constexpr std::array<Block, 3> kLuBlocks = {{{96, 96}, {600, 48}, {INT64_MAX, 96}}};
+inline constexpr std::array<Block, 2> kQrBlocks = {{{1200, 48}, {INT64_MAX, 96}}};
+// The columns of a part. It packs the other operand again, so it is wider once there are many.
+inline constexpr int64_t kGrain = 48;
+inline constexpr int64_t kMaxGrain = 96;
+inline constexpr int64_t kManyGrains = 12;
+inline constexpr int64_t kWantedSolveParts = 16;
+// Threads share one matrix if each step has this much work, unless each can have its own.
+inline constexpr double kMinCyclesOfStep = 20000;
+inline constexpr int64_t kMinBatchForWorkers = 4;
+inline constexpr int64_t kMaxBytesOfWorkersMatrix = 2 << 20;
+inline constexpr double kCyclesOfMatrixEntry = 3;  // To copy it, pack it and divide it.
+inline constexpr double kLapackFlopsPerCycle = 4;
+
 // Tile fusions.
 inline constexpr int64_t kWantedTiles = 16;  // So that tasks can be shared out.
 inline constexpr int64_t kMinTiles = 4;

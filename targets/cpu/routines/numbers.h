@@ -60,6 +60,32 @@ HLOCC_INLINE T DivideByReal(T x, RealOf<T> divisor) {
   return Number<T>(Re(x) / divisor, Im(x) / divisor);
 }
 
+// a * b + c, rounded once if the program's own multiply-adds are (library_calls.cc).
+template <typename V>
+HLOCC_INLINE V MultiplyAdd(V a, V b, V c) {
+#pragma clang fp contract(on)
+  return a * b + c;
+}
+
+// x / y is x * factor / real. That is Smith's method, which does not square a complex divisor.
+template <typename T>
+struct Divisor {
+  Divisor() = default;
+  HLOCC_INLINE explicit Divisor(T y) : factor(Number<T>(1)), real(Re(y)) {
+    if constexpr (kIsComplex<T>) {
+      const bool is_steep = Size(y.re) < Size(y.im);
+      const RealOf<T> larger = is_steep ? y.im : y.re;
+      const RealOf<T> smaller = is_steep ? y.re : y.im;
+      const RealOf<T> ratio = smaller == 0 ? 0 : smaller / larger;
+      factor = is_steep ? T{ratio, -1} : T{1, -ratio};
+      real = larger + smaller * ratio;
+    }
+  }
+
+  T factor;
+  RealOf<T> real;
+};
+
 // For complex numbers, Smith's method, which does not square the divisor.
 template <typename T>
 T Divide(T x, T y) {

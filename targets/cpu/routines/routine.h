@@ -43,6 +43,11 @@ HLOCC_INLINE void Copy(T* to, const T* from, int64_t count) {
 }
 
 template <typename T>
+HLOCC_INLINE void Clear(T* to, int64_t count) {
+  __builtin_memset(to, 0, count * sizeof(T));
+}
+
+template <typename T>
 HLOCC_INLINE T Min(T a, T b) {
   return a < b ? a : b;
 }

@@ -182,10 +182,9 @@ class Blocker {
   // A routine whose first result is like its operand.
   Exprs Call(std::string_view routine, Expr a, std::vector<Shape> others,
              std::vector<Attribute> attributes = {}) {
-    const bool single = ComponentType(type_) == ElementType::kF32;
-    const char prefix = IsComplex(type_) ? (single ? 'c' : 'z') : (single ? 's' : 'd');
     others.insert(others.begin(), a->shape());
-    attributes.push_back(attr::kCustomCallTarget(Format("lapack_{}{}_ffi", prefix, routine)));
+    attributes.push_back(
+        attr::kCustomCallTarget(Format("lapack_{}{}_ffi", LapackPrefix(type_), routine)));
     return ElementsOf(b_, b_.Op(Opcode::kCustomCall, Shape::Tuple(std::move(others)), {a},
                                 std::move(attributes)));
   }
@@ -246,24 +245,6 @@ class Blocker {
   ElementType type_;
   int64_t batch_;
 };
-
-// An array by rows is its transpose by columns, so an op is a LAPACK call with the triangles and
-// the sides exchanged.
-LapackCall AsLapackCall(const Instruction& inst) {
-  if (inst.Is(Opcode::kCustomCall)) return ParseLapackCall(inst).value();
-  const Transposition op = inst.Get(attr::kTransposeA);
-  return {.routine = inst.Is(Opcode::kCholesky) ? R::kPotrf : R::kTrsm,
-          .type = inst.type(),
-          .is_transposed = true,
-          .operand_is_matrix = {true, true},
-          .batch = Product(std::span(inst.dims()).first(inst.rank() - 2)),
-          .uplo = inst.Get(attr::kLower) ? 'U' : 'L',
-          .side = inst.Get(attr::kLeftSide) ? 'R' : 'L',
-          .trans = op == Transposition::kAdjoint     ? 'C'
-                   : op == Transposition::kTranspose ? 'T'
-                                                     : 'N',
-          .diag = inst.Get(attr::kUnitDiagonal) ? 'U' : 'N'};
-}
 
 bool NeedsExpansion(const Instruction& inst) {
   if (inst.Is(Opcode::kCholesky)) return !IsNarrowFloat(inst.type());
