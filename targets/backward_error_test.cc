@@ -307,5 +307,20 @@ TEST_CASE("Blocked routines have small backward errors around each block's edge"
   }
 }
 
+TEST_CASE("Every form of solve has a small backward error, with one side and with several") {
+  for (const ElementType type : {kF32, kC128}) {
+    for (const char side : {'L', 'R'}) {
+      for (const char uplo : {'L', 'U'}) {
+        for (const char trans : {'N', 'T', 'C'}) {
+          for (const int64_t sides : {1, 7}) {
+            const auto [m, n] = side == 'L' ? std::pair(69L, sides) : std::pair(sides, 69L);
+            CheckSolve({type, m, n}, {side, uplo, trans, trans == 'T' ? 'U' : 'N'});
+          }
+        }
+      }
+    }
+  }
+}
+
 }  // namespace
 }  // namespace hlocc::matrix_testing

@@ -42,6 +42,11 @@ class BlockPlanner {
   void Solve() {
     const auto [order, sides] = OrderAndSides();
     const int64_t lanes = kWidestVectorBytes / bytes_;
+    if (sides <= std::max<int64_t>(lanes / t::kLanesForNarrowSide, 1)) {
+      plan_.routine.insert(0, "narrow_");
+      p_.parts = sides;
+      return Own(Buffer(order + lanes, 1), 0);
+    }
     const int64_t wanted = CeilDiv(sides, CeilDiv(t::kWantedSolveParts, plan_.batch));
     p_.grain = sides <= panel_ ? (plan_.batch == 1 ? lanes : RoundUp(sides, lanes))
                                : std::min(RoundUp(wanted, panel_), t::kMaxGrain);

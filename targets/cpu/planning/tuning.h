@@ -225,8 +225,9 @@ inline constexpr int64_t kGrain = 48;
 inline constexpr int64_t kMaxGrain = 96;
 inline constexpr int64_t kManyGrains = 12;
 inline constexpr int64_t kWantedSolveParts = 16;
+inline constexpr int64_t kLanesForNarrowSide = 4;  // Fewer sides than fill them are solved singly.
 // Threads share one matrix if each step has this much work, unless each can have its own.
-inline constexpr double kMinCyclesOfStep = 20000;
+inline constexpr double kMinCyclesOfStep = 150000;
 inline constexpr int64_t kMinBatchForWorkers = 4;
 inline constexpr int64_t kMaxBytesOfWorkersMatrix = 2 << 20;
 inline constexpr double kCyclesOfMatrixEntry = 3;  // To copy it, pack it and divide it.

@@ -86,20 +86,10 @@ struct Divisor {
   RealOf<T> real;
 };
 
-// For complex numbers, Smith's method, which does not square the divisor.
 template <typename T>
-T Divide(T x, T y) {
-  if constexpr (kIsComplex<T>) {
-    if (Size(y.re) < Size(y.im)) {
-      x = {x.im, -x.re};
-      y = {y.im, -y.re};
-    }
-    if (y.im == 0) return DivideByReal(x, y.re);
-    const RealOf<T> ratio = y.im / y.re;
-    return DivideByReal(x * T{1, -ratio}, y.re + y.im * ratio);
-  } else {
-    return x / y;
-  }
+HLOCC_INLINE T Divide(T x, T y) {
+  const Divisor<T> by(y);
+  return DivideByReal(kIsComplex<T> ? x * by.factor : x, by.real);
 }
 
 // Runs `X(prefix, type)` for each of LAPACK's four types.

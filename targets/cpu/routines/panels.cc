@@ -1,82 +1,9 @@
 #include "targets/cpu/routines/panels.h"
 
+#include "targets/cpu/routines/vectors.h"
+
 namespace hlocc::routines {
 namespace {
-
-template <typename I, I...>
-struct Sequence {};
-
-// A vector of numbers. A complex one is two neighbouring lanes.
-template <typename T, int kBytes>
-struct Numbers {
-  using R = RealOf<T>;
-  static constexpr int kParts = sizeof(T) / sizeof(R);
-  static constexpr int kReals = kBytes / sizeof(R);
-  static constexpr int kCount = kReals / kParts;
-  using V = VectorOf<R, kReals>;
-  using Indices = decltype(V{} < V{});  // Also masks.
-  using Index = __remove_cvref(decltype(Indices{}[0]));
-
-  // Lane i is lane `from(i)` of a followed by b.
-  template <typename W>
-  HLOCC_INLINE static W Shuffle(W a, W b, auto from) {
-    return [&]<int... kLane>(Sequence<int, kLane...>) {
-      return __builtin_shufflevector(a, b, decltype(from){}(kLane)...);
-    }(__make_integer_seq<Sequence, int, kReals>{});
-  }
-
-  // first, first + 1, ..., one for each number.
-  HLOCC_INLINE static Indices Rows(int64_t first = 0) {
-    return []<int... kLane>(Sequence<int, kLane...>) {
-      return Indices{kLane / kParts...};
-    }(__make_integer_seq<Sequence, int, kReals>{}) +
-           static_cast<Index>(first);
-  }
-
-  HLOCC_INLINE static Indices Within(int64_t begin, int64_t end) {
-    return (Rows() >= static_cast<Index>(begin)) & (Rows() < static_cast<Index>(end));
-  }
-  HLOCC_INLINE static V LoadSome(const T* from, Indices wanted) {
-    return __builtin_masked_load(__builtin_convertvector(wanted, VectorOf<bool, kReals>),
-                                 reinterpret_cast<const R*>(from), V{});
-  }
-  HLOCC_INLINE static void StoreSome(T* to, V value, Indices wanted) {
-    __builtin_masked_store(__builtin_convertvector(wanted, VectorOf<bool, kReals>), value,
-                           reinterpret_cast<R*>(to));
-  }
-
-  HLOCC_INLINE static V Pairs(R re, R im) {
-    return Shuffle(V(re), V(im), [](int i) { return i % 2 * kReals; });
-  }
-  HLOCC_INLINE static V SwapParts(V x) {
-    return Shuffle(x, x, [](int i) { return i ^ 1; });
-  }
-  // i x, or -i x if `sign` is -1. For a real type it is never used.
-  HLOCC_INLINE static V Turn(V x, R sign = 1) {
-    if constexpr (kIsComplex<T>) return SwapParts(x) * Pairs(-sign, sign);
-    return x;
-  }
-
-  // sum - x y, where `turned` is Turn(x). A sign of -1 there conjugates y.
-  HLOCC_INLINE static V SubtractTimes(V sum, V x, V turned, const T& y) {
-    sum = MultiplyAdd(-x, V(Re(y)), sum);
-    return kIsComplex<T> ? MultiplyAdd(-turned, V(Im(y)), sum) : sum;
-  }
-
-  HLOCC_INLINE static V Divide(V x, const Divisor<T>& y) {
-    if constexpr (kIsComplex<T>) x = MultiplyAdd(Turn(x), V(y.factor.im), x * y.factor.re);
-    return x / y.real;
-  }
-
-  template <int kWidth = kReals>
-  HLOCC_INLINE static R Total(VectorOf<R, kWidth> x) {
-    if constexpr (kWidth == 2) {
-      return x[0] + x[1];
-    } else {
-      return Total<kWidth / 2>(x.lo + x.hi);
-    }
-  }
-};
 
 HLOCC_INLINE int Sign(Flags flags, Flags conjugate) { return (flags & conjugate) != 0 ? -1 : 1; }
 
@@ -432,15 +359,11 @@ HLOCC_PANELS(void)::Dot(T* products, const T* x, const T* c, int64_t c_step, int
       for (const int64_t stop = Min(i + kRun, end); i < stop; i += kLanes) {
         const V rows = Load<V>(x + i);
 #pragma unroll
-        for (int k = 0; k < kTogether; ++k) {
-          const V other = Load<V>(column[k] + i);
-          sums[k][0] = MultiplyAdd(rows, other, sums[k][0]);
-          sums[k][1] = MultiplyAdd(N::Turn(rows), other, sums[k][1]);
-        }
+        for (int k = 0; k < kTogether; ++k) N::AddProducts(sums[k], rows, Load<V>(column[k] + i));
       }
 #pragma unroll
       for (int k = 0; k < kTogether; ++k) {
-        const T term = Number<T>(N::Total(sums[k][0]), N::Total(sums[k][1])) - errors[k];
+        const T term = N::TotalOfProducts(sums[k]) - errors[k];
         const T total = totals[k] + term;
         errors[k] = total - totals[k] - term;
         totals[k] = total;
