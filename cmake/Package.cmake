@@ -74,5 +74,5 @@ execute_process(COMMAND getconf GNU_LIBC_VERSION OUTPUT_VARIABLE libc ERROR_QUIE
 string(REGEX MATCH "[0-9.]+" libc "${libc}")
 set(CPACK_DEBIAN_PACKAGE_DEPENDS "libc6 (>= ${libc})")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "gcc | c-compiler")
-set(CPACK_DEBIAN_PACKAGE_SUGGESTS "liblapack3, graphviz, libopenmpi3, python3")
+set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libopenblas0 | liblapack3, graphviz, libopenmpi3, python3")
 include(CPack)

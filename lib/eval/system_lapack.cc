@@ -15,7 +15,7 @@ namespace {
 
 class FortranCall {
  public:
-  explicit FortranCall(void* routine) : routine_(routine) {}
+  FortranCall(void* routine, const LapackCall& call) : routine_(routine), planned_(call) {}
 
   FortranCall& operator<<(char letter) {
     ++letters_;
@@ -33,23 +33,17 @@ class FortranCall {
   FortranCall& Scratch(ElementType type, int64_t size) {
     return *this << Literal(Shape(type, {std::max<int64_t>(size, 1)}));
   }
-  // The same, followed by its size, which the routine itself is asked for.
+  // The same, followed by its size.
+  FortranCall& Workspace(ElementType type, int64_t size) { return Scratch(type, size) << size; }
+  // `work`. With another size than compiled code has, a routine might take another way, and give
+  // its eigenvalues in another order.
   FortranCall& Workspace(ElementType type) {
-    workspaces_.push_back(arguments_.size());
-    return Scratch(type, 1) << int64_t{-1};
+    return Workspace(type, planned_.work + planned_.blocking);
   }
 
   // Appends `info`, and returns what the routine left in it.
   int64_t Run() {
     *this << int64_t{0};
-    Invoke();
-    for (size_t at : workspaces_) {
-      // A size that came back as a float may have been rounded down.
-      const double answer = arguments_[at].GetDouble(0) * (1 + 0x1p-20) + 1;
-      const auto size = static_cast<int64_t>(std::min<double>(answer, INT32_MAX));
-      arguments_[at] = Literal(Shape(arguments_[at].type(), {size}));
-      arguments_[at + 1].SetInt(0, size);
-    }
     Invoke();
     return arguments_.back().GetInt(0);
   }
@@ -61,18 +55,25 @@ class FortranCall {
   void Invoke() {
     std::array<uintptr_t, kMaxArguments> words = {};
     HLOCC_CHECK(arguments_.size() + letters_ <= kMaxArguments);
-    auto next = std::ranges::transform(arguments_, words.begin(), [](Literal& argument) {
-                  return reinterpret_cast<uintptr_t>(argument.mutable_data());
-                }).out;
-    std::fill_n(next, letters_, 1);
+    std::vector<std::vector<std::byte>> padded;
+    for (const Literal& argument : arguments_) {
+      const int64_t bytes = argument.shape().byte_size();
+      padded.emplace_back(bytes + planned_.overrun * ByteWidth(argument.type()));
+      std::copy_n(argument.data(), bytes, padded.back().data());
+      words[padded.size() - 1] = reinterpret_cast<uintptr_t>(padded.back().data());
+    }
+    std::fill_n(words.begin() + std::ssize(padded), letters_, 1);
     std::apply(
         [&](auto... word) { reinterpret_cast<void (*)(decltype(word)...)>(routine_)(word...); },
         words);
+    for (size_t i = 0; i < padded.size(); ++i)
+      std::copy_n(padded[i].data(), arguments_[i].shape().byte_size(),
+                  arguments_[i].mutable_data());
   }
 
   void* routine_;
+  LapackWorkspace planned_;
   std::vector<Literal> arguments_;
-  std::vector<size_t> workspaces_;
   size_t letters_ = 0;
 };
 
@@ -138,8 +139,8 @@ int64_t Solve(const LapackCall& call, FortranCall& f, const Literal& a, Values o
   switch (call.routine) {
     case LapackRoutine::kSyevd:
       (f << call.mode << call.uplo << n << a << n << out[1]).Workspace(call.type);
-      if (complex) f.Workspace(real);
-      return f.Workspace(ElementType::kS32).Run();
+      if (complex) f.Workspace(real, LapackWorkspace(call).real_work);
+      return f.Workspace(ElementType::kS32, LapackWorkspace(call).integer_work).Run();
     case LapackRoutine::kGeev:
       return Eigenvectors(call, f, a, out);
     case LapackRoutine::kGees:
@@ -205,7 +206,9 @@ absl::Status CallSystemLapack(const LapackCall& call, Values operands, Values re
   if (call.m == 0 || call.n == 0) return absl::OkStatus();
   // The iterative routines may hang or end the process on a NaN.
   const bool iterative = call.routine <= LapackRoutine::kGees;
-  FortranCall f(routine);
+  std::optional<SerialLapack> serial;
+  if (call.m * call.n < kMinEntriesForLapackThreads) serial.emplace();
+  FortranCall f(routine, call);
   const int64_t info = iterative && !AllFinite(call, operands[0])
                            ? LapackCall::kNonFiniteInfo
                            : Solve(call, f, operands[0], results);

@@ -18,6 +18,11 @@ struct LapackWorkspace {
   int64_t blocking = 0;   // What `work` needs besides, for the faster blocked algorithms.
   int64_t real_work = 0;  // Only complex routines have one.
   int64_t integer_work = 0;
+  // What may be read past the end of a vector, and for some routines of a matrix. OpenBLAS's
+  // complex and symmetric kernels load ahead, and one element ahead in a row is a whole column
+  // further on.
+  int64_t overrun = 0;
+  bool overruns_matrices = false;
 };
 
 }  // namespace hlocc

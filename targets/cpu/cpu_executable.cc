@@ -2,6 +2,9 @@
 
 #include <cstring>
 
+#include "lib/ir/custom_call.h"
+#include "lib/ir/lapack_call.h"
+#include "lib/support/lapack_library.h"
 #include "targets/cpu/profile.h"
 #include "targets/execution/call_context.h"
 #include "targets/execution/guarded_call.h"
@@ -14,6 +17,21 @@ namespace {
 using CallFunction = int (*)(const void* const* args, void* const* results, void* scratch,
                              size_t scratch_bytes, hlocc_context* context);
 
+// Whether it calls the system's LAPACK, and only on matrices too small for that library's threads.
+bool WantsSerialLapack(const Module& module) {
+  bool calls = false;
+  for (const Computation* computation : module.Computations()) {
+    for (const Instruction* inst : computation->instructions()) {
+      if (!IsCustomCall(*inst, CustomCallKind::kLapack)) continue;
+      const LapackCall call = AsLapackCall(*inst);
+      if (call.is_built_in() || call.has_small_spectrum()) continue;
+      if (call.m * call.n >= kMinEntriesForLapackThreads) return false;
+      calls |= inst->shape().byte_size() > 0;
+    }
+  }
+  return calls;
+}
+
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(std::unique_ptr<Module> module, std::unique_ptr<LoadedObject> code,
@@ -21,7 +39,8 @@ class CpuExecutable : public Executable {
       : Executable(std::move(module), MemoryKind::kHost),
         code_(std::move(code)),
         interface_(std::move(interface)),
-        call_(reinterpret_cast<CallFunction>(code_->Find(interface_.signature.symbol + "_call"))) {
+        call_(reinterpret_cast<CallFunction>(code_->Find(interface_.signature.symbol + "_call"))),
+        wants_serial_lapack_(WantsSerialLapack(this->module())) {
     if (is_profiled) profile_.emplace(this->module());
   }
 
@@ -45,6 +64,8 @@ class CpuExecutable : public Executable {
     context.pool = pool;
     std::byte* const scratch = frame.scratch.get();
     if (profile_) std::memset(scratch, 0, profile_->bytes());
+    std::optional<SerialLapack> serial;
+    if (wants_serial_lapack_) serial.emplace();
     const int code =
         call_(frame.arguments.data(), frame.results.data(), scratch, frame.scratch_bytes, &context);
     if (profile_ && run.measurements != nullptr) {
@@ -56,6 +77,7 @@ class CpuExecutable : public Executable {
   std::unique_ptr<LoadedObject> code_;
   CInterface interface_;
   CallFunction call_;
+  bool wants_serial_lapack_;
   std::optional<ProfileCounters> profile_;
 };
 

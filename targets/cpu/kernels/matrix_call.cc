@@ -20,7 +20,9 @@ std::vector<RoutineArgument> ArgumentsFor(const LibraryCall& call, const MatrixP
   const std::vector<Shape> leaves = call.inst.shape().Leaves();
   for (size_t i = 0; i < leaves.size(); ++i) {
     const int64_t size = leaves[i].byte_size() / plan.batch;
-    llvm::Value* result = ElementAddress(call.results[i], matrix, size);
+    const auto staged = i < plan.staged_results.size() ? plan.staged_results[i] : std::nullopt;
+    llvm::Value* result =
+        staged ? call.Scratch(*staged) : ElementAddress(call.results[i], matrix, size);
     if (plan.clears_results) call.b().CreateMemSet(result, call.b().getInt8(0), size, {});
     arguments.emplace_back(result);
   }
@@ -32,6 +34,18 @@ std::vector<RoutineArgument> ArgumentsFor(const LibraryCall& call, const MatrixP
                                        Format("problem.{}", fmt::join(fields, ".")),
                                        [&] { return std::string(bytes); }));
   return arguments;
+}
+
+void CallWhole(const LibraryCall& call, const MatrixPlan& plan, Lanes matrix) {
+  std::vector<RoutineArgument> arguments = ArgumentsFor(call, plan, matrix);
+  arguments.emplace_back(call.scratch);
+  CallRoutine(call.b(), plan.routine, arguments);
+  for (const auto [i, offset] : llvm::enumerate(plan.staged_results)) {
+    if (!offset) continue;
+    const int64_t size = call.inst.shape().element(i).byte_size() / plan.batch;
+    call.b().CreateMemCpy(ElementAddress(call.results[i], matrix, size), {}, call.Scratch(*offset),
+                          {}, size);
+  }
 }
 
 void CallPart(const LibraryCall& call, const MatrixPlan& plan, Lanes matrix, llvm::Value* shared,
@@ -49,9 +63,7 @@ void EmitMatrixCall(const LibraryCall& call) {
   const Lanes zero = call.Int(0);
   EmitLoop(call.begin, call.end, 1, [&](Lanes problem) {
     if (!plan.is_blocked) {
-      std::vector<RoutineArgument> arguments = ArgumentsFor(call, plan, problem);
-      arguments.emplace_back(call.scratch);
-      CallRoutine(call.b(), plan.routine, arguments);
+      CallWhole(call, plan, problem);
     } else if (plan.shares_parts) {
       const Lanes parts = call.Int(plan.problem.parts);
       const Lanes matrix = zero.With(call.b().CreateUDiv(problem.value(), parts.value()));

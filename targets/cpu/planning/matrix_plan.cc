@@ -10,18 +10,30 @@ namespace {
 
 namespace t = cpu_tuning;
 
-void ReserveWorkspaces(const LapackCall& call, MatrixPlan& plan) {
+void ReserveWorkspaces(const Instruction& inst, const LapackCall& call, MatrixPlan& plan) {
   const LapackWorkspace needed(call);
   const int64_t bytes = ByteWidth(call.type);
-  const int64_t matrices = call.routine != LapackRoutine::kGeev ? 0 : IsComplex(call.type) ? 1 : 3;
   routines::MatrixProblem& problem = plan.problem;
-  problem.work_size = std::min<int64_t>(needed.work + needed.blocking, INT32_MAX);
+  problem.work_size = needed.work + needed.blocking;
   problem.real_work_size = needed.real_work;
   problem.integer_work_size = needed.integer_work;
   plan.Reserve(problem.work_size * bytes);
   problem.real_work_offset = plan.Reserve(needed.real_work * bytes / 2);
   problem.integer_work_offset = plan.Reserve(needed.integer_work * 4);
-  problem.matrices_offset = plan.Reserve(matrices * call.n * call.n * bytes);
+  if (call.routine == LapackRoutine::kGeev) {
+    const int64_t vectors = (call.compute_left == 'V') + (call.compute_right == 'V');
+    const int64_t matrices = 1 + (IsComplex(call.type) ? 0 : vectors);
+    problem.matrices_offset = plan.Reserve(matrices * call.n * call.n * bytes);
+  }
+  for (const Shape& result : inst.shape().Leaves()) {
+    const bool is_safe =
+        !needed.overruns_matrices && call.result_is_matrix[plan.staged_results.size()];
+    plan.staged_results.push_back(
+        is_safe
+            ? std::nullopt
+            : std::optional(plan.Reserve(result.byte_size() / std::max<int64_t>(call.batch, 1))));
+  }
+  plan.Reserve(needed.overrun * bytes);
 }
 
 }  // namespace
@@ -60,7 +72,7 @@ MatrixPlan PlanMatrix(const Instruction& inst) {
   plan.is_blocked = PlanBlocks(call, plan);
   plan.routine.insert(0, 1, LapackPrefix(call.type));
   plan.clears_results = !call.is_built_in();
-  if (!call.is_built_in()) ReserveWorkspaces(call, plan);
+  if (!call.is_built_in()) ReserveWorkspaces(inst, call, plan);
   return plan;
 }
 

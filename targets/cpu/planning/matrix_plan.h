@@ -1,7 +1,9 @@
 // How a cholesky, a triangular-solve or a lapack_* call runs, unless its matrices are small.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "lib/ir/lapack_call.h"
 #include "targets/cpu/planning/library_plan.h"
@@ -15,6 +17,9 @@ struct MatrixPlan : LibraryPlan {
   routines::BlockedProblem problem;
   int64_t batch = 1;
   bool clears_results = false;  // The routine may leave some of them unwritten.
+  // A result that the system's LAPACK may read past is made in the scratch, at this offset, and
+  // copied out afterwards.
+  std::vector<std::optional<int64_t>> staged_results;
 
   // For a blocked routine:
   bool is_blocked = false;

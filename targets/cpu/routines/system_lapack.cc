@@ -126,7 +126,7 @@ HLOCC_INLINE void RealGeev(auto& routine, const R* a, R* real, R* imaginary, Com
                            Complex<R>* right, int32_t* info, const MatrixProblem& p, char* work) {
   R* copy = reinterpret_cast<R*>(work + p.matrices_offset);
   R* packed_left = copy + p.n * p.n;
-  R* packed_right = packed_left + p.n * p.n;
+  R* packed_right = packed_left + (p.compute_left == 'V' ? p.n * p.n : 0);
   if (!PrepareFinite(copy, a, info, p)) return;
   const In n(p.n);
   routine(In(p.compute_left), In(p.compute_right), n, copy, n, real, imaginary, packed_left, n,
