@@ -1,6 +1,10 @@
 // hlocc inspect: describes a module without running it, or draws it.
+#include <set>
+
 #include "lib/analysis/summary.h"
 #include "lib/io/binding.h"
+#include "lib/ir/custom_call.h"
+#include "lib/ir/lapack_call.h"
 #include "lib/support/json.h"
 #include "lib/support/log.h"
 #include "lib/support/memory.h"
@@ -68,6 +72,20 @@ std::string OpsAsText(const std::vector<OpCount>& ops) {
   return text + line + '\n';
 }
 
+// The routines for which compiled code needs -llapack.
+std::vector<std::string> SystemLapackRoutines(const Module& module) {
+  std::set<std::string> names;
+  for (const Computation* computation : module.Computations()) {
+    for (const Instruction* inst : computation->instructions()) {
+      if (!IsCustomCall(*inst, CustomCallKind::kLapack)) continue;
+      const absl::StatusOr<LapackCall> call = ParseLapackCall(*inst);
+      if (call.ok() && !call->is_built_in() && !call->has_small_spectrum())
+        names.insert(call->symbol.substr(0, call->symbol.size() - 1));
+    }
+  }
+  return {names.begin(), names.end()};
+}
+
 std::string AsText(const Facts& facts) {
   const ModuleSummary& summary = facts.summary;
   const Cost& total = summary.total;
@@ -85,6 +103,8 @@ std::string AsText(const Facts& facts) {
                        facts.scratch_target == "cpu" ? ", with one thread" : "")
               : Format("scratch          unknown: {}\n",
                        MessageOf(WithHint(facts.scratch_bytes.status())));
+  if (const auto routines = SystemLapackRoutines(facts.module); !routines.empty())
+    text += Format("system LAPACK    {}\n", fmt::join(routines, ", "));
   if (!total.trip_counts_known)
     text += "A loop whose trip count is unknown counts as one iteration.\n";
   if (summary.costliest_first.empty()) return text;
@@ -137,6 +157,8 @@ std::string AsJson(const Facts& facts) {
       .Add("trip_counts_known", summary.total.trip_counts_known)
       .Add("constant_bytes", summary.constant_bytes);
   if (facts.scratch_bytes.ok()) json.Add("scratch_bytes", *facts.scratch_bytes);
+  if (const auto routines = SystemLapackRoutines(facts.module); !routines.empty())
+    json.Add("system_lapack", Format("{}", fmt::join(routines, ", ")));
   return json.Add("costliest", costliest).ToString() + '\n';
 }
 
