@@ -48,6 +48,7 @@ void AddTargetIndependentPasses(Pipeline& pipeline) {
       "while-loop-invariant-code-motion",
   });
   pipeline.Add("while-loop-versioning,tuple-simplifier,dce");
+  pipeline.Add("unused-vectors");  // After cse has merged eigvalsh with an eigh of the same matrix.
 }
 
 }  // namespace hlocc

@@ -84,6 +84,8 @@ const PassRegistry& CommonPasses() {
         {"max-tiny-size", UnrollLimits().max_tiny_size, "The most ops, where all arrays are small"},
         {"max-elementwise-size", UnrollLimits().max_elementwise_size,
          "The most ops, where all are elementwise"}}},
+      {"unused-vectors", "Keeps eigh and svd from finding vectors that nothing reads",
+       DropUnusedVectors},
       {"barrier-removal", "Removes opt-barrier", RemoveBarriers},
       {"fma-contraction", "Fuses a product that has one use into its addition",
        ContractMultiplyAdds},

@@ -42,16 +42,19 @@ enum class LapackRoutine : uint8_t {
 struct LapackCall {
   bool is_built_in() const { return routine <= LapackRoutine::kPivotsToPermutation; }
 
-  // Whether it finds symmetric eigenvalues or singular values of a matrix so small that compiled
-  // code does without the system's LAPACK. What LAPACK leaves open is then the same on all targets:
+  // Whether it finds symmetric eigenvalues or singular values.
+  bool finds_spectrum() const {
+    return routine >= LapackRoutine::kSyevd && routine <= LapackRoutine::kGesvd;
+  }
+  // The same, of a matrix so small that compiled code does without the system's LAPACK. What LAPACK
+  // leaves open is then the same on all targets:
   //
   // - An eigenvector starts with a real number that is not negative. So does a right singular
   //   vector, or a left one if m < n.
   // - A result that holds nothing of use is zero: the `a` of an SVD, and vectors in mode N.
   // - If the matrix is not finite, its values and vectors are NaN, and `info` is kNonFiniteInfo.
   bool has_small_spectrum() const {
-    return routine >= LapackRoutine::kSyevd && routine <= LapackRoutine::kGesvd && m > 0 && n > 0 &&
-           std::min(m, n) <= 32 && std::max(m, n) <= 1024;
+    return finds_spectrum() && m > 0 && n > 0 && std::min(m, n) <= 32 && std::max(m, n) <= 1024;
   }
   static constexpr int32_t kNonFiniteInfo = -4;  // What gesdd answers to a NaN.
 

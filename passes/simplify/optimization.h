@@ -31,6 +31,7 @@ absl::StatusOr<bool> CancelTransposes(Module& module);
 absl::StatusOr<bool> SimplifyByRanges(Module& module);
 absl::StatusOr<bool> MergeUpdateChains(Module& module);
 absl::StatusOr<bool> VectorizeConcatenates(Module& module);
+absl::StatusOr<bool> DropUnusedVectors(Module& module);
 
 absl::StatusOr<bool> SimplifyTuples(Module& module);
 absl::StatusOr<bool> SimplifyConditionals(Module& module);

@@ -408,8 +408,9 @@ class LoopPlanner {
         continue;
       if (Loop* rows = FindTransposed(accesses_[i], *vector_)) {
         int64_t side = SquareSide(*rows, *vector_);
-        while (side > t::kMinTransposedLanes && footprint_.size * side > t::kMaxTransposedSize)
-          side /= 2;
+        // Complex numbers are taken apart, and put together again.
+        const int64_t size = footprint_.size * (IsComplex(footprint_.loads[i].source->type()) ? 4 : 1);
+        while (side > t::kMinTransposedLanes && size * side > t::kMaxTransposedSize) side /= 2;
         if (footprint_.size * side > t::kMaxTransposedSize) return;
         // Where the code is small, a square is as wide as a cache line, and uses all it fetches.
         const int64_t per_line = t::kCacheLineBytes / ByteWidth(footprint_.loads[i].source->type());

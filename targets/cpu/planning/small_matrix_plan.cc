@@ -63,34 +63,30 @@ int LanesFor(const SmallMatrices& x, int64_t vector_bytes, int64_t count) {
   return static_cast<int>(std::clamp<int64_t>(vector_bytes / PartBytes(x), 1, lanes));
 }
 
-// The most that the emitter takes: these matrices, and a few lists as long as their shorter side.
+// The most that the emitter takes.
 int64_t WorkspaceBytes(const SmallMatrices& x, int64_t batch_lanes, int64_t inner_lanes) {
-  constexpr int64_t kLists = 5;
-  const auto [m, n] = std::pair(x.call.m, x.call.n);
-  const auto [k, longer] = std::minmax(m, n);
-  std::vector<std::pair<int64_t, int64_t>> sizes = {{m, n}};
-  if (x.is_solve()) {
-    sizes = {{x.order() * inner_lanes, batch_lanes > 1 ? x.length() : 1}};
-    if (batch_lanes > 1) sizes.emplace_back(x.order(), x.order());
-  } else if (x.reflectors > 0) {
-    sizes.emplace_back(x.order(), x.reflector_columns);
-  } else if (x.call.has_small_spectrum()) {
-    sizes = {{longer, k}, {k, k}};
-    if (x.call.mode != 'N') {
-      sizes.insert(sizes.end(), x.is_svd() ? 3 : 1, {k, k});
-      if (x.is_svd()) sizes.emplace_back(longer, x.call.mode == 'A' ? longer : k);
-    }
-  }
-  if (!x.is_solve()) sizes.insert(sizes.end(), kLists, {std::max(k, x.reflectors) + 1, 1});
-  int64_t bytes = 0;
-  for (const auto& [rows, columns] : sizes) {
+  auto matrix = [&](int64_t rows, int64_t columns, bool is_real = false) {
     // With a matrix in each lane, its columns or its rows may be kept one element apart.
     const int64_t elements = batch_lanes > 1 ? (rows + 1) * (columns + 1) * batch_lanes
                                              : RoundUp(rows, inner_lanes) * columns;
-    bytes += RoundUp(elements * ByteWidth(x.call.type),
-                     std::min<int64_t>(64, batch_lanes * inner_lanes * 8));
+    return RoundUp(elements * (is_real ? PartBytes(x) : ByteWidth(x.call.type)),
+                   std::min<int64_t>(64, batch_lanes * inner_lanes * 8));
+  };
+  const auto [m, n] = std::pair(x.call.m, x.call.n);
+  const auto [k, longer] = std::minmax(m, n);
+  if (x.is_solve()) {
+    return batch_lanes > 1 ? matrix(m, n) + matrix(x.order(), x.order())
+                           : matrix(x.order() * inner_lanes, 1);
   }
-  return bytes;
+  if (x.reflectors > 0)
+    return matrix(m, n) + matrix(x.order(), x.reflector_columns) + matrix(x.reflectors, 1);
+  if (!x.call.finds_spectrum()) return matrix(m, n) + matrix(k, 1);
+  // Each side of the band has reflectors and their taus, and may have rotations and vectors.
+  auto side = [&](int64_t rows) {
+    const int64_t vectors = matrix(k, k, true) + matrix(rows, x.call.mode == 'A' ? rows : k);
+    return matrix(rows, k) + matrix(k, 1) + (x.call.mode == 'N' ? 0 : vectors);
+  };
+  return 2 * matrix(k + 1, 1, true) + side(longer) + (x.is_svd() ? side(k) : 0);
 }
 
 LoopNest Nest(const SmallMatrices& x, int64_t batch_lanes, int64_t inner_lanes, bool unrolled) {
