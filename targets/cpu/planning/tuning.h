@@ -203,9 +203,9 @@ inline constexpr int64_t kMaxGivenInlineWorkspace = 16 << 10;
 inline constexpr double kSizeOfInlinedInstruction = 6;
 // A sum down a column of so many vectors takes two at a time, to hide its latency.
 inline constexpr int64_t kMinVectorsToPair = 12;
-// Lanes inside a matrix gain as much as one more matrix in the lanes does, for each so many rows.
+// Lanes inside a matrix gain as much as one more matrix in the lanes does, for each so many rows,
+// up to half of the lanes.
 inline constexpr int64_t kRowsForLane = 8;
-inline constexpr int64_t kRowsOfSpectrumForLane = 24;  // Mostly it waits for square roots.
 inline constexpr int64_t kSidesToFillLanes = 8;        // A triangle then needs no packing.
 inline constexpr int64_t kMaxScalarRows = 7;  // Masks and sums across lanes would cost more.
 inline constexpr int64_t kMaxScalarSides = 3;
