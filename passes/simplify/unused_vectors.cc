@@ -34,8 +34,8 @@ absl::StatusOr<bool> DropUnusedVectors(Module& module) {
       if (!FindsVectors(*inst) || inst == computation->root()) continue;
       if (!users) users.emplace(*computation);
       if (!std::ranges::all_of(users->Of(inst), ReadsNoVectors)) continue;
-      inst->Set(attr::kBackendConfig(
-          Format("{{mode = {} : ui8, uplo = {} : ui8}}", int{'N'}, int{ParseLapackCall(*inst)->uplo})));
+      inst->Set(attr::kBackendConfig(Format("{{mode = {} : ui8, uplo = {} : ui8}}", int{'N'},
+                                            int{ParseLapackCall(*inst)->uplo})));
       changed = true;
     }
   }

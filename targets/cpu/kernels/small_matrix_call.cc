@@ -67,7 +67,9 @@ void Group::Clear(int result) const {
 }  // namespace small_matrix
 
 void EmitSmallMatrixCall(const LibraryCall& call, const SmallMatrices& matrices) {
-  using namespace small_matrix;
+  using small_matrix::FirstOfGroup;
+  using small_matrix::Lanes;
+  using small_matrix::MatrixBuilder;
   const SmallMatrixPlan plan = PlanSmallMatrices(matrices, PlanOf(call.inst));
   const bool by_sides = matrices.is_solve() && plan.batch_lanes == 1;
   const MatrixBuilder::Form form = {.type = matrices.call.type,
@@ -81,11 +83,12 @@ void EmitSmallMatrixCall(const LibraryCall& call, const SmallMatrices& matrices)
     if (by_sides) {
       const Lanes groups = code.Index(plan.problems / batch);
       const Lanes matrix = problem.With(call.b().CreateUDiv(problem.value(), groups.value()));
-      EmitSolveOfSides({code, call, matrices, matrix, 1},
-                       FirstOfGroup(problem - matrix * groups, form.lanes, matrices.length()));
+      small_matrix::EmitSolveOfSides(
+          {code, call, matrices, matrix, 1},
+          FirstOfGroup(problem - matrix * groups, form.lanes, matrices.length()));
     } else {
-      EmitGroup({code, call, matrices, FirstOfGroup(problem, form.lanes, batch),
-                 std::min<int64_t>(form.lanes, batch)});
+      small_matrix::EmitGroup({code, call, matrices, FirstOfGroup(problem, form.lanes, batch),
+                               std::min<int64_t>(form.lanes, batch)});
     }
     code.Release();
   };

@@ -1,16 +1,14 @@
 // Reflectors, and the QR factorization of small matrices by them.
 #include "targets/cpu/kernels/small_reflectors.h"
 
-#include <llvm/IR/PatternMatch.h>
-
 #include "targets/cpu/kernels/small_matrix_call.h"
 
 namespace hlocc::small_matrix {
 namespace {
 
 bool IsKnownIdentity(const Reflector& h) {
-  using namespace llvm::PatternMatch;
-  return !h.tau.im && match(h.tau.re.value(), m_AnyZeroFP());
+  const auto* known = llvm::dyn_cast<llvm::Constant>(h.tau.re.value());
+  return !h.tau.im && known != nullptr && known->isNullValue();
 }
 
 Lanes AddSquare(Lanes sum, const Number& x) {

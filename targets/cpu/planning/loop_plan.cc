@@ -409,7 +409,8 @@ class LoopPlanner {
       if (Loop* rows = FindTransposed(accesses_[i], *vector_)) {
         int64_t side = SquareSide(*rows, *vector_);
         // Complex numbers are taken apart, and put together again.
-        const int64_t size = footprint_.size * (IsComplex(footprint_.loads[i].source->type()) ? 4 : 1);
+        const int64_t size =
+            footprint_.size * (IsComplex(footprint_.loads[i].source->type()) ? 4 : 1);
         while (side > t::kMinTransposedLanes && size * side > t::kMaxTransposedSize) side /= 2;
         if (footprint_.size * side > t::kMaxTransposedSize) return;
         // Where the code is small, a square is as wide as a cache line, and uses all it fetches.

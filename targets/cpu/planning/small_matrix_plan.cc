@@ -144,8 +144,11 @@ absl::Status CheckLoops(const SmallMatrices& x, const LoopNest& nest, bool is_in
   }
   if (nest.loops[1].unrolled && UnrolledSize(x, lanes(1)) > t::kMaxCopiesOfGivenPlan)
     return Error("its matrices are too large to be 'unrolled'");
-  if (is_inline && WorkspaceBytes(x, lanes(0), lanes(1)) > t::kMaxGivenInlineWorkspace)
-    return Error("its matrices are too large to be 'inline'");
+  if ((is_inline || nest.loops[1].unrolled) &&
+      WorkspaceBytes(x, lanes(0), lanes(1)) > t::kMaxMatrixStackBytes) {
+    return Error(
+        "its matrices are too large for the stack, where 'inline' or 'unrolled' puts them");
+  }
   return absl::OkStatus();
 }
 

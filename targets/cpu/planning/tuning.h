@@ -199,15 +199,15 @@ inline constexpr double kMaxHotMatrixSize = 600;
 inline constexpr int64_t kMinHotBatch = 256;
 // In a loop, these are inline. Their workspace is then on the stack.
 inline constexpr int64_t kMaxInlineOrder = 12;
-inline constexpr int64_t kMaxGivenInlineWorkspace = 16 << 10;
+inline constexpr int64_t kMaxMatrixStackBytes = 64 << 10;  // Only an edited plan comes near it.
 inline constexpr double kSizeOfInlinedInstruction = 6;
 // A sum down a column of so many vectors takes two at a time, to hide its latency.
 inline constexpr int64_t kMinVectorsToPair = 12;
 // Lanes inside a matrix gain as much as one more matrix in the lanes does, for each so many rows,
 // up to half of the lanes.
 inline constexpr int64_t kRowsForLane = 8;
-inline constexpr int64_t kSidesToFillLanes = 8;        // A triangle then needs no packing.
-inline constexpr int64_t kMaxScalarRows = 7;  // Masks and sums across lanes would cost more.
+inline constexpr int64_t kSidesToFillLanes = 8;  // A triangle then needs no packing.
+inline constexpr int64_t kMaxScalarRows = 7;     // Masks and sums across lanes would cost more.
 inline constexpr int64_t kMaxScalarSides = 3;
 inline constexpr double kCyclesOfSpectrumWork = 4;  // Its iteration repeats.
 
