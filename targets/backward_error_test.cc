@@ -287,7 +287,8 @@ TEST_CASE("Small matrices have small backward errors") {
   }
 }
 
-// Vectors hold 2 to 16 numbers, panels three vectors, and blocks 48, 96 or 192 columns.
+// Vectors hold 2 to 16 numbers, panels three vectors, and blocks 48 or 96 columns. Each size has
+// two of the types.
 TEST_CASE("Blocked routines have small backward errors around each block's edge") {
   int variant = 0;
   for (const auto& [m, n] : {std::pair(33, 33),
@@ -298,13 +299,40 @@ TEST_CASE("Blocked routines have small backward errors around each block's edge"
                              {96, 96},
                              {97, 129},
                              {145, 143},
-                             {200, 193},
-                             {130, 35},
                              {34, 150},
-                             {70, 3}}) {
-    for (const ElementType type : kTypes) CheckAll({type, m, n}, variant++);
+                             {1100, 3},
+                             {1030, 17}}) {
+    CheckAll({kTypes[variant % 4], m, n}, variant);
+    CheckAll({kTypes[3 - variant % 4], m, n}, variant + 5);
     ++variant;
   }
+}
+
+// A matrix is cut into parts for them only in a small batch, and with enough work in a step.
+TEST_CASE("Threads that share a matrix change no bit, and leave a small backward error") {
+  CheckAll({kC128, 241, 250, 1}, 0);
+  CheckAll({kC128, 289, 240, 2}, 3);
+}
+
+// Vectors of 16, 32 and 64 bytes, which any x86-64 processor can run if it has no others.
+TEST_CASE("Each version of the blocked routines has small backward errors") {
+  int variant = 0;
+  for (const MachineOptions& machine : {
+#ifdef __x86_64__
+           MachineOptions{.cpu = "x86-64"}, MachineOptions{.features = "-avx512f"},
+#endif
+           MachineOptions{.features = "+wide-vectors"}}) {
+    for (const ElementType type : kTypes)
+      CheckAll({type, 107, 101, kKinds, "cpu", {.machine = machine}}, variant++);
+  }
+}
+
+// A block takes 32 or 64 columns.
+TEST_CASE("A GPU's loops over panels have small backward errors") {
+  int variant = 0;
+  for (const auto& [type, m, n] :
+       {std::tuple(kF32, 65, 70), {kF64, 75, 33}, {kC128, 33, 37}, {kC64, 5, 66}})
+    CheckAll({type, m, n, kKinds, "gpu-sim"}, variant++);
 }
 
 TEST_CASE("Every form of solve has a small backward error, with one side and with several") {

@@ -22,13 +22,30 @@ void CopyIn(MatrixTeam& team, MatrixTeam::Size size) {
   team.code().Barrier();
 }
 
+// The rows down to the last that is not zero, which are all that LU and QR change. A panel of a
+// large matrix keeps its height as the work moves on, and has ever more zeros at its end.
+Lanes RowsInUse(MatrixTeam& team, MatrixTeam::Size size) {
+  ThreadCode& code = team.code();
+  if (size.rows <= 2 * size.columns) return code.Int(size.rows);
+  State rows = {Resize(code.Int(size.columns), 32)};
+  code.For(0, size.columns, 1, rows, [&](Lanes j) {
+    team.ForX(code.AsInt(rows[0]), size.rows, rows, [&](Lanes i) {
+      const Lanes is_zero = Equal(team.Magnitude(team.matrix(0)(i, j)), 0);
+      rows[0] = Select(is_zero, rows[0], Resize(i + 1, 32));
+    });
+    rows[0] = team.Reduce(rows[0], ElementType::kS32, Opcode::kMaximum);
+  });
+  return code.AsInt(rows[0]);
+}
+
 void CopyOut(MatrixTeam& team, MatrixTeam::Size size) {
   team.ForEntries(
       size, [&](Lanes i, Lanes j, Lanes offset) { team.Output(0, offset, team.matrix(0)(i, j)); });
 }
 
 // a(i, j) -= a(i, k) * factor, for the rows from `first` on.
-void SubtractColumn(MatrixTeam& team, Lanes j, Lanes k, Lanes factor, Lanes first, int64_t rows) {
+void SubtractColumn(MatrixTeam& team, Lanes j, Lanes k, Lanes factor, Lanes first,
+                    lanes::Term rows) {
   const TeamMatrix& a = team.matrix(0);
   team.ForX(first, rows, [&](Lanes i) {
     const Lanes entry = a(i, j);
@@ -38,7 +55,7 @@ void SubtractColumn(MatrixTeam& team, Lanes j, Lanes k, Lanes factor, Lanes firs
 
 // The first row with the largest entry of column k, from the diagonal down. As in a scan from the
 // top, a NaN is chosen only if it is on the diagonal.
-Lanes FindPivot(MatrixTeam& team, Lanes k, int64_t rows) {
+Lanes FindPivot(MatrixTeam& team, Lanes k, Lanes rows) {
   auto better = [](const State& a, const State& b) {
     const Lanes first = (a[0] > b[0]) | (Equal(a[0], b[0]) & (a[1] < b[1]));
     return State{Select(first, a[0], b[0]), Select(first, a[1], b[1])};
@@ -63,7 +80,7 @@ struct Reflection {
   Lanes divisor;
 };
 
-Reflection FindReflection(MatrixTeam& team, Lanes k, int64_t rows) {
+Reflection FindReflection(MatrixTeam& team, Lanes k, Lanes rows) {
   const TeamMatrix& a = team.matrix(0);
   const ElementType real = ComponentType(team.type());
   auto fold = [&](Opcode opcode, Lanes first, absl::FunctionRef<Lanes(Lanes)> term) {
@@ -91,13 +108,13 @@ Reflection FindReflection(MatrixTeam& team, Lanes k, int64_t rows) {
 }
 
 // Applies the adjoint of the reflection in column k to the columns after it.
-void Reflect(MatrixTeam& team, const Reflection& reflection, Lanes k, MatrixTeam::Size size) {
+void Reflect(MatrixTeam& team, const Reflection& reflection, Lanes k, Lanes rows, int64_t columns) {
   const TeamMatrix& a = team.matrix(0);
   auto v = [&](Lanes i) { return team.Choose(Equal(i, k), team.Number(1), a(i, k)); };
   // Threads with no column also take part in the reduction.
-  team.code().For(k + 1, size.columns, team.width(), [&](Lanes first) {
+  team.code().For(k + 1, columns, team.width(), [&](Lanes first) {
     const Lanes j = first + team.y();
-    const Lanes end = Select(reflection.is_needed & (j < size.columns), size.rows, k);
+    const Lanes end = Select(reflection.is_needed & (j < columns), rows, k);
     State sum = {team.Number(0)};
     team.ForX(k, end, sum, [&](Lanes i) {
       const Lanes entry = a(i, j);
@@ -158,10 +175,11 @@ void EmitLu(GpuJob& job, const LapackCall& call) {
   ThreadCode& code = team.code();
   const TeamMatrix& a = team.matrix(0);
   CopyIn(team, {call.m, call.n});
+  const Lanes rows = RowsInUse(team, {call.m, call.n});
 
   State info = {code.Int(0)};
   code.For(0, steps, 1, info, [&](Lanes k) {
-    const Lanes row = FindPivot(team, k, call.m);
+    const Lanes row = FindPivot(team, k, rows);
     const Lanes pivot = a(row, k);
     const Lanes displaced = a(k, k);
     const Lanes is_singular = Equal(team.Magnitude(pivot), 0);
@@ -176,7 +194,7 @@ void EmitLu(GpuJob& job, const LapackCall& call) {
         a.Set(row, j, upper);
       });
     });
-    team.ForAll(k, call.m, [&](Lanes i) {
+    team.ForAll(k, rows, [&](Lanes i) {
       const Lanes entry = team.Choose(Equal(i, row), displaced, a(i, k));
       const Lanes ratio =
           team.Choose(is_singular, entry, team.Apply(Opcode::kDivide, entry, pivot));
@@ -184,7 +202,7 @@ void EmitLu(GpuJob& job, const LapackCall& call) {
     });
     code.Barrier();
 
-    team.ForY(k + 1, call.n, [&](Lanes j) { SubtractColumn(team, j, k, a(k, j), k + 1, call.m); });
+    team.ForY(k + 1, call.n, [&](Lanes j) { SubtractColumn(team, j, k, a(k, j), k + 1, rows); });
     code.Barrier();
   });
 
@@ -199,19 +217,20 @@ void EmitQr(GpuJob& job, const LapackCall& call) {
   ThreadCode& code = team.code();
   const TeamMatrix& a = team.matrix(0);
   CopyIn(team, {call.m, call.n});
+  const Lanes rows = RowsInUse(team, {call.m, call.n});
 
   code.For(0, steps, 1, [&](Lanes k) {
-    const Reflection reflection = FindReflection(team, k, call.m);
+    const Reflection reflection = FindReflection(team, k, rows);
     team.OutputOnce(1, team.problem() * steps + k, reflection.tau);
     code.Barrier();
     code.If(reflection.is_needed, [&] {
-      team.ForAll(k, call.m, [&](Lanes i) {
+      team.ForAll(k, rows, [&](Lanes i) {
         const Lanes ratio = team.Apply(Opcode::kDivide, a(i, k), reflection.divisor);
         a.Set(i, k, team.Choose(Equal(i, k), reflection.beta, ratio));
       });
     });
     code.Barrier();
-    Reflect(team, reflection, k, {call.m, call.n});
+    Reflect(team, reflection, k, rows, call.n);
     code.Barrier();
   });
 

@@ -41,7 +41,7 @@ void MatrixTeam::ForY(Lanes begin, int64_t end, absl::FunctionRef<void(Lanes)> b
   code_.For(begin + y_, end, plan_.width, body);
 }
 
-void MatrixTeam::ForAll(Term begin, int64_t end, absl::FunctionRef<void(Lanes)> body) {
+void MatrixTeam::ForAll(Term begin, Term end, absl::FunctionRef<void(Lanes)> body) {
   code_.For(member_ + begin, end, plan_.members(), body);
 }
 

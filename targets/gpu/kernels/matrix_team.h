@@ -50,7 +50,7 @@ class MatrixTeam {
   void ForX(Lanes begin, lanes::Term end, State& state, absl::FunctionRef<void(Lanes)> body);
   void ForX(Lanes begin, lanes::Term end, absl::FunctionRef<void(Lanes)> body);
   void ForY(Lanes begin, int64_t end, absl::FunctionRef<void(Lanes)> body);
-  void ForAll(lanes::Term begin, int64_t end, absl::FunctionRef<void(Lanes)> body);
+  void ForAll(lanes::Term begin, lanes::Term end, absl::FunctionRef<void(Lanes)> body);
   // Visits the entries of a matrix that is stored by columns, with their offsets in the batch.
   void ForEntries(Size size, absl::FunctionRef<void(Lanes i, Lanes j, Lanes offset)> body);
 

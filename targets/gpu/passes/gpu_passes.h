@@ -6,7 +6,7 @@
 
 namespace hlocc {
 
-absl::StatusOr<bool> ExpandFactorizations(Module& module);
+absl::StatusOr<bool> ExpandFactorizations(Module& module, int64_t staged_order);
 absl::StatusOr<bool> BuildReductionTrees(Module& module);
 absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device);
 absl::StatusOr<bool> MarkResidentKernels(Module& module);

@@ -140,6 +140,10 @@ inline constexpr int64_t kMaxFftRadixInRegisters = 13;  // The code grows with i
 inline constexpr int64_t kRowsPerThread = 8;
 inline constexpr int64_t kColumnsPerThread = 4;
 inline constexpr int64_t kPanelColumns = 32;  // Of a large factorization: one for each lane.
+// Past this order, the products that a loop wastes take longer than its panels. Each stage has code
+// of its own, and three of them save half the work.
+inline constexpr int64_t kStagedOrder = 4096;
+inline constexpr int64_t kStages = 3;
 inline constexpr int64_t kMaxTeamSize = 512;
 inline constexpr int64_t kMinTeamBlockThreads = 128;
 inline constexpr int64_t kSharedBytesOfSmallTeams = 32 << 10;  // So that several blocks fit.
