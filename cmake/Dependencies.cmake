@@ -73,7 +73,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
 endif()
 
 llvm_map_components_to_libnames(llvm_libraries core ipo scalaropts linker bitreader bitwriter
-                                executionengine X86 AArch64 WebAssembly NVPTX)
+                                executionengine X86 AArch64 ARM RISCV WebAssembly NVPTX)
 # LLVM asks for the shared libraries of Z3, which hlocc never calls, and of zlib and zstd.
 hlocc_find_archives(zstd_archive zstd)
 hlocc_static_in_programs(zstd_library ${zstd_archive})

@@ -4,17 +4,18 @@
 
 namespace hlocc {
 
-void AddLoweringPasses(Pipeline& pipeline) {
+void AddLoweringPasses(Pipeline& pipeline, const PipelineTraits& traits) {
   pipeline.Add("expand-collectives");  // Leaves the program of one device.
   pipeline.Add("check-runnable");
   pipeline.Add("normalize-layouts");  // Before any rewrite gives a bitcast another operand.
   pipeline.Add("remove-markers");     // Turns asynchronous computations into calls.
   pipeline.Add("inline");
-  pipeline.Add("expand-shorthands,expand-gamma");
+  pipeline.Add("expand-shorthands," + traits.WithPrecision("expand-gamma"));
   pipeline.Add("pad-dynamic");  // The other expansions assume static shapes.
   pipeline.Add("expand-batch-norm,expand-dots,expand-precision,expand-scan,expand-applied");
-  pipeline.Add("inline");      // The fusions in which an expansion has just made a loop.
-  pipeline.Add("expand-rng");  // Last, since its state is threaded through those loops.
+  pipeline.Add("inline");  // The fusions in which an expansion has just made a loop.
+  // Last, since its state is threaded through those loops.
+  pipeline.Add(traits.WithPrecision("expand-rng"));
 }
 
 absl::StatusOr<bool> Lower(Module& module, const CompileOptions& options) {
@@ -23,15 +24,15 @@ absl::StatusOr<bool> Lower(Module& module, const CompileOptions& options) {
   return pipeline.Run(module, options);
 }
 
-void AddTargetIndependentPasses(Pipeline& pipeline) {
-  AddLoweringPasses(pipeline);
+void AddTargetIndependentPasses(Pipeline& pipeline, const PipelineTraits& traits) {
+  AddLoweringPasses(pipeline, traits);
   // Half of what a front end writes is noise, and every later sweep is quicker without it.
   pipeline.Add("tuple-simplifier,dce,algsimp,cse,dce");
   pipeline.AddUntilStable({
       // A loop's bounds and tables are constants only once they are out of its state.
       "simplify-while-loops",
       "while-loop-constant-sinking",
-      "while-loop-unroller",
+      traits.wants_small_code ? "while-loop-unroller(max-trips=1)" : "while-loop-unroller",
       "while-loop-accumulation",
       "simplify-conditional",
       "tuple-simplifier",
@@ -47,7 +48,8 @@ void AddTargetIndependentPasses(Pipeline& pipeline) {
       "concatenate-vectorizer",
       "while-loop-invariant-code-motion",
   });
-  pipeline.Add("while-loop-versioning,tuple-simplifier,dce");
+  if (!traits.wants_small_code) pipeline.Add("while-loop-versioning");
+  pipeline.Add("tuple-simplifier,dce");
   pipeline.Add("unused-vectors");  // After cse has merged eigvalsh with an eigh of the same matrix.
 }
 

@@ -5,12 +5,21 @@
 
 namespace hlocc {
 
+// What the common passes need to know of a target.
+struct PipelineTraits {
+  bool has_f64 = true;  // If not, narrower types are never computed in it.
+  bool wants_small_code = false;
+
+  // The text for a pass that has the option `f64`.
+  std::string WithPrecision(std::string pass) const { return has_f64 ? pass : pass + "(f64=0)"; }
+};
+
 // Appends the passes of lower/lowering.h, in the order that they need.
-void AddLoweringPasses(Pipeline& pipeline);
+void AddLoweringPasses(Pipeline& pipeline, const PipelineTraits& traits = {});
 // Runs them as one pass.
 absl::StatusOr<bool> Lower(Module& module, const CompileOptions& options);
 
 // Lowers to the core ops and then optimizes. The registry must have the common passes.
-void AddTargetIndependentPasses(Pipeline& pipeline);
+void AddTargetIndependentPasses(Pipeline& pipeline, const PipelineTraits& traits = {});
 
 }  // namespace hlocc

@@ -24,8 +24,13 @@ const PassRegistry& CommonPasses() {
       {"pad-dynamic", "Pads dynamic arrays to their bounds", PadDynamicShapes, kRequired},
       {"expand-shorthands", "Spells out the short and rare forms of core ops", ExpandShorthands,
        kRequired},
-      {"expand-gamma", "Turns JAX's calls for lgamma and digamma into formulas", ExpandGamma,
-       kRequired},
+      {"expand-gamma",
+       "Turns JAX's calls for lgamma and digamma into formulas",
+       [](Module& module, const PassContext& context) {
+         return ExpandGamma(module, context.Get("f64") != 0);
+       },
+       kRequired,
+       {{"f64", 1, "Whether narrower types are computed in f64"}}},
       {"expand-batch-norm", "Turns batch normalization into reductions and elementwise ops",
        ExpandBatchNorm, kRequired},
       {"expand-dots", "Turns ragged and scaled dots into plain ones", ExpandDots, kRequired},
@@ -34,7 +39,13 @@ const PassRegistry& CommonPasses() {
       {"expand-scan", "Turns scans into loops", ExpandScan, kRequired},
       {"expand-applied", "Expands maps, and ops whose computation is not elementwise on scalars",
        ExpandApplied, kRequired},
-      {"expand-rng", "Turns the random-number ops into integer arithmetic", ExpandRng, kRequired},
+      {"expand-rng",
+       "Turns the random-number ops into integer arithmetic",
+       [](Module& module, const PassContext& context) {
+         return ExpandRng(module, context.Get("f64") != 0);
+       },
+       kRequired,
+       {{"f64", 1, "Whether narrower types are drawn in f64"}}},
 
       // Optimization.
       {"dce", "Removes the instructions and computations that nothing needs", Dce},
@@ -87,8 +98,13 @@ const PassRegistry& CommonPasses() {
       {"unused-vectors", "Keeps eigh and svd from finding vectors that nothing reads",
        DropUnusedVectors},
       {"barrier-removal", "Removes opt-barrier", RemoveBarriers},
-      {"fma-contraction", "Fuses a product that has one use into its addition",
-       ContractMultiplyAdds},
+      {"fma-contraction",
+       "Fuses a product that has one use into its addition",
+       [](Module& module, const PassContext& context) {
+         return ContractMultiplyAdds(module, context.options, context.Get("f64") != 0);
+       },
+       kOptional,
+       {{"f64", 1, "Whether products in f64 fuse too"}}},
   };
   return *passes;
 }

@@ -93,6 +93,8 @@ if shutil.which("mpirun") and os.path.exists(os.path.join(config.build_dir, "lib
 # A test that needs one of these programs says `REQUIRES: NAME`.
 for program in [
     "aarch64-linux-gnu-gcc",
+    "arm-linux-gnueabihf-gcc",
+    "arm-none-eabi-gcc",
     "dot",
     "dpkg-deb",
     "make",
@@ -100,7 +102,13 @@ for program in [
     "node",
     "pkg-config",
     "qemu-aarch64",
+    "qemu-arm",
+    "qemu-riscv32",
+    "qemu-riscv64",
+    "qemu-system-arm",
     "qemu-x86_64",
+    "riscv64-linux-gnu-gcc",
+    "riscv64-unknown-elf-gcc",
 ]:
     if shutil.which(program):
         config.available_features.add(program)

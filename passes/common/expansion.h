@@ -14,6 +14,11 @@ using InstructionTest = absl::FunctionRef<bool(const Instruction&)>;
 // Afterwards it drops the computations that are no longer called.
 absl::StatusOr<bool> ExpandIf(Module& module, InstructionTest matches, Rewriter expand);
 
+// The type in which a formula for a float is worked out.
+inline ElementType WorkingType(ElementType type, bool in_f64) {
+  return in_f64 || type == ElementType::kF64 ? ElementType::kF64 : ElementType::kF32;
+}
+
 // Indices are s64.
 Expr IndexConstant(Builder& b, int64_t value);
 Expr IndexIota(Builder& b, const Dims& sizes, int64_t dim);

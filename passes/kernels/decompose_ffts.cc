@@ -11,6 +11,7 @@
 #include <numbers>
 
 #include "lib/ir/rewrite.h"
+#include "passes/common/expansion.h"
 #include "passes/planning/fft_form.h"
 
 namespace hlocc {
@@ -108,7 +109,15 @@ class Decomposer {
   // The powers of the transform's root of unity of an order.
   Instruction* Roots(Instruction* powers, int64_t order) {
     const double step = (inverse_ ? 2 : -2) * std::numbers::pi / static_cast<double>(order);
-    Instruction* steps = b_.Convert(powers, ElementType::kF64);
+    const ElementType type = WorkingType(real_, target_.has_f64);
+    if (type != ElementType::kF64) {
+      // An angle's error grows with its size.
+      const Expr k(b_, powers);
+      powers = (k < order / 2)
+                   .Select(k, k - order)
+                   .As(order <= INT32_MAX ? ElementType::kS32 : ElementType::kS64);
+    }
+    Instruction* steps = b_.Convert(powers, type);
     Instruction* angle = b_.Op(Opcode::kMultiply, {steps, b_.Splat(steps->shape(), step)});
     Instruction* cosine = b_.Convert(b_.Op(Opcode::kCosine, {angle}), real_);
     return b_.Op(Opcode::kComplex, {cosine, b_.Convert(b_.Op(Opcode::kSine, {angle}), real_)});

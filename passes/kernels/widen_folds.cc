@@ -12,6 +12,8 @@
 // crowded element, and would be slowed for nothing. So their indices are counted where that is the
 // cheaper: long rows get f64 totals only at the crowded places, and shorter rows or a sparse
 // scatter only in the runs that may have one.
+//
+// Where there is no f64, a formula becomes a tree, and a scatter's sum carries its own error.
 
 #include <algorithm>
 
@@ -23,6 +25,7 @@
 #include "passes/common/apply.h"
 #include "passes/common/compact_scatter.h"
 #include "passes/common/expansion.h"
+#include "passes/common/fold_trees.h"
 #include "passes/kernels/kernel_passes.h"
 
 namespace hlocc {
@@ -244,6 +247,33 @@ Instruction* WidenLong(Builder& b, const Instruction& fold, bool may_branch) {
   return counts ? WidenIfCrowded(b, fold) : WidenOrCompact(b, fold, SingleToDouble);
 }
 
+// Kahan's sum, with a second array for what each total has too much.
+Instruction* Compensate(Builder& b, const Instruction& scatter) {
+  Builder step(b.module()->AddComputation("compensated_sum"), b.origin());
+  Exprs in;
+  for (int i = 0; i < 4; ++i) in.emplace_back(step, step.Parameter(i, Shape(scatter.type())));
+  const Expr term = in[2] - (in[1] + in[3]);
+  const Expr total = in[0] + term;
+  const Expr excess = (total - in[0]) - term;
+  const Expr is_finite = (excess - excess).Compare(Direction::kEq, excess.Int(0));
+  step.computation()->set_root(step.Tuple({total, is_finite.Select(excess, excess.Int(0))}));
+
+  const Operands& x = scatter.operands();
+  Instruction* both =
+      b.Clone(scatter, {x[0], b.Splat(x[0]->shape(), 0), x[1], x[2], b.Splat(x[2]->shape(), 0)});
+  both->set_shape(Shape::Tuple({scatter.shape(), scatter.shape()}));
+  both->Set(attr::kToApply(step.computation()));
+  return b.Element(both, 0);
+}
+
+Instruction* ShortenLong(Builder& b, const Instruction& fold) {
+  if (!IsLong(fold) || !CanWiden(fold, SingleToDouble)) return nullptr;
+  if (!fold.Is(Opcode::kScatter)) return FoldByTree(b, fold, kMaxStepsOfReduction);
+  if (SimpleReducerOps(ReducerOf(fold)) != std::vector{Opcode::kAdd}) return nullptr;
+  auto replace = [&](const Instruction& rows) { return Compensate(b, rows); };
+  return IsSparse(fold, kElementsWorthSorting) ? CompactScatter(b, fold, replace) : replace(fold);
+}
+
 absl::StatusOr<bool> WidenAll(Module& module, Rewriter widen) {
   HLOCC_ASSIGN_OR_RETURN(const bool changed, Rewrite(module, widen));
   if (changed) RemoveDeadCode(module);  // The narrow scatters that served as patterns.
@@ -256,6 +286,7 @@ absl::StatusOr<bool> WidenNarrowFolds(Module& module) { return WidenAll(module, 
 
 absl::StatusOr<bool> WidenLongFolds(Module& module, const PassContext& context) {
   return WidenAll(module, [&](Builder& b, Instruction* inst) {
+    if (context.Get("f64") == 0) return ShortenLong(b, *inst);
     return WidenLong(b, *inst, context.Get("may-branch") != 0);
   });
 }

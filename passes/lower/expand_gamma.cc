@@ -1,7 +1,7 @@
-// JAX calls kernels of its own for lgamma and digamma. Here both are formulas in f64 with no
-// branches. Stirling's series is accurate from about 10 up; a smaller operand is first moved there
-// by gamma(x + 1) = x gamma(x), and a negative one is reflected by
-// gamma(x) gamma(1 - x) = pi / sin(pi x).
+// JAX calls kernels of its own for lgamma and digamma. Here both are formulas with no branches,
+// in f64 where the target has it. Stirling's series is accurate from about 10 up; a smaller operand
+// is first moved there by gamma(x + 1) = x gamma(x), and a negative one is reflected by gamma(x)
+// gamma(1 - x) = pi / sin(pi x).
 #include <cmath>
 #include <numbers>
 
@@ -67,8 +67,9 @@ Expr LogGamma(Expr x) {
   const Expr reflected = x.Real(std::log(pi)) - log_sine - (size.Apply(kLog) + positive);
   // Next to 0 both sides agree, and the angle might be a denormal, which has few digits.
   const Expr value = (x < x.Real(-0x1p-60)).Select(reflected, positive);
-  // From 2^52 on every number is a pole, and the terms above may be infinite.
-  return (x < x.Real(-0x1p52)).Select(x.Real(HUGE_VAL), value);
+  // From here on every number is a pole, and the terms above may be infinite.
+  const double integers = std::ldexp(1.0, GetTypeInfo(x->type()).format.mantissa_bits);
+  return (x < x.Real(-integers)).Select(x.Real(HUGE_VAL), value);
 }
 
 Expr Digamma(Expr x) {
@@ -89,15 +90,15 @@ Expr Digamma(Expr x) {
 
 }  // namespace
 
-absl::StatusOr<bool> ExpandGamma(Module& module) {
+absl::StatusOr<bool> ExpandGamma(Module& module, bool in_f64) {
   return ExpandIf(
       module,
       [](const Instruction& inst) {
         return IsCustomCall(inst, CustomCallKind::kLogGamma) ||
                IsCustomCall(inst, CustomCallKind::kDigamma);
       },
-      [](Builder& b, Instruction* inst) -> Instruction* {
-        const Expr x = Expr(b, inst->operand(0)).As(ElementType::kF64);
+      [&](Builder& b, Instruction* inst) -> Instruction* {
+        const Expr x = Expr(b, inst->operand(0)).As(WorkingType(inst->type(), in_f64));
         const bool is_log = IsCustomCall(*inst, CustomCallKind::kLogGamma);
         return (is_log ? LogGamma(x) : Digamma(x)).As(inst->type());
       });

@@ -96,13 +96,15 @@ Instruction* ExpandBitGenerator(Builder& b, Instruction* inst) {
   return b.Tuple({Stack(b, state, 0), values});
 }
 
-Expr UnitInterval(Expr bits) {
-  const Expr whole = (bits >> 11).As(ElementType::kF64);
-  return whole * whole.Real(0x1p-53);
+Expr UnitInterval(Expr bits, ElementType type) {
+  const int digits = GetTypeInfo(type).format.mantissa_bits + 1;
+  const Expr top = bits >> (64 - digits);
+  const Expr whole = (digits < 32 ? top.As(ElementType::kS32) : top).As(type);
+  return whole * whole.Real(std::ldexp(1.0, -digits));
 }
 
 // A flat array of the values of an `rng`.
-Expr Draw(Builder& b, const Instruction& inst, Expr count, Expr stream) {
+Expr Draw(Builder& b, const Instruction& inst, Expr count, Expr stream, bool in_f64) {
   const Exprs in = OperandsOf(b, inst);
   const Exprs words = Philox(b, count.Int(kRngKey), count, stream, inst.shape().element_count());
   const Expr first = Join(words[0], words[1]);
@@ -111,15 +113,20 @@ Expr Draw(Builder& b, const Instruction& inst, Expr count, Expr stream) {
     const Expr span = in[1].As(kU64) - low;
     return (low + first % span.Max(span.Int(1))).As(inst.type());
   }
-  const Expr x = in[0].As(ElementType::kF64);
-  const Expr y = in[1].As(ElementType::kF64);
-  const Expr u = UnitInterval(first);
+  const ElementType type = WorkingType(inst.type(), in_f64);
+  const Expr x = in[0].As(type);
+  const Expr y = in[1].As(type);
+  const Expr u = UnitInterval(first, type);
   if (inst.Get(attr::kDistribution) == Distribution::kNormal) {
-    const Expr angle = u.Real(2 * std::numbers::pi) * UnitInterval(Join(words[2], words[3]));
+    const Expr angle = u.Real(2 * std::numbers::pi) * UnitInterval(Join(words[2], words[3]), type);
     const Expr radius = ((u.Int(1) - u).Apply(kLog) * -2).Apply(kSqrt);
     return (x + y * (radius * angle.Apply(kCosine))).As(inst.type());
   }
-  const Expr drawn = (x + (y - x) * u).As(inst.type());
+  auto in_halves = [&] {  // The whole span may overflow.
+    const Expr half = (y / 2 - x / 2) * u;
+    return x + half + half;
+  };
+  const Expr drawn = (type == ElementType::kF64 ? x + (y - x) * u : in_halves()).As(inst.type());
   return (drawn < in[1].As(inst.type())).Select(drawn, in[0].As(inst.type()));
 }
 
@@ -132,7 +139,7 @@ Instruction* FirstCounter(Builder& b) {
 
 class CounterThreader {
  public:
-  explicit CounterThreader(Module& module) : module_(module) {
+  CounterThreader(Module& module, bool in_f64) : module_(module), in_f64_(in_f64) {
     for (const Computation* computation : module.Computations()) {
       if (std::ranges::any_of(computation->instructions(), [&](auto* i) { return Draws(*i); })) {
         drawing_.insert(computation);
@@ -146,7 +153,7 @@ class CounterThreader {
     if (std::ranges::any_of(drawing_, [&](const Computation* c) { return DrawsInCall(*c); })) {
       HLOCC_ASSIGN_OR_RETURN(const bool inlined, InlineCalls(module_));
       if (inlined) {
-        HLOCC_RETURN_IF_ERROR(CounterThreader(module_).Run().status());
+        HLOCC_RETURN_IF_ERROR(CounterThreader(module_, in_f64_).Run().status());
         return true;
       }
     }
@@ -179,8 +186,9 @@ class CounterThreader {
             const int64_t used =
                 inst->Is(kRng) ? inst->shape().element_count() : inst->Get(attr::kDelta);
             counter = b.Tuple({words[0] + used, words[1]});
-            return inst->Is(kRng) ? Draw(b, *inst, words[0], words[1]).Reshape(inst->dims())
-                                  : Stack(b, words, 0);
+            return inst->Is(kRng)
+                       ? Draw(b, *inst, words[0], words[1], in_f64_).Reshape(inst->dims())
+                       : Stack(b, words, 0);
           }
           if (!inst->Is(kWhile) && !inst->Is(kConditional)) {
             return UnsupportedError("cannot draw random numbers inside a {}", inst->opcode());
@@ -254,14 +262,15 @@ class CounterThreader {
   }
 
   Module& module_;
+  bool in_f64_;
   absl::flat_hash_set<const Computation*> drawing_;
   absl::flat_hash_map<const Computation*, Computation*> threaded_;
 };
 
 }  // namespace
 
-absl::StatusOr<bool> ExpandRng(Module& module) {
-  HLOCC_ASSIGN_OR_RETURN(const bool threaded, CounterThreader(module).Run());
+absl::StatusOr<bool> ExpandRng(Module& module, bool in_f64) {
+  HLOCC_ASSIGN_OR_RETURN(const bool threaded, CounterThreader(module, in_f64).Run());
   auto is_generator = [](const Instruction& inst) { return inst.Is(kRngBitGenerator); };
   HLOCC_ASSIGN_OR_RETURN(const bool expanded, ExpandIf(module, is_generator, ExpandBitGenerator));
   return threaded || expanded;

@@ -43,14 +43,15 @@ absl::StatusOr<bool> InlineCalls(Module& module);
 absl::StatusOr<bool> PadDynamicShapes(Module& module);
 bool HasDynamicShapes(const Module& module);
 
-// Each of these replaces ops with simpler ones.
+// Each of these replaces ops with simpler ones. Unless `in_f64`, only f64 is computed in f64.
 absl::StatusOr<bool> ExpandBatchNorm(Module& module);
 absl::StatusOr<bool> ExpandDots(Module& module);       // ragged-dot and scaled-dot
 absl::StatusOr<bool> ExpandPrecision(Module& module);  // algorithm and result_accuracy
-absl::StatusOr<bool> ExpandGamma(Module& module);      // JAX's calls for lgamma and digamma
-absl::StatusOr<bool> ExpandScan(Module& module);       // into a loop
-absl::StatusOr<bool> ExpandApplied(Module& module);    // map, and computations that are not plain
-absl::StatusOr<bool> ExpandRng(Module& module);        // all three ops
+absl::StatusOr<bool> ExpandGamma(Module& module,
+                                 bool in_f64);       // JAX's calls for lgamma and digamma
+absl::StatusOr<bool> ExpandScan(Module& module);     // into a loop
+absl::StatusOr<bool> ExpandApplied(Module& module);  // map, and computations that are not plain
+absl::StatusOr<bool> ExpandRng(Module& module, bool in_f64);  // all three ops
 absl::StatusOr<bool> ExpandShorthands(
     Module& module);  // scalar operands, tuple constants and so on
 

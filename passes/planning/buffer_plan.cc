@@ -10,10 +10,7 @@
 namespace hlocc {
 namespace {
 
-// Small arrays go on the stack, where LLVM turns them into registers if all their indices are
-// known.
-constexpr int64_t kMaxStackSlot = 512;
-constexpr int64_t kMaxStackBytes = 16 << 10;
+constexpr int64_t kMaxStackSlot = StackLimits().array_bytes;
 
 using Plan = ComputationPlan;
 
@@ -320,7 +317,8 @@ class BufferPlan::Planner {
     for (size_t i = 0; i < blocks.size(); ++i) {
       Slot& s = plan_.slots[i];
       if (s.kind != Slot::kArena || merged_into_[i] != i) continue;
-      if (s.bytes <= kMaxStackSlot && !is_nested[i] && all_.stack_bytes_ < kMaxStackBytes) {
+      if (s.bytes <= all_.stack_limits_.array_bytes && !is_nested[i] &&
+          all_.stack_bytes_ < all_.stack_limits_.total_bytes) {
         s.kind = Slot::kStack;
         all_.stack_bytes_ += RoundUp(s.bytes, 16);
       } else {
@@ -358,7 +356,8 @@ class BufferPlan::Planner {
   absl::flat_hash_map<const Instruction*, std::vector<bool>> filled_;  // By loop.
 };
 
-BufferPlan::BufferPlan(const Module& module) : entry_(&Of(*module.entry(), Plan::kEntry)) {}
+BufferPlan::BufferPlan(const Module& module, StackLimits stack)
+    : stack_limits_(stack), entry_(&Of(*module.entry(), Plan::kEntry)) {}
 
 const ComputationPlan& BufferPlan::Of(const Computation& computation, Plan::Role role,
                                       std::vector<int> partners) {

@@ -62,9 +62,16 @@ struct ComputationPlan {
   int64_t arena_bytes = 0;
 };
 
+// Small arrays go on the stack, where LLVM turns them into registers if all their indices are
+// known. Unlike those in the arena, they share no bytes.
+struct StackLimits {
+  int64_t array_bytes = 512;
+  int64_t total_bytes = 16 << 10;
+};
+
 class BufferPlan {
  public:
-  explicit BufferPlan(const Module& module);
+  explicit BufferPlan(const Module& module, StackLimits stack = {});
 
   const ComputationPlan& entry() const { return *entry_; }
 
@@ -82,6 +89,7 @@ class BufferPlan {
   std::map<std::tuple<std::string, ComputationPlan::Role, std::vector<int>>, ComputationPlan>
       plans_;
   std::map<const Computation*, std::vector<int>> origins_;
+  StackLimits stack_limits_;
   int64_t stack_bytes_ = 0;
   const ComputationPlan* entry_;
 };

@@ -269,8 +269,8 @@ class ProgramPlanner {
 }  // namespace
 
 absl::StatusOr<ProgramPlan> PlanProgram(const Module& module, const DumpHooks& dump,
-                                        bool has_functions) {
-  const BufferPlan buffers(module);
+                                        bool has_functions, StackLimits stack) {
+  const BufferPlan buffers(module, stack);
   if (dump.on_artifact) dump.on_artifact("buffer-assignment.txt", buffers.ToString());
   const Sharing sharing(buffers.entry(), has_functions);
   if (sharing.copied() > kMaxCopiedInstructions) {

@@ -8,6 +8,7 @@
 
 #include "lib/compiler/options.h"
 #include "lib/ir/module.h"
+#include "passes/planning/buffer_plan.h"
 
 namespace hlocc {
 
@@ -87,7 +88,7 @@ struct ProgramPlan {
 // Takes a module that has been through the back-end passes. Its kernels are those that have a plan.
 // Without functions, it refuses a program whose copies would be too many.
 absl::StatusOr<ProgramPlan> PlanProgram(const Module& module, const DumpHooks& dump,
-                                        bool has_functions);
+                                        bool has_functions, StackLimits stack = {});
 
 // Each step comes before those inside it.
 template <typename Steps>

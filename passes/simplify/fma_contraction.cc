@@ -30,12 +30,12 @@ std::vector<Computation*> ComputationsOnArrays(const Module& module) {
 }
 
 // For each instruction, which of its operands is the product to contract, or -1.
-std::vector<int> ChooseProducts(const Computation& computation) {
+std::vector<int> ChooseProducts(const Computation& computation, bool in_f64) {
   const std::vector<int32_t> uses = CountUses(computation);
   std::vector<int> chosen(uses.size(), -1);
   for (const Instruction* inst : computation.instructions()) {
     if ((!inst->Is(Opcode::kAdd) && !inst->Is(Opcode::kSubtract)) || !IsFloat(inst->type()) ||
-        IsNarrowFloat(inst->type())) {
+        IsNarrowFloat(inst->type()) || (!in_f64 && inst->type() == ElementType::kF64)) {
       continue;
     }
     // Of two products the later one wins, as the likelier to be on the critical path.
@@ -51,11 +51,12 @@ std::vector<int> ChooseProducts(const Computation& computation) {
 
 }  // namespace
 
-absl::StatusOr<bool> ContractMultiplyAdds(Module& module, const CompileOptions& options) {
+absl::StatusOr<bool> ContractMultiplyAdds(Module& module, const CompileOptions& options,
+                                          bool in_f64) {
   if (options.fp == FpMode::kStrict || !CanOptimize(module)) return false;
   bool changed = false;
   for (Computation* computation : ComputationsOnArrays(module)) {
-    const std::vector<int> chosen = ChooseProducts(*computation);
+    const std::vector<int> chosen = ChooseProducts(*computation, in_f64);
     auto next = chosen.begin();
     const auto contract = [&](Builder& b, Instruction* inst) -> Instruction* {
       const int side = *next++;

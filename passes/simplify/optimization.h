@@ -50,6 +50,7 @@ struct UnrollLimits {
 absl::StatusOr<bool> UnrollLoops(Module& module, const UnrollLimits& limits);
 
 // Not in the target-independent pipeline: a target runs it just before fusion.
-absl::StatusOr<bool> ContractMultiplyAdds(Module& module, const CompileOptions& options);
+absl::StatusOr<bool> ContractMultiplyAdds(Module& module, const CompileOptions& options,
+                                          bool in_f64);
 
 }  // namespace hlocc

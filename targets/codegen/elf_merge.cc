@@ -1,7 +1,10 @@
 // This is what `ld -r` does, for objects of a known and simple form: sections of the same name are
 // laid end to end, and symbols and relocations move with them. No relocation is applied, so nothing
-// here depends on the processor. A real linker in the process would bring every LLVM back end, and
-// slow each start of hlocc by more than a small module takes to compile.
+// here depends on the instruction set. A real linker in the process would bring every LLVM back
+// end, and slow each start of hlocc by more than a small module takes to compile.
+//
+// 32-bit Arm keeps a relocation's addend among the bits of its instruction, and ties each unwind
+// table to one section of code. So there each section stays one of its own, as ELF allows.
 #include "targets/codegen/elf_merge.h"
 
 #include <absl/container/flat_hash_map.h>
@@ -21,6 +24,25 @@ namespace {
 namespace elf = llvm::ELF;
 
 constexpr uint8_t kVisibilityMask = 3;
+constexpr std::string_view kStackNote = ".note.GNU-stack";
+
+struct Elf32 {
+  using Header = elf::Elf32_Ehdr;
+  using SectionHeader = elf::Elf32_Shdr;
+  using SymbolEntry = elf::Elf32_Sym;
+  using Rel = elf::Elf32_Rel;
+  using Rela = elf::Elf32_Rela;
+  using Size = uint32_t;
+};
+
+struct Elf64 {
+  using Header = elf::Elf64_Ehdr;
+  using SectionHeader = elf::Elf64_Shdr;
+  using SymbolEntry = elf::Elf64_Sym;
+  using Rel = elf::Elf64_Rel;
+  using Rela = elf::Elf64_Rela;
+  using Size = uint64_t;
+};
 
 template <typename T>
 std::vector<T> ReadArray(std::string_view bytes) {
@@ -35,15 +57,16 @@ std::string_view BytesOf(const std::vector<T>& values) {
   return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
 }
 
+template <typename Elf>
 class InputObject {
  public:
   explicit InputObject(std::string_view bytes) : bytes_(bytes) {
     std::memcpy(&header, bytes.data(), sizeof(header));
-    sections = ReadArray<elf::Elf64_Shdr>(
-        bytes.substr(header.e_shoff, header.e_shnum * sizeof(elf::Elf64_Shdr)));
+    sections = ReadArray<typename Elf::SectionHeader>(
+        bytes.substr(header.e_shoff, header.e_shnum * sizeof(typename Elf::SectionHeader)));
   }
 
-  std::string_view Contents(const elf::Elf64_Shdr& section) const {
+  std::string_view Contents(const typename Elf::SectionHeader& section) const {
     if (section.sh_type == elf::SHT_NOBITS) return {};
     return bytes_.substr(section.sh_offset, section.sh_size);
   }
@@ -51,75 +74,84 @@ class InputObject {
     return bytes_.data() + sections[table].sh_offset + offset;
   }
 
-  elf::Elf64_Ehdr header;
-  std::vector<elf::Elf64_Shdr> sections;
+  Elf::Header header;
+  std::vector<typename Elf::SectionHeader> sections;
 
  private:
   std::string_view bytes_;
 };
 
-// Where an input section has gone.
-struct Place {
-  uint16_t section = 0;
-  uint64_t offset = 0;
-};
-
-struct Section {
-  std::string name;
-  elf::Elf64_Shdr header = {};
-  std::vector<std::pair<uint64_t, std::string_view>> pieces;  // Each at its offset.
-  std::vector<elf::Elf64_Rela> relocations;
-  uint32_t symbol = 0;
-};
-
-struct Symbol {
-  std::string_view name;
-  elf::Elf64_Sym entry = {};
-};
-
-elf::Elf64_Sym SymbolEntry(uint8_t binding, uint8_t type, Place place) {
-  elf::Elf64_Sym entry = {.st_shndx = place.section, .st_value = place.offset};
-  entry.setBindingAndType(binding, type);
-  return entry;
-}
-
+template <typename Elf>
 class Merger {
+  using SectionHeader = Elf::SectionHeader;
+  using SymbolEntry = Elf::SymbolEntry;
+  using Size = Elf::Size;
+
+  // Where an input section has gone.
+  struct Place {
+    uint16_t section = 0;
+    Size offset = 0;
+  };
+
+  struct Section {
+    std::string name;
+    SectionHeader header = {};
+    std::vector<std::pair<Size, std::string_view>> pieces;  // Each at its offset.
+    std::vector<typename Elf::Rel> rel;
+    std::vector<typename Elf::Rela> rela;
+    uint32_t symbol = 0;
+  };
+
+  struct Symbol {
+    std::string_view name;
+    SymbolEntry entry = {};
+  };
+
  public:
-  Merger() {
+  explicit Merger(bool marks_stack) : marks_stack_(marks_stack) {
     // Without a file symbol, a linker records the path of the object in its output.
-    symbols_.push_back({"<hlocc>", SymbolEntry(elf::STB_LOCAL, elf::STT_FILE, {elf::SHN_ABS})});
+    symbols_.push_back({"<hlocc>", NewEntry(elf::STB_LOCAL, elf::STT_FILE, {elf::SHN_ABS})});
   }
 
-  void AddObject(const InputObject& object) {
+  void AddObject(const InputObject<Elf>& object) {
     header_ = object.header;
     std::vector<Place> places(object.sections.size());
     for (size_t i = 0; i < places.size(); ++i) {
-      const elf::Elf64_Shdr& section = object.sections[i];
-      HLOCC_CHECK(section.sh_type != elf::SHT_GROUP && section.sh_type != elf::SHT_REL);
-      if (!Contains(kTables, section.sh_type)) {
-        places[i] = Append(object.String(object.header.e_shstrndx, section.sh_name), section,
-                           object.Contents(section));
-      }
+      const SectionHeader& section = object.sections[i];
+      HLOCC_CHECK(section.sh_type != elf::SHT_GROUP);
+      const std::string_view name = object.String(object.header.e_shstrndx, section.sh_name);
+      if (!Contains(kTables, section.sh_type) && (marks_stack_ || name != kStackNote))
+        places[i] = Append(name, section, object.Contents(section));
     }
-    const auto table =
-        std::ranges::find(object.sections, elf::SHT_SYMTAB, &elf::Elf64_Shdr::sh_type);
-    const auto entries = ReadArray<elf::Elf64_Sym>(object.Contents(*table));
+    const auto table = std::ranges::find(object.sections, elf::SHT_SYMTAB, &SectionHeader::sh_type);
+    const auto entries = ReadArray<SymbolEntry>(object.Contents(*table));
     std::vector<uint32_t> symbols;
-    for (const elf::Elf64_Sym& entry : entries) {
+    for (const SymbolEntry& entry : entries) {
       symbols.push_back(MoveSymbol({object.String(table->sh_link, entry.st_name), entry}, places));
     }
-    for (const elf::Elf64_Shdr& section : object.sections) {
-      if (section.sh_type != elf::SHT_RELA) continue;
+    for (size_t i = 0; i < places.size(); ++i) {
+      const SectionHeader& section = object.sections[i];
+      if (section.sh_flags & elf::SHF_LINK_ORDER)
+        sections_[places[i].section].header.sh_link = places[section.sh_link].section;
+      if (section.sh_type != elf::SHT_REL && section.sh_type != elf::SHT_RELA) continue;
       const Place target = places[section.sh_info];
-      for (elf::Elf64_Rela relocation : ReadArray<elf::Elf64_Rela>(object.Contents(section))) {
-        const elf::Elf64_Sym& entry = entries[relocation.getSymbol()];
-        if (entry.getType() == elf::STT_SECTION) {
-          relocation.r_addend += places[entry.st_shndx].offset;
+      auto move_into = [&]<typename Relocation>(std::vector<Relocation>& moved) {
+        for (Relocation relocation : ReadArray<Relocation>(object.Contents(section))) {
+          const SymbolEntry& entry = entries[relocation.getSymbol()];
+          const Size shift =
+              entry.getType() == elf::STT_SECTION ? places[entry.st_shndx].offset : 0;
+          if constexpr (requires { relocation.r_addend; }) {
+            relocation.r_addend += shift;
+          } else {
+            HLOCC_CHECK(shift == 0);
+          }
+          relocation.r_offset += target.offset;
+          relocation.setSymbol(symbols[relocation.getSymbol()]);
+          moved.push_back(relocation);
         }
-        relocation.r_offset += target.offset;
-        relocation.setSymbol(symbols[relocation.getSymbol()]);
-        sections_[target.section].relocations.push_back(relocation);
-      }
+      };
+      Section& moved = sections_[target.section];
+      section.sh_type == elf::SHT_REL ? move_into(moved.rel) : move_into(moved.rela);
     }
   }
 
@@ -128,10 +160,10 @@ class Merger {
     const Place place = Append(".rodata.constants",
                                {.sh_type = elf::SHT_PROGBITS,
                                 .sh_flags = elf::SHF_ALLOC,
-                                .sh_size = block.bytes.size(),
+                                .sh_size = static_cast<Size>(block.bytes.size()),
                                 .sh_addralign = kDataAlignment},
                                block.bytes);
-    elf::Elf64_Sym entry = SymbolEntry(elf::STB_GLOBAL, elf::STT_OBJECT, place);
+    SymbolEntry entry = NewEntry(elf::STB_GLOBAL, elf::STT_OBJECT, place);
     entry.st_size = block.bytes.size();
     entry.st_other = elf::STV_HIDDEN;
     AddGlobal({block.symbol, entry});
@@ -147,7 +179,7 @@ class Merger {
     };
 
     const uint32_t local_count = PutLocalSymbolsFirst();
-    std::vector<elf::Elf64_Sym> entries;
+    std::vector<SymbolEntry> entries;
     absl::flat_hash_set<std::string_view> local_names;
     for (const Symbol& symbol : symbols_) {
       entries.push_back(symbol.entry);
@@ -163,18 +195,23 @@ class Merger {
              {.sh_type = elf::SHT_SYMTAB,
               .sh_link = strings_index,
               .sh_info = local_count,
-              .sh_entsize = sizeof(elf::Elf64_Sym)},
+              .sh_entsize = sizeof(SymbolEntry)},
              BytesOf(entries));
     for (uint32_t i = 0; i < strings_index; ++i) {
-      if (sections_[i].relocations.empty()) continue;
-      AddTable(".rela" + sections_[i].name,
-               {.sh_type = elf::SHT_RELA,
-                .sh_flags = elf::SHF_INFO_LINK,
-                .sh_link = symbols_index,
-                .sh_info = i,
-                .sh_entsize = sizeof(elf::Elf64_Rela)},
-               BytesOf(sections_[i].relocations));
+      auto add = [&](const char* prefix, uint32_t type, const auto& relocations) {
+        if (relocations.empty()) return;
+        AddTable(prefix + sections_[i].name,
+                 {.sh_type = type,
+                  .sh_flags = elf::SHF_INFO_LINK,
+                  .sh_link = symbols_index,
+                  .sh_info = i,
+                  .sh_entsize = sizeof(relocations[0])},
+                 BytesOf(relocations));
+      };
+      add(".rel", elf::SHT_REL, sections_[i].rel);
+      add(".rela", elf::SHT_RELA, sections_[i].rela);
     }
+    HLOCC_CHECK(sections_.size() < elf::SHN_LORESERVE);
     for (Section& section : std::span(sections_).subspan(1)) {
       section.header.sh_name = intern(section.name);
     }
@@ -187,25 +224,36 @@ class Merger {
  private:
   // The types of section that are rebuilt rather than copied.
   static constexpr uint32_t kTables[] = {elf::SHT_NULL, elf::SHT_SYMTAB, elf::SHT_STRTAB,
-                                         elf::SHT_RELA};
-  // These describe a whole object. All inputs say the same, and the output says it once.
-  static constexpr std::string_view kDescriptions[] = {".note.gnu.property", ".ARM.attributes"};
+                                         elf::SHT_REL, elf::SHT_RELA};
+  // These describe a whole object. All inputs say the same of the machine and the ABI, and the
+  // output says it once.
+  static constexpr std::string_view kDescriptions[] = {".note.gnu.property", kStackNote,
+                                                       ".ARM.attributes", ".riscv.attributes"};
 
-  Place Append(std::string_view name, const elf::Elf64_Shdr& header, std::string_view bytes) {
-    const uint16_t index = std::ranges::find(sections_, name, &Section::name) - sections_.begin();
+  static SymbolEntry NewEntry(uint8_t binding, uint8_t type, Place place) {
+    SymbolEntry entry = {};
+    entry.st_shndx = place.section;
+    entry.st_value = place.offset;
+    entry.setBindingAndType(binding, type);
+    return entry;
+  }
+
+  Place Append(std::string_view name, const SectionHeader& header, std::string_view bytes) {
+    const bool is_description = Contains(kDescriptions, name);
+    const bool stays_apart = header_.e_machine == elf::EM_ARM && !is_description;
+    const uint16_t index =
+        stays_apart ? sections_.size()
+                    : std::ranges::find(sections_, name, &Section::name) - sections_.begin();
     if (index == sections_.size()) {
       sections_.push_back({.name = std::string(name), .header = header});
       sections_.back().header.sh_size = 0;
       sections_.back().symbol = symbols_.size();
-      symbols_.push_back({"", SymbolEntry(elf::STB_LOCAL, elf::STT_SECTION, {index})});
+      symbols_.push_back({"", NewEntry(elf::STB_LOCAL, elf::STT_SECTION, {index})});
     }
     Section& section = sections_[index];
-    if (Contains(kDescriptions, name) && !section.pieces.empty()) {
-      HLOCC_CHECK(section.pieces[0].second == bytes);
-      return {index, 0};
-    }
-    const uint64_t alignment = std::max<uint64_t>(header.sh_addralign, 1);
-    const uint64_t offset = RoundUp(section.header.sh_size, alignment);
+    if (is_description && !section.pieces.empty()) return {index, 0};
+    const Size alignment = std::max<Size>(header.sh_addralign, 1);
+    const Size offset = RoundUp(section.header.sh_size, alignment);
     // Unwind records follow each other without a gap, whose zeros would end the table.
     HLOCC_CHECK(name != ".eh_frame" || offset == section.header.sh_size);
     section.pieces.emplace_back(offset, bytes);
@@ -214,15 +262,15 @@ class Merger {
     return {index, offset};
   }
 
-  void AddTable(std::string name, elf::Elf64_Shdr header, std::string_view bytes) {
+  void AddTable(std::string name, SectionHeader header, std::string_view bytes) {
     header.sh_size = bytes.size();
-    header.sh_addralign = header.sh_entsize == 0 ? 1 : 8;
+    header.sh_addralign = header.sh_entsize == 0 ? 1 : sizeof(Size);
     sections_.push_back({std::move(name), header, {{0, bytes}}});
   }
 
   // Returns the symbol's index in the output.
   uint32_t MoveSymbol(Symbol symbol, const std::vector<Place>& places) {
-    elf::Elf64_Sym& entry = symbol.entry;
+    SymbolEntry& entry = symbol.entry;
     const bool local = entry.getBinding() == elf::STB_LOCAL;
     if (entry.st_shndx == elf::SHN_UNDEF) return local ? 0 : AddGlobal(symbol);
     if (entry.getType() == elf::STT_FILE) return 0;
@@ -268,18 +316,17 @@ class Merger {
     }
     symbols_ = std::move(moved);
     for (Section& section : sections_) {
-      for (elf::Elf64_Rela& relocation : section.relocations) {
-        relocation.setSymbol(moved_to[relocation.getSymbol()]);
-      }
+      for (auto& relocation : section.rel) relocation.setSymbol(moved_to[relocation.getSymbol()]);
+      for (auto& relocation : section.rela) relocation.setSymbol(moved_to[relocation.getSymbol()]);
     }
     return local_count;
   }
 
   std::string WriteSections() {
     uint64_t end = sizeof(header_);
-    std::vector<elf::Elf64_Shdr> headers(1);
+    std::vector<SectionHeader> headers(1);
     for (Section& section : std::span(sections_).subspan(1)) {
-      elf::Elf64_Shdr& header = section.header;
+      SectionHeader& header = section.header;
       header.sh_offset = RoundUp(end, header.sh_addralign);
       if (header.sh_type != elf::SHT_NOBITS) end = header.sh_offset + header.sh_size;
       headers.push_back(header);
@@ -303,20 +350,29 @@ class Merger {
     return out;
   }
 
-  elf::Elf64_Ehdr header_ = {};
+  bool marks_stack_;
+  Elf::Header header_ = {};
   std::vector<Section> sections_ = std::vector<Section>(1);  // Index 0 means none, in both.
   std::vector<Symbol> symbols_ = std::vector<Symbol>(1);
   absl::flat_hash_map<std::string_view, uint32_t> globals_;
 };
 
+template <typename Elf>
+std::string Merge(std::span<const std::string_view> objects, std::span<const DataBlock> data,
+                  bool marks_stack) {
+  Merger<Elf> merger(marks_stack);
+  for (std::string_view object : objects) merger.AddObject(InputObject<Elf>(object));
+  for (const DataBlock& block : data) merger.AddData(block);
+  return merger.Write();
+}
+
 }  // namespace
 
 std::string MergeElfObjects(std::span<const std::string_view> objects,
-                            std::span<const DataBlock> data) {
-  Merger merger;
-  for (std::string_view object : objects) merger.AddObject(InputObject(object));
-  for (const DataBlock& block : data) merger.AddData(block);
-  return merger.Write();
+                            std::span<const DataBlock> data, bool marks_stack) {
+  const bool is_32_bit = objects[0][elf::EI_CLASS] == elf::ELFCLASS32;
+  return is_32_bit ? Merge<Elf32>(objects, data, marks_stack)
+                   : Merge<Elf64>(objects, data, marks_stack);
 }
 
 }  // namespace hlocc

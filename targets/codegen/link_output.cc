@@ -9,6 +9,7 @@
 
 #include "lib/support/diagnostic.h"
 #include "targets/codegen/elf_merge.h"
+#include "targets/codegen/llvm_target.h"
 #include "targets/codegen/tool_folder.h"
 
 namespace hlocc {
@@ -75,6 +76,10 @@ absl::StatusOr<std::string> LinkShared(const std::vector<NamedObject>& objects,
     return UnsupportedError(
         "hlocc links shared libraries only in ELF; for {} write an object and link that",
         triple.str());
+  }
+  if (IsFirmware(triple)) {
+    return UnsupportedError("{} has no shared libraries; write an object or a static library",
+                            triple.str());
   }
   HLOCC_ASSIGN_OR_RETURN(std::vector<std::string> command, FindCCompiler(triple));
   HLOCC_ASSIGN_OR_RETURN(const auto folder, ToolFolder::Create());

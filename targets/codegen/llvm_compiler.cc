@@ -35,15 +35,17 @@ void DefineInIr(llvm::Module& ir, const DataBlock& block) {
 }
 
 absl::StatusOr<std::string> CompileInParts(llvm::Module& ir, std::span<const DataBlock> data,
-                                           const LlvmTarget& target, MachinePool& machines) {
+                                           const LlvmTarget& target, MachinePool& machines,
+                                           Frames* frames) {
   ModuleParts parts(ir);
   std::vector<absl::StatusOr<std::string>> results(parts.count());
+  std::vector<Frames> part_frames(parts.count());
   ParallelForEach(parts.count(), [&](int64_t i) {
     std::unique_ptr<llvm::TargetMachine> machine = machines.Take(target, parts.IsOptimized(i));
     const LeakOnFailure leak(machine);
     results[i] = parts.Compile(i, [&](llvm::Module& part) {
       if (parts.IsOptimized(i)) OptimizeFunctions(part, *machine);
-      return GenerateCode(part, *machine, CodeForm::kObject);
+      return GenerateCode(part, *machine, CodeForm::kObject, frames ? &part_frames[i] : nullptr);
     });
     machines.GiveBack(target, std::move(machine));
   });
@@ -52,17 +54,23 @@ absl::StatusOr<std::string> CompileInParts(llvm::Module& ir, std::span<const Dat
     if (!result.ok()) return result;
     objects.push_back(*result);
   }
-  return MergeElfObjects(objects, data);
+  if (frames != nullptr) {
+    for (Frames& part : part_frames) frames->merge(part);
+  }
+  // Firmware's libraries have no such note, and GNU's linker warns if only some objects do.
+  return MergeElfObjects(objects, data, /*marks_stack=*/!IsFirmware(target.triple));
 }
 
 absl::StatusOr<std::string> CompileWhole(llvm::Module& ir, std::span<const DataBlock> data,
-                                         const LlvmTarget& target, OutputKind output) {
+                                         const LlvmTarget& target, OutputKind output,
+                                         Frames* frames) {
   const std::unique_ptr<llvm::TargetMachine> machine = NewTargetMachine(target);
   OptimizeFunctions(ir, *machine);
   for (const DataBlock& block : data) DefineInIr(ir, block);
   if (output == OutputKind::kLlvmIr) return IrText(ir);
   return GenerateCode(ir, *machine,
-                      output == OutputKind::kAssembly ? CodeForm::kAssembly : CodeForm::kObject);
+                      output == OutputKind::kAssembly ? CodeForm::kAssembly : CodeForm::kObject,
+                      frames);
 }
 
 // The parts are optimized apart, but a hook must see everything at once. No pass looks beyond its
@@ -132,22 +140,23 @@ absl::StatusOr<std::string> LlvmCompiler::CompileUnseenIr(llvm::Module& ir,
                                                           std::span<const DataBlock> data,
                                                           const LlvmTarget& target) const {
   InlineAndPrune(ir);
-  if (target.triple.isOSBinFormatELF()) return CompileInParts(ir, data, target, *machines_);
-  return CompileWhole(ir, data, target, OutputKind::kObject);
+  if (target.triple.isOSBinFormatELF())
+    return CompileInParts(ir, data, target, *machines_, nullptr);
+  return CompileWhole(ir, data, target, OutputKind::kObject, nullptr);
 }
 
 absl::StatusOr<std::string> LlvmCompiler::CompileIr(llvm::Module& ir,
                                                     std::span<const DataBlock> data,
                                                     const LlvmTarget& target, OutputKind output,
-                                                    const DumpHooks& dump) const {
+                                                    const DumpHooks& dump, Frames* frames) const {
   HLOCC_RETURN_IF_ERROR(ShowAndVerify(ir, dump));
   InlineAndPrune(ir);
   if (const auto hooks = PostOptimizationHooks(dump); !hooks.empty()) {
     HLOCC_RETURN_IF_ERROR(ShowOptimized(ir, target, hooks, dump));
   }
   if (IsText(output) || !target.triple.isOSBinFormatELF())
-    return CompileWhole(ir, data, target, output);
-  return CompileInParts(ir, data, target, *machines_);
+    return CompileWhole(ir, data, target, output, frames);
+  return CompileInParts(ir, data, target, *machines_, frames);
 }
 
 }  // namespace hlocc

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "lib/compiler/compiler.h"
+#include "targets/codegen/stack_usage.h"
 
 namespace llvm {
 class Module;
@@ -36,9 +37,10 @@ class LlvmCompiler : public Compiler {
  protected:
   // Optimizes `ir`, which only declares the symbols of `data`, and returns it as IR text, as
   // assembly, or for any other kind of output as an object. Leaves `ir` fit only for destruction.
+  // If `frames` is given and there is machine code, it gets those of all functions.
   absl::StatusOr<std::string> CompileIr(llvm::Module& ir, std::span<const DataBlock> data,
                                         const LlvmTarget& target, OutputKind output,
-                                        const DumpHooks& dump) const;
+                                        const DumpHooks& dump, Frames* frames = nullptr) const;
 
   // The same steps, for a target that has its own way from IR to code. The first calls the
   // pre-optimization hooks. The last is for IR that is no kernel's, which no hook sees.

@@ -66,11 +66,16 @@ constexpr llvm::StringLiteral kSkippedOnX86[] = {
 // On a GPU it would load three neighbours as four, past the end of their array.
 constexpr llvm::StringLiteral kWidensLoads = "load-store-vectorizer";
 
+constexpr llvm::StringLiteral kLastPass = "Free MachineFunction";
+
 class ShortCodeGenPipeline : public llvm::legacy::PassManager {
  public:
-  explicit ShortCodeGenPipeline(const llvm::Triple& triple) : is_x86_(triple.isX86()) {}
+  ShortCodeGenPipeline(const llvm::Triple& triple, Frames* frames)
+      : is_x86_(triple.isX86()), frames_(frames) {}
 
   void add(llvm::Pass* pass) override {
+    if (frames_ != nullptr && pass->getPassName() == kLastPass)
+      PassManager::add(NewFrameRecorder(*frames_));
     const llvm::PassInfo* info = llvm::Pass::lookupPassInfo(pass->getPassID());
     const llvm::StringRef name = info != nullptr ? info->getPassArgument() : "";
     if (name == kWidensLoads || llvm::is_contained(kSkippedPasses, name) ||
@@ -83,6 +88,7 @@ class ShortCodeGenPipeline : public llvm::legacy::PassManager {
 
  private:
   bool is_x86_;
+  Frames* frames_;
 };
 
 void RemoveUnreachable(llvm::Module& module) {
@@ -157,11 +163,11 @@ void OptimizeFunctions(llvm::Module& module, llvm::TargetMachine& machine) {
 }
 
 absl::StatusOr<std::string> GenerateCode(llvm::Module& module, llvm::TargetMachine& machine,
-                                         CodeForm form) {
+                                         CodeForm form, Frames* frames) {
   RegisterPasses();
   llvm::SmallString<0> code;
   llvm::raw_svector_ostream stream(code);
-  auto passes = std::make_unique<ShortCodeGenPipeline>(module.getTargetTriple());
+  auto passes = std::make_unique<ShortCodeGenPipeline>(module.getTargetTriple(), frames);
   const LeakOnFailure leak(passes);
   passes->add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));
   const llvm::CodeGenFileType type = form == CodeForm::kObject

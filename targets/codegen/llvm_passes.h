@@ -4,6 +4,7 @@
 #include <string>
 
 #include "lib/support/status.h"
+#include "targets/codegen/stack_usage.h"
 
 namespace llvm {
 class Module;
@@ -20,8 +21,8 @@ void OptimizeFunctions(llvm::Module& module, llvm::TargetMachine& machine);
 
 enum class CodeForm : uint8_t { kObject, kAssembly };
 
-// Leaves `module` fit only for destruction.
+// Leaves `module` fit only for destruction. Adds its functions to `frames`, if that is given.
 absl::StatusOr<std::string> GenerateCode(llvm::Module& module, llvm::TargetMachine& machine,
-                                         CodeForm form);
+                                         CodeForm form, Frames* frames = nullptr);
 
 }  // namespace hlocc

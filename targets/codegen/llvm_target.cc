@@ -36,6 +36,14 @@ const llvm::Target* FindBackEnd(const llvm::Triple& triple) {
       case llvm::Triple::aarch64:
         HLOCC_START_BACK_END(AArch64);
         break;
+      case llvm::Triple::arm:
+      case llvm::Triple::thumb:
+        HLOCC_START_BACK_END(ARM);
+        break;
+      case llvm::Triple::riscv32:
+      case llvm::Triple::riscv64:
+        HLOCC_START_BACK_END(RISCV);
+        break;
       case llvm::Triple::wasm32:
         HLOCC_START_BACK_END(WebAssembly);
         break;
@@ -101,7 +109,12 @@ std::unique_ptr<llvm::Module> NewIrModule(const LlvmTarget& target, const std::s
   CatchLlvmErrorsIn(context);
   auto module = std::make_unique<llvm::Module>(name, context);
   module->setTargetTriple(target.triple);
-  module->setDataLayout(target.triple.computeDataLayout());
+  module->setDataLayout(target.triple.computeDataLayout(target.abi));
+  if (!target.has_fpu) module->addModuleFlag(llvm::Module::Error, kNoFpuFlag, 1);
+  if (!target.abi.empty()) {
+    module->addModuleFlag(llvm::Module::Error, "target-abi",
+                          llvm::MDString::get(context, target.abi));
+  }
   if (!target.triple.isOSBinFormatELF()) return module;
   // A program keeps its protection of branches and returns only if every object has landing pads,
   // and a note that says so. Processors without the protection skip the pads.
@@ -126,12 +139,18 @@ std::unique_ptr<llvm::TargetMachine> NewTargetMachine(const LlvmTarget& target) 
   llvm::TargetOptions options;
   options.AllowFPOpFusion = llvm::FPOpFusion::Strict;  // The HLO says which multiplies fuse.
   options.MCOptions.AsmVerbose = true;
-  // WebAssembly's code has no addresses; there, PIC means dynamic linking.
-  const llvm::Reloc::Model model = target.triple.isWasm() ? llvm::Reloc::Static : llvm::Reloc::PIC_;
+  options.MCOptions.ABIName = target.abi;
+  // WebAssembly's code has no addresses; there, PIC means dynamic linking. In firmware it would
+  // move each table that holds a pointer out of read-only memory.
+  const bool is_static = target.triple.isWasm() || IsFirmware(target.triple);
+  // A 64-bit RISC-V board mostly has its memory at 2 GiB, past the reach of the default model.
+  std::optional<llvm::CodeModel::Model> reach;
+  if (is_static && target.triple.isRISCV64()) reach = llvm::CodeModel::Medium;
   return std::unique_ptr<llvm::TargetMachine>(
       FindBackEnd(target.triple)
-          ->createTargetMachine(target.triple, target.cpu, target.features, options, model,
-                                std::nullopt, llvm::CodeGenOptLevel::Less));
+          ->createTargetMachine(target.triple, target.cpu, target.features, options,
+                                is_static ? llvm::Reloc::Static : llvm::Reloc::PIC_, reach,
+                                llvm::CodeGenOptLevel::Less));
 }
 
 }  // namespace hlocc

@@ -22,7 +22,18 @@ struct LlvmTarget {
   llvm::Triple triple;
   std::string cpu;
   std::string features;  // "+avx2,-fma"
+  std::string abi;       // Where the triple leaves it open, as on RISC-V: "lp64d".
+  bool has_fpu = true;
+  bool optimizes_for_size = false;
 };
+
+// 32-bit Arm, in either instruction set.
+inline bool IsArm32(const llvm::Triple& triple) { return triple.isARM() || triple.isThumb(); }
+
+// Whether code is linked at fixed addresses into a device's flash, with no loader to relocate it.
+inline bool IsFirmware(const llvm::Triple& triple) {
+  return (IsArm32(triple) || triple.isRISCV()) && triple.getOS() == llvm::Triple::UnknownOS;
+}
 
 // Starts the one LLVM back end that the target needs, and checks the names of its processor and its
 // features. The functions below take only targets that have passed.
@@ -32,6 +43,8 @@ bool HasFeature(const llvm::MCSubtargetInfo& processor, llvm::StringRef name);
 
 // On AArch64, where a module has this flag each of its functions needs the attribute of that name.
 inline constexpr char kBranchTargetsFlag[] = "branch-target-enforcement";
+// The flag of a module for a processor that has no floating-point unit.
+inline constexpr char kNoFpuFlag[] = "hlocc.no-fpu";
 
 // An empty module with the target's triple, data layout and protection of control flow.
 std::unique_ptr<llvm::Module> NewIrModule(const LlvmTarget& target, const std::string& name,

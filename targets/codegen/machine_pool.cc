@@ -29,7 +29,8 @@ std::unique_ptr<llvm::TargetMachine> NewWarmMachine(const LlvmTarget& target,
 MachinePool::~MachinePool() = default;
 
 std::deque<MachinePool::Pending>& MachinePool::IdleFor(const LlvmTarget& target, bool optimizes) {
-  return idle_[Format("{} {} {} {}", target.triple.str(), target.cpu, target.features, optimizes)];
+  return idle_[Format("{} {} {} {} {}", target.triple.str(), target.cpu, target.features,
+                      target.abi, optimizes)];
 }
 
 void MachinePool::Prepare(const LlvmTarget& target, const LlvmTarget& function_target) {

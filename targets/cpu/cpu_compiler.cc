@@ -11,6 +11,7 @@
 #include "targets/cpu/program_builder.h"
 #include "targets/host/c_names.h"
 #include "targets/host/host_object.h"
+#include "targets/host/stack_note.h"
 
 namespace hlocc {
 namespace {
@@ -19,12 +20,12 @@ namespace {
 constexpr char kLoadedSymbol[] = "hlocc_program";
 
 // For a list of processors, those of the most capable.
-absl::StatusOr<CpuFeatures> FeaturesOf(const MachineOptions& options) {
-  if (Contains(options.cpu, ',')) {
-    HLOCC_ASSIGN_OR_RETURN(const std::vector<MachineOptions> versions, ListVersions(options));
-    return FeaturesOf(versions[0]);
+absl::StatusOr<CpuFeatures> FeaturesOf(const CompileOptions& options) {
+  std::vector<MachineOptions> versions = {options.machine};
+  if (Contains(options.machine.cpu, ',')) {
+    HLOCC_ASSIGN_OR_RETURN(versions, ListVersions(options.machine));
   }
-  HLOCC_ASSIGN_OR_RETURN(const CpuMachine machine, ResolveMachine(options));
+  HLOCC_ASSIGN_OR_RETURN(const CpuMachine machine, ResolveMachine(versions[0], options.fp));
   return machine.features;
 }
 
@@ -41,20 +42,20 @@ const PassRegistry& CpuCompiler::passes() const {
 }
 
 absl::Status CpuCompiler::CheckOptions(const CompileOptions& options) const {
-  return FeaturesOf(options.machine).status();
+  return FeaturesOf(options).status();
 }
 
 void CpuCompiler::AddOptimizationPasses(Pipeline& pipeline, const CompileOptions& options) const {
-  AddCpuOptimizationPasses(pipeline, options, FeaturesOf(options.machine).value());
+  AddCpuOptimizationPasses(pipeline, options, FeaturesOf(options).value());
 }
 
 void CpuCompiler::AddBackendPasses(Pipeline& pipeline, const CompileOptions& options) const {
-  AddCpuBackendPasses(pipeline, options, FeaturesOf(options.machine).value());
+  AddCpuBackendPasses(pipeline, options, FeaturesOf(options).value());
 }
 
 void CpuCompiler::ExpectCodeGeneration(const MachineOptions& options) const {
   if (const absl::StatusOr<CpuMachine> machine = ResolveMachine(options); machine.ok()) {
-    machines().Prepare(InterfaceTarget(*machine), machine->target);
+    machines().Prepare(ObjectTarget(*machine), machine->target);
   }
 }
 
@@ -64,15 +65,18 @@ absl::StatusOr<CpuCompiler::Generated> CpuCompiler::Generate(
   auto context = std::make_unique<llvm::LLVMContext>();
   HLOCC_ASSIGN_OR_RETURN(ProgramIr program, BuildProgram(versions, options, symbol, *context));
   const LeakOnFailure leak(context, program.ir);
-  HLOCC_ASSIGN_OR_RETURN(
-      std::string code, CompileIr(*program.ir, program.data, program.target, output, options.dump));
+  Frames frames;
+  HLOCC_ASSIGN_OR_RETURN(std::string code,
+                         CompileIr(*program.ir, program.data, program.target, output, options.dump,
+                                   symbol == kLoadedSymbol ? nullptr : &frames));
+  program.interface.stack_note = StackNote(frames, symbol, program.target.triple);
   return Generated{std::move(code), std::move(program.interface)};
 }
 
 absl::StatusOr<std::unique_ptr<Executable>> CpuCompiler::GenerateExecutable(
     std::unique_ptr<Module> module, const CompileOptions& options) const {
   LoweredModule lowered{module.get()};
-  HLOCC_ASSIGN_OR_RETURN(lowered.machine, ResolveMachine(options.machine));
+  HLOCC_ASSIGN_OR_RETURN(lowered.machine, ResolveMachine(options.machine, options.fp));
   HLOCC_RETURN_IF_ERROR(CheckRunsOnHost(lowered.machine.target.triple));
   HLOCC_ASSIGN_OR_RETURN(const Generated generated,
                          Generate({&lowered, 1}, options, kLoadedSymbol, OutputKind::kObject));
@@ -81,8 +85,8 @@ absl::StatusOr<std::unique_ptr<Executable>> CpuCompiler::GenerateExecutable(
 
 absl::StatusOr<int64_t> CpuCompiler::ScratchBytesOf(const Module& module,
                                                     const CompileOptions& options) const {
-  HLOCC_ASSIGN_OR_RETURN(const ProgramPlan program,
-                         PlanProgram(module, options.dump, /*has_functions=*/true));
+  HLOCC_ASSIGN_OR_RETURN(const CpuFeatures features, FeaturesOf(options));
+  HLOCC_ASSIGN_OR_RETURN(const ProgramPlan program, PlanCpuProgram(module, options.dump, features));
   const ScratchPlan scratch = PlanScratch(program);
   return CInterface{.shared_bytes = scratch.shared_bytes, .worker_bytes = scratch.worker_bytes}
       .ScratchBytes(1);
@@ -100,7 +104,7 @@ absl::StatusOr<AotResult> CpuCompiler::GenerateAheadOfTime(std::span<const Versi
   HLOCC_RETURN_IF_ERROR(CheckSymbol(symbol));
   std::vector<LoweredModule> lowered;
   for (const Version& version : versions) {
-    HLOCC_ASSIGN_OR_RETURN(CpuMachine machine, ResolveMachine(version.machine));
+    HLOCC_ASSIGN_OR_RETURN(CpuMachine machine, ResolveMachine(version.machine, options.fp));
     lowered.push_back({version.module.get(), std::move(machine)});
   }
   HLOCC_ASSIGN_OR_RETURN(Generated generated, Generate(lowered, options, symbol, options.output));

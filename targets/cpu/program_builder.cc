@@ -7,6 +7,7 @@
 #include <llvm/IR/Module.h>
 #include <llvm/Linker/Linker.h>
 
+#include "lib/analysis/interval.h"
 #include "lib/support/diagnostic.h"
 #include "targets/cpu/kernels/library_calls.h"
 #include "targets/cpu/program_emitter.h"
@@ -28,7 +29,7 @@ bool CallsLapack(const llvm::Module& ir, const std::vector<std::string>& custom_
 
 // An entry without loops runs each instruction once. Beside a kernel that is worth threads, that
 // takes no time to speak of, however it is compiled.
-bool IsGlue(const llvm::Function& entry) {
+bool IsGlue(const llvm::Function& entry, bool wants_small_code) {
   // The optimizing register allocator is quadratic in the number of calls that a value lives
   // across.
   constexpr int64_t kMaxOptimizedCalls = 1000;
@@ -38,7 +39,16 @@ bool IsGlue(const llvm::Function& entry) {
   if (llvm::count_if(llvm::instructions(entry), is_call) > kMaxOptimizedCalls) return true;
   llvm::SmallVector<std::pair<const llvm::BasicBlock*, const llvm::BasicBlock*>> back_edges;
   llvm::FindFunctionBackedges(entry, back_edges);
-  return back_edges.empty() && UsesThreads(*entry.getParent());
+  return !wants_small_code && back_edges.empty() && UsesThreads(*entry.getParent());
+}
+
+// Unoptimized code is several times the size, and has larger frames.
+void OptimizeGlue(llvm::Module& ir, const CpuFeatures& features) {
+  if (!features.wants_small_code && !features.has_little_memory) return;
+  for (llvm::Function& function : ir) {
+    if (!function.hasFnAttribute("target-cpu"))
+      function.removeFnAttr(llvm::Attribute::OptimizeNone);
+  }
 }
 
 class ProgramBuilder {
@@ -54,7 +64,8 @@ class ProgramBuilder {
     HLOCC_ASSIGN_OR_RETURN(CpuProgram program,
                            EmitProgram(*version.module, options_, version.machine.features, *ir));
     HLOCC_RETURN_IF_ERROR(LinkLibraryRoutines(*ir, version.machine.features, options_.fp));
-    if (IsGlue(*program.entry)) MarkAsGlue(*program.entry);
+    OptimizeGlue(*ir, version.machine.features);
+    if (IsGlue(*program.entry, target.optimizes_for_size)) MarkAsGlue(*program.entry);
     for (llvm::Function& function : *ir) {
       if (!function.isDeclaration()) SetHostAttributes(function, target);
     }
@@ -84,12 +95,13 @@ class ProgramBuilder {
     llvm::Module& ir = *result_.ir;
     const CpuMachine& best = versions[0].machine;
     const llvm::Triple& triple = best.target.triple;
-    result_.target = InterfaceTarget(best);
+    result_.target = ObjectTarget(best);
 
     CInterface& interface = result_.interface;
     interface.signature = SignatureOf(*versions[0].module, symbol_, options_.module_entry_layout);
     std::vector<std::string> processors;
     for (const LoweredModule& version : versions) processors.push_back(version.machine.target.cpu);
+    if (!best.target.abi.empty()) processors.push_back(best.target.abi);
     interface.machine = Format("{} ({})", triple.getArchName().str(), fmt::join(processors, ", "));
     if (CallsLapack(ir, custom_calls)) interface.libraries.push_back("lapack");
     interface.custom_calls = std::move(custom_calls);
@@ -101,9 +113,10 @@ class ProgramBuilder {
       entries.back().entry->setLinkage(llvm::Function::InternalLinkage);
     }
     EmitCInterface(ir, interface, entries);
+    OptimizeGlue(ir, best.features);
     for (llvm::Function& function : ir) {
       if (function.isDeclaration() || function.hasFnAttribute("target-cpu")) continue;
-      SetHostAttributes(function, result_.target);
+      SetHostAttributes(function, InterfaceTarget(best));
     }
     return std::move(result_);
   }
@@ -147,6 +160,20 @@ class ProgramBuilder {
                           "the module needs a buffer of {} bytes, which is too large for {}",
                           largest, result_.target.triple.getArchName().str());
     }
+    // Arguments may overlap each other, and a donated one its result.
+    WideInt total = interface.ScratchBytes(1);
+    int64_t argument = 0;
+    for (const DataBlock& block : result_.data) total += block.bytes.size();
+    for (const SignatureArray& array : interface.signature.results)
+      total += array.shape.byte_size();
+    for (const SignatureArray& array : interface.signature.arguments) {
+      if (array.alias < 0) argument = std::max(argument, array.shape.byte_size());
+    }
+    if (total + argument > SizeType(*result_.ir)->getBitMask()) {
+      return LimitErrorAt(location,
+                          "the module's arrays take more memory than {} has addresses for",
+                          result_.target.triple.getArchName().str());
+    }
     return absl::OkStatus();
   }
 
@@ -154,7 +181,7 @@ class ProgramBuilder {
   const std::string& symbol_;
   llvm::LLVMContext& context_;
   ProgramIr result_;
-  std::vector<std::pair<std::string, CpuidBits>> entries_;
+  std::vector<std::pair<std::string, ProcessorBits>> entries_;
   absl::flat_hash_map<std::pair<size_t, std::string_view>, std::vector<size_t>> data_by_start_;
 };
 

@@ -19,7 +19,7 @@ struct LoweredModule {
 
 struct ProgramIr {
   std::unique_ptr<llvm::Module> ir;
-  LlvmTarget target;  // That of the C interface.
+  LlvmTarget target;  // That of the object as a whole.
   CInterface interface;
   std::vector<DataBlock> data;
   std::vector<Literal> constants;  // They own the bytes of `data`.

@@ -29,6 +29,7 @@ class ProgramEmitter {
       : plan_(plan),
         out_(out),
         b_(out.getContext()),
+        features_(features),
         kernels_(out, arithmetic, features),
         profile_(std::move(profile)),
         arena_(profile_ ? profile_->bytes() : 0),
@@ -69,7 +70,10 @@ class ProgramEmitter {
   }
 
   llvm::Value* Argument(int number) const { return open_.function->getArg(number); }
-  Host TheHost() { return {.context = Argument(3), .float_mode = Argument(4)}; }
+  Host TheHost() {
+    return {
+        .context = Argument(3), .float_mode = Argument(4), .has_threads = features_.has_threads};
+  }
 
   llvm::BasicBlock* NewBlock(const char* name) {
     return llvm::BasicBlock::Create(b_.getContext(), name, open_.function);
@@ -79,7 +83,7 @@ class ProgramEmitter {
     llvm::BasicBlock& entry = open_.function->getEntryBlock();
     llvm::AllocaInst* memory = llvm::IRBuilder<>(&entry, entry.begin())
                                    .CreateAlloca(llvm::ArrayType::get(b_.getInt8Ty(), bytes));
-    memory->setAlignment(llvm::Align(16));
+    memory->setAlignment(llvm::Align(features_.has_vectors ? 16 : 8));
     return memory;
   }
 
@@ -98,7 +102,8 @@ class ProgramEmitter {
                                    Format("constant.large.{}", program_.constants.size()));
       program_.constants.push_back({global->getName().str(), constant.literal()});
     }
-    global->setAlignment(llvm::Align(bytes < kArenaAlignment ? 16 : kArenaAlignment));
+    const int64_t alignment = bytes < kArenaAlignment ? 16 : kArenaAlignment;
+    global->setAlignment(llvm::Align(features_.has_vectors ? alignment : 8));
     return global;
   }
 
@@ -147,7 +152,7 @@ class ProgramEmitter {
     }
     if (const int64_t tasks =
             std::min(bytes / cpu_tuning::kCopiedBytesInTask, cpu_tuning::kMostTasks);
-        tasks >= cpu_tuning::kMinParts) {
+        tasks >= cpu_tuning::kMinParts && features_.has_threads) {
       EmitParallelFor(b_, TheHost(), kernels_.FunctionToCopy(bytes, tasks),
                       PointerTable({from, to}), b_.getInt64(tasks), Argument(2), b_.getInt64(0));
     } else {
@@ -331,6 +336,7 @@ class ProgramEmitter {
   const ProgramPlan& plan_;
   llvm::Module& out_;
   llvm::IRBuilder<> b_;
+  const CpuFeatures& features_;
   KernelTable kernels_;
   std::optional<ProfileCounters> profile_;
   int64_t arena_;  // Where it starts in the scratch: after the profile's counters.
@@ -352,11 +358,15 @@ class ProgramEmitter {
 
 absl::StatusOr<CpuProgram> EmitProgram(const Module& module, const CompileOptions& options,
                                        const CpuFeatures& features, llvm::Module& out) {
-  HLOCC_ASSIGN_OR_RETURN(const ProgramPlan plan,
-                         PlanProgram(module, options.dump, /*has_functions=*/true));
-  return ProgramEmitter(
-             plan, {options.fp, features.has_fma, features.has_f16_conversions}, features,
-             options.profile ? std::optional(ProfileCounters(module)) : std::nullopt, out)
+  HLOCC_ASSIGN_OR_RETURN(const ProgramPlan plan, PlanCpuProgram(module, options.dump, features));
+  const ArithmeticOptions arithmetic = {.fp = options.fp,
+                                        .has_fma = features.has_fma,
+                                        .has_f16_conversions = features.has_f16_conversions,
+                                        .has_f64 = features.has_f64,
+                                        .wants_small_code = features.wants_small_code};
+  return ProgramEmitter(plan, arithmetic, features,
+                        options.profile ? std::optional(ProfileCounters(module)) : std::nullopt,
+                        out)
       .Emit();
 }
 

@@ -32,6 +32,10 @@ absl::StatusOr<std::unique_ptr<GpuObject>> GpuObject::Build(const GpuProgram& pr
         Remedy::kEmitPtx,
         UnsupportedError("an object for a GPU needs Linux as its host, not {}", triple.str()));
   }
+  if (triple.isRISCV()) {
+    return WithRemedy(Remedy::kEmitPtx,
+                      UnsupportedError("an object for a GPU needs x86-64 or AArch64 as its host"));
+  }
   std::unique_ptr<GpuObject> object(new GpuObject(program, std::move(host)));
   object->EmitFunctions();
   HLOCC_RETURN_IF_ERROR(CheckConstantBytes(object->data_, {}));

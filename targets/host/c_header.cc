@@ -167,7 +167,7 @@ extern "C" {{
 {8}
 #define {3}_SCRATCH_BYTES ((size_t){4}u)
 size_t {0}_scratch_bytes(int workers);
-
+{10}
 {9}
 {5}
 /* The same, with the arguments and the results in two lists. */
@@ -185,7 +185,7 @@ const hlocc_signature* {0}_signature(void);
                                          symbol, interface.machine, libraries,
                                          llvm::StringRef(symbol).upper(), interface.ScratchBytes(1),
                                          declarations, HLOCC_ABI_VERSION, Needs(interface),
-                                         notes.scratch, notes.call);
+                                         notes.scratch, notes.call, interface.stack_note);
 }
 
 std::string JoinHeaders(std::span<const std::string_view> headers) {

@@ -101,7 +101,7 @@ class InterfaceEmitter {
   void EmitDispatch(std::span<const ProgramVersion> versions,
                     llvm::ArrayRef<llvm::Value*> arguments) {
     if (CountBits(versions[0].required) == 0) return EmitRun(versions[0].entry, arguments);
-    std::vector<CpuidBits> required;
+    std::vector<ProcessorBits> required;
     for (const ProgramVersion& version : versions) required.push_back(version.required);
     llvm::Value* choice = b_.CreateCall(EmitVersionChooser(module_, required));
     llvm::BasicBlock* none = NewBlock(b_, "unsupported");

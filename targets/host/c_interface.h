@@ -23,6 +23,7 @@ struct CInterface {
 
   // What only the header tells.
   std::string machine;
+  std::string stack_note;
   std::vector<std::string> custom_calls;
   std::vector<std::string> libraries;
   bool is_for_gpu = false;
@@ -35,7 +36,7 @@ inline constexpr const char* kSymbolSuffixes[] = {"", "_call", "_scratch_bytes",
 // The program as compiled for one processor.
 struct ProgramVersion {
   llvm::Function* entry;  // As CpuProgram has it.
-  CpuidBits required;
+  ProcessorBits required;
 };
 
 // The functions run the first version that the processor can.

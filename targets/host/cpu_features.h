@@ -15,6 +15,21 @@ struct CpuFeatures {
   int max_shuffled_stride = 4;
   int64_t l1_bytes = 32 << 10;
   int64_t l2_bytes = 512 << 10;
+
+  // Without vectors, `vector_registers` counts those for scalars. A plan with lanes still runs, a
+  // lane at a time.
+  bool has_vectors = true;
+  // Without it, arithmetic in f64 is calls of a library, and `has_fma` speaks of f32 alone.
+  bool has_f64 = true;
+  bool has_64_bit_integers = true;
+  bool has_threads = true;         // Sharing out tasks takes atomic additions of 64 bits.
+  bool has_little_memory = false;  // Kilobytes, as in a microcontroller.
+  bool wants_small_code = false;
+
+  // Of elements of this size in a register.
+  int64_t Lanes(int64_t bytes) const {
+    return has_vectors && bytes < vector_bytes ? vector_bytes / bytes : 1;
+  }
 };
 
 }  // namespace hlocc

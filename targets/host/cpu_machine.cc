@@ -11,6 +11,8 @@
 #include <mutex>
 
 #include "lib/support/diagnostic.h"
+#include "targets/host/arm_processor.h"
+#include "targets/host/riscv_processor.h"
 
 namespace hlocc {
 namespace {
@@ -18,7 +20,13 @@ namespace {
 constexpr std::string_view kCommonTriples[] = {
     "x86_64-linux-gnu",        "aarch64-linux-gnu",  "aarch64-linux-android",
     "x86_64-apple-macosx",     "arm64-apple-macosx", "x86_64-pc-windows-msvc",
-    "aarch64-pc-windows-msvc", "wasm32-wasi",        "wasm32-unknown-unknown"};
+    "aarch64-pc-windows-msvc", "wasm32-wasi",        "wasm32-unknown-unknown",
+    "armv7-linux-gnueabihf",   "riscv64-linux-gnu",  "thumbv7em-none-eabihf",
+    "riscv32-unknown-elf"};
+
+// A microcontroller has no cache to speak of. These sizes keep tiles and packed operands small.
+constexpr int64_t kLittleL1Bytes = 2 << 10;
+constexpr int64_t kLittleL2Bytes = 8 << 10;
 
 // hlocc's own feature. It plans vectors and tiles as for AVX-512 on any processor, which lets those
 // plans be tested where there is none.
@@ -60,7 +68,16 @@ absl::StatusOr<std::vector<std::string>> DetectHost(LlvmTarget& target) {
 
 std::string Baseline(const llvm::Triple& triple) {
   if (triple.isX86()) return "x86-64-v3";
+  if (IsArm32(triple)) return ArmBaseline(triple);
+  if (triple.isRISCV()) return RiscVBaseline(triple);
   return triple.isAArch64() && triple.isMacOSX() ? "apple-m1" : "generic";
+}
+
+std::vector<std::string> ImpliedFeatures(const LlvmTarget& target) {
+  if (IsArm32(target.triple)) return ImpliedArmFeatures(target.triple, target.cpu);
+  if (target.triple.isRISCV()) return ImpliedRiscVFeatures(target.triple, target.cpu);
+  if (target.triple.isWasm()) return {"+simd128"};
+  return {};
 }
 
 llvm::SmallVector<llvm::StringRef> SplitList(std::string_view list, bool keep_empty) {
@@ -69,8 +86,10 @@ llvm::SmallVector<llvm::StringRef> SplitList(std::string_view list, bool keep_em
   return items;
 }
 
-absl::StatusOr<CpuFeatures> DescribeProcessor(const LlvmTarget& target,
-                                              const llvm::MCSubtargetInfo& processor) {
+absl::StatusOr<CpuFeatures> DescribeProcessor(LlvmTarget& target,
+                                              const llvm::MCSubtargetInfo& processor, FpMode fp) {
+  if (IsArm32(target.triple)) return DescribeArm(target, processor, fp);
+  if (target.triple.isRISCV()) return DescribeRiscV(target, processor);
   auto has = [&](const char* feature) { return HasFeature(processor, feature); };
   if (target.triple.isX86()) {
     if (!has("64bit") || !has("64bit-mode") || !has("sse2"))
@@ -94,7 +113,7 @@ absl::StatusOr<CpuFeatures> DescribeProcessor(const LlvmTarget& target,
   return CpuFeatures{.vector_bytes = 16, .has_fma = false, .has_f16_conversions = false};
 }
 
-absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options) {
+absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options, FpMode fp) {
   CpuMachine machine;
   LlvmTarget& target = machine.target;
   HLOCC_ASSIGN_OR_RETURN(target.triple, ResolveTriple(options));
@@ -110,22 +129,34 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options) {
     }
     HLOCC_ASSIGN_OR_RETURN(features, DetectHost(target));
   } else {
-    target.cpu = options.cpu.empty() ? Baseline(target.triple) : options.cpu;
-    if (target.triple.isWasm()) features = {"+simd128"};
+    const bool is_baseline =
+        options.cpu.empty() || (options.cpu == "generic" && target.triple.isRISCV());
+    target.cpu = is_baseline ? Baseline(target.triple) : options.cpu;
+    features = ImpliedFeatures(target);
   }
   if (target.triple.isAArch64()) target.cpu = llvm::AArch64::resolveCPUAlias(target.cpu).str();
   bool wide_vectors = false;
   for (std::string_view feature : SplitList(options.features, /*keep_empty=*/false)) {
     if (feature == kWideVectors) {
       wide_vectors = true;
+    } else if (target.triple.isRISCV() && feature[0] == '+' && IsRiscVAbi(feature.substr(1))) {
+      target.abi = feature.substr(1);
     } else {
+      // To add a feature and take it away again would leave those that it implies.
+      if (!native && feature[0] == '-') std::erase(features, Format("+{}", feature.substr(1)));
       features.emplace_back(feature);
     }
   }
   target.features = Format("{}", fmt::join(features, ","));
 
   HLOCC_ASSIGN_OR_RETURN(const auto processor, CheckTarget(target));
-  HLOCC_ASSIGN_OR_RETURN(machine.features, DescribeProcessor(target, *processor));
+  HLOCC_ASSIGN_OR_RETURN(machine.features, DescribeProcessor(target, *processor, fp));
+  machine.features.wants_small_code = target.optimizes_for_size = options.optimize_for_size;
+  if (!machine.features.has_vectors) machine.features.max_shuffled_stride = 1;
+  if (machine.features.has_little_memory) {
+    machine.features.l1_bytes = kLittleL1Bytes;
+    machine.features.l2_bytes = kLittleL2Bytes;
+  }
   if (wide_vectors) {
     machine.features.vector_bytes = 64;
     machine.features.vector_registers = 32;
@@ -133,11 +164,24 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options) {
     machine.features.max_shuffled_stride = 9;
     machine.features.l2_bytes = 1 << 20;
   }
-  if (target.triple.isX86() && !native) machine.required = RequiredCpuidBits(*processor);
+  if (!native) machine.required = RequiredBits(*processor);
   return machine;
 }
 
 }  // namespace
+
+LlvmTarget InterfaceTarget(const CpuMachine& best) {
+  if (CountBits(best.required) == 0) return best.target;
+  LlvmTarget target = best.target;
+  target.cpu = target.triple.isX86() ? "x86-64" : Baseline(target.triple);
+  target.features = Format("{}", fmt::join(ImpliedFeatures(target), ","));
+  return target;
+}
+
+// On Arm and RISC-V, linkers and disassemblers go by the instruction set that an object names.
+LlvmTarget ObjectTarget(const CpuMachine& best) {
+  return best.target.triple.isX86() ? InterfaceTarget(best) : best.target;
+}
 
 absl::StatusOr<llvm::Triple> ResolveTriple(const MachineOptions& options) {
   if (options.triple.empty()) return HostTriple();
@@ -146,14 +190,18 @@ absl::StatusOr<llvm::Triple> ResolveTriple(const MachineOptions& options) {
       ((triple.getArch() == llvm::Triple::x86_64 || triple.getArch() == llvm::Triple::aarch64) &&
        !triple.isX32() && triple.getEnvironment() != llvm::Triple::GNUILP32 &&
        (triple.isOSBinFormatELF() != triple.isOSWindows() || triple.isOSBinFormatMachO())) ||
-      (triple.getArch() == llvm::Triple::wasm32 && triple.isOSBinFormatWasm());
+      (triple.getArch() == llvm::Triple::wasm32 && triple.isOSBinFormatWasm()) ||
+      ((IsArm32(triple) || triple.isRISCV()) && triple.isLittleEndian() &&
+       triple.isOSBinFormatELF() && (triple.isOSLinux() || IsFirmware(triple)));
   // LLVM takes a system that it does not know for bare metal, which would hide a misspelling.
   const bool known_system =
       triple.getOS() != llvm::Triple::UnknownOS ||
       llvm::all_of(llvm::drop_begin(llvm::split(options.triple, '-')), [](llvm::StringRef part) {
-        return part == "unknown" || part == "none" || part == "elf";
+        return part == "unknown" || part == "none" || part == "elf" || part == "eabi" ||
+               part == "eabihf";
       });
-  if (known_processor && known_system) return triple;
+  if (known_processor && known_system)
+    return IsArm32(triple) ? CompleteArmTriple(triple, options.cpu) : triple;
   std::string hint = DidYouMean(options.triple, kCommonTriples);
   if (hint.empty()) hint = Format("; the usual ones are {}", fmt::join(kCommonTriples, ", "));
   return UnsupportedError("unsupported triple '{}'{}", Printable(options.triple), hint);
@@ -166,12 +214,14 @@ absl::Status CheckRunsOnHost(const llvm::Triple& triple) {
 }
 
 // Each pass may ask, and under a hypervisor finding the host's features takes a millisecond.
-absl::StatusOr<CpuMachine> ResolveMachine(const MachineOptions& options) {
+absl::StatusOr<CpuMachine> ResolveMachine(const MachineOptions& options, FpMode fp) {
+  using Key = std::tuple<std::string, std::string, std::string, bool, bool>;
   static std::mutex mutex;
-  static auto& known = *new std::map<std::array<std::string, 3>, absl::StatusOr<CpuMachine>>;
+  static auto& known = *new std::map<Key, absl::StatusOr<CpuMachine>>;
   std::lock_guard lock(mutex);
-  const auto [entry, is_new] = known.try_emplace({options.triple, options.cpu, options.features});
-  if (is_new) entry->second = DescribeMachine(options);
+  const auto [entry, is_new] = known.try_emplace({options.triple, options.cpu, options.features,
+                                                  options.optimize_for_size, fp == FpMode::kFast});
+  if (is_new) entry->second = DescribeMachine(options, fp);
   return entry->second;
 }
 
@@ -179,8 +229,12 @@ absl::StatusOr<std::vector<MachineOptions>> ListVersions(const MachineOptions& o
   HLOCC_ASSIGN_OR_RETURN(const llvm::Triple triple, ResolveTriple(options));
   const std::string list = options.cpu.empty() ? Baseline(triple) : options.cpu;
   const auto names = SplitList(list, /*keep_empty=*/true);
-  if (names.size() == 1)
-    return std::vector<MachineOptions>{{options.triple, list, options.features}};
+  auto for_processor = [&](llvm::StringRef name) {
+    MachineOptions version = options;
+    version.cpu = name;
+    return version;
+  };
+  if (names.size() == 1) return std::vector{for_processor(list)};
   if (!triple.isX86()) return UnsupportedError("a list of processors is supported only on x86-64");
 
   std::multimap<int, MachineOptions, std::greater<>> ranked;
@@ -189,7 +243,7 @@ absl::StatusOr<std::vector<MachineOptions>> ListVersions(const MachineOptions& o
       return Error("a list of processors must give each one's name, not '{}'", name.str());
     }
     if (llvm::is_contained(llvm::ArrayRef(names).take_front(i), name)) continue;
-    const MachineOptions version{options.triple, name.str(), options.features};
+    const MachineOptions version = for_processor(name);
     HLOCC_ASSIGN_OR_RETURN(const CpuMachine machine, ResolveMachine(version));
     ranked.emplace(CountBits(machine.required), version);
   }

@@ -13,13 +13,13 @@ namespace hlocc {
 struct CpuMachine {
   LlvmTarget target;
   CpuFeatures features;
-  CpuidBits required = {};  // What to check for at run time. Empty for "native".
+  ProcessorBits required = {};  // What to check for at run time. Empty for "native".
 };
 
-// What the C interface is compiled for: it must run even where it has to say no.
-inline LlvmTarget InterfaceTarget(const CpuMachine& best) {
-  return CountBits(best.required) > 0 ? LlvmTarget{best.target.triple, "x86-64"} : best.target;
-}
+// What the C interface's functions are compiled for: they must run even where they have to say no.
+LlvmTarget InterfaceTarget(const CpuMachine& best);
+// What the object as a whole is marked as being for.
+LlvmTarget ObjectTarget(const CpuMachine& best);
 
 // The host's triple if the options name none.
 absl::StatusOr<llvm::Triple> ResolveTriple(const MachineOptions& options);
@@ -27,7 +27,8 @@ absl::StatusOr<llvm::Triple> ResolveTriple(const MachineOptions& options);
 absl::Status CheckRunsOnHost(const llvm::Triple& triple);
 
 // For one processor. With none named it is the host's, or the baseline of a foreign triple.
-absl::StatusOr<CpuMachine> ResolveMachine(const MachineOptions& options);
+absl::StatusOr<CpuMachine> ResolveMachine(const MachineOptions& options,
+                                          FpMode fp = FpMode::kDefault);
 
 // For ahead-of-time compilation: options for each processor of a list, the most capable first. With
 // none named it is the triple's baseline.

@@ -1,5 +1,7 @@
 #include "targets/host/host_object.h"
 
+#include <llvm/IR/InstIterator.h>
+#include <llvm/IR/Instructions.h>
 #include <llvm/IR/Module.h>
 
 #include "lib/support/containment.h"
@@ -42,13 +44,33 @@ absl::StatusOr<AotResult> Link(std::vector<AotResult> objects, const AotOptions&
   return linked;
 }
 
+// RISC-V's C code expects an `int` to fill its register.
+void ExtendIntegers(llvm::Function& function) {
+  if (function.getReturnType()->isIntegerTy(32)) function.addRetAttr(llvm::Attribute::SExt);
+  for (llvm::Instruction& inst : llvm::instructions(function)) {
+    auto* call = llvm::dyn_cast<llvm::CallInst>(&inst);
+    if (call == nullptr) continue;
+    const llvm::Function* callee = call->getCalledFunction();
+    if (callee != nullptr && (callee->isIntrinsic() || !callee->isDeclaration())) continue;
+    for (const llvm::Use& argument : call->args()) {
+      if (argument->getType()->isIntegerTy(32))
+        call->addParamAttr(argument.getOperandNo(), llvm::Attribute::SExt);
+    }
+  }
+}
+
 }  // namespace
 
 void SetHostAttributes(llvm::Function& function, const LlvmTarget& target) {
   SetFunctionTarget(function, target);
   function.setDoesNotThrow();
   // Profilers, backtrace() and the cancellation of a thread walk the stack by these tables.
-  if (!target.triple.isWasm()) function.setUWTableKind(llvm::UWTableKind::Async);
+  // Firmware has none of those, and the tables would make it link an unwinder.
+  if (!target.triple.isWasm() && !IsFirmware(target.triple))
+    function.setUWTableKind(llvm::UWTableKind::Async);
+  if (target.optimizes_for_size && !function.hasOptNone())
+    function.addFnAttr(llvm::Attribute::OptimizeForSize);
+  if (target.triple.isRISCV64()) ExtendIntegers(function);
   if (function.getParent()->getModuleFlag(kBranchTargetsFlag))
     function.addFnAttr(kBranchTargetsFlag);
 }

@@ -1,4 +1,5 @@
-// Code that asks an x86-64 processor which instructions it has.
+// Code that asks a processor which instructions it has. An x86-64 answers for itself. For 32-bit
+// Arm and RISC-V, Linux does.
 #pragma once
 
 #include <array>
@@ -13,15 +14,16 @@ class Module;
 
 namespace hlocc {
 
-// Bits of the registers in which CPUID and XGETBV report features. All zero for the first x86-64.
-using CpuidBits = std::array<uint32_t, 8>;
+// Bits of the words in which features are reported: by CPUID and XGETBV, or by getauxval. All zero
+// for an architecture's first processors, and where there is no way to ask.
+using ProcessorBits = std::array<uint32_t, 8>;
 
-CpuidBits RequiredCpuidBits(const llvm::MCSubtargetInfo& processor);
-int CountBits(const CpuidBits& bits);
+ProcessorBits RequiredBits(const llvm::MCSubtargetInfo& processor);
+int CountBits(const ProcessorBits& bits);
 
 // An `i32 ()` that gives the index of the first version whose bits the processor has, or else the
 // number of versions. It asks once and remembers, since under a hypervisor CPUID takes
 // microseconds.
-llvm::Function* EmitVersionChooser(llvm::Module& module, std::span<const CpuidBits> versions);
+llvm::Function* EmitVersionChooser(llvm::Module& module, std::span<const ProcessorBits> versions);
 
 }  // namespace hlocc

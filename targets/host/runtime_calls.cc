@@ -11,6 +11,7 @@
 
 #include "lib/ir/custom_call.h"
 #include "lib/text/provenance.h"
+#include "targets/codegen/stack_usage.h"
 #include "targets/host/abi.h"
 #include "targets/host/float_mode.h"
 #include "targets/host/signature.h"
@@ -107,7 +108,7 @@ llvm::Function* EmitJob(llvm::Module& module, llvm::Type* work_type) {
 }
 
 // void (context, task, closure, tasks, scratch, worker_bytes, float_mode), for one task or more.
-llvm::Function* GetParallelFor(llvm::Module& module) {
+llvm::Function* GetParallelFor(llvm::Module& module, bool has_threads) {
   if (llvm::Function* known = module.getFunction(kParallelForName)) return known;
   llvm::IRBuilder<> b(module.getContext());
   llvm::Type* pointer = b.getPtrTy();
@@ -118,6 +119,13 @@ llvm::Function* GetParallelFor(llvm::Module& module) {
   llvm::Value* closure = function->getArg(2);
   llvm::Value* tasks = function->getArg(3);
   llvm::Value* scratch = function->getArg(4);
+  auto run_alone = [&] {
+    EmitLoop(b, tasks,
+             [&](llvm::Value* i) { b.CreateCall(TaskType(b), task, {closure, i, scratch}); });
+    b.CreateRetVoid();
+  };
+  if (!has_threads) return run_alone(), function;
+
   llvm::Value* pool = LoadField(b, function->getArg(0), ContextField::kPool);
   llvm::Value* workers = b.CreateSExt(LoadField(b, pool, PoolField::kWorkers), i64);
   llvm::BasicBlock* alone = NewBlock(b, "alone");
@@ -125,9 +133,7 @@ llvm::Function* GetParallelFor(llvm::Module& module) {
   b.CreateCondBr(b.CreateICmpSGT(workers, b.getInt64(1)), together, alone);
 
   b.SetInsertPoint(alone);
-  EmitLoop(b, tasks,
-           [&](llvm::Value* i) { b.CreateCall(TaskType(b), task, {closure, i, scratch}); });
-  b.CreateRetVoid();
+  run_alone();
 
   b.SetInsertPoint(together);
   llvm::Value* jobs = workers;
@@ -137,6 +143,8 @@ llvm::Function* GetParallelFor(llvm::Module& module) {
   llvm::AllocaInst* counters =
       b.CreateAlloca(b.getInt8Ty(), b.CreateMul(jobs, b.getInt64(kCounterStride)));
   counters->setAlignment(llvm::Align(kCounterStride));
+  // One stride more pays for the alignment.
+  function->addFnAttr(kDynamicStackAttribute, std::to_string((kMaxJobs + 1) * kCounterStride));
   EmitLoop(b, jobs,
            [&](llvm::Value* j) { b.CreateStore(b.getInt64(0), CounterOf(b, counters, j)); });
   llvm::AllocaInst* work =
@@ -244,7 +252,7 @@ llvm::Value* EmitEntropy(llvm::IRBuilder<>& b, llvm::Module& module) {
 }
 
 // i64 (context).
-llvm::Function* EmitRngStreamFunction(llvm::Module& module) {
+llvm::Function* EmitRngStreamFunction(llvm::Module& module, bool has_threads) {
   llvm::IRBuilder<> b(module.getContext());
   llvm::Type* i64 = b.getInt64Ty();
   llvm::Function* function =
@@ -253,9 +261,15 @@ llvm::Function* EmitRngStreamFunction(llvm::Module& module) {
   llvm::Value* device = LoadDevice(b, LoadField(b, context, ContextField::kCollectives));
   llvm::Value* offset = b.CreateMul(b.CreateSExt(device, i64), b.getInt64(HLOCC_RNG_DEVICE_STEP));
   auto advance = [&](llvm::Value* seed) {
-    return b.CreateAdd(
-        offset, b.CreateAtomicRMW(llvm::AtomicRMWInst::Add, seed, b.getInt64(HLOCC_RNG_CALL_STEP),
-                                  llvm::Align(8), llvm::AtomicOrdering::Monotonic));
+    llvm::Value* step = b.getInt64(HLOCC_RNG_CALL_STEP);
+    if (has_threads) {
+      return b.CreateAdd(offset,
+                         b.CreateAtomicRMW(llvm::AtomicRMWInst::Add, seed, step, llvm::Align(8),
+                                           llvm::AtomicOrdering::Monotonic));
+    }
+    llvm::Value* before = b.CreateLoad(i64, seed);
+    b.CreateStore(b.CreateAdd(before, step), seed);
+    return b.CreateAdd(offset, before);
   };
   llvm::Value* seed =
       LoadField(b, ContextWith(b, context, ContextField::kSeed), ContextField::kSeed);
@@ -279,11 +293,12 @@ llvm::Function* EmitRngStreamFunction(llvm::Module& module) {
 void EmitParallelFor(llvm::IRBuilder<>& b, const Host& host, llvm::Function* task,
                      llvm::Value* closure, llvm::Value* count, llvm::Value* worker_scratch,
                      llvm::Value* worker_bytes) {
-  b.CreateCall(GetParallelFor(*task->getParent()),
+  b.CreateCall(GetParallelFor(*task->getParent(), host.has_threads),
                {host.context, task, closure, count, worker_scratch, worker_bytes, host.float_mode});
 }
 
 llvm::Value* EmitWorkers(llvm::IRBuilder<>& b, const Host& host, int64_t most) {
+  if (!host.has_threads) return b.getInt64(1);
   llvm::Value* pool = LoadField(b, host.context, ContextField::kPool);
   llvm::Value* workers = b.CreateSExt(LoadField(b, pool, PoolField::kWorkers), b.getInt64Ty());
   workers = b.CreateBinaryIntrinsic(llvm::Intrinsic::smax, workers, b.getInt64(1));
@@ -339,7 +354,8 @@ llvm::Value* EmitHostCall(llvm::IRBuilder<>& b, const Host& host, const Instruct
 }
 
 llvm::Value* EmitNextRngStream(llvm::IRBuilder<>& b, const Host& host) {
-  return b.CreateCall(EmitRngStreamFunction(*b.GetInsertBlock()->getModule()), {host.context});
+  return b.CreateCall(EmitRngStreamFunction(*b.GetInsertBlock()->getModule(), host.has_threads),
+                      {host.context});
 }
 
 }  // namespace hlocc

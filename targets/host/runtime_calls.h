@@ -13,6 +13,7 @@ namespace hlocc {
 struct Host {
   llvm::Value* context;
   llvm::Value* float_mode;  // In which the caller's own functions run.
+  bool has_threads;         // If not, the context's pool is left alone.
 };
 
 // Runs `task`, a void(ptr closure, i64 index, ptr scratch), for each index below `count`: on the

@@ -112,6 +112,10 @@ void Driver::AddMachineFlags(bool advanced) {
       .Alias("--target_features")
       .is_advanced = advanced;
   flags_
+      .Add("-O", "GOAL", "On a CPU, -Os for small code, or -O2 for fast code (the default)",
+           StoreChoice(machine.optimize_for_size, {{"s", true}, {"2", false}}))
+      .is_advanced = advanced;
+  flags_
       .Add("--gpu-arch", "SM", "The GPU, such as sm_90 (default: sm_80, or the one to run on)",
            Store(machine.gpu_arch))
       .is_advanced = advanced;

@@ -114,7 +114,7 @@ Lanes Emit(const Instruction& inst, std::span<const Lanes> x) {
 
 Lanes Accumulate(ElementType type, Lanes x, Lanes y, Lanes sum) {
   auto fused = [](Lanes a, Lanes b, Lanes c) {
-    return a.context().options.has_fma ? Intrinsic(llvm::Intrinsic::fma, {a, b, c}) : a * b + c;
+    return a.has_fma() ? Intrinsic(llvm::Intrinsic::fma, {a, b, c}) : a * b + c;
   };
   if (IsComplex(type)) {
     const Lanes real = fused(-Imag(x), Imag(y), fused(Real(x), Real(y), Real(sum)));

@@ -23,6 +23,9 @@ struct ArithmeticOptions {
   bool has_fma = true;
   bool has_f16_conversions = true;
   bool has_bf16_conversions = false;
+  // Without it, only f64 is computed in f64, and its multiply-add is never fused.
+  bool has_f64 = true;
+  bool wants_small_code = false;
 };
 
 llvm::Type* StorageType(llvm::LLVMContext& context, ElementType type, int lanes = 1);

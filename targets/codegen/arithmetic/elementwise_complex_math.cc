@@ -1,6 +1,7 @@
 // Math functions on complex numbers, as formulas with no branches on the real functions. Branch
 // cuts and limits are those of C's Annex G; the inverse functions follow Kahan's "Branch Cuts for
-// Complex Elementary Functions". All but the exponential work in double precision.
+// Complex Elementary Functions". All but the exponential work in double precision, if the
+// processor has it.
 #include <numbers>
 
 #include "targets/codegen/arithmetic/elementwise_ops.h"
@@ -27,15 +28,26 @@ Lanes Swap(Lanes z) {
   return MakeComplex(Imag(z), real);
 }
 
+// Even powers of two that mark the ends of a type's range.
+struct Range {
+  int extreme;  // Past 2^extreme a sum may overflow, and below its inverse bits may be lost.
+  int lift;     // 2^lift makes any denormal normal, with room to spare.
+  int far;      // Past 2^far, 1 vanishes beside a number whose square is still finite.
+};
+
+Range RangeOf(Lanes z) { return Real(z).bits() == 64 ? Range{1000, 108, 100} : Range{100, 50, 50}; }
+double TwoTo(int exponent) { return std::ldexp(1.0, exponent); }
+
 // One of three constants, for a number too large to square, one too small, and any other.
 Lanes ByRange(Lanes z, double large, double small, double other) {
   const Lanes size = AtLeast(Abs(Real(z)), Abs(Imag(z)));
-  const Lanes unless_large = Select(size < 0x1p-1000, Term(small).Like(size), other);
-  return Select(size > 0x1p1000, large, unless_large);
+  const Lanes unless_large =
+      Select(size < TwoTo(-RangeOf(z).extreme), Term(small).Like(size), other);
+  return Select(size > TwoTo(RangeOf(z).extreme), large, unless_large);
 }
 
 Lanes ScaleIntoRange(Lanes z) {
-  const Lanes scale = ByRange(z, 0x1p-2, 0x1p108, 1);
+  const Lanes scale = ByRange(z, 0x1p-2, TwoTo(RangeOf(z).lift), 1);
   return MapParts(z, [&](Lanes part) { return part * scale; });
 }
 
@@ -61,7 +73,7 @@ Lanes SquareRoot(Lanes operand) {
     const Lanes scaled = ScaleIntoRange(z[0]);
     const Lanes size = Magnitude(scaled);
     const Lanes root = Sqrt((Abs(Real(scaled)) + size) * 0.5);
-    const Lanes larger = root * ByRange(z[0], 2, 0x1p-54, 1);
+    const Lanes larger = root * ByRange(z[0], 2, TwoTo(-RangeOf(z[0]).lift / 2), 1);
     const Lanes smaller = Select(IsZero(z[0]), 0, Abs(y) / (larger * 2));
     const Lanes real = Select(IsInfinite(y), HUGE_VAL, Select(x < 0, smaller, larger));
     return MakeComplex(real, Select(IsInfinite(y), y, CopySign(Select(x < 0, larger, smaller), y)));
@@ -74,7 +86,8 @@ Lanes LogMagnitude(Lanes z) {
   const Lanes larger = Select(x < y, y, x), smaller = Select(x < y, x, y);
   const Lanes near = Math(kLogPlusOne, (larger - 1) * (larger + 1) + smaller * smaller) * 0.5;
   const Lanes far = Math(kLog, Magnitude(ScaleIntoRange(z)));
-  return Select((larger > 0.5) & (larger < 2), near, far + ByRange(z, 2 * ln2, -108 * ln2, 0));
+  return Select((larger > 0.5) & (larger < 2), near,
+                far + ByRange(z, 2 * ln2, -RangeOf(z).lift * ln2, 0));
 }
 
 Lanes Logarithm(Lanes operand) {
@@ -159,19 +172,20 @@ Lanes AsinOrAcos(Lanes z, bool is_acos) {
 Lanes Atanh(Lanes z) {
   const Lanes x = Abs(Real(z)), y = Imag(z);
   const Lanes size = Magnitude(z);
+  const double far = TwoTo(RangeOf(z).far);
   const Lanes gap = 1 - x;
   const Lanes square = y * y;
   const Lanes distance = gap * gap + square;
   Lanes real = Math(kLogPlusOne, x * 4 / distance) * 0.25;
   const Lanes at_pole = (ln2 - Math(kLog, Abs(y))) * 0.5;  // Where the square underflows.
-  real = Select(Equal(gap, 0) & (square < 0x1p-200), at_pole, real);
-  real = Select(size > 0x1p100, x / size / size, real);
+  real = Select(Equal(gap, 0) & (square < 1 / (far * far)), at_pole, real);
+  real = Select(size > far, x / size / size, real);
   real = Select(IsInfinite(size) | Equal(x, 0), 0, real);
   const Lanes run = gap * (x + 1) - square;
   const Lanes imag = Angle(y * 2, run) * 0.5;
   const Lanes quarter = CopySign(kHalfPi, y);
   real = CopySign(real, Real(z));
-  return MakeComplex(real, Select((size > 0x1p100) & ~IsNan(y), quarter, imag));
+  return MakeComplex(real, Select((size > far) & ~IsNan(y), quarter, imag));
 }
 
 // exp(a) cos(b) - 1 = expm1(a) cos(b) - 2 sin(b / 2)^2.
@@ -277,6 +291,7 @@ Lanes EmitComplexFunction(Opcode opcode, std::span<const Lanes> z) {
   };
   const int bits = Real(z[0]).bits();
   return Outline(OpName(opcode), z, [&](std::span<const Lanes> operands) {
+    if (!z[0].context().options.has_f64) return Function(opcode, operands);
     llvm::SmallVector<Lanes, 2> wide;
     for (Lanes w : operands) wide.push_back(resized(w, 64));
     return resized(Function(opcode, wide), bits);

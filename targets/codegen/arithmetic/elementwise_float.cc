@@ -20,7 +20,9 @@ const llvm::APFloat* KnownNumber(Lanes x) {
 // IEEE maximum and minimum propagate NaN and put -0 below +0. The instructions of x86 do neither:
 // they are AtLeast and AtMost, and LLVM's own repair of them takes three slow blends.
 Lanes Extremum(Lanes x, Lanes y, bool is_maximum) {
-  if (!x.context().triple().isX86()) {
+  const llvm::Triple& triple = x.context().triple();
+  // Where a type is emulated, LLVM would call a function that few C libraries have.
+  if (!triple.isX86() && !triple.isARM() && !triple.isThumb() && x.context().options.has_f64) {
     return Intrinsic(is_maximum ? llvm::Intrinsic::maximum : llvm::Intrinsic::minimum, {x, y});
   }
   if (KnownNumber(x) != nullptr) std::swap(x, y);
@@ -63,8 +65,7 @@ Lanes EmitUnrounded(Opcode opcode, std::span<const Lanes> x) {
     case Opcode::kDivide:
       return x[0] / x[1];
     case Opcode::kMultiplyAdd:
-      return x[0].context().options.has_fma ? Intrinsic(intrinsic::fma, {x[0], x[1], x[2]})
-                                            : MapLibm("fma", x);
+      return x[0].has_fma() ? Intrinsic(intrinsic::fma, {x[0], x[1], x[2]}) : MapLibm("fma", x);
     case Opcode::kMaximum:
     case Opcode::kMinimum:
       return Extremum(x[0], x[1], opcode == Opcode::kMaximum);

@@ -25,11 +25,13 @@ Lanes ShiftAmount(Lanes amount) {
 // `y` is not zero, and the quotient fits.
 Lanes Quotient(Lanes x, Lanes y, bool is_signed) {
   llvm::IRBuilder<>& b = x.b();
-  if (x.count() == 1 || x.bits() == 64 || llvm::isa<llvm::Constant>(y.value())) {
+  const bool divides_vectors = x.context().triple().isRISCV();
+  if (x.count() == 1 || x.bits() == 64 || divides_vectors || !x.context().options.has_f64 ||
+      llvm::isa<llvm::Constant>(y.value())) {
     return x.With(b.CreateBinOp(is_signed ? Op::SDiv : Op::UDiv, x.value(), y.value()));
   }
-  // Vector units divide only floats. A quotient that is no integer is too far from one to round to
-  // it, if the float holds the operands exactly.
+  // Most vector units divide only floats. A quotient that is no integer is too far from one to
+  // round to it, if the float holds the operands exactly.
   auto to_float = [&](Lanes v) {
     return v.With(b.CreateCast(is_signed ? Op::SIToFP : Op::UIToFP, v.value(),
                                v.FloatType(v.bits() == 32 ? 64 : 32)));

@@ -84,12 +84,13 @@ Lanes EmitMathFunction(Opcode opcode, std::span<const Lanes> x) {
   if (opcode == kRsqrt) return 1 / Sqrt(x[0]);
   if (opcode == kPower) return binary(Power);
   if (opcode == kAtan2) return binary(Atan2);
-  if (opcode == kRemainder)
-    return x[0].context().options.has_fma ? binary(Remainder) : MapLibm("fmod", x);
+  if (opcode == kRemainder) return x[0].has_fma() ? binary(Remainder) : MapLibm("fmod", x);
   const auto* function = std::ranges::find(kUnaryFunctions, opcode, &UnaryFunction::opcode);
   HLOCC_CHECK(function != std::end(kUnaryFunctions));
   // Scalar uses come by the hundred in unrolled code, where a call costs less than its compilation.
-  if (x[0].count() > 1 && x[0].bits() <= function->max_inline_bits) return function->formula(x[0]);
+  if (x[0].count() > 1 && !x[0].context().options.wants_small_code &&
+      x[0].bits() <= function->max_inline_bits)
+    return function->formula(x[0]);
   return Outline(OpName(opcode), x,
                  [&](std::span<const Lanes> v) { return function->formula(v[0]); });
 }

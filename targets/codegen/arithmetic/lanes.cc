@@ -204,7 +204,7 @@ Lanes CopySign(Term magnitude, Lanes sign) {
 
 Lanes MulAdd(Term x, Term y, Term z) {
   const Lanes model = Model({x, y});
-  if (!model.context().fuses()) return x * y + z;
+  if (!model.fuses()) return x * y + z;
   return Intrinsic(llvm::Intrinsic::fma, {x.Like(model), y.Like(model), z.Like(model)});
 }
 

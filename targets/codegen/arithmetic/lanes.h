@@ -25,8 +25,6 @@ struct Context {
 
   llvm::Module& module() const { return *b.GetInsertBlock()->getModule(); }
   const llvm::Triple& triple() const;
-  // Whether MulAdd rounds once.
-  bool fuses() const { return options.has_fma && options.fp != FpMode::kStrict; }
 };
 
 // A scalar or a vector, or a struct of two of them.
@@ -41,6 +39,11 @@ class Lanes {
   int count() const;
   int bits() const { return static_cast<int>(type()->getScalarSizeInBits()); }
   bool is_float() const { return type()->isFPOrFPVectorTy(); }
+  // For floats of this type: whether there is a fused multiply-add, and whether MulAdd is that.
+  bool has_fma() const {
+    return context_->options.has_fma && (context_->options.has_f64 || bits() < 64);
+  }
+  bool fuses() const { return has_fma() && context_->options.fp != FpMode::kStrict; }
 
   Lanes With(llvm::Value* value) const { return {*context_, value}; }
   // Types with as many lanes as this value.

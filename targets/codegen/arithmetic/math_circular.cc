@@ -24,13 +24,13 @@ Lanes UnlessRare(Lanes is_rare, Lanes usual, std::string_view name, std::span<co
 
 Lanes UnlessHugeAngle(Lanes x, Lanes usual, std::string_view name) {
   const MathFormat& p = MathFormatOf(x);
-  const double limit = x.context().fuses() ? p.angle_limit : p.short_angle_limit;
+  const double limit = x.fuses() ? p.angle_limit : p.short_angle_limit;
   return UnlessRare(Abs(x) > limit, usual, name, {{x}});
 }
 
 Lanes SubtractHalfTurns(Lanes x, Lanes n) {
   const MathFormat& p = MathFormatOf(x);
-  return SubtractMultiple(x, n, x.context().fuses() ? p.pi : p.short_pi);
+  return SubtractMultiple(x, n, x.fuses() ? p.pi : p.short_pi);
 }
 
 // n pi + x, for an n of few bits.

@@ -26,11 +26,11 @@ Doubled ExactSum(Lanes x, Lanes y) {
   return {sum, y - (sum - x)};
 }
 
-// Of doubles.
 Doubled ExactProduct(Lanes x, Lanes y) {
   const Lanes product = x * y;
-  if (x.context().fuses()) return {product, MulAdd(x, y, -product)};
-  auto head = [](Lanes v) { return FromBits(Bits(v) & -(int64_t{1} << 27)); };
+  if (x.fuses()) return {product, MulAdd(x, y, -product)};
+  const int low_bits = MathFormatOf(x).mantissa_bits / 2 + 1;
+  auto head = [&](Lanes v) { return FromBits(Bits(v) & -(int64_t{1} << low_bits)); };
   const Lanes a = head(x), b = head(y);
   const Lanes c = x - a, d = y - b;
   Lanes error = a * b - product;
@@ -152,7 +152,8 @@ Lanes NormalizedBits(Lanes x) {
   return Select(x < std::ldexp(1.0, 1 - static_cast<int>(p.bias)), normalized, Bits(x));
 }
 
-// log(x) = e log(2) + 2 s + 2 s^3 / 3 + s^5 P(s^2), to some 63 bits, for a positive finite double.
+// log(x) = e log(2) + 2 s + 2 s^3 / 3 + s^5 P(s^2), to some ten bits more than the type has, for
+// a positive finite number.
 Doubled PreciseLog(Lanes x) {
   const Lanes bits = NormalizedBits(x);
   const auto [shifted_e, minus_e] = ReduceLog(bits);
@@ -165,10 +166,13 @@ Doubled PreciseLog(Lanes x) {
 
   const Doubled z = ExactProduct(s, s);
   const Doubled cube = ExactProduct(z.high, s);
-  const Lanes series = Polynomial(z.high, coefficients::kLogTailF64) * z.high;
+  const bool is_single = x.bits() == 32;
+  const Table terms = coefficients::kLogTailF64;
+  const Lanes series = Polynomial(z.high, is_single ? terms.first(4) : terms) * z.high;
   const Doubled factor = ExactSum(Term(2.0 / 3).Like(s), series);
   const Doubled tail = ExactProduct(cube.high, factor.high);
-  Lanes low = MulAdd(cube.high, factor.low + 0x1p-53 / 3, tail.low);  // With the rest of 2 / 3.
+  const double rest = is_single ? -0x1p-24 / 3 : 0x1p-53 / 3;  // Of 2 / 3.
+  Lanes low = MulAdd(cube.high, factor.low + rest, tail.low);
   low = MulAdd(MulAdd(z.low, s, cube.low), factor.high, low);
   const Lanes slope = MulAdd(MulAdd(z.high, 2, 2), z.high, 2);
   low = MulAdd(s_low, slope, low);
@@ -182,7 +186,7 @@ Doubled PreciseLog(Lanes x) {
 
 // y log(x), for a positive finite x.
 Doubled TimesLog(Lanes y, Lanes x) {
-  if (x.bits() == 64) {
+  if (x.bits() == 64 || !x.context().options.has_f64) {
     const Doubled log = PreciseLog(x);
     const Doubled product = ExactProduct(y, log.high);
     return {product.high, MulAdd(y, log.low, product.low)};

@@ -11,8 +11,9 @@ namespace hlocc {
 
 void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Values& buffers,
                        llvm::Value* task, llvm::Value* scratch) {
-  LoopBuilder loops(b, {.has_masks = features_.has_masks,
-                        .has_shuffles = true,
+  LoopBuilder loops(b, {.narrow_indices = !features_.has_64_bit_integers,
+                        .has_masks = features_.has_masks,
+                        .has_shuffles = features_.has_vectors,
                         .max_shuffled_stride = features_.max_shuffled_stride});
   const Kernel kernel(inst);
   const int64_t tasks = PlanOf(inst).tasks;

@@ -9,17 +9,28 @@
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
+namespace {
+
+PipelineTraits TraitsOf(const CpuFeatures& features) {
+  return {.has_f64 = features.has_f64, .wants_small_code = features.wants_small_code};
+}
+
+}  // namespace
 
 PassRegistry CpuPasses(FindCpuFeatures find_features) {
   auto with_features = [find_features](auto pass) {
     return [=](Module& module, const CompileOptions& options) -> absl::StatusOr<bool> {
-      HLOCC_ASSIGN_OR_RETURN(const CpuFeatures features, find_features(options.machine));
+      HLOCC_ASSIGN_OR_RETURN(const CpuFeatures features, find_features(options));
       return pass(module, features);
     };
   };
   return WithKernelPasses({
       {"decompose-ffts", "Expresses every FFT in those that the library routines take",
-       [](Module& module) { return DecomposeFfts(module, {MaxCpuFftPoints, MinCpuFftColumns}); },
+       with_features([](Module& module, const CpuFeatures& features) {
+         return DecomposeFfts(module,
+                              {features.has_little_memory ? MaxLittleFftPoints : MaxCpuFftPoints,
+                               MinCpuFftColumns, features.has_f64});
+       }),
        kRequired},
       {"arrange-operands", "Transposes the operands that would leave an op no vectors",
        ArrangeOperands},
@@ -51,27 +62,32 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
 void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
                               const CpuFeatures& features) {
   pipeline.Add("defuse");
-  AddTargetIndependentPasses(pipeline);
+  const PipelineTraits traits = TraitsOf(features);
+  AddTargetIndependentPasses(pipeline, traits);
   pipeline.Add("decompose-ffts,widen-factorizations,split-complex-products,split-dilations");
-  pipeline.Add("widen-narrow-folds,widen-long-folds");
+  pipeline.Add("widen-narrow-folds," + traits.WithPrecision("widen-long-folds"));
   // After the simplifier, which would fold these back.
   pipeline.Add(
       "arrange-operands,pack-weights,cse,while-loop-invariant-code-motion,constant-folding");
   // After the last cse, which would merge what jax.checkpoint computes twice.
   pipeline.Add("barrier-removal,tuple-simplifier");
   pipeline.Add("narrow-positions,integer-extrema,pack-attention,pad-convolutions");
-  pipeline.Add("split-reductions,split-scatters,tuple-simplifier,dce");
+  if (features.has_threads) pipeline.Add("split-reductions,split-scatters");
+  pipeline.Add("tuple-simplifier,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.
-  if (features.has_fma && options.fp != FpMode::kStrict) pipeline.Add("fma-contraction,dce");
+  if (features.has_fma && options.fp != FpMode::kStrict)
+    pipeline.Add(traits.WithPrecision("fma-contraction") + ",dce");
   pipeline.Add("fusion");
   // Tiles join kernels that follow each other in the schedule.
   pipeline.Add("schedule,tile-fusion");
-  pipeline.Add("parallel-task-assigner");  // Last, when the costs are final.
+  // Last, when the costs are final.
+  if (features.has_threads) pipeline.Add("parallel-task-assigner");
 }
 
-void AddCpuBackendPasses(Pipeline& pipeline, const CompileOptions&, const CpuFeatures&) {
-  AddLoweringPasses(pipeline);
-  pipeline.Add("widen-narrow-folds,widen-long-folds");
+void AddCpuBackendPasses(Pipeline& pipeline, const CompileOptions&, const CpuFeatures& features) {
+  const PipelineTraits traits = TraitsOf(features);
+  AddLoweringPasses(pipeline, traits);
+  pipeline.Add("widen-narrow-folds," + traits.WithPrecision("widen-long-folds"));
   pipeline.Add("legalize-fusions,decompose-ffts,widen-factorizations");
   pipeline.Add("plan-kernels");
 }

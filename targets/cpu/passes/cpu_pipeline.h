@@ -7,7 +7,7 @@
 namespace hlocc {
 
 // Describes the processor that a compilation's options name. That takes LLVM, which passes lack.
-using FindCpuFeatures = absl::StatusOr<CpuFeatures> (*)(const MachineOptions& machine);
+using FindCpuFeatures = absl::StatusOr<CpuFeatures> (*)(const CompileOptions& options);
 
 // The rows of the CPU's own passes.
 PassRegistry CpuPasses(FindCpuFeatures find_features);

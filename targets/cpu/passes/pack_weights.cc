@@ -45,7 +45,7 @@ struct Matrices {
 Instruction* Pack(Builder& b, const Instruction& dot, const Matrices& m,
                   const CpuFeatures& features, bool may_pad, bool needs_barrier) {
   // As wide as the register tile, which is wider where there are few rows.
-  const int64_t lanes = features.vector_bytes / ByteWidth(AccumulatorType(dot));
+  const int64_t lanes = features.Lanes(ByteWidth(AccumulatorType(dot)));
   int64_t panel = lanes * (m.rows == 1 ? 8 : m.rows == 2 ? 4 : features.vector_registers / 8);
   auto suits = [&] {
     return RoundUp(m.columns, panel) - m.columns <=

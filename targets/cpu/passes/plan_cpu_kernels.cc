@@ -21,7 +21,7 @@ bool CanBeInline(const Instruction& inst, KernelKind kind, int64_t tasks) {
 // Marks tiny kernels, in the order of the program, until the entry function is long enough.
 class InlineChooser {
  public:
-  explicit InlineChooser(const Module& module) {
+  InlineChooser(const Module& module, bool wants_small_code) {
     uses_[module.entry()].copies = 1;
     const std::vector<Computation*> callees_first = module.Computations();
     for (auto caller = callees_first.rbegin(); caller != callees_first.rend(); ++caller) {
@@ -31,7 +31,7 @@ class InlineChooser {
         for (const Computation* callee : inst->CalledComputations()) {
           Use& use = uses_[callee];
           use.copies = std::min(use.copies + around.copies, t::kMaxInlinedInstructions);
-          use.is_in_loop |= around.is_in_loop || inst->Is(Opcode::kWhile);
+          use.is_in_loop |= around.is_in_loop || (inst->Is(Opcode::kWhile) && !wants_small_code);
         }
       }
     }
@@ -50,8 +50,8 @@ class InlineChooser {
 
  private:
   struct Use {
-    int64_t copies = 0;  // Of its code.
-    bool is_in_loop = false;
+    int64_t copies = 0;       // Of its code.
+    bool is_in_loop = false;  // And so worth more code.
   };
 
   static std::optional<int64_t> SizeIfTiny(const Kernel& kernel, KernelKind kind, const Use& use) {
@@ -105,11 +105,13 @@ absl::Status PlanKernel(const CpuRequest& request, KernelPlan& plan) {
 }  // namespace
 
 absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features) {
-  const std::string machine =
-      Format("cpu with {} vectors of {} bytes", features.vector_registers, features.vector_bytes);
+  const std::string machine = features.has_vectors
+                                  ? Format("cpu with {} vectors of {} bytes",
+                                           features.vector_registers, features.vector_bytes)
+                                  : Format("cpu with {} scalars", features.vector_registers);
   const bool was_foreign = DropForeignPlans(module, machine);
   HLOCC_ASSIGN_OR_RETURN(const bool legalized, LegalizeFusions(module));
-  InlineChooser(module).Visit(*module.entry());
+  InlineChooser(module, features.wants_small_code).Visit(*module.entry());
   auto plan_kernel = [&](const PlanRequest& request, KernelPlan& plan) {
     return PlanKernel({request, features}, plan);
   };

@@ -13,6 +13,8 @@ int64_t MaxCpuFftPoints(int64_t lines, ElementType) {
   return lines <= t::kFewFftLines ? t::kMaxFftPointsOfFewLines : t::kMaxFftPoints;
 }
 
+int64_t MaxLittleFftPoints(int64_t, ElementType) { return kMaxFftRadix; }
+
 int64_t MinCpuFftColumns(ElementType component) {
   return routines::kVectorBytes / ByteWidth(component);
 }

@@ -10,6 +10,7 @@ namespace hlocc {
 // The most complex points of a line that the routines take.
 int64_t MaxCpuFftPoints(int64_t lines, ElementType component);
 // Columns fill the lanes of a vector as they lie.
+int64_t MaxLittleFftPoints(int64_t lines, ElementType component);  // For a small scratch.
 int64_t MinCpuFftColumns(ElementType component);
 
 // Each group of lines is one problem.

@@ -65,7 +65,7 @@ absl::Status PlanCumulativeKernel(const CpuRequest& request, KernelPlan& plan) {
     if ((scan.lanes > 1 && !may_have_lanes) || (scan.steps > 1 && !CanFoldAcrossLanes(root)))
       return Error("this total must take its elements one by one");
     if (scan.lanes > 1 && scan.steps > 1) return Error("a scan has 'lanes' or 'steps', not both");
-  } else if (may_have_lanes && RowMajorStrides(sizes)[dim] == 1 &&
+  } else if (may_have_lanes && request.features.has_vectors && RowMajorStrides(sizes)[dim] == 1 &&
              (!request.given.loops || request.given.loops->Lanes() == 1)) {
     scan.lanes =
         t::kScanRegisters * vector_bytes / std::min<int64_t>(bytes, ByteWidth(ElementType::kF64));
@@ -83,7 +83,7 @@ absl::Status PlanCumulativeKernel(const CpuRequest& request, KernelPlan& plan) {
   HLOCC_RETURN_IF_ERROR(
       PlanLoops(request, {Collapse(region.sizes, {dim}), at, scalar_dims, plan.tasks}, plan));
   if (!request.given.scan && scan.lanes == 1 && Drifts(root) &&
-      plan.loops->Lanes() * bytes <= vector_bytes) {
+      !request.features.wants_small_code && plan.loops->Lanes() * bytes <= vector_bytes) {
     scan.steps = t::kScanSteps;
   }
   return absl::OkStatus();

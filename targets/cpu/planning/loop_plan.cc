@@ -84,18 +84,21 @@ class LoopPlanner {
       const Dims sizes = FoldSizes(*fold.inst);
       plan_.folds[fold.inst] = {sizes, MergeDimensions(sizes, fold.step, Addresses())};
     }
-    if (may_have_lanes) ChooseVector();
+    if (may_have_lanes && features_.has_vectors) ChooseVector();
     for (const Footprint::Fold& fold : footprint_.folds) ShapeFold(fold);
-    ChooseRows();
-    for (const Footprint::Fold& fold : footprint_.folds) ChooseTotals(fold);
+    if (!features_.wants_small_code) {
+      ChooseRows();
+      for (const Footprint::Fold& fold : footprint_.folds) ChooseTotals(fold);
+    }
     CutAtBorders();
     int64_t size = std::max<int64_t>(footprint_.size, 1);
     for (const Loop& loop : loops()) size *= loop.vector ? loop.Iterations() : loop.extent;
-    if (size <= t::kMaxUnrolledSize && footprint_.folds.empty() &&
-        Product(problem_.sizes) <= t::kMaxUnrolledElements) {
+    if (size <= (features_.wants_small_code ? t::kMaxSmallUnrolledSize : t::kMaxUnrolledSize) &&
+        footprint_.folds.empty() && Product(problem_.sizes) <= t::kMaxUnrolledElements) {
       for (Loop& loop : loops()) loop.unrolled = true;
     }
     TileTranspose();
+    RepeatScalarBody();
     return std::move(plan_);
   }
 
@@ -135,7 +138,7 @@ class LoopPlanner {
     for (const Instruction* inst : kernel_.body()) {
       if (IsFloat(inst->type())) widen(inst->type());
     }
-    native_ = std::max(features_.vector_bytes / bytes, 1);
+    native_ = features_.Lanes(bytes);
   }
 
   // Undoes a reshape that an address would otherwise undo by division.
@@ -214,7 +217,7 @@ class LoopPlanner {
     const Footprint::Fold& fold = footprint_.folds[number];
     auto inside = [&](const Access& access) { return access.fold == number; };
     std::pair<Loop*, double> best = {nullptr, t::kChainLatency * fold.work};
-    if (!CanFoldAcrossLanes(*fold.inst)) return best;
+    if (!features_.has_vectors || !CanFoldAcrossLanes(*fold.inst)) return best;
     for (Loop& loop : plan_.folds[fold.inst].loops) {
       const double cost = t::kLaneMergeCost * MergeWork(fold) +
                           VectorCost(fold.step[loop.dims.back()], loop.extent, fold.work, inside);
@@ -245,7 +248,9 @@ class LoopPlanner {
   // A short fold spends much of its time merging lanes, which several can do together. What follows
   // them is then in vectors too.
   double CostOfRowsInLanes(const Loop& loop) {
-    if (footprint_.folds.empty() || RowsInLanes(loop) < t::kMinTransposedLanes) return HUGE_VAL;
+    if (footprint_.folds.empty() || features_.wants_small_code ||
+        RowsInLanes(loop) < t::kMinTransposedLanes)
+      return HUGE_VAL;
     double cost = 0;
     double work = footprint_.work + 1;
     for (int i = 0; i < std::ssize(footprint_.folds); ++i) {
@@ -303,7 +308,8 @@ class LoopPlanner {
     const bool interleaves = std::ranges::any_of(accesses_, [&](const Access& access) {
       return IsInterleaved(access, StrideOf(access.address, VariableOf(*vector_)).value_or(0));
     });
-    if (by_lanes || interleaves || std::ranges::any_of(footprint_.folds, CombinesMasks))
+    if (by_lanes || interleaves || features_.wants_small_code ||
+        std::ranges::any_of(footprint_.folds, CombinesMasks))
       registers = 1;
     int64_t others = 1;
     for (const Loop& loop : loops()) others *= &loop == vector_ ? 1 : loop.extent;
@@ -321,14 +327,15 @@ class LoopPlanner {
     std::vector<Loop>& fold_loops = plan_.folds[fold.inst].loops;
     Loop* across = vector_ == nullptr || has_rows_in_lanes_ ? BestFoldLoop(number).first : nullptr;
     if (across != nullptr) {
-      const int64_t registers = CombinesMasks(fold) || has_rows_in_lanes_
-                                    ? 1
-                                    : RegistersFor(fold.size, t::kAcrossFoldRegisters);
+      const int64_t registers =
+          CombinesMasks(fold) || has_rows_in_lanes_ || features_.wants_small_code
+              ? 1
+              : RegistersFor(fold.size, t::kAcrossFoldRegisters);
       across->vector = true;
       across->step = ChooseLanes(across->extent, native_, std::min(registers * native_, kMaxLanes));
       if (fold_loops.size() == 1) Cut(*across, fold.step[across->dims.back()], false);
       across->unrolled = has_rows_in_lanes_ && across->Iterations() <= t::kMaxUnrolledVectorsOfFold;
-    } else if (!fold_loops.empty()) {
+    } else if (!fold_loops.empty() && !features_.wants_small_code) {
       Loop& last = fold_loops.back();
       last.unrolled = last.extent * fold.size <= t::kMaxUnrolledFoldSize || StreamsRows(fold, last);
     }
@@ -443,6 +450,16 @@ class LoopPlanner {
     }
   }
 
+  void RepeatScalarBody() {
+    if (features_.has_vectors || features_.wants_small_code || loops().empty() ||
+        footprint_.size > t::kMaxSizeForScalarSteps || !footprint_.folds.empty() ||
+        !problem_.scalar_dims.empty())
+      return;
+    Loop& last = loops().back();
+    if (!last.unrolled && last.breaks.empty() && last.extent >= 2 * t::kScalarSteps)
+      last.step = t::kScalarSteps;
+  }
+
   // Cuts `loop` where guards start or stop holding for certain.
   void Cut(Loop& loop, const IndexExpr& variable, bool only_between_arrays) const {
     for (const Footprint::Border& border : footprint_.borders) {
@@ -498,7 +515,8 @@ class LoopPlanner {
     int64_t size = footprint_.size;
     auto cut = [&](Loop& loop) {
       const bool worthwhile =
-          size <= t::kMaxSizeToCut && loop.extent >= t::kMinExtentToCut &&
+          !features_.wants_small_code && size <= t::kMaxSizeToCut &&
+          loop.extent >= t::kMinExtentToCut &&
           static_cast<double>(Product(problem_.sizes)) * footprint_.work > t::kMinWorkToCut;
       Cut(loop, VariableOf(loop), !loop.vector && !worthwhile);
       loop.vector ? GatherRimsInVectors(loop) : GatherRims(loop, size);

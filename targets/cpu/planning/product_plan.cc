@@ -72,7 +72,7 @@ class ProductPlanner {
         space_(SpaceOf(product, transposed, request.RegionOf(product.dims()).In(context_))),
         fold_sizes_(FoldSizes(product)),
         step_(context_.Variables(fold_sizes_)),
-        plan_{.transposed = transposed, .lanes = features_.vector_bytes / Bytes()} {
+        plan_{.transposed = transposed, .lanes = features_.Lanes(Bytes())} {
     batch_ = context_.Variables({space_.batches()})[0];
     ChooseTile();
     rows_ = Inspect(space_.row_operand(), Vector(space_.rows()), 0);
@@ -122,10 +122,13 @@ class ProductPlanner {
 
   void ChooseTile() {
     double best = HUGE_VAL;
-    for (int64_t vectors = 1; vectors <= t::kMaxTileVectors; ++vectors) {
+    const bool is_small = features_.wants_small_code;
+    const int64_t most_vectors = is_small ? t::kMaxSmallTileSide : t::kMaxTileVectors;
+    const int64_t most_rows = is_small ? t::kMaxSmallTileSide : t::kMaxTileRows;
+    for (int64_t vectors = 1; vectors <= most_vectors; ++vectors) {
       // One register holds a row's element, and without a multiply-add another holds the product.
       const int64_t spare = features_.vector_registers - vectors - (features_.has_fma ? 1 : 2);
-      const int64_t most = std::min({spare / vectors, t::kMaxTileRows, space_.rows()});
+      const int64_t most = std::min({spare / vectors, most_rows, space_.rows()});
       for (int64_t rows = 1; rows <= most; ++rows) {
         const int64_t slots = std::max({rows * vectors, rows + vectors, t::kSumsToHideLatency});
         const double step = static_cast<double>(slots) / t::kIssueWidth +
@@ -170,9 +173,10 @@ class ProductPlanner {
     std::vector<IndexExpr> addresses = rows_.addresses;
     addresses.insert(addresses.end(), columns_.addresses.begin(), columns_.addresses.end());
     plan_.depth = {fold_sizes_, MergeDimensions(fold_sizes_, step_, addresses)};
-    int64_t room = std::max(t::kDepthBlockBytes, features_.l2_bytes / t::kDeepPanelsShareOfL2 /
-                                                     (Panels() * plan_.panel_width())) /
-                   Bytes();
+    int64_t room =
+        std::max(std::min(t::kDepthBlockBytes, features_.l1_bytes / t::kMaxTileRows),
+                 features_.l2_bytes / t::kDeepPanelsShareOfL2 / (Panels() * plan_.panel_width())) /
+        Bytes();
     constexpr int64_t kSlack = t::kDepthBlockSlack;
     if (IsFloat(type_)) room = std::min(room, kTileSumLimits.terms * kSlack / (kSlack + 1));
     for (auto loop = plan_.depth.loops.rbegin(); loop != plan_.depth.loops.rend(); ++loop) {
@@ -273,7 +277,7 @@ class ProductPlanner {
     const bool thrashes = stride * ByteWidth(output.type()) % t::kAliasingBytes == 0 &&
                           output.byte_size() > features_.l2_bytes;
     store_cycles_ = thrashes ? t::kThrashingStoreCycles : t::kScalarStoreCycles;
-    plan_.epilogue_along_rows = plan_.rows >= t::kMinTransposedLanes &&
+    plan_.epilogue_along_rows = features_.has_vectors && plan_.rows >= t::kMinTransposedLanes &&
                                 plan_.panel_width() % PowerOfTwoAbove(plan_.rows) == 0 &&
                                 OutputStride(/*along_rows=*/true) == 1;
     if (plan_.epilogue_along_rows)
@@ -286,6 +290,7 @@ class ProductPlanner {
     const bool stores_vectors = IsContiguous(Linearize(Outputs(1), sizes));
     store_cycles_ = t::kVectorStoreCycles;
     if (!stores_vectors && !ChooseScatteredEpilogue()) return;
+    if (features_.wants_small_code) return;
     const Footprint footprint = Trace(context_, kernel_, kernel_.OutputsAt(Outputs(1)), &product_);
     for (int vectors : {2, 4}) {
       if (footprint.size >= t::kMinWideEpilogueSize &&

@@ -120,8 +120,9 @@ class ScatterPlanner {
       shares = MostShares(i);
       choice.shared_loop = static_cast<int64_t>(i);
     }
-    const bool has_lanes =
-        IndicesInRow() >= t::kMinIndicesInLanes && indices_ >= t::kMinIndicesToOwn;
+    const bool has_lanes = request_.features.has_vectors &&
+                           IndicesInRow() >= t::kMinIndicesInLanes &&
+                           indices_ >= t::kMinIndicesToOwn;
     choice.by_targets = plan_.tasks > 1 && shares == 1 && CanOwnTargets() &&
                         scatter_.operand(0)->shape().byte_size() >= t::kMinOwnedBytes;
     if (has_lanes && (choice.by_targets || Product(sizes_) == indices_))

@@ -6,6 +6,14 @@
 
 namespace hlocc {
 
+absl::StatusOr<ProgramPlan> PlanCpuProgram(const Module& module, const DumpHooks& dump,
+                                           const CpuFeatures& features) {
+  constexpr StackLimits kLittleStack = {cpu_tuning::kLittleStackArrayBytes,
+                                        cpu_tuning::kLittleStackBytes};
+  return PlanProgram(module, dump, /*has_functions=*/true,
+                     features.has_little_memory ? kLittleStack : StackLimits());
+}
+
 ScratchPlan PlanScratch(const ProgramPlan& program) {
   int64_t parallel = 0;
   int64_t any = 0;

@@ -2,8 +2,12 @@
 #pragma once
 
 #include "passes/planning/program_plan.h"
+#include "targets/host/cpu_features.h"
 
 namespace hlocc {
+
+absl::StatusOr<ProgramPlan> PlanCpuProgram(const Module& module, const DumpHooks& dump,
+                                           const CpuFeatures& features);
 
 struct ScratchPlan {
   int64_t shared_bytes = 0;

@@ -58,9 +58,9 @@ double Work(const SmallMatrices& x) {
 }
 
 // The lanes of a vector that `count` things fill.
-int LanesFor(const SmallMatrices& x, int64_t vector_bytes, int64_t count) {
+int LanesFor(const SmallMatrices& x, const CpuFeatures& features, int64_t count) {
   const auto lanes = static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
-  return static_cast<int>(std::clamp<int64_t>(vector_bytes / PartBytes(x), 1, lanes));
+  return static_cast<int>(std::min(features.Lanes(PartBytes(x)), lanes));
 }
 
 // The most that the emitter takes.
@@ -111,7 +111,7 @@ double UnrolledSize(const SmallMatrices& x, int64_t inner_lanes) {
 // A group of matrices in lanes takes about as long as one matrix in scalar code. That must beat
 // taking them in turn with the lanes inside each, which gains more the longer the second loop is.
 bool PrefersBatchLanes(const SmallMatrices& x, const CpuFeatures& features) {
-  const int lanes = LanesFor(x, features.vector_bytes, x.call.batch);
+  const int lanes = LanesFor(x, features, x.call.batch);
   if (lanes == 1 || WorkspaceBytes(x, lanes, 1) > features.l2_bytes) return false;
   const int64_t filled = std::min<int64_t>(x.call.batch, lanes);
   if (x.is_solve()) return x.length() < std::min<int64_t>(filled, t::kSidesToFillLanes);
@@ -123,13 +123,14 @@ bool PrefersBatchLanes(const SmallMatrices& x, const CpuFeatures& features) {
 
 LoopNest ChooseLoops(const SmallMatrices& x, const CpuFeatures& features, bool is_inline) {
   const bool is_hot = is_inline || x.call.batch >= t::kMinHotBatch;
-  const double most = is_hot ? t::kMaxHotMatrixSize : t::kMaxUnrolledMatrixSize;
+  double most = is_hot ? t::kMaxHotMatrixSize : t::kMaxUnrolledMatrixSize;
+  if (features.wants_small_code) most = t::kMaxUnrolledMatrixSize;
   const bool unrolls = UnrolledSize(x, 1) <= most;
   if (PrefersBatchLanes(x, features))
-    return Nest(x, LanesFor(x, features.vector_bytes, x.call.batch), 1, unrolls);
+    return Nest(x, LanesFor(x, features, x.call.batch), 1, unrolls);
   if (x.is_solve() ? unrolls && x.length() <= t::kMaxScalarSides : x.length() <= t::kMaxScalarRows)
     return Nest(x, 1, 1, unrolls);
-  int lanes = LanesFor(x, features.vector_bytes, x.length());
+  int lanes = LanesFor(x, features, x.length());
   if (!x.is_solve() && lanes > 1 && x.length() >= lanes * t::kMinVectorsToPair) lanes *= 2;
   return Nest(x, 1, lanes, UnrolledSize(x, lanes) <= most);
 }

@@ -28,6 +28,19 @@ inline constexpr int64_t kMaxInlineElementsInLoop = 64;
 // LLVM's time grows faster than the size of a function.
 inline constexpr int64_t kMaxInlinedInstructions = 2000;
 
+// A microcontroller keeps only the smallest arrays on the stack. The arena reuses its bytes.
+inline constexpr int64_t kLittleStackArrayBytes = 32;
+inline constexpr int64_t kLittleStackBytes = 1024;
+
+// Under -Os: the most that is unrolled, and the rows and the vectors of a product's tile.
+inline constexpr int64_t kMaxSmallUnrolledSize = 8;
+inline constexpr int64_t kMaxSmallTileSide = 2;
+
+// Without vectors, a short body is repeated, so that it pays less for its loop and waits less for
+// its loads.
+inline constexpr int64_t kScalarSteps = 4;
+inline constexpr int64_t kMaxSizeForScalarSteps = 8;
+
 // Loops: how much code a nest may make. LLVM takes about 45 us for each instruction.
 inline constexpr int64_t kMaxUnrolledSize = 160;
 inline constexpr double kMaxCopiesOfGivenPlan = 4096;  // More would take LLVM minutes.

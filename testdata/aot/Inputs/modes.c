@@ -11,6 +11,18 @@
 static const uint64_t kModes[] = {0x1f80, 0x9f80, 0x1fc0, 0x5f80, 0xd7c0};
 static uint64_t mode(void) { return __builtin_ia32_stmxcsr() & 0xffc0; }
 static void set_mode(uint64_t bits) { __builtin_ia32_ldmxcsr((unsigned)bits); }
+#elif defined(__arm__)
+static const uint64_t kModes[] = {0, 1 << 24, 3 << 24, 1 << 22, 1 << 24 | 1 << 22};
+static uint64_t mode(void) { return __builtin_arm_get_fpscr() & 0x7c00000; }
+static void set_mode(uint64_t bits) { __builtin_arm_set_fpscr((unsigned)bits); }
+#elif defined(__riscv)
+static const uint64_t kModes[] = {0, 1, 2, 3, 4}; /* It has only directions of rounding. */
+static uint64_t mode(void) {
+  uint64_t bits;
+  __asm__ volatile("frrm %0" : "=r"(bits));
+  return bits;
+}
+static void set_mode(uint64_t bits) { __asm__ volatile("fsrm %0" : : "r"(bits)); }
 #else
 static const uint64_t kModes[] = {0, 1 << 24, 3 << 24, 1 << 22, 1 << 24 | 1 << 22};
 static uint64_t mode(void) {
