@@ -6,6 +6,7 @@
 #include <llvm/IR/IntrinsicInst.h>
 #include <llvm/IR/Module.h>
 #include <llvm/Linker/Linker.h>
+#include <llvm/Transforms/Utils/LowerAtomic.h>
 
 #include "lib/analysis/interval.h"
 #include "lib/support/diagnostic.h"
@@ -51,6 +52,19 @@ void OptimizeGlue(llvm::Module& ir, const CpuFeatures& features) {
   }
 }
 
+// A processor without threads may have no atomic instructions, and no library to stand in for them.
+void DropAtomics(llvm::Function& function) {
+  for (llvm::Instruction& inst : llvm::make_early_inc_range(llvm::instructions(function))) {
+    if (auto* load = llvm::dyn_cast<llvm::LoadInst>(&inst)) {
+      load->setAtomic(llvm::AtomicOrdering::NotAtomic);
+    } else if (auto* store = llvm::dyn_cast<llvm::StoreInst>(&inst)) {
+      store->setAtomic(llvm::AtomicOrdering::NotAtomic);
+    } else if (auto* update = llvm::dyn_cast<llvm::AtomicRMWInst>(&inst)) {
+      llvm::lowerAtomicRMWInst(update);
+    }
+  }
+}
+
 class ProgramBuilder {
  public:
   ProgramBuilder(const CompileOptions& options, const std::string& symbol,
@@ -64,6 +78,7 @@ class ProgramBuilder {
     HLOCC_ASSIGN_OR_RETURN(CpuProgram program,
                            EmitProgram(*version.module, options_, version.machine.features, *ir));
     HLOCC_RETURN_IF_ERROR(LinkLibraryRoutines(*ir, version.machine.features, options_.fp));
+    if (!version.machine.features.has_threads) llvm::for_each(*ir, DropAtomics);
     OptimizeGlue(*ir, version.machine.features);
     if (IsGlue(*program.entry, target.optimizes_for_size)) MarkAsGlue(*program.entry);
     for (llvm::Function& function : *ir) {

@@ -252,7 +252,7 @@ llvm::Value* EmitEntropy(llvm::IRBuilder<>& b, llvm::Module& module) {
 }
 
 // i64 (context).
-llvm::Function* EmitRngStreamFunction(llvm::Module& module, bool has_threads) {
+llvm::Function* EmitRngStreamFunction(llvm::Module& module) {
   llvm::IRBuilder<> b(module.getContext());
   llvm::Type* i64 = b.getInt64Ty();
   llvm::Function* function =
@@ -261,15 +261,9 @@ llvm::Function* EmitRngStreamFunction(llvm::Module& module, bool has_threads) {
   llvm::Value* device = LoadDevice(b, LoadField(b, context, ContextField::kCollectives));
   llvm::Value* offset = b.CreateMul(b.CreateSExt(device, i64), b.getInt64(HLOCC_RNG_DEVICE_STEP));
   auto advance = [&](llvm::Value* seed) {
-    llvm::Value* step = b.getInt64(HLOCC_RNG_CALL_STEP);
-    if (has_threads) {
-      return b.CreateAdd(offset,
-                         b.CreateAtomicRMW(llvm::AtomicRMWInst::Add, seed, step, llvm::Align(8),
-                                           llvm::AtomicOrdering::Monotonic));
-    }
-    llvm::Value* before = b.CreateLoad(i64, seed);
-    b.CreateStore(b.CreateAdd(before, step), seed);
-    return b.CreateAdd(offset, before);
+    return b.CreateAdd(
+        offset, b.CreateAtomicRMW(llvm::AtomicRMWInst::Add, seed, b.getInt64(HLOCC_RNG_CALL_STEP),
+                                  llvm::Align(8), llvm::AtomicOrdering::Monotonic));
   };
   llvm::Value* seed =
       LoadField(b, ContextWith(b, context, ContextField::kSeed), ContextField::kSeed);
@@ -354,8 +348,7 @@ llvm::Value* EmitHostCall(llvm::IRBuilder<>& b, const Host& host, const Instruct
 }
 
 llvm::Value* EmitNextRngStream(llvm::IRBuilder<>& b, const Host& host) {
-  return b.CreateCall(EmitRngStreamFunction(*b.GetInsertBlock()->getModule(), host.has_threads),
-                      {host.context});
+  return b.CreateCall(EmitRngStreamFunction(*b.GetInsertBlock()->getModule()), {host.context});
 }
 
 }  // namespace hlocc

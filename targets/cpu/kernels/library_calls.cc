@@ -21,7 +21,8 @@ bool IsMissingRoutine(const llvm::Function& function) {
 
 // A version's tile takes at least 16 of its vectors, each of which may be two registers.
 void ChooseVersions(llvm::Module& module, const CpuFeatures& features) {
-  const int bytes = std::clamp(features.vector_bytes * features.vector_registers / 16, 16, 64);
+  const int room = features.has_vectors ? features.vector_bytes * features.vector_registers : 0;
+  const int bytes = std::clamp(room / 16, 16, 64);
   for (llvm::Function& function : module) {
     llvm::StringRef name = function.getName();
     if (IsMissingRoutine(function) && name.consume_back(kVersionedSuffix))
@@ -30,9 +31,10 @@ void ChooseVersions(llvm::Module& module, const CpuFeatures& features) {
 }
 
 // The code generator fuses nothing by itself, not even where a routine allows it.
-void FuseMultiplyAdds(llvm::Module& module) {
+void FuseMultiplyAdds(llvm::Module& module, bool in_f64) {
   for (llvm::Function& function : llvm::make_early_inc_range(module)) {
     if (function.getIntrinsicID() != llvm::Intrinsic::fmuladd) continue;
+    if (!in_f64 && function.getReturnType()->getScalarType()->isDoubleTy()) continue;
     function.replaceAllUsesWith(llvm::Intrinsic::getOrInsertDeclaration(
         &module, llvm::Intrinsic::fma, function.getReturnType()));
     function.eraseFromParent();
@@ -74,7 +76,7 @@ absl::Status LinkLibraryRoutines(llvm::Module& module, const CpuFeatures& featur
   ChooseVersions(module, features);
   HLOCC_RETURN_IF_ERROR(LinkBitcodeLibrary(
       module, {hlocc_routines_bitcode, hlocc_routines_bitcode_size}, "the library routines"));
-  if (features.has_fma && fp != FpMode::kStrict) FuseMultiplyAdds(module);
+  if (features.has_fma && fp != FpMode::kStrict) FuseMultiplyAdds(module, features.has_f64);
   const auto missing = llvm::find_if(module, IsMissingRoutine);
   if (missing == module.end()) return absl::OkStatus();
   return InternalError("there is no library routine {}", missing->getName().str());

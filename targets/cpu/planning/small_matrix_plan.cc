@@ -115,7 +115,7 @@ bool PrefersBatchLanes(const SmallMatrices& x, const CpuFeatures& features) {
   if (lanes == 1 || WorkspaceBytes(x, lanes, 1) > features.l2_bytes) return false;
   const int64_t filled = std::min<int64_t>(x.call.batch, lanes);
   if (x.is_solve()) return x.length() < std::min<int64_t>(filled, t::kSidesToFillLanes);
-  const int64_t width = features.vector_bytes / PartBytes(x);
+  const int64_t width = features.Lanes(PartBytes(x));
   // Long columns fill the lanes well enough, unless most of the time is spent waiting for roots.
   if (x.length() >= width * t::kMinVectorsToPair * (x.call.finds_spectrum() ? 2 : 1)) return false;
   return filled > std::min(x.length() / t::kRowsForLane, width / 2);

@@ -25,16 +25,16 @@ inline constexpr int kLanes = kVectorBytes / sizeof(T);
 template <typename T>
 using Vector = VectorOf<T, kLanes<T>>;
 
-// At any alignment.
-template <typename V>
-HLOCC_INLINE V Load(const void* from) {
+// At any address that suits a T. Some processors would otherwise go a byte at a time.
+template <typename V, typename T>
+HLOCC_INLINE V Load(const T* from) {
   V value;
   __builtin_memcpy(&value, from, sizeof value);
   return value;
 }
 
-template <typename V>
-HLOCC_INLINE void Store(void* to, V value) {
+template <typename V, typename T>
+HLOCC_INLINE void Store(T* to, V value) {
   __builtin_memcpy(to, &value, sizeof value);
 }
 
