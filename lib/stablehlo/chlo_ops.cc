@@ -98,7 +98,8 @@ Operands Square(Site& site) {
 
 template <int kSign>
 Operands IsInfinite(Site& site) {
-  const Expr x = Floats(site, 1)[0].As(kF64);
+  const Expr given = Floats(site, 1)[0];
+  const Expr x = given.As(given->type() == kF64 ? kF64 : kF32);  // Some floats have no infinity.
   return {Equal(kSign == 0 ? x.Apply(kAbs) : x, x.Real(kSign < 0 ? -HUGE_VAL : HUGE_VAL))};
 }
 

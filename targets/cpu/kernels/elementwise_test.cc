@@ -101,7 +101,7 @@ bool SameElement(const Literal& a, const Literal& b, int64_t i, int ulps = 0) {
 }
 
 bool Agrees(const Instruction& inst, std::span<const Literal> operands, const Literal& got,
-            const Literal& want, int64_t i) {
+            const Literal& want, int64_t i, bool has_f64) {
   const bool is_function = inst.HasTrait(kMathFunction) && !inst.Is(Opcode::kRemainder);
   const bool rounds_often = is_function || inst.Is(Opcode::kMultiply) || inst.Is(Opcode::kDivide) ||
                             inst.Is(Opcode::kSign);
@@ -115,9 +115,11 @@ bool Agrees(const Instruction& inst, std::span<const Literal> operands, const Li
       if (!(size > 1e-6 && size < 30)) return true;
     }
     const double size = std::abs(want.GetComplex(i));
+    // Without f64, a c64 has no spare bits, just as a c128 never has.
+    const double single = has_f64 || !is_function ? 1e-6 : 2e-5;
     return SameElement(got, want, i) || !(size > 1e-30 && size < 1e30) ||
            std::abs(got.GetComplex(i) - want.GetComplex(i)) <=
-               size * (inst.type() == kC64 ? 1e-6 : 1e-13);
+               size * (inst.type() == kC64 ? single : 1e-13);
   }
   if (inst.Is(Opcode::kPower) && got.GetDouble(i) == 1 && std::isnan(want.GetDouble(i))) {
     // For a signalling NaN, C lets pow(1, NaN) and pow(NaN, 0) be either.
@@ -211,11 +213,12 @@ class Cases {
 
   static std::string Name(size_t index, int lanes) { return Format("case{}x{}", index, lanes); }
 
-  static std::string FirstMismatch(const Instruction& inst, std::span<const Literal> operands,
-                                   std::span<const Literal> results) {
+  std::string FirstMismatch(const Instruction& inst, std::span<const Literal> operands,
+                            std::span<const Literal> results) {
     const Literal want = RequireOk(EvaluateInstruction(inst, operands));
     for (int64_t i = 0; i < kCount; ++i) {
-      if (SameElement(results[0], results[1], i) && Agrees(inst, operands, results[0], want, i)) {
+      if (SameElement(results[0], results[1], i) &&
+          Agrees(inst, operands, results[0], want, i, options_.has_f64)) {
         continue;
       }
       std::string text = Format("{}:", inst.opcode());
