@@ -48,6 +48,9 @@ struct View {
   Dims strides;
 };
 
+// Between two boxes in any memory, which do not overlap. Strides are in bytes.
+void CopyElements(const Dims& sizes, int64_t width, const std::byte* from, const Dims& from_strides,
+                  std::byte* to, const Dims& to_strides);
 void CopyBox(const Dims& sizes, const Literal& source, const View& from, Literal& target,
              const View& to);
 // A new array of the elements that `view` picks.
