@@ -165,6 +165,27 @@ absl::StatusOr<std::unique_ptr<Executable>> Compiler::Compile(std::unique_ptr<Mo
   });
 }
 
+absl::StatusOr<std::string> Compiler::CompileToImage(std::unique_ptr<Module> module,
+                                                     const CompileOptions& options) const {
+  return Contain([&]() -> absl::StatusOr<std::string> {
+    HLOCC_RETURN_IF_ERROR(CheckNoElidedConstants(*module));
+    ExpectCodeGeneration(options.machine);
+    HLOCC_ASSIGN_OR_RETURN(module, RunHloPasses(std::move(module), options));
+    HLOCC_RETURN_IF_ERROR(PrepareForCodeGeneration(*module, options));
+    const Activity activity("generating code for " + module->name());
+    return GenerateImage(*module, options);
+  });
+}
+
+absl::StatusOr<std::string> Compiler::GenerateImage(const Module&, const CompileOptions&) const {
+  return UnsupportedError("the {} target cannot save an executable", name());
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> Compiler::LoadImage(std::string_view,
+                                                                const CompileOptions&) const {
+  return UnsupportedError("the {} target cannot load an executable", name());
+}
+
 absl::StatusOr<AotResult> Compiler::CompileAheadOfTime(std::unique_ptr<Module> module,
                                                        const AotOptions& options) const {
   return Contain([&]() -> absl::StatusOr<AotResult> {

@@ -85,6 +85,14 @@ class Compiler {
                                                       const CompileOptions& options = {}) const;
   absl::StatusOr<AotResult> CompileAheadOfTime(std::unique_ptr<Module> module,
                                                const AotOptions& options) const;
+  // Compile in two steps, with bytes between them that can be kept. Only a compiler with the same
+  // Identity loads them. The executable's module then has its large constants elided.
+  absl::StatusOr<std::string> CompileToImage(std::unique_ptr<Module> module,
+                                             const CompileOptions& options = {}) const;
+  virtual absl::StatusOr<std::unique_ptr<Executable>> LoadImage(
+      std::string_view image, const CompileOptions& options = {}) const;
+  // Differs with the build of hlocc, and with the machine that it runs on.
+  virtual std::string Identity() const { return ""; }
   // Makes one object or library, with one header, out of modules that were each compiled to an
   // object for the triple of `options`.
   virtual absl::StatusOr<AotResult> Link(std::vector<AotResult> objects,
@@ -116,6 +124,10 @@ class Compiler {
   // Takes a module that has been through the back-end pipeline and has no elided constant.
   virtual absl::StatusOr<std::unique_ptr<Executable>> GenerateExecutable(
       std::unique_ptr<Module> module, const CompileOptions& options) const = 0;
+
+  // The same. Unless a target overrides it, an error.
+  virtual absl::StatusOr<std::string> GenerateImage(const Module& module,
+                                                    const CompileOptions& options) const;
 
   // A module as both pipelines left it for one machine.
   struct Version {

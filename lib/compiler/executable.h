@@ -69,6 +69,7 @@ struct RunContext {
   Measurements* measurements = nullptr;
   // Stands in for Python. Without it, a program that reaches a Python callback fails.
   std::function<absl::Status(PythonCall& call)> python_callback;
+  void* user_data = nullptr;  // Custom calls of compiled code find it in their context.
 };
 
 // For Prepare and Run: the size of their device, and then the context of its runs.

@@ -2,10 +2,12 @@
 
 #include <llvm/IR/Module.h>
 
+#include "lib/support/build_id.h"
 #include "passes/registry.h"
 #include "targets/codegen/llvm_failures.h"
 #include "targets/codegen/machine_pool.h"
 #include "targets/cpu/cpu_executable.h"
+#include "targets/cpu/cpu_image.h"
 #include "targets/cpu/passes/cpu_pipeline.h"
 #include "targets/cpu/planning/scratch_plan.h"
 #include "targets/cpu/program_builder.h"
@@ -73,14 +75,38 @@ absl::StatusOr<CpuCompiler::Generated> CpuCompiler::Generate(
   return Generated{std::move(code), std::move(program.interface)};
 }
 
-absl::StatusOr<std::unique_ptr<Executable>> CpuCompiler::GenerateExecutable(
-    std::unique_ptr<Module> module, const CompileOptions& options) const {
-  LoweredModule lowered{module.get()};
+absl::StatusOr<CpuCompiler::Generated> CpuCompiler::GenerateForHost(
+    const Module& module, const CompileOptions& options) const {
+  LoweredModule lowered{&module};
   HLOCC_ASSIGN_OR_RETURN(lowered.machine, ResolveMachine(options.machine, options.fp));
   HLOCC_RETURN_IF_ERROR(CheckRunsOnHost(lowered.machine.target.triple));
-  HLOCC_ASSIGN_OR_RETURN(const Generated generated,
-                         Generate({&lowered, 1}, options, kLoadedSymbol, OutputKind::kObject));
+  return Generate({&lowered, 1}, options, kLoadedSymbol, OutputKind::kObject);
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> CpuCompiler::GenerateExecutable(
+    std::unique_ptr<Module> module, const CompileOptions& options) const {
+  HLOCC_ASSIGN_OR_RETURN(const Generated generated, GenerateForHost(*module, options));
   return LoadCpuExecutable(std::move(module), generated.code, generated.interface, options);
+}
+
+absl::StatusOr<std::string> CpuCompiler::GenerateImage(const Module& module,
+                                                       const CompileOptions& options) const {
+  HLOCC_ASSIGN_OR_RETURN(const Generated generated, GenerateForHost(module, options));
+  return WriteCpuImage(Identity(), module, generated.code, generated.interface, options.profile);
+}
+
+absl::StatusOr<std::unique_ptr<Executable>> CpuCompiler::LoadImage(
+    std::string_view image, const CompileOptions& options) const {
+  return LoadCpuImage(Identity(), image, options);
+}
+
+std::string CpuCompiler::Identity() const {
+  static const auto* const identity = [] {
+    const LlvmTarget host = ResolveMachine({}).value_or(CpuMachine()).target;
+    return new std::string(Format("build {}, for {} with features {:x}", BuildId(), host.cpu,
+                                  std::hash<std::string>()(host.features)));
+  }();
+  return *identity;
 }
 
 absl::StatusOr<int64_t> CpuCompiler::ScratchBytesOf(const Module& module,

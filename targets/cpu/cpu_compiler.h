@@ -17,6 +17,9 @@ class CpuCompiler : public LlvmCompiler {
 
   absl::StatusOr<AotResult> Link(std::vector<AotResult> objects,
                                  const AotOptions& options) const override;
+  absl::StatusOr<std::unique_ptr<Executable>> LoadImage(
+      std::string_view image, const CompileOptions& options) const override;
+  std::string Identity() const override;
 
  protected:
   absl::Status CheckOptions(const CompileOptions& options) const override;
@@ -25,6 +28,8 @@ class CpuCompiler : public LlvmCompiler {
   void ExpectCodeGeneration(const MachineOptions& options) const override;
   absl::StatusOr<std::unique_ptr<Executable>> GenerateExecutable(
       std::unique_ptr<Module> module, const CompileOptions& options) const override;
+  absl::StatusOr<std::string> GenerateImage(const Module& module,
+                                            const CompileOptions& options) const override;
   absl::StatusOr<std::vector<MachineOptions>> ListMachines(
       const MachineOptions& options) const override;
   absl::StatusOr<AotResult> GenerateAheadOfTime(std::span<const Version> versions,
@@ -38,6 +43,8 @@ class CpuCompiler : public LlvmCompiler {
   absl::StatusOr<Generated> Generate(std::span<const LoweredModule> versions,
                                      const CompileOptions& options, const std::string& symbol,
                                      OutputKind output) const;
+  absl::StatusOr<Generated> GenerateForHost(const Module& module,
+                                            const CompileOptions& options) const;
 };
 
 }  // namespace hlocc

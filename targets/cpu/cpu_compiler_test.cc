@@ -3,6 +3,7 @@
 #include <llvm/IR/Module.h>
 
 #include "lib/text/testing.h"
+#include "targets/cpu/cpu_image.h"
 #include "targets/runtime/hlocc_runtime.h"
 
 namespace hlocc {
@@ -12,6 +13,25 @@ static_assert(HLOCC_PRED == static_cast<int>(ElementType::kPred));
 static_assert(HLOCC_U8 == static_cast<int>(ElementType::kU8));
 static_assert(HLOCC_F32 == static_cast<int>(ElementType::kF32));
 static_assert(HLOCC_C128 + 1 == static_cast<int>(ElementType::kToken));
+
+TEST_CASE("an image runs as the module does, and only as it was written") {
+  const CpuCompiler compiler;
+  std::string image = RequireOk(compiler.CompileToImage(ParseAndVerify(R"(
+    ENTRY main {
+      x = s32[] parameter(0)
+      table = s32[20] constant({0, 1, 4, 9, 16, 25, 36, 49, 64, 81, 3, 3, 3, 3, 3, 3, 3, 3, 3, 7})
+      ROOT y = s32[1] dynamic-slice(table, x), dynamic_slice_sizes={1}
+    })")));
+  const auto executable = RequireOk(CpuCompiler().LoadImage(image, {}));
+  CHECK(PrintLiteral(RequireOk(executable->Run({LiteralOf("s32[] 9")}))) == "s32[1] {81}");
+
+  CHECK(LoadCpuImage("another build", image, {}).status().code() ==
+        absl::StatusCode::kUnimplemented);
+  for (const size_t length : {size_t{0}, size_t{7}, size_t{8}, image.size() - 1})
+    CHECK(!compiler.LoadImage(image.substr(0, length), {}).ok());
+  image[image.size() / 2] ^= 1;
+  CHECK(!compiler.LoadImage(image, {}).ok());
+}
 
 // Kernels of different sizes, each with constants of its own: enough code to be split into parts.
 std::unique_ptr<Module> ManyKernels(int count) {

@@ -40,6 +40,7 @@ CallContext::CallContext(const RunContext& run) : CallContext() {
   if (run.outfeed) outfeed = Callback<&CallContext::Outfeed>;
   if (run.python_callback) python_callback = Callback<&CallContext::Python>;
   collectives = run.collectives;
+  user_data = run.user_data;
   if (run.seed) seed = &(seed_ = *run.seed);
 }
 

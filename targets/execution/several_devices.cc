@@ -16,6 +16,7 @@ using Seconds = ThreadCollectives::Seconds;
 constexpr int64_t kMaxDeviceThreads = 1024;
 // How long the other threads get to notice a failure, before they are left behind.
 constexpr Seconds kGrace(1);
+constexpr double kForever = 1e9;  // More seconds would overflow the clock.
 
 // All that the devices' threads use. Each has a share in it, since it may outlast its caller.
 struct Team {
@@ -216,6 +217,25 @@ absl::StatusOr<int64_t> CountDevicesToRun(const Module& module, const hlocc_coll
   return devices;
 }
 
+absl::Status RunOnThreads(int count,
+                          absl::FunctionRef<absl::Status(int device, hlocc_collectives&)> run) {
+  return CatchFailures([&] {
+    ThreadCollectives engine(count, Seconds(kForever));
+    engine.Reset();
+    const auto run_device = [&](int device) {
+      engine.Finish(device, CatchFailures([&] { return run(device, *engine.TableOf(device)); }));
+    };
+    std::vector<std::jthread> threads;
+    threads.reserve(count);
+    for (int i = 0; i < count; ++i) {
+      auto thread = CatchFailures([&] { return StartThread([&, i] { run_device(i); }); });
+      thread.ok() ? threads.push_back(*std::move(thread)) : engine.Finish(i, thread.status());
+    }
+    threads.clear();
+    return engine.status();
+  });
+}
+
 absl::StatusOr<std::unique_ptr<Execution>> PrepareOnThreads(
     std::shared_ptr<const Executable> executable, std::span<const Literal> arguments,
     const RunOptions& options, double timeout_seconds) {
@@ -223,7 +243,6 @@ absl::StatusOr<std::unique_ptr<Execution>> PrepareOnThreads(
     HLOCC_ASSIGN_OR_RETURN(const int64_t devices, CountDevicesToRun(executable->module(), nullptr));
     if (std::isnan(timeout_seconds) || timeout_seconds < 0)
       return Error("the time-out must be zero or more");
-    constexpr double kForever = 1e9;  // More would overflow the clock.
     auto team = std::make_shared<Team>(std::move(executable), devices,
                                        Seconds(std::min(timeout_seconds, kForever)));
     for (int i = 0; i < devices; ++i) {

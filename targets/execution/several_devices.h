@@ -21,6 +21,11 @@ bool KeepWholeIfNotPartitioned(Module& module);
 // is null.
 absl::StatusOr<int64_t> CountDevicesToRun(const Module& module, const hlocc_collectives* job);
 
+// Calls `run` for each of `count` devices at once, on a thread of its own, with that device's way
+// to the others. A failure stops the rest at their next collective. Returns when all have ended.
+absl::Status RunOnThreads(int count,
+                          absl::FunctionRef<absl::Status(int device, hlocc_collectives&)> run);
+
 // Both take the arguments of each device in turn, and their executions' results are stacked.
 // `options.threads` is for each device.
 
