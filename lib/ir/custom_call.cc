@@ -20,6 +20,7 @@ constexpr std::pair<std::string_view, CustomCallKind> kTargets[] = {
     {"LayoutConstraint", K::kMarker},
     {"SetBound", K::kMarker},
     {"dce_sink", K::kMarker},
+    {"InspectSharding", K::kMarker},
     {"AllocateBuffer", K::kUninitialized},
     {"TopK", K::kTopK},
     {kLogGammaTarget, K::kLogGamma},
@@ -63,7 +64,6 @@ constexpr std::pair<std::string_view, CustomCallKind> kTargets[] = {
     {"ProductOfElementaryHouseholderReflectors", K::kJaxKernel},
     {"PartialReduce", K::kJaxKernel},
     {"CustomSPMDPartitioning", K::kJaxKernel},
-    {"InspectSharding", K::kJaxKernel},
 };
 
 }  // namespace

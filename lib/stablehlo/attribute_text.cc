@@ -8,10 +8,19 @@ namespace hlocc::stablehlo {
 namespace {
 
 // The dialects' attributes of the form `<key = value, ...>`.
-constexpr std::string_view kStructs[] = {
-    "#stablehlo.gather",          "#stablehlo.scatter",         "#stablehlo.dot",
-    "#stablehlo.dot_algorithm",   "#stablehlo.channel_handle",  "#stablehlo.output_operand_alias",
-    "#stablehlo.result_accuracy", "#stablehlo.type_extensions", "#chlo.ragged_dot"};
+constexpr std::string_view kStructs[] = {"#stablehlo.gather",
+                                         "#stablehlo.scatter",
+                                         "#stablehlo.dot",
+                                         "#stablehlo.dot_algorithm",
+                                         "#stablehlo.channel_handle",
+                                         "#stablehlo.output_operand_alias",
+                                         "#stablehlo.result_accuracy",
+                                         "#stablehlo.type_extensions",
+                                         "#chlo.ragged_dot",
+                                         "#stablehlo.replica_group_mesh_axes",
+                                         "#stablehlo.axis_ref",
+                                         "#stablehlo.mesh",
+                                         "#stablehlo.mesh_axis"};
 
 struct LabelledArray {
   char labels[2];

@@ -11,7 +11,8 @@ namespace {
 // clang-format off
 enum class VhloAttr : uint8_t {
   kArray = 1, kBoolean, kDictionary = 6, kFloat = 8, kInteger, kOutputOperandAlias, kString = 14,
-  kTensor, kType = 17, kTypeExtensions, kResultAccuracy = 20,
+  kTensor, kType = 17, kTypeExtensions, kResultAccuracy = 20, kAxis = 22, kGroupsAlongAxes, kMeshAxis,
+  kMesh,
 };
 enum class VhloTypeCode : uint8_t {
   kComplex = 1, kFunction = 8, kTensor = 20, kEncodedTensor, kToken, kTuple, kQuantized, kUnranked,
@@ -283,6 +284,21 @@ const Attr* BytecodeTables::VhloAttribute(ByteReader& in) {
                                   {"rtol", real()},
                                   {"ulps", program_.Integer(in.Signed())},
                                   {"mode", Present(in)}});
+    case kAxis: {
+      Fields axis = {{"name", Present(in)}};
+      if (in.Unsigned() != 0) axis.push_back({"sub_axis_info", Present(in)});
+      return program_.Dictionary(std::move(axis));
+    }
+    case kGroupsAlongAxes:
+      return program_.Dictionary({{"mesh", Present(in)}, {"axes", Present(in)}});
+    case kMeshAxis:
+      return program_.Dictionary({{"name", Present(in)}, {"size", program_.Integer(in.Signed())}});
+    case kMesh: {
+      Fields mesh = {{"axes", Present(in)}};
+      if (const auto [number, is_there] = in.Flagged(); is_there)
+        mesh.push_back({"device_ids", Attribute(in, number)});
+      return program_.Dictionary(std::move(mesh));
+    }
   }
   if (const Enum* words = std::ranges::find(kVhloEnums, code, &Enum::code);
       words != std::end(kVhloEnums)) {

@@ -1,9 +1,10 @@
-// The ops of CHLO that HLO lacks.
+// The elementwise ops that HLO lacks, which are nearly all CHLO's.
 #include <cmath>
 
 #include "lib/ir/custom_call.h"
 #include "lib/stablehlo/ops.h"
 #include "lib/stablehlo/special_functions.h"
+#include "lib/text/base_two.h"
 
 namespace hlocc::stablehlo {
 namespace {
@@ -103,6 +104,13 @@ Operands IsInfinite(Site& site) {
   return {Equal(kSign == 0 ? x.Apply(kAbs) : x, x.Real(kSign < 0 ? -HUGE_VAL : HUGE_VAL))};
 }
 
+// The natural function has the same operand and attribute, and is left unused.
+Operands InBaseTwo(Site& site, std::string_view natural) {
+  Importer& importer = site.importer();
+  auto last = ValueOrRefuse(ToBaseTwo(*importer.computation(), *EmitRenamed(site, natural)));
+  return {importer.Append(std::move(last), "convert")};
+}
+
 Operands ConstantLike(Site& site) {
   const Attr& given = site.Get("value");
   const Expr value = site.Formula(site.Constant(
@@ -130,6 +138,8 @@ constexpr OpRule kRules[] = {
     {"chlo.polygamma", Polygamma},
     {"chlo.square", Square},
     {"chlo.zeta", HurwitzZeta},
+    {"stablehlo.exp2", [](Site& site) { return InBaseTwo(site, "stablehlo.exponential"); }},
+    {"stablehlo.log2", [](Site& site) { return InBaseTwo(site, "stablehlo.log"); }},
 };
 
 }  // namespace

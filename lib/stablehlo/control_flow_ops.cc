@@ -115,8 +115,6 @@ constexpr OpRule kRules[] = {
     {"builtin.unrealized_conversion_cast", Identity},
     {"func.call", Call},
     {"sdy.propagation_barrier", Identity},
-    {"sdy.reshard", Identity},
-    {"sdy.sharding_constraint", Identity},
     {"sdy.sharding_group", Identity},
     {"stablehlo.async_done", Identity},
     {"stablehlo.async_start", InlineRegion},

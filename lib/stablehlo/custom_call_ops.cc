@@ -5,6 +5,7 @@
 
 #include "lib/ir/custom_call.h"
 #include "lib/stablehlo/ops.h"
+#include "lib/stablehlo/sharding.h"
 #include "lib/text/lexer.h"
 
 namespace hlocc::stablehlo {
@@ -52,10 +53,17 @@ class ConfigPrinter {
   void PrintItems(std::string_view open, const Fields& items, std::string_view close) {
     out_ += open;
     for (const Field& item : items) {
-      Write("{}{}{}", &item == items.data() ? "" : ", ", item.name, item.name.empty() ? "" : " = ");
+      if (&item != items.data()) out_ += ", ";
+      if (!item.name.empty()) PrintKey(item.name);
       Print(*item.value);
     }
     out_ += close;
+  }
+
+  void PrintKey(std::string_view key) {
+    const auto is_plain = [](char c) { return StartsWord(c) || IsDigit(c) || c == '.'; };
+    StartsWord(key[0]) && std::ranges::all_of(key, is_plain) ? Write("{}", key) : PrintString(key);
+    out_ += " = ";
   }
 
   // MLIR has no word for an infinity or a NaN, and writes their bits.
@@ -76,17 +84,25 @@ class ConfigPrinter {
   void PrintDense(const Attr& value) {
     const Literal& values = *value.values;
     const ElementType type = values.type();
-    if (values.is_elided() || IsComplex(type) || value.shape->rank() > 1)
-      site_.Unsupported("has a backend_config with an array that is not a vector of real numbers");
-    out_ += values.shape().rank() > 0 ? "dense<[" : "dense<";
+    if (values.is_elided() || IsComplex(type))
+      site_.Unsupported("has a backend_config with an array that is not of real numbers");
+    const Dims strides = RowMajorStrides(values.shape().dims());
+    // How many lists start at an element.
+    const auto brackets = [&](int64_t i) {
+      return std::ranges::count_if(Iota(std::ssize(strides)), [&](int64_t d) {
+        return i % (strides[d] * values.shape().dim(d)) == 0;
+      });
+    };
+    out_ += "dense<";
     for (int64_t i = 0; i < values.shape().element_count(); ++i) {
-      if (i > 0) out_ += ", ";
+      out_.append(i > 0 ? ", " : "").append(brackets(i), '[');
       IsFloat(type)                ? PrintReal(values.GetDouble(i), Format("{}", type))
       : type == ElementType::kPred ? Write("{}", values.GetBits(i) != 0)
       : IsSigned(type)             ? Write("{}", values.GetInt(i))
                                    : Write("{}", values.GetBits(i));
+      out_.append(brackets(i + 1), ']');
     }
-    Write("{}> : tensor<", values.shape().rank() > 0 ? "]" : "");
+    out_ += "> : tensor<";
     for (int64_t size : value.shape->dims()) Write("{}x", size);
     IsFloat(type) ? Write("{}>", type)
                   : Write("{}i{}>", IsUnsigned(type) ? "u" : "", BitWidth(type));
@@ -151,6 +167,20 @@ bool ApplyLayouts(const Site& site, std::string_view name, std::vector<Shape>& s
   return true;
 }
 
+std::vector<OperandAlias> AliasesOf(const Site& site) {
+  std::vector<OperandAlias> aliases;
+  for (const Field& alias : ItemsOf(site, "output_operand_aliases")) {
+    const auto path = [&](std::string_view name) {
+      const Attr* indices = Find(alias.value->items, name);
+      return indices != nullptr ? site.IntsOf(*indices) : Dims();
+    };
+    aliases.push_back({path("output_tuple_indices"),
+                       site.IntOf(site.Part(*alias.value, "operand_index")),
+                       path("operand_tuple_indices")});
+  }
+  return aliases;
+}
+
 Operands Opaque(Site& site, std::string_view target) {
   std::vector<Attribute> attributes = {attr::kCustomCallTarget(std::string(target))};
   std::vector<Shape> results = TakeResultShapes(site);
@@ -176,13 +206,18 @@ Operands Opaque(Site& site, std::string_view target) {
   for (const Field& name : ItemsOf(site, "called_computations"))
     callees.push_back(site.Callee(name.value->text));
   if (!callees.empty()) attributes.push_back(attr::kCalledComputations(callees));
-  Instruction* call =
-      site.Emit(kCustomCall, site.operands, std::move(attributes), OneOrTuple(std::move(results)));
-  // A library may hide its own lines, and a callback is still to say where it comes from.
-  if (const Shared<Provenance>& caller = site.importer().caller;
-      ProvenanceOf(*call).file.empty() && !caller->file.empty())
-    call->Set(attr::kMetadata(caller));
-  return site.Results(call);
+  if (const std::vector<OperandAlias> aliases = AliasesOf(site); !aliases.empty())
+    attributes.push_back(attr::kOutputToOperandAliasing(aliases));
+
+  const Shape shape = OneOrTuple(std::move(results));
+  return site.Results(EmitOnItsDevice(site, shape, [&](const Operands& operands) {
+    Instruction* call = site.Emit(kCustomCall, operands, attributes, shape);
+    // A library may hide its own lines, and a callback is still to say where it comes from.
+    if (const Shared<Provenance>& caller = site.importer().caller;
+        ProvenanceOf(*call).file.empty() && !caller->file.empty())
+      call->Set(attr::kMetadata(caller));
+    return call;
+  }));
 }
 
 // `{0}`, `{1}` and so on in the message stand for the operands after the first.
@@ -261,8 +296,16 @@ Operands OldManualMarker(Site& site) {
       "sdy.manual_computation");
 }
 
+// The partitioner's business. On whole arrays, it is the function as it was written.
+Operands CustomPartitioning(Site& site) {
+  const Fields& callees = ItemsOf(site, "called_computations");
+  if (callees.size() != 1) site.Fail("needs one function in called_computations");
+  return site.Call(callees[0].value->text, site.operands);
+}
+
 constexpr OpRule kTargets[] = {
     {"ApproxTopK", ApproxTopK},
+    {"CustomSPMDPartitioning", CustomPartitioning},
     {"SPMDFullToShardShape", OldManualMarker},
     {"SPMDShardToFullShape", OldManualMarker},
     {"mhlo.erf", [](Site& site) { return Operands{site.Emit(kErf, site.operands)}; }},

@@ -1,13 +1,7 @@
-// The ops that reach the host or other devices, and shard_map.
-//
-// A program from JAX describes whole arrays, and its annotations only suggest how to share them
-// out. So it needs no partitioner: every device runs all of it, and only inside a manual
-// computation do they differ. On the way in each slices out its own block, and on the way out the
-// blocks are gathered.
-#include <map>
-
+// The ops that reach the host or other devices.
 #include "lib/ir/collective_call.h"
 #include "lib/stablehlo/ops.h"
+#include "lib/stablehlo/sharding.h"
 
 namespace hlocc::stablehlo {
 namespace {
@@ -28,7 +22,9 @@ Shape Scaled(const Site& site, std::string_view dimension, bool grows) {
     if (!IsSymbolic(shapes[i])) continue;
     Dims sizes = site.Array(i)->dims();
     const int64_t count =
-        groups.kind == Attr::kDense && groups.shape->rank() == 2 ? groups.shape->dim(1) : 0;
+        groups.kind == Attr::kDictionary ? std::ssize(GroupsAlongAxes(site, groups)[0])
+        : groups.kind == Attr::kDense && groups.shape->rank() == 2 ? groups.shape->dim(1)
+                                                                   : 0;
     if (d < 0 || d >= std::ssize(sizes) || count < 1 || count > kMaxDevices || sizes[d] > INT32_MAX)
       site.Fail("cannot share out dimension {} of {}", d, site.Array(i)->shape());
     sizes[d] = grows ? sizes[d] * count : sizes[d] / count;
@@ -141,161 +137,6 @@ Operands Recv(Site& site) {
   return DataAndToken(site, site.Emit(kRecvDone, {recv}, TransferAttributes(site)));
 }
 
-// For a collective among the devices of each group, which are numbered as the whole module's.
-std::vector<Attribute> Among(std::vector<Dims> groups) {
-  return {attr::kChannelId(1), attr::kUseGlobalDeviceIds(true),
-          attr::kReplicaGroups(DeviceGroups{std::move(groups)})};
-}
-
-Instruction* Gather(Site& site, Instruction* x, int64_t dimension, std::vector<Dims> groups) {
-  Dims sizes = x->dims();
-  if (__builtin_mul_overflow(sizes[dimension], groups[0].size(), &sizes[dimension]))
-    site.Fail("gives too large an array");
-  std::vector<Attribute> attributes = Among(std::move(groups));
-  attributes.push_back(attr::kDimensions({dimension}));
-  return site.Emit(kAllGather, {x}, std::move(attributes), Shape(x->type(), sizes));
-}
-
-// How one operand or result of a manual computation lies on the devices.
-class Placement {
- public:
-  Placement(Site& site, const Attr& sharding) : site_(site), sharding_(sharding) {
-    const Attr* mesh = &site.Part(sharding, "mesh");
-    if (mesh->kind == Attr::kString) {
-      const Op* op = site.importer().FindSymbol(mesh->text);
-      const std::string_view name = mesh->text;
-      mesh = op != nullptr ? Find(op->attributes, "mesh") : nullptr;
-      if (mesh == nullptr) site.Fail("names '@{}', which is not a mesh of this module", name);
-    }
-    axes_ = &site.Part(*mesh, "axes").items;
-    int64_t count = 1;
-    for (const Field& axis : *axes_) {
-      sizes_.push_back(site.IntOf(*axis.value));
-      if (sizes_.back() < 1 || sizes_.back() > kMaxDevices / count)
-        site.Fail("has a mesh that is empty or has more than {} devices", kMaxDevices);
-      count *= sizes_.back();
-    }
-    if (count == 1) return;
-    const Attr* listed = Find(mesh->items, "device_ids");
-    devices_ = listed != nullptr && !listed->items.empty() ? site.IntsOf(*listed) : Iota(count);
-    Dims sorted = devices_;
-    std::ranges::sort(sorted);
-    ModuleHeader& header = site.importer().module().header;
-    if (sorted != Iota(count) || header.num_partitions != count || header.replica_count != 1) {
-      site.Fail(
-          "has a mesh of {} devices, which must be the module's {} partition(s) of one replica",
-          count, header.num_partitions);
-    }
-    header.has_whole_arrays = true;
-  }
-
-  // This device's block of `x`.
-  Instruction* Slice(Instruction* x) const {
-    if (devices_.empty() || !x->shape().is_array()) return x;
-    Operands operands = {x};
-    Dims sizes = x->dims();
-    for (int64_t d = 0; d < x->rank(); ++d) {
-      const std::vector<Dims> groups = Groups(AxesOf(x, d));
-      if (sizes[d] % groups[0].size() != 0)
-        site_.Fail("cannot cut dimension {} of {} into {} blocks", d, x->shape(), groups[0].size());
-      sizes[d] /= std::ssize(groups[0]);
-      operands.push_back(PositionIn(groups) * sizes[d]);
-    }
-    if (sizes != x->dims())
-      x = site_.Emit(kDynamicSlice, operands, {attr::kDynamicSliceSizes(sizes)});
-    // Where the value is the sum of the devices' parts, the first of them gets it all.
-    const std::vector<Dims> summed = Groups(Find(sharding_.items, "unreduced"));
-    if (summed[0].size() == 1) return x;
-    return (PositionIn(summed) < 1).Select(x, site_.Zeros(x->shape()));
-  }
-
-  // The whole array, of this device's block.
-  Instruction* Join(Instruction* x) const {
-    if (devices_.empty() || !x->shape().is_array()) return x;
-    if (auto summed = Groups(Find(sharding_.items, "unreduced")); summed[0].size() > 1) {
-      std::vector<Attribute> attributes = Among(std::move(summed));
-      attributes.push_back(attr::kToApply(site_.builder().Reducer(kAdd, x->type())));
-      x = site_.Emit(kAllReduce, {x}, std::move(attributes));
-    }
-    for (int64_t d = 0; d < x->rank(); ++d) {
-      if (auto groups = Groups(AxesOf(x, d)); groups[0].size() > 1)
-        x = Gather(site_, x, d, std::move(groups));
-    }
-    return x;
-  }
-
- private:
-  const Attr* AxesOf(const Instruction* x, int64_t d) const {
-    const Fields& dimensions = site_.Part(sharding_, "dimensions").items;
-    if (std::ssize(dimensions) != x->rank())
-      site_.Fail("has a sharding of {} dimensions for {}", dimensions.size(), x->shape());
-    return dimensions[d].value;
-  }
-
-  // The devices that differ only along the manual ones of `axes`, in the order of their blocks.
-  std::vector<Dims> Groups(const Attr* axes) const {
-    if (axes != nullptr && axes->kind != Attr::kList)
-      site_.Unsupported("is not supported with {}", axes->text);
-    const Fields& manual = site_.Get("manual_axes").items;
-    Dims along;
-    for (const Field& axis : axes != nullptr ? axes->items : Fields()) {
-      const auto is_it = [&](const Field& other) { return other.value->text == axis.value->text; };
-      if (std::ranges::none_of(manual, is_it)) continue;
-      const auto found = std::ranges::find(*axes_, axis.value->text, &Field::name);
-      if (found == axes_->end() || Contains(along, found - axes_->begin()))
-        site_.Fail("cannot cut along the axis '{}'", axis.value->text);
-      along.push_back(found - axes_->begin());
-    }
-    const Dims strides = RowMajorStrides(sizes_);
-    std::map<int64_t, Dims> groups;  // By the position of their first device.
-    for (int64_t position = 0; position < std::ssize(devices_); ++position) {
-      int64_t first = position, block = 0;
-      for (int64_t axis : along) {
-        const int64_t coordinate = position / strides[axis] % sizes_[axis];
-        first -= coordinate * strides[axis];
-        block = block * sizes_[axis] + coordinate;
-      }
-      Dims& group = groups[first];
-      group.resize(Product(Pick(sizes_, along)));
-      group[block] = devices_[position];
-    }
-    std::vector<Dims> lists;
-    for (auto& entry : groups) lists.push_back(std::move(entry.second));
-    return lists;
-  }
-
-  // This device's place in its group, as an s64.
-  Expr PositionIn(const std::vector<Dims>& groups) const {
-    if (groups[0].size() == 1)
-      return site_.Formula(site_.Constant(Literal(Shape(ElementType::kS64))));
-    Literal places(Shape(ElementType::kS64, {std::ssize(devices_)}));
-    for (const Dims& group : groups) {
-      for (int64_t i = 0; i < std::ssize(group); ++i) places.SetInt(group[i], i);
-    }
-    return site_.Formula(site_.Constant(places)).At(site_.Formula(site_.Emit(kPartitionId, {})));
-  }
-
-  Site& site_;
-  const Attr& sharding_;
-  const Fields* axes_;
-  Dims sizes_;
-  Dims devices_;  // By position in the mesh. Empty if there is one.
-};
-
-Operands ManualComputation(Site& site) {
-  const auto each = [&](Operands values, std::string_view name, auto step) {
-    const Fields& shardings = site.Get(name).items;
-    if (shardings.size() != values.size())
-      site.Fail("has {} {} for {} values", shardings.size(), name, values.size());
-    for (size_t i = 0; i < values.size(); ++i)
-      values[i] = (Placement(site, *shardings[i].value).*step)(values[i]);
-    return values;
-  };
-  const Operands blocks = each(site.operands, "in_shardings", &Placement::Slice);
-  return each(site.importer().Inline(site.op(), site.RegionAt(0), blocks), "out_shardings",
-              &Placement::Join);
-}
-
 // In StableHLO's own tests: a function for each replica and partition, which takes its share of the
 // operands. Every device ends with the results of all.
 Operands RunParallel(Site& site) {
@@ -352,7 +193,6 @@ Operands RunParallel(Site& site) {
 
 constexpr OpRule kRules[] = {
     {"interpreter.run_parallel", RunParallel},
-    {"sdy.manual_computation", ManualComputation},
     {"stablehlo.all_gather", AllGather},
     {"stablehlo.all_reduce", AllReduce},
     {"stablehlo.all_to_all", AllToAll},

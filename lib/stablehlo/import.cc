@@ -4,11 +4,13 @@
 #include "lib/ir/collective_call.h"
 #include "lib/stablehlo/bytecode_reader.h"
 #include "lib/stablehlo/jax_export.h"
+#include "lib/stablehlo/sharding.h"
 #include "lib/stablehlo/site.h"
 #include "lib/stablehlo/text_reader.h"
 #include "lib/support/remedy.h"
 #include "lib/text/names.h"
 #include "lib/text/shape_parser.h"
+#include "lib/text/sharding_text.h"
 
 namespace hlocc::stablehlo {
 namespace {
@@ -19,11 +21,11 @@ const Op& ChooseEntry(const Op& module, std::string_view wanted) {
   for (const Op& op : module.regions[0].ops) {
     if (op.name == "sdy.mesh") continue;
     const Attr* name = Find(op.attributes, "sym_name");
-    if (op.name != "func.func" || name == nullptr || op.regions.size() != 1)
+    if (op.name != "func.func" || name == nullptr || op.regions.size() > 1)
       Refuse(
           UnsupportedErrorAt(op.location, "a module holds functions, but this is '{}'", op.name));
     const Attr* visibility = Find(op.attributes, "sym_visibility");
-    if (visibility != nullptr && visibility->text == "private") continue;
+    if (op.regions.empty() || (visibility != nullptr && visibility->text == "private")) continue;
     if (name->text == (wanted.empty() ? "main" : wanted)) return op;
     names.push_back(name->text);
     entry = &op;
@@ -76,18 +78,23 @@ class EntryImporter {
         importer_(program, *module_, program.has_symbolic_sizes() || TakesPlatform()),
         site_(importer_, function_, {}) {}
 
-  std::unique_ptr<Module> Import() && {
+  PlacedModule Import(bool is_placed) && {
     program_.source()->RememberOrigins(importer_.places());
     ReadHeader();
     ListArguments();
     ResolveArguments();
+    if (is_placed) PlaceArguments();
     module_->set_entry(importer_.Define(site_.String("sym_name"), function_.location, [&] {
-      const Operands results = importer_.InlineFunction(function_, MakeParameters());
+      Operands results = importer_.InlineFunction(function_, MakeParameters());
+      if (is_placed) PlaceResults(results);
       DescribeResults(results);
+      DescribeDonations(results);
       return site_.OneOrTuple(results);
     }));
+    RemoveUnusedJoins(importer_);
     CountDevices();
-    return std::move(module_);
+    placed_.module = std::move(module_);
+    return std::move(placed_);
   }
 
  private:
@@ -113,6 +120,7 @@ class EntryImporter {
     header.num_partitions = module.Int("mhlo.num_partitions", 1);
     if (std::min(header.replica_count, header.num_partitions) < 1)
       module.Fail("needs a device or more");
+    importer_.has_manual = HasManualComputation(program_.module);
   }
 
   // With symbolic sizes or several platforms, JAX leaves the names on a function that `main` calls.
@@ -197,6 +205,67 @@ class EntryImporter {
     return shape.is_tuple() ? Shape::Tuple(std::move(elements)) : shape;
   }
 
+  // Nothing where the program leaves it open.
+  std::optional<Placement> PlacementOf(std::string_view list, size_t index, int64_t rank) const {
+    if (placed_.partitions == 1) return Placement();
+    if (const Attr* sharding = AttributeOf(function_, list, index, "sdy.sharding"))
+      return ReadPlacement(site_, *sharding, rank);
+    const Attr* text = AttributeOf(function_, list, index, "mhlo.sharding");
+    if (text == nullptr) return std::nullopt;
+    const std::string terminated(text->text);
+    Lexer lexer(terminated);
+    const auto placement = Placement::Of(ParseSharding(lexer), rank, placed_.partitions);
+    if (!placement) site_.Unsupported("cannot have the sharding {}", text->text);
+    return placement;
+  }
+
+  Port PortOf(std::string_view list, size_t index, const Shape& shape, Placement placement) const {
+    if (shape.is_tuple() || !shape.is_static()) site_.Unsupported("cannot take or give {}", shape);
+    const Attr* kind = AttributeOf(function_, list, index, "mhlo.memory_kind");
+    return {WithLayoutMode(shape.WithoutLayout(),
+                           AttributeOf(function_, list, index, "mhlo.layout_mode")),
+            std::move(placement), std::string(kind != nullptr ? kind->text : "")};
+  }
+
+  void PlaceArguments() {
+    const int64_t devices = ValueOrRefuse(hlocc::CountDevices(*module_));
+    placed_.replicas = module_->header.replica_count;
+    placed_.partitions = module_->header.num_partitions;
+    if (placed_.partitions > 1) importer_.suggested = &suggested_;
+    // Only the module itself can add up the terms of an array, or hand them out.
+    bool has_terms = false;
+    for (const Argument& argument : arguments_) {
+      const Placement placement =
+          PlacementOf("arg_attrs", argument.index, argument.shape.rank()).value_or(Placement());
+      if (!placement.Divides(argument.shape))
+        site_.Fail("cannot cut {} into equal blocks", argument.shape);
+      has_terms |= placement.terms() > 1;
+      placed_.arguments.push_back(PortOf("arg_attrs", argument.index, argument.shape, placement));
+    }
+    const Fields& types = site_.Part(site_.Get("function_type"), "results").items;
+    for (size_t i = 0; i < types.size(); ++i) {
+      if (const Shape* type = types[i].value->shape)
+        has_terms |= PlacementOf("res_attrs", i, type->rank()).value_or(Placement()).terms() > 1;
+    }
+    importer_.has_manual |= has_terms;
+    placed_.takes_blocks = devices > 1 && (importer_.has_manual || placed_.replicas > 1);
+  }
+
+  // Turns `results` into the blocks that the entry gives.
+  void PlaceResults(Operands& results) {
+    std::vector<Placement> found(results.size());
+    if (placed_.partitions > 1)
+      found = PropagatePlacements(*importer_.computation(), suggested_, results);
+    for (size_t i = 0; i < results.size(); ++i) {
+      const Shape& shape = results[i]->shape();
+      Placement placement = PlacementOf("res_attrs", i, shape.rank()).value_or(found[i]);
+      if (!placement.Divides(shape) || (placement.terms() > 1 && !placed_.takes_blocks))
+        placement = {};
+      placed_.results.push_back(PortOf("res_attrs", i, shape, placement));
+      if (placed_.takes_blocks) results[i] = SliceBlock(site_, results[i], placement);
+    }
+  }
+
   // Returns the function's own arguments.
   Operands MakeParameters() {
     Operands own;
@@ -208,8 +277,14 @@ class EntryImporter {
       own.push_back(site_.Constant(Literal::FromInt(type.type(), platform)));
     }
     for (int64_t i = 0; i < std::ssize(arguments_); ++i) {
-      Instruction* parameter = MakeParameter(site_, arguments_[i], i, arguments_[i].shape);
-      if (arguments_[i].index >= 0) own.push_back(parameter);
+      Argument& argument = arguments_[i];
+      const Placement placement =
+          placed_.arguments.empty() ? Placement() : placed_.arguments[i].placement;
+      if (placed_.takes_blocks) argument.shape = placement.BlockOf(argument.shape);
+      Instruction* whole = MakeParameter(site_, argument, i, argument.shape);
+      if (placed_.takes_blocks) whole = JoinBlocks(site_, whole, placement);
+      if (!placement.is_whole()) suggested_[whole] = placement;
+      if (argument.index >= 0) own.push_back(whole);
     }
     return own;
   }
@@ -232,15 +307,46 @@ class EntryImporter {
 
     ModuleHeader::EntryLayout& layout = header.entry_layout.emplace();
     layout.result = OneOrTuple(std::move(laid_out));
+    for (const Argument& argument : arguments_) {
+      layout.parameters.push_back(WithLayoutMode(
+          argument.shape, AttributeOf(function_, "arg_attrs", argument.index, "mhlo.layout_mode")));
+    }
+  }
+
+  // An argument names its heir, or leaves the choice: then it is the first result of its size that
+  // is still free, and by preference of its shape.
+  void DescribeDonations(const Operands& results) {
+    std::vector<bool> is_taken(results.size());
+    const auto donate = [&](int64_t argument, int64_t heir) {
+      module_->header.aliases.push_back({results.size() == 1 ? Dims() : Dims{heir}, argument});
+      if (heir >= 0 && heir < std::ssize(results)) is_taken[heir] = true;
+    };
+    Dims donors;
     for (int64_t i = 0; i < std::ssize(arguments_); ++i) {
-      const Argument& argument = arguments_[i];
-      const auto attribute = [&](std::string_view name) {
-        return AttributeOf(function_, "arg_attrs", argument.index, name);
+      if (!arguments_[i].shape.is_array()) continue;
+      const int64_t index = arguments_[i].index;
+      if (const Attr* heir = AttributeOf(function_, "arg_attrs", index, "tf.aliasing_output")) {
+        donate(i, site_.IntOf(*heir));
+      } else if (const Attr* donor = AttributeOf(function_, "arg_attrs", index, "jax.buffer_donor");
+                 donor != nullptr && site_.IntOf(*donor) != 0) {
+        donors.push_back(i);
+      }
+    }
+    for (const bool by_shape : {true, false}) {
+      const auto key = [&](const Shape& array) {
+        return by_shape ? array.ToString() : std::to_string(array.byte_size());
       };
-      layout.parameters.push_back(WithLayoutMode(argument.shape, attribute("mhlo.layout_mode")));
-      if (const Attr* heir = attribute("tf.aliasing_output");
-          heir != nullptr && argument.shape.is_array())
-        header.aliases.push_back({results.size() == 1 ? Dims() : Dims{site_.IntOf(*heir)}, i});
+      absl::flat_hash_map<std::string, Dims> free;
+      for (int64_t i = std::ssize(results) - 1; i >= 0 && !donors.empty(); --i) {
+        if (!is_taken[i] && results[i]->shape().is_array())
+          free[key(results[i]->shape())].push_back(i);
+      }
+      Dims left;
+      for (int64_t donor : donors) {
+        Dims& heirs = free[key(arguments_[donor].shape)];
+        heirs.empty() ? left.push_back(donor) : (donate(donor, heirs.back()), heirs.pop_back());
+      }
+      donors = left;
     }
   }
 
@@ -254,7 +360,7 @@ class EntryImporter {
     header.is_partitioned =
         header.num_partitions > 1 && std::ranges::any_of(module_->Computations(), involves_devices);
     if (!header.is_partitioned) header.num_partitions = 1;
-    header.has_whole_arrays &= !HasOneDevice(*module_);
+    header.has_whole_arrays &= !HasOneDevice(*module_) && !placed_.takes_blocks;
   }
 
   const Program& program_;
@@ -265,16 +371,12 @@ class EntryImporter {
   Importer importer_;
   Site site_;
   std::vector<Argument> arguments_;
+  PlacedModule placed_;
+  Placements suggested_;
 };
 
-}  // namespace
-
-bool IsStableHlo(std::string_view contents) {
-  return contents.starts_with(kBytecodeMagic) || IsJaxExport(contents) || IsMlirText(contents);
-}
-
-absl::StatusOr<std::unique_ptr<Module>> Import(std::shared_ptr<const SourceFile> source,
-                                               const ImportOptions& options) {
+absl::StatusOr<PlacedModule> Read(const std::shared_ptr<const SourceFile>& source,
+                                  const ImportOptions& options, bool is_placed) {
   return CatchRefusal([&] {
     const std::string_view contents = source->text();
     Program program(source);
@@ -289,8 +391,24 @@ absl::StatusOr<std::unique_ptr<Module>> Import(std::shared_ptr<const SourceFile>
     }
     if (program.module.regions.size() != 1)
       Refuse(program.module.location, "a module has one region");
-    return EntryImporter(program, exported ? &*exported : nullptr, options).Import();
+    return EntryImporter(program, exported ? &*exported : nullptr, options).Import(is_placed);
   });
+}
+
+}  // namespace
+
+bool IsStableHlo(std::string_view contents) {
+  return contents.starts_with(kBytecodeMagic) || IsJaxExport(contents) || IsMlirText(contents);
+}
+
+absl::StatusOr<std::unique_ptr<Module>> Import(std::shared_ptr<const SourceFile> source,
+                                               const ImportOptions& options) {
+  HLOCC_ASSIGN_OR_RETURN(PlacedModule read, Read(source, options, /*is_placed=*/false));
+  return std::move(read.module);
+}
+
+absl::StatusOr<PlacedModule> ImportPlaced(std::shared_ptr<const SourceFile> source) {
+  return Read(source, {}, /*is_placed=*/true);
 }
 
 }  // namespace hlocc::stablehlo

@@ -16,6 +16,7 @@
 
 #include <optional>
 
+#include "lib/analysis/placement.h"
 #include "lib/ir/module.h"
 #include "lib/stablehlo/program.h"
 #include "lib/support/string_map.h"
@@ -65,6 +66,16 @@ class Importer {
   Shared<Provenance> caller;
   // Computations of functions, by the function and what it was read for.
   absl::flat_hash_map<std::pair<const Op*, std::string>, Computation*> instances;
+
+  // For sharding.h.
+  struct Join {
+    Instruction* block = nullptr;
+    Placement placement;
+  };
+  absl::flat_hash_map<const Instruction*, Join> joins;
+  Placements* suggested = nullptr;  // Takes the annotations, unless it is null.
+  bool has_manual = false;
+  bool is_in_manual = false;
 
  private:
   Instruction* Lookup(Value value, const Op& user);

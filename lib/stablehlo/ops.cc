@@ -2,6 +2,7 @@
 
 #include <absl/strings/ascii.h>
 
+#include "lib/stablehlo/sharding.h"
 #include "lib/support/diagnostic.h"
 
 namespace hlocc::stablehlo {
@@ -80,6 +81,7 @@ std::vector<RenamedOp> RenamedOps() {
         {"indices_are_sorted", attr::kIndicesAreSorted}}},
       {"stablehlo.get_dimension_size", kGetDimensionSize, {{"dimension", attr::kDimensions}}},
       {"stablehlo.get_tuple_element", kGetTupleElement, {{"index", attr::kIndex}}},
+      {"stablehlo.fma", kMultiplyAdd},
       {"stablehlo.iota", kIota, {{"iota_dimension", attr::kIotaDimension}}},
       {"stablehlo.map", kMap, {{"dimensions", attr::kDimensions}}},
       {"stablehlo.partition_id", kPartitionId},
@@ -147,7 +149,7 @@ const StringViewMap<Rule>& Rules() {
     auto* all = new StringViewMap<Rule>;
     for (const RenamedOp& op : *renamed) (*all)[op.name].renamed = &op;
     for (const auto family :
-         {ArrayOps, ControlFlowOps, CustomCallOps, DeviceOps, ChloOps, CheckOps}) {
+         {ArrayOps, ControlFlowOps, CustomCallOps, DeviceOps, ShardingOps, ChloOps, CheckOps}) {
       for (const OpRule& rule : family()) (*all)[rule.name].import = rule.import;
     }
     return all;
@@ -208,7 +210,8 @@ AttrValue Converted(const Site& site, const Attr& value, AttrId id) {
     case AttrSyntax::kIntLists:
       return Rows(site, value);
     case AttrSyntax::kDeviceGroups:
-      return Shared<DeviceGroups>({Rows(site, value)});
+      return Shared<DeviceGroups>(
+          {value.kind == Attr::kDictionary ? GroupsAlongAxes(site, value) : Rows(site, value)});
     case AttrSyntax::kKeyword:
       return KeywordAttribute(site, id, value.text).value;
     case AttrSyntax::kAccuracy:

@@ -44,6 +44,9 @@ std::span<const OpRule> CustomCallOps();
 // device_ops.cc
 std::span<const OpRule> DeviceOps();
 
+// sharding.cc
+std::span<const OpRule> ShardingOps();
+
 // chlo_ops.cc
 std::span<const OpRule> ChloOps();
 

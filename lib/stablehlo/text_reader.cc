@@ -10,6 +10,7 @@
 #include <charconv>
 
 #include "lib/stablehlo/attribute_text.h"
+#include "lib/stablehlo/vhlo_ops.h"
 #include "lib/support/remedy.h"
 
 namespace hlocc::stablehlo {
@@ -370,7 +371,13 @@ class TextReader {
     } else if (key == "manual_axes") {
       add(key, attributes_.ParseAxes());
     } else {
-      add(AttributeName(op.name, key), attributes_.ParseAttribute(/*has_type=*/false));
+      constexpr std::string_view kDialect = "stablehlo.";
+      const std::string_view name = AttributeName(op.name, key);
+      if (name == key && !Contains(kFlattened, key) && op.name.starts_with(kDialect) &&
+          LacksProperty(op.name.substr(kDialect.size()), key)) {
+        Refuse(program_.LocationOf(key), "{} has no keyword '{}'", op.name, key);
+      }
+      add(name, attributes_.ParseAttribute(/*has_type=*/false));
     }
   }
 
@@ -457,7 +464,11 @@ class TextReader {
       op.attributes.push_back({"sym_visibility", program_.String(scanner_.Word("a name"))});
     op.attributes.push_back({"sym_name", program_.String(attributes_.ParseSymbol())});
     Fields argument_attributes, result_attributes;
-    Arguments arguments = ParseArguments(&argument_attributes);
+    Arguments arguments;
+    Scanner ahead = scanner_;
+    const bool has_only_types = ahead.Accept('(') && ahead.Peek() != '%' && ahead.Peek() != ')';
+    has_only_types ? scanner_.SkipBalanced()
+                   : void(arguments = ParseArguments(&argument_attributes));
     Types results;
     if (scanner_.Accept("->") && scanner_.Peek() != '(') {
       results.push_back(attributes_.ParseType());
@@ -471,7 +482,8 @@ class TextReader {
     op.attributes.push_back({"res_attrs", program_.List(std::move(result_attributes))});
     op.attributes.push_back({"function_type", attributes_.FunctionType({}, results)});
     ParseKeywordDictionary(op);
-    ParseRegion(op, std::move(arguments));
+    const bool is_declaration = has_only_types || (arguments.empty() && scanner_.Peek() != '{');
+    if (!is_declaration) ParseRegion(op, std::move(arguments));
   }
 
   void ParseModule(Op& op) {

@@ -1,6 +1,7 @@
 #include "lib/stablehlo/vhlo_ops.h"
 
 #include "lib/support/math.h"
+#include "lib/support/string_map.h"
 
 namespace hlocc::stablehlo {
 namespace {
@@ -10,7 +11,7 @@ constexpr std::pair<std::string_view, std::string_view> kVhloOps[] = {
     {"abs_v1 add_v1 after_all_v1 and_v1 async_done_v1 async_start_v1 atan2_v1 bitcast_convert_v1"
      " case_v1 cbrt_v1 ceil_v1 clamp_v1 complex_v1 convert_v1 cosine_v1 count_leading_zeros_v1 "
      "create_token_v1 divide_v1 dynamic_pad_v1 dynamic_reshape_v1 dynamic_update_slice_v1 "
-     "exponential_minus_one_v1 exponential_v1 floor_v1 if_v1 imag_v1 is_finite_v1 "
+     "exponential_minus_one_v1 exponential_v1 floor_v1 fma_v1 if_v1 imag_v1 is_finite_v1 "
      "log_plus_one_v1 log_v1 logistic_v1 maximum_v1 minimum_v1 multiply_v1 negate_v1 not_v1 "
      "optimization_barrier_v1 or_v1 partition_id_v1 popcnt_v1 power_v1 real_dynamic_slice_v1 "
      "real_v1 remainder_v1 replica_id_v1 reshape_v1 return_v1 round_nearest_afz_v1 "
@@ -27,7 +28,8 @@ constexpr std::pair<std::string_view, std::string_view> kVhloOps[] = {
     {"broadcast_in_dim_v1", "broadcast_dimensions"},
     {"broadcast_v1", "broadcast_sizes"},
     {"call_v1", "callee"},
-    {"cbrt_v2 cosine_v2 exponential_minus_one_v2 exponential_v2 log_plus_one_v2 log_v2 "
+    {"cbrt_v2 cosine_v2 exp2_v1 log2_v1 exponential_minus_one_v2 exponential_v2 log_plus_one_v2 "
+     "log_v2 "
      "logistic_v2 rsqrt_v2 sine_v2 sqrt_v2 tan_v2 tanh_v2",
      "result_accuracy"},
     {"cholesky_v1", "lower"},
@@ -128,11 +130,29 @@ std::optional<std::vector<std::string_view>> PropertiesOf(std::string_view diale
   if (dialect == "sdy" && op == "mesh") return Words("mesh sym_name");
   if (dialect == "sdy" && op == "manual_computation")
     return Words("in_shardings manual_axes out_shardings");
+  if (dialect == "sdy" && (op == "reshard" || op == "sharding_constraint"))
+    return Words("sharding");
   if (dialect != "vhlo") return std::nullopt;
   for (const auto& [ops, properties] : kVhloOps) {
     if (ops.find(op) != ops.npos && Contains(Words(ops), op)) return Words(properties);
   }
   return std::nullopt;
+}
+
+bool LacksProperty(std::string_view op, std::string_view name) {
+  using Names = std::vector<std::string_view>;
+  static const auto* const by_op = [] {
+    auto* all = new StringViewMap<Names>;
+    for (const auto& [ops, properties] : kVhloOps) {
+      for (std::string_view version : Words(ops)) {
+        std::ranges::copy(Words(properties),
+                          std::back_inserter((*all)[version.substr(0, version.rfind('_'))]));
+      }
+    }
+    return all;
+  }();
+  const auto found = by_op->find(op);
+  return found != by_op->end() && !Contains(found->second, name);
 }
 
 }  // namespace hlocc::stablehlo

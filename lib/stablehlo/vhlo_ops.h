@@ -12,4 +12,7 @@ namespace hlocc::stablehlo {
 std::optional<std::vector<std::string_view>> PropertiesOf(std::string_view dialect,
                                                           std::string_view op);
 
+// Whether `op`, such as `cholesky`, has versions, and none of them has that attribute.
+bool LacksProperty(std::string_view op, std::string_view name);
+
 }  // namespace hlocc::stablehlo

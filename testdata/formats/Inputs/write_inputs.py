@@ -82,6 +82,17 @@ def field(number: int, payload: bytes) -> bytes:
     return prefix + bytes([size]) + payload
 
 
+def recent(x: Any) -> Any:
+    """Ops of JAX 0.12, which also gives a collective's groups as axes of a mesh."""
+    gather = jax.shard_map(
+        lambda y: lax.all_gather(y, ("b", "a"), tiled=True) + lax.psum(y, "a"),
+        mesh=MESH,
+        in_specs=P(("a", "b")),
+        out_specs=P(("a", "b")),
+    )
+    return lax.fma(x, x, lax.exp2(x)), lax.log2(x + 2), gather(x)
+
+
 def write(
     function: Callable[..., Any], arguments: Sequence[Any], forms: str, **export: Any
 ) -> None:
@@ -89,7 +100,8 @@ def write(
     stem = HERE / function.__name__
     specs = jax.export.symbolic_args_specs(arguments, export.pop("shapes", None))
     lowered = jitted.lower(*arguments)
-    exported = None if function is callback else jax.export.export(jitted, **export)(*specs)
+    is_exported = function not in (callback, recent)
+    exported = jax.export.export(jitted, **export)(*specs) if is_exported else None
     text = exported.mlir_module() if exported else lowered.as_text(debug_info=True)
     for form in forms.split():
         data: bytes
@@ -98,7 +110,7 @@ def write(
         elif form == "generic.mlir":
             data = lowered.compiler_ir().operation.get_asm(print_generic_op_form=True).encode()
         elif form == "mlirbc":
-            data = mlir.serialize_portable_artifact(text, "1.0.0")
+            data = mlir.serialize_portable_artifact(text, "1.27.0" if function is recent else "1.0.0", True)
         elif form == "jaxexport" and exported:
             data = bytes(exported.serialize())
         elif form == "pb":
@@ -125,6 +137,8 @@ def main() -> None:
     state = {"Q": x[0, :2], "q": x[1, :2], "steps": [i[0]]}
     write(named, (state, i, jax.random.key(0)), "jaxexport", platforms=("cuda", "cpu"))
     write(callback, (x[0, :2],), "mlir pb")
+    if hasattr(lax, "fma"):
+        write(recent, (x,), "mlir mlirbc")
 
 
 if __name__ == "__main__":
