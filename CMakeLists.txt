@@ -55,14 +55,7 @@ include(cmake/Gpu.cmake)
 include(cmake/Simulator.cmake)
 include(cmake/Collectives.cmake)
 
-file(GLOB tool_sources CONFIGURE_DEPENDS tools/hlocc/*.cc)
-add_executable(hlocc ${tool_sources})
-target_link_libraries(hlocc PRIVATE hlocc_targets hlocc_fuzz)
-# A small module compiles in less time than it takes to relocate LLVM and to load libstdc++.
-target_link_options(hlocc PRIVATE -no-pie -static-libstdc++ -static-libgcc)
-target_precompile_headers(hlocc REUSE_FROM hlocc_ir_pch)
-set_property(SOURCE tools/hlocc/main.cc PROPERTY COMPILE_DEFINITIONS
-             HLOCC_VERSION="${PROJECT_VERSION}")
+include(cmake/Tools.cmake)
 
 add_executable(parse_benchmark tools/parse_benchmark/main.cc)
 target_link_libraries(parse_benchmark PRIVATE hlocc_read)

@@ -33,10 +33,16 @@ install(FILES lib/support/cgroup.h DESTINATION ${CMAKE_INSTALL_DATADIR}/hlocc/ru
 install(FILES ${generated}/hloccConfig.cmake ${generated}/hloccConfigVersion.cmake
               ${package_dir}/HloccAddLibrary.cmake DESTINATION ${cmake_destination})
 install(FILES ${generated}/hlocc.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+install(FILES THIRD_PARTY_NOTICES.md TYPE DOC)
+# A wheel has the above inside its Python package, with the libraries that Python loads.
+if(SKBUILD)
+  install(TARGETS hlocc_shared hlocc_pool)
+  return()
+endif()
+
 install(FILES ${generated}/hlocc.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
 install(FILES ${package_dir}/completion.bash RENAME hlocc
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
-install(FILES THIRD_PARTY_NOTICES.md TYPE DOC)
 install(DIRECTORY docs/ TYPE DOC USE_SOURCE_PERMISSIONS PATTERN __pycache__ EXCLUDE)
 
 # The C++ library, and the headers that it takes to parse, rewrite, compile and run a module, with

@@ -69,11 +69,20 @@ Literal ReadElements(const std::shared_ptr<const SourceFile>& source, const Mess
 
 }  // namespace
 
+int64_t TypeNumber(ElementType type) {
+  return std::ranges::find(kTypes, type, &TypeCodes::type)->number;
+}
+
+std::optional<ElementType> TypeOfNumber(int64_t number) {
+  const TypeCodes* codes = std::ranges::find(kTypes, number, &TypeCodes::number);
+  return codes != std::end(kTypes) ? std::optional(codes->type) : std::nullopt;
+}
+
 Shape ReadShape(const Message& message) {
-  const TypeCodes* codes = std::ranges::find(kTypes, message.Int(kType), &TypeCodes::number);
-  if (codes == std::end(kTypes))
+  const std::optional<ElementType> type = TypeOfNumber(message.Int(kType));
+  if (!type)
     Refuse(UnsupportedErrorAt(message.location(), "unknown element type {}", message.Int(kType)));
-  Shape shape(codes->type);
+  Shape shape(*type);
   if (shape.is_tuple()) {
     std::vector<Shape> elements;
     for (const Message& element : message.Children(kElements))
@@ -87,7 +96,7 @@ Shape ReadShape(const Message& message) {
     if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }))
       Refuse(message.location(),
              "every dimension needs a size or a bound; export with concrete shapes");
-    shape = Shape(codes->type, sizes);
+    shape = Shape(*type, sizes);
     for (size_t i = 0; i < std::min(sizes.size(), dynamic.size()); ++i)
       shape.set_dynamic(i, dynamic[i] != 0);
     shape.set_layout(ReadLayout(message.Child(kLayout), shape));

@@ -8,6 +8,10 @@
 
 namespace hlocc::proto {
 
+// To and from the numbers of XLA's PrimitiveType.
+int64_t TypeNumber(ElementType type);
+std::optional<ElementType> TypeOfNumber(int64_t number);
+
 Shape ReadShape(const Message& shape);
 // In row-major order, whatever its layout. It is elided if the proto leaves the values out.
 Literal ReadLiteral(const std::shared_ptr<const SourceFile>& source, const Message& literal);

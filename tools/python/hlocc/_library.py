@@ -1,0 +1,140 @@
+"""Calls a shared library that hlocc has compiled, with NumPy alone."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import mmap
+import os
+import re
+import tempfile
+import threading
+from typing import Any
+
+from hlocc import _native
+
+_ABI_VERSION = 1
+_MESSAGE_BYTES = 1024
+
+
+@functools.cache
+def _runtime() -> tuple[ctypes.CDLL, Any]:
+    """The runtime, and its pool of a thread for each core."""
+    runtime = ctypes.CDLL(_native.POOL)
+    runtime.hlocc_pool_create.restype = ctypes.POINTER(_native.Pool)
+    runtime.hlocc_status_text.restype = ctypes.c_char_p
+    pool = runtime.hlocc_pool_create(0)
+    if not pool:
+        raise RuntimeError("cannot start hlocc's threads")
+    return runtime, pool
+
+
+class Function:
+    """A function of a shared library. `load` makes one.
+
+    `arguments` and `results` map the name of each array to its shape and its dtype, in order.
+    """
+
+    def __init__(self, library: ctypes.CDLL, name: str) -> None:
+        describe = library[f"{name}_signature"]
+        describe.restype = ctypes.POINTER(_native.Signature)
+        signature = describe().contents
+        if signature.abi_version != _ABI_VERSION:
+            raise ValueError(f"{name} is from a later hlocc, with ABI {signature.abi_version}")
+
+        def arrays(parameters: list[Any]) -> dict[str, tuple[tuple[int, ...], Any]]:
+            return {p.name.decode(): (p.shape[0].sizes, p.shape[0].dtype) for p in parameters}
+
+        self.name = name
+        self.arguments = arrays(signature.arguments[: signature.argument_count])
+        self.results = arrays(signature.results[: signature.result_count])
+        self._call = library[f"{name}_call"]
+        self._call.argtypes = [*[ctypes.c_void_p] * 3, ctypes.c_size_t, ctypes.c_void_p]
+        scratch_bytes = library[f"{name}_scratch_bytes"]
+        scratch_bytes.restype = ctypes.c_size_t
+        self._scratch_bytes = scratch_bytes(_runtime()[1].contents.workers)
+        self._own = threading.local()
+
+    def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
+        import numpy
+
+        rest = list(self.arguments)[len(args) :]
+        if len(args) > len(self.arguments) or set(kwargs) != set(rest):
+            raise TypeError(
+                f"{self.name} takes ({', '.join(self.arguments)}), "
+                f"but got {len(args)} by position and ({', '.join(kwargs)}) by name"
+            )
+        arrays = []
+        values = [*args, *(kwargs[name] for name in rest)]
+        for value, (name, (shape, dtype)) in zip(values, self.arguments.items(), strict=True):
+            array = numpy.asarray(value)
+            # Python's numbers and lists have only a kind of type.
+            kinds = "b" if dtype.kind == "b" else "biu" if "int" in dtype.name else "biuf"
+            if not hasattr(value, "dtype") and array.dtype.kind in kinds + dtype.kind:
+                array = numpy.asarray(value, dtype)
+            if array.shape != shape or array.dtype != dtype:
+                raise TypeError(
+                    f"{name} must be {dtype}{list(shape)}, but is {array.dtype}{list(array.shape)}"
+                )
+            arrays.append(numpy.require(array, requirements=["C", "A"]))
+        return arrays
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Takes an array for each of `arguments`, by position or by name, and runs on all cores.
+
+        Returns the one result, or else a tuple. Any number of threads may call at once.
+        """
+        import numpy
+
+        arguments = self._bind(args, kwargs)
+        results = [numpy.empty(shape, dtype) for shape, dtype in self.results.values()]
+        if not hasattr(self._own, "scratch"):
+            self._own.scratch = numpy.empty(self._scratch_bytes, numpy.uint8)
+        runtime, pool = _runtime()
+        message = ctypes.create_string_buffer(_MESSAGE_BYTES)
+        context = _native.Context(
+            size=ctypes.sizeof(_native.Context),
+            pool=pool,
+            error_message=ctypes.addressof(message),
+            error_message_bytes=_MESSAGE_BYTES,
+        )
+        status = self._call(
+            *((ctypes.c_void_p * len(xs))(*(x.ctypes.data for x in xs)) for xs in (arguments, results)),
+            self._own.scratch.ctypes.data,
+            self._scratch_bytes,
+            ctypes.byref(context),
+        )
+        if status != 0:
+            reason = message.value or runtime.hlocc_status_text(status)
+            raise RuntimeError(f"{self.name}: {reason.decode(errors='replace')}")
+        return results[0] if len(results) == 1 else tuple(results)
+
+
+def _function_names(file: Any, library: ctypes.CDLL) -> list[str]:
+    """Each of hlocc's functions has a symbol with this suffix, and ctypes cannot list symbols."""
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as contents:
+        ends = [found.start() for found in re.finditer(rb"_scratch_bytes\0", contents)]
+        words = {contents[contents.rfind(b"\0", 0, end) + 1 : end] for end in ends}
+    names = (word.decode() for word in words if re.fullmatch(rb"\w+", word))
+    return sorted(name for name in names if hasattr(library, f"{name}_signature"))
+
+
+def load(path: str | os.PathLike[str], name: str | None = None) -> Function:
+    """Opens a shared library that hlocc wrote for the CPU. `name` chooses among its functions."""
+    with open(path, "rb") as file:
+        # The loader knows a library by its path, and would go on giving one that has since been
+        # replaced. No two files that it has open have the same device and inode.
+        status = os.fstat(file.fileno())
+        with tempfile.TemporaryDirectory() as folder:
+            link = os.path.join(folder, f"{status.st_dev}-{status.st_ino}-{os.path.basename(path)}")
+            os.symlink(os.path.abspath(path), link)
+            library = ctypes.CDLL(link)
+        names = _function_names(file, library)
+    if name is None and len(names) == 1:
+        name = names[0]
+    if name not in names:
+        found = ", ".join(names) or "none"
+        raise ValueError(f"name one of the functions of hlocc's in {os.fspath(path)}: it has {found}")
+    if hasattr(library, f"{name}_release"):
+        raise ValueError(f"{name} is for a GPU, and takes arrays in the GPU's memory")
+    return Function(library, name)
