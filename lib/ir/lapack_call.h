@@ -56,6 +56,8 @@ struct LapackCall {
   bool has_small_spectrum() const {
     return finds_spectrum() && m > 0 && n > 0 && std::min(m, n) <= 32 && std::max(m, n) <= 1024;
   }
+  // For compiled code.
+  bool needs_system_library() const { return !is_built_in() && !has_small_spectrum(); }
   static constexpr int32_t kNonFiniteInfo = -4;  // What gesdd answers to a NaN.
 
   LapackRoutine routine = LapackRoutine::kPotrf;

@@ -24,7 +24,7 @@ bool WantsSerialLapack(const Module& module) {
     for (const Instruction* inst : computation->instructions()) {
       if (!IsCustomCall(*inst, CustomCallKind::kLapack)) continue;
       const LapackCall call = AsLapackCall(*inst);
-      if (call.is_built_in() || call.has_small_spectrum()) continue;
+      if (!call.needs_system_library()) continue;
       if (call.m * call.n >= kMinEntriesForLapackThreads) return false;
       calls |= inst->shape().byte_size() > 0;
     }

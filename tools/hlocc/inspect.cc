@@ -79,7 +79,7 @@ std::vector<std::string> SystemLapackRoutines(const Module& module) {
     for (const Instruction* inst : computation->instructions()) {
       if (!IsCustomCall(*inst, CustomCallKind::kLapack)) continue;
       const absl::StatusOr<LapackCall> call = ParseLapackCall(*inst);
-      if (call.ok() && !call->is_built_in() && !call->has_small_spectrum())
+      if (call.ok() && call->needs_system_library())
         names.insert(call->symbol.substr(0, call->symbol.size() - 1));
     }
   }

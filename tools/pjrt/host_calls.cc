@@ -31,7 +31,7 @@ bool LeavesCompiledCode(const Instruction& call) {
       return has_handler;
     case CustomCallKind::kLapack: {
       const absl::StatusOr<LapackCall> lapack = ParseLapackCall(call);
-      return has_handler && (!lapack.ok() || !lapack->is_built_in());
+      return has_handler && (!lapack.ok() || lapack->needs_system_library());
     }
     default:
       return false;
