@@ -27,15 +27,15 @@ class BlockPlanner {
     const int64_t below = p_.n - p_.block;
     p_.parts = 1 + CeilDiv(std::max<int64_t>(below, 0), p_.grain);
     plan_.routine_steps = 2 * p_.blocks;
-    Share(kWidestVectorBytes + Buffer(p_.block, p_.block),
-          below > 0 ? RoundUp(below, panel_) * p_.block * bytes_ : 0);
+    Share(kWidestVectorBytes + Buffer(p_.block, p_.block), PanelsBytes());
   }
 
   void Lu() {
     ChooseBlock(order_, BlockByOrder(t::kLuBlocks));
     ShareColumns();
-    Share(Buffer(p_.m, p_.block), 0);
-    if (p_.parts > 1) Own(Buffer(std::max(p_.block, p_.grain), p_.block), kRoomToPack);
+    const bool updates = p_.parts > 1;
+    Share(Buffer(p_.m, p_.block), updates ? std::min<int64_t>(p_.blocks, 2) * PanelsBytes() : 0);
+    if (updates) Own(Buffer(std::max(p_.block, p_.grain), p_.block), 0);
   }
 
   // Few sides go a vector at a time, so that they too can be shared out.
@@ -81,6 +81,10 @@ class BlockPlanner {
 
   int64_t Buffer(int64_t rows, int64_t columns) const {
     return Pitch(rows, bytes_) * columns * bytes_;
+  }
+  int64_t PanelsBytes() {
+    const int64_t below = std::max<int64_t>(p_.m - p_.block, 0);
+    return p_.panels_bytes = RoundUp(below, panel_) * p_.block * bytes_;
   }
   std::pair<int64_t, int64_t> OrderAndSides() const {
     return p_.side == 'L' ? std::pair(p_.m, p_.n) : std::pair(p_.n, p_.m);

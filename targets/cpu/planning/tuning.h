@@ -231,7 +231,8 @@ struct Block {
   int64_t columns;
 };
 inline constexpr std::array<Block, 2> kCholeskyBlocks = {{{1200, 96}, {INT64_MAX, 192}}};
-inline constexpr std::array<Block, 3> kLuBlocks = {{{96, 96}, {600, 48}, {INT64_MAX, 96}}};
+inline constexpr std::array<Block, 4> kLuBlocks = {
+    {{96, 96}, {600, 48}, {2500, 96}, {INT64_MAX, 192}}};
 inline constexpr std::array<Block, 2> kQrBlocks = {{{1200, 48}, {INT64_MAX, 96}}};
 // The columns of a part. It packs the other operand again, so it is wider once there are many.
 inline constexpr int64_t kGrain = 48;

@@ -4,19 +4,40 @@
 // has those of block s, and factors them at once, so that this serial work runs beside the
 // products. Step 0 copies the operand instead. The last also exchanges the rows of earlier blocks.
 //
-// shared: a buffer for the block that is being factored.
-// own: a buffer for some columns of U, transposed; then room to pack.
+// shared: a buffer for the block that is being factored; then the panels of two blocks of L.
+// own: a buffer for some columns of U, transposed.
 #include "targets/cpu/routines/panels.h"
 
 namespace hlocc::routines {
 namespace {
 
-// Exchanges rows [begin, end) with their pivots. Columns go in pairs, which share the pivots.
+// Exchanges rows [begin, end) with their pivots. Columns go a few at a time, so that more of their
+// loads from all over memory are under way at once.
 template <typename T>
 [[gnu::noinline]] void ExchangeRows(T* a, int64_t pitch, int64_t columns, const int32_t* pivots,
                                     int64_t begin, int64_t end) {
-  for (int64_t j = 0; j < columns; ++j, a += pitch) {
-    for (int64_t i = begin; i < end; ++i) Swap(a[i], a[pivots[i] - 1]);
+  constexpr int kTogether = 4;
+  for (int64_t j = 0; j < columns; j += kTogether) {
+    // Past the end, the last column is exchanged again, from the same loads.
+    T* column[kTogether];
+#pragma unroll
+    for (int k = 0; k < kTogether; ++k) column[k] = a + Min(j + k, columns - 1) * pitch;
+    for (int64_t i = begin; i < end; ++i) {
+      const int64_t pivot = pivots[i] - 1;
+      if (pivot == i) continue;
+      T upper[kTogether], lower[kTogether];
+#pragma unroll
+      for (int k = 0; k < kTogether; ++k) {
+        upper[k] = column[k][i];
+        lower[k] = column[k][pivot];
+        __builtin_prefetch(column[k] + kTogether * pitch + pivot, 1);
+      }
+#pragma unroll
+      for (int k = 0; k < kTogether; ++k) {
+        column[k][i] = lower[k];
+        column[k][pivot] = upper[k];
+      }
+    }
   }
 }
 
@@ -60,6 +81,11 @@ HLOCC_INLINE void Getrf(const T* operand, T* lu, int32_t* pivots, int32_t* info,
   const View<T> a = ByColumns(lu, m);
   const int64_t done = Min(step * p->block, order);
   const auto [first, count] = ColumnsOfPart(*p, done, order, part);
+  // That of a block's L which starts with this row of those below its diagonal.
+  auto panel = [&](int64_t block, int64_t row) {
+    T* panels = reinterpret_cast<T*>(shared + p->shared_offset + (block & 1) * p->panels_bytes);
+    return ByColumns(panels + row * p->block, P::kRows);
+  };
   if (step == 0 && part == 0) *info = 0;
   if (step == 0 && part > 0) {
     P::Copy(a.From(0, first), ByColumns(operand, m).From(0, first), m, count);
@@ -72,14 +98,18 @@ HLOCC_INLINE void Getrf(const T* operand, T* lu, int32_t* pivots, int32_t* info,
     P::Pack(sides, u.Transposed(), count, depth);
     P::Solve(sides, a.From(top, top).Transposed(), count, depth, kUnitDiagonal);
     P::Copy(u.Transposed(), sides, count, depth);
-    P::Subtract(a.From(done, first), a.From(done, top), u, m - done, count, depth, 0,
-                own + p->own_offset);
+    for (int64_t i = done; i < m; i += P::kRows) {
+      P::SubtractPacked(a.From(i, first), panel(step - 1, i - done), u, Min(P::kRows, m - i), count,
+                        depth);
+    }
   }
   if (part == 0 && count > 0) {
     const View<T> buffer = BufferAt<T>(shared, m - done);
     P::Pack(buffer, ByColumns(step == 0 ? operand : lu, m).From(done, done), m - done, count);
     FactorBlock<T, kBytes>(shared, m - done, count, done, pivots, info);
     P::Copy(a.From(done, done), buffer, m - done, count);
+    for (int64_t i = count; first + count < p->n && i < m - done; i += P::kRows)
+      P::Pack(panel(step, i - count), buffer.From(i, 0), Min(P::kRows, m - done - i), count);
   }
   if (step < p->blocks) return;
   for (int64_t i = part; i + 1 < p->blocks; i += p->parts)

@@ -44,6 +44,7 @@ struct BlockedProblem : MatrixProblem {
   // In bytes. Each workspace starts with one array, and may have a second here.
   int64_t shared_offset = 0;
   int64_t own_offset = 0;
+  int64_t panels_bytes = 0;  // Of the rows below the first block, once packed.
 };
 
 }  // namespace hlocc::routines
