@@ -56,6 +56,11 @@ class BlockPlanner {
 
   void Qr() {
     if (p_.n <= kNarrowColumns) return Narrow(p_.n);
+    const int64_t even = RoundUp(CeilDiv(p_.n, CeilDiv(p_.n, t::kMaxTallBlock)), kNarrowColumns);
+    if (p_.m * std::min(even, p_.n) * bytes_ >= t::kMinTallBlockBytes &&
+        p_.m >= t::kMinTallAspect * p_.n) {
+      return TallQr(even);
+    }
     ChooseBlock(order_, BlockByOrder(t::kQrBlocks));
     ShareColumns();
     const bool joins = p_.parts > 1;
@@ -106,6 +111,25 @@ class BlockPlanner {
     p_.grain = p_.n > t::kManyGrains * t::kMaxGrain ? t::kMaxGrain : t::kGrain;
     p_.parts = 1 + CeilDiv(p_.n - std::min(p_.block, order_), p_.grain);
     plan_.routine_steps = p_.blocks + 1;
+  }
+
+  void TallQr(int64_t block) {
+    plan_.routine.insert(0, "tall_");
+    ChooseBlock(p_.n, block);
+    const int64_t below = p_.m - p_.n;
+    const int64_t wanted =
+        std::max(t::kChunkBytes / (p_.block * bytes_), t::kMinTallAspect * p_.block);
+    p_.chunks = std::max<int64_t>(below / wanted, 1);
+    p_.chunk = below / p_.chunks;
+    p_.grain = t::kGrain / 2;
+    p_.parts = std::max(p_.chunks, CeilDiv(p_.n, p_.grain));
+    plan_.routine_steps = 4 * p_.blocks - 1;
+    const int64_t stack = (p_.chunks + 1) * p_.block;
+    Share(Buffer(stack, p_.block + 1), JoinedBytes(p_.block, bytes_));
+    OwnProjections(p_.block);
+    const int64_t longest = p_.chunk + std::max(p_.n, below % p_.chunks);
+    plan_.Reserve(JoinedBytes(p_.block, bytes_) +
+                  std::max(Buffer(longest, p_.block), Buffer(stack, kNarrowColumns)));
   }
 
   void Narrow(int64_t columns) {

@@ -240,6 +240,12 @@ inline constexpr int64_t kMaxGrain = 96;
 inline constexpr int64_t kManyGrains = 12;
 inline constexpr int64_t kWantedSolveParts = 16;
 inline constexpr int64_t kLanesForNarrowSide = 4;  // Fewer sides than fill them are solved singly.
+// QR in chunks of rows does three times the arithmetic on a block, so only one that is well past
+// the cache gains.
+inline constexpr int64_t kMinTallBlockBytes = 8 << 20;
+inline constexpr int64_t kMinTallAspect = 12;
+inline constexpr int64_t kMaxTallBlock = 56;
+inline constexpr int64_t kChunkBytes = 256 << 10;
 // Threads share one matrix if each step has this much work, unless each can have its own.
 inline constexpr double kMinCyclesOfStep = 150000;
 inline constexpr int64_t kMinBatchForWorkers = 4;

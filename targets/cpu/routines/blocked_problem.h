@@ -40,6 +40,8 @@ struct BlockedProblem : MatrixProblem {
   int64_t blocks = 0;  // How many of those there are.
   int64_t grain = 0;   // The columns or the rows of a part.
   int64_t parts = 1;
+  int64_t chunk = 0;  // The rows of a part of a tall matrix. The first and the last have more.
+  int64_t chunks = 0;
 
   // In bytes. Each workspace starts with one array, and may have a second here.
   int64_t shared_offset = 0;

@@ -140,11 +140,13 @@ template <typename T, int kBytes>
   }
 }
 
-// C = Q C, or with the adjoint of Q, or for `right` with the transpose of either.
+// C = Q C, or with the adjoint of Q, or for `right` with the transpose of either. Past its first
+// `filled` rows, C is zero.
 template <typename T, int kBytes>
 [[gnu::noinline]] void Apply(char* memory, const T* reflectors, int64_t pitch, int64_t count,
-                             T* matrix, int64_t matrix_pitch, int64_t rows, int64_t columns,
-                             bool adjoint, bool right, const BlockedProblem& p, char* own) {
+                             T* matrix, int64_t matrix_pitch, int64_t rows, int64_t filled,
+                             int64_t columns, bool adjoint, bool right, const BlockedProblem& p,
+                             char* own) {
   using P = Panels<T, kBytes>;
   const auto [top, t] = Joined<T>(memory, count);
   const View<T> v = ByColumns(reflectors, pitch);
@@ -152,7 +154,7 @@ template <typename T, int kBytes>
   const View<T> y = BufferAt<T>(own, count);
   const View<T> z = y.From(0, columns);
   char* room = RoomToPack<T>(p, own);
-  NegatedProjection<T, kBytes>(y, top, v, count, c, c, rows, columns, right ? 0 : kConjugateA, z,
+  NegatedProjection<T, kBytes>(y, top, v, count, c, c, filled, columns, right ? 0 : kConjugateA, z,
                                room);
   Clear(z.data, z.column_step * columns);
   P::Subtract(z, t.Transposed(adjoint != right), y, count, columns, count,
@@ -160,6 +162,22 @@ template <typename T, int kBytes>
   const Flags flags = right ? kConjugateA : 0;
   P::Subtract(c, top, z, count, columns, count, flags, room);
   P::Subtract(c.From(count, 0), v.From(count, 0), z, rows - count, columns, count, flags, room);
+}
+
+template <typename T, int kBytes>
+[[gnu::noinline]] void FactorBlock(T* block, int64_t pitch, T* tau, int64_t rows, int64_t columns,
+                                   char* buffer, const BlockedProblem& p, char* own) {
+  const View<T> a = ByColumns(block, pitch);
+  for (int64_t j = 0; j < columns; j += kNarrowColumns) {
+    const int64_t rest = columns - j - kNarrowColumns;
+    FactorNarrow<T, kBytes>(&a(j, j), &a(j, j), pitch, tau + j, rows - j,
+                            Min(kNarrowColumns, columns - j), buffer);
+    if (rest <= 0) break;
+    char* joined = own + p.own_offset;
+    Join<T, kBytes>(joined, &a(j, j), pitch, tau + j, rows - j, kNarrowColumns, p, own);
+    Apply<T, kBytes>(joined, &a(j, j), pitch, kNarrowColumns, &a(j, j + kNarrowColumns), pitch,
+                     rows - j, rows - j, rest, /*adjoint=*/true, /*right=*/false, p, own);
+  }
 }
 
 template <typename T>
@@ -180,21 +198,12 @@ HLOCC_INLINE void Geqrf(const T* operand, T* result, T* tau, HLOCC_PART_PARAMETE
   } else {
     const int64_t top = (step - 1) * p->block;
     Apply<T, kBytes>(JoinedAt<T>(*p, shared, (step - 1) & 1), &a(top, top), m, done - top,
-                     &a(top, first), m, m - top, count, /*adjoint=*/true, /*right=*/false, *p, own);
+                     &a(top, first), m, m - top, m - top, count, /*adjoint=*/true, /*right=*/false,
+                     *p, own);
   }
   if (part > 0) return;
-  const int64_t end = first + count;
-  for (int64_t j = first; j < end; j += kNarrowColumns) {
-    const int64_t rest = end - j - kNarrowColumns;
-    FactorNarrow<T, kBytes>(&a(j, j), &a(j, j), m, tau + j, m - j, Min(kNarrowColumns, end - j),
-                            shared);
-    if (rest <= 0) break;
-    char* joined = own + p->own_offset;
-    Join<T, kBytes>(joined, &a(j, j), m, tau + j, m - j, kNarrowColumns, *p, own);
-    Apply<T, kBytes>(joined, &a(j, j), m, kNarrowColumns, &a(j, j + kNarrowColumns), m, m - j, rest,
-                     /*adjoint=*/true, /*right=*/false, *p, own);
-  }
-  if (end < p->n) {
+  FactorBlock<T, kBytes>(&a(first, first), m, tau + first, m - first, count, shared, *p, own);
+  if (first + count < p->n) {
     Join<T, kBytes>(JoinedAt<T>(*p, shared, step & 1), &a(first, first), m, tau + first, m - first,
                     count, *p, own);
   }
@@ -207,6 +216,75 @@ HLOCC_INLINE int64_t CountNumbers(const T* tau, int64_t count) {
   int64_t j = 0;
   while (j < count && !__builtin_isnan(Size(tau[j]))) ++j;
   return j;
+}
+
+// A block of a tall matrix would pass through memory many times, on one thread. So its rows below
+// the top square are cut into chunks that fit the cache, and it takes four steps:
+//
+//   0  Each chunk is factored, as Q_i R_i.
+//   1  So is the stack of the top square and all R_i. It differs from the block by a change of
+//   basis
+//      below the square, so it has the same R, tau and T, and in place of R_i it gets W_i.
+//   2  Each chunk becomes its part of V, which is Q_i W_i.
+//   3  The columns on the right are brought up to date.
+//
+// shared: the stack, with a column more for the tau of each chunk; then the joined block.
+// own: after the rest, a joined block and a buffer for a chunk or a narrow piece of the stack.
+template <typename T, int kBytes>
+HLOCC_INLINE void TallGeqrf(const T* operand, T* result, T* tau, HLOCC_PART_PARAMETERS) {
+  using P = Panels<T, kBytes>;
+  const int64_t m = p->m;
+  const int64_t first = (step >> 2) * p->block;
+  const int64_t count = Min(p->block, p->n - first);
+  const View<T> a = ByColumns(result, m).From(0, first);
+  const View<T> source = first == 0 ? ByColumns(operand, m) : a;
+  const View<T> stack = BufferAt<T>(shared, (p->chunks + 1) * p->block);
+  char* joined = JoinedAt<T>(*p, shared, 0);
+  char* own_joined = RoomToPack<T>(*p, own) + kPanelBytes * kPackedDepth;
+  char* buffer = own_joined + JoinedBytes(p->block, sizeof(T));
+
+  if ((step & 3) == 1 && part == 0) {
+    const int64_t rows = (p->chunks + 1) * count;
+    P::Copy(stack, source.From(first, 0), count, count);
+    FactorBlock<T, kBytes>(stack.data, stack.column_step, tau + first, rows, count, buffer, *p,
+                           own);
+    P::Copy(a.From(first, 0), stack, count, count);
+    if (first + count < p->n)
+      Join<T, kBytes>(joined, stack.data, stack.column_step, tau + first, rows, count, *p, own);
+  } else if ((step & 3) == 3) {
+    const int64_t j = count + part * p->grain;
+    const int64_t columns = Min(p->grain, p->n - first - j);
+    if (columns <= 0) return;
+    if (first == 0) Copy(&a(0, j), &source(0, j), columns * m);
+    Apply<T, kBytes>(joined, &a(first, 0), m, count, &a(first, j), m, m - first, m - first, columns,
+                     /*adjoint=*/true, /*right=*/false, *p, own);
+  }
+  if ((step & 1) == 1 || part >= p->chunks) return;
+
+  const int64_t top = part == 0 ? first + count : p->n + part * p->chunk;
+  const int64_t rows = (part + 1 == p->chunks ? m : p->n + (part + 1) * p->chunk) - top;
+  const View<T> chunk = a.From(top, 0);
+  const View<T> square = stack.From((part + 1) * count, 0);
+  T* chunk_tau = &square(0, p->block);
+  if ((step & 3) == 0) {
+    if (first == 0) P::Copy(chunk, source.From(top, 0), rows, count);
+    FactorBlock<T, kBytes>(chunk.data, m, chunk_tau, rows, count, buffer, *p, own);
+    for (int64_t j = 0; j < count; ++j) {
+      Copy(&square(0, j), &chunk(0, j), j + 1);
+      Clear(&square(j + 1, j), count - j - 1);
+    }
+    return;
+  }
+  const View<T> v = BufferAt<T>(buffer, rows);
+  P::Copy(v, chunk, rows, count);
+  for (int64_t j = 0; j < count; ++j) {
+    Copy(&chunk(0, j), &square(0, j), count);
+    Clear(&chunk(count, j), rows - count);
+  }
+  const int64_t used = CountNumbers(chunk_tau, count);  // W_i is upper triangular.
+  Join<T, kBytes>(own_joined, v.data, v.column_step, chunk_tau, rows, used, *p, own);
+  Apply<T, kBytes>(own_joined, v.data, v.column_step, used, chunk.data, m, rows, count, count,
+                   /*adjoint=*/false, /*right=*/false, *p, own);
 }
 
 // What orgqr and ormqr share. orgqr has no `operand`: it starts with columns of the identity, which
@@ -240,13 +318,16 @@ HLOCC_INLINE void MultiplyByQ(const T* reflectors, const T* tau, const T* operan
                             ByColumns(operand, p->m).Transposed(right).From(0, first), order,
                             end - first);
   }
+  int64_t filled = forms_q ? end : order;
   for (int64_t i = 0; i < p->blocks; ++i) {
     const int64_t block = right != adjoint ? i : p->blocks - 1 - i;
     const int64_t j = block * p->block;
     const int64_t begin = forms_q ? Max(first, j) : first;
     if (j >= used || begin >= end) continue;
     Apply<T, kBytes>(JoinedAt<T>(*p, shared, block), &v(j, j), order, Min(p->block, used - j),
-                     &c(j, begin), p->m, order - j, end - begin, adjoint, right, *p, own);
+                     &c(j, begin), p->m, order - j, filled - j, end - begin, adjoint, right, *p,
+                     own);
+    filled = order;
   }
 }
 
@@ -278,6 +359,10 @@ HLOCC_INLINE void MultiplyNarrowByQ(const T* reflectors, const T* tau, const T* 
   HLOCC_ROUTINE(void, prefix##geqrf##bytes)                                                  \
   (const T* a, T* reflectors, T* tau, HLOCC_PART_PARAMETERS) {                               \
     Geqrf<T, bytes>(a, reflectors, tau, p, shared, own, step, part);                         \
+  }                                                                                          \
+  HLOCC_ROUTINE(void, prefix##tall_geqrf##bytes)                                             \
+  (const T* a, T* reflectors, T* tau, HLOCC_PART_PARAMETERS) {                               \
+    TallGeqrf<T, bytes>(a, reflectors, tau, p, shared, own, step, part);                     \
   }                                                                                          \
   HLOCC_ROUTINE(void, prefix##narrow_geqrf##bytes)                                           \
   (const T* a, T* reflectors, T* tau, const BlockedProblem* p, char* shared, char*, int64_t, \
