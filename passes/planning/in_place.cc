@@ -1,6 +1,7 @@
 #include "passes/planning/in_place.h"
 
 #include "lib/analysis/while_loop.h"
+#include "lib/ir/lapack_call.h"
 #include "lib/ir/rewrite.h"
 #include "passes/planning/tile_map.h"
 #include "passes/planning/tiling.h"
@@ -11,6 +12,7 @@ namespace {
 // A smaller array is quickly filled. A GPU may also copy it, whole, into shared memory.
 constexpr int64_t kMinUnfilledBytes = 256 << 10;
 constexpr int kMaxDepthOfIndex = 8;
+constexpr int64_t kMaxCopiedOrder = 64;
 
 // Whether a kernel reads each operand only at the place that it is about to write.
 std::vector<bool> ReadsWhereItWrites(const Instruction& inst) {
@@ -30,6 +32,17 @@ std::vector<bool> ReadsWhereItWrites(const Instruction& inst) {
     }
   }
   return safe;
+}
+
+// A blocked routine (targets/cpu/routines/blocked_problem.h) works in its first result, which may
+// start as its last operand. Code for small matrices has `loops`, and a GPU's kernels take none so
+// large.
+bool FactorsInPlace(const Instruction& inst) {
+  using enum LapackRoutine;
+  if (PlanOf(inst).kind != KernelKind::kMatrix || PlanOf(inst).loops) return false;
+  const LapackCall call = AsLapackCall(inst);
+  return std::min(call.m, call.n) > kMaxCopiedOrder &&
+         Contains(std::array{kPotrf, kGetrf, kTrsm, kGeqrf, kOrmqr}, call.routine);
 }
 
 // An output can have the memory of an input that is cut in the same way, if no two tiles overlap.
@@ -183,7 +196,9 @@ std::vector<std::vector<bool>> ReadsBeforeWriting(const Instruction& inst) {
   // A GPU's block does not wait for all its loads before it stores.
   if (PlanOf(inst).kind == KernelKind::kTiles && !PlanOf(inst).threads)
     return TilesReadBeforeWriting(inst);
-  return {static_cast<size_t>(inst.shape().leaf_count()), ReadsWhereItWrites(inst)};
+  std::vector safe(inst.shape().leaf_count(), ReadsWhereItWrites(inst));
+  if (FactorsInPlace(inst)) safe[0].back() = true;
+  return safe;
 }
 
 std::vector<bool> FilledByLoop(const Instruction& loop) {

@@ -16,8 +16,8 @@ inline constexpr std::string_view kRoutinePrefix = "hlocc_routine_";
 inline constexpr std::string_view kVersionedSuffix = ".versioned";
 
 // Problems [begin, end) of an instruction's LibraryPlan. There is a pointer for each array of the
-// operands and of the result; results overlap nothing. `scratch` is aligned to 64 bytes, or null
-// if the kernel is inline.
+// operands and of the result; results overlap nothing, but see ReadsBeforeWriting. `scratch` is
+// aligned to 64 bytes, or null if the kernel is inline.
 struct LibraryCall {
   const lanes::Context& context;
   const Instruction& inst;

@@ -84,7 +84,8 @@ class Cholesky {
     for (int64_t j = columns.first; j < columns.first + columns.count; ++j) {
       const int64_t begin = clears && !is_upper_ ? j : 0;
       const int64_t end = clears && is_upper_ ? j + 1 : p_.n;
-      routines::Copy(&stored_(begin, j), operand + j * p_.n + begin, end - begin);
+      if (operand != stored_.data)
+        routines::Copy(&stored_(begin, j), operand + j * p_.n + begin, end - begin);
       if (clears) Clear(&stored_(is_upper_ ? end : 0, j), p_.n - (end - begin));
     }
   }

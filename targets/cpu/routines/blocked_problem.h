@@ -7,6 +7,7 @@
 //
 // where `shared` is the problem's workspace, which lasts through the steps, and `own` is the
 // worker's. What a part computes depends only on the problem, so threads change no bit.
+// The first result may be the very memory of the last operand, except for orgqr.
 #pragma once
 
 #include "targets/cpu/routines/matrix_problem.h"

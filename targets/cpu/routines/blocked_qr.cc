@@ -194,7 +194,7 @@ HLOCC_INLINE void Geqrf(const T* operand, T* result, T* tau, HLOCC_PART_PARAMETE
   const auto [first, count] = ColumnsOfPart(*p, done, order, part);
   if (count == 0) return;
   if (step == 0) {
-    Copy(&a(0, first), operand + first * m, count * m);
+    if (operand != result) Copy(&a(0, first), operand + first * m, count * m);
   } else {
     const int64_t top = (step - 1) * p->block;
     Apply<T, kBytes>(JoinedAt<T>(*p, shared, (step - 1) & 1), &a(top, top), m, done - top,
@@ -255,7 +255,7 @@ HLOCC_INLINE void TallGeqrf(const T* operand, T* result, T* tau, HLOCC_PART_PARA
     const int64_t j = count + part * p->grain;
     const int64_t columns = Min(p->grain, p->n - first - j);
     if (columns <= 0) return;
-    if (first == 0) Copy(&a(0, j), &source(0, j), columns * m);
+    if (source.data != a.data) Copy(&a(0, j), &source(0, j), columns * m);
     Apply<T, kBytes>(joined, &a(first, 0), m, count, &a(first, j), m, m - first, m - first, columns,
                      /*adjoint=*/true, /*right=*/false, *p, own);
   }
@@ -267,7 +267,7 @@ HLOCC_INLINE void TallGeqrf(const T* operand, T* result, T* tau, HLOCC_PART_PARA
   const View<T> square = stack.From((part + 1) * count, 0);
   T* chunk_tau = &square(0, p->block);
   if ((step & 3) == 0) {
-    if (first == 0) P::Copy(chunk, source.From(top, 0), rows, count);
+    P::Copy(chunk, source.From(top, 0), rows, count);
     FactorBlock<T, kBytes>(chunk.data, m, chunk_tau, rows, count, buffer, *p, own);
     for (int64_t j = 0; j < count; ++j) {
       Copy(&square(0, j), &chunk(0, j), j + 1);

@@ -125,6 +125,7 @@ template <typename T, int kBytes>
 HLOCC_PANELS(void)::Copy(T* to, int64_t to_row, int64_t to_column, const T* from, int64_t from_row,
                          int64_t from_column, int64_t rows, int64_t columns) {
   using N = Numbers<T, kBytes>;
+  if (to == from) return;
   if (to_row != 1) {
     Swap(to_row, to_column);
     Swap(from_row, from_column);

@@ -73,7 +73,7 @@ class Panels {
 
   // In all of these, a view that is written or loaded by vectors has a row step of 1.
 
-  // Each of the views may have its rows or its columns contiguous.
+  // Each of the views may have its rows or its columns contiguous. They may be the same.
   HLOCC_INLINE static void Copy(View<T> to, View<T> from, int64_t rows, int64_t columns) {
     Copy(to.data, to.row_step, to.column_step, from.data, from.row_step, from.column_step, rows,
          columns);
