@@ -98,6 +98,29 @@ TEST_CASE("costs count arithmetic and the bytes that are touched") {
   CHECK(counts(3) == std::vector<int64_t>{0, 0, 40, 32});
 }
 
+TEST_CASE("a factorization costs the same however it is spelt, and a complex one four times that") {
+  const auto module = ParseAndVerify(R"(
+    HloModule matrices
+    ENTRY main {
+      a = f32[2,30,30] parameter(0)
+      tall = c64[30,90] parameter(1)
+      b = f32[2,7,30] parameter(2)
+      op = cholesky(a), lower=true
+      potrf = (f32[2,30,30], s32[2]) custom-call(a), custom_call_target="lapack_spotrf_ffi",
+          backend_config={uplo = 76}
+      getrf = (f32[2,30,30], s32[2,30], s32[2]) custom-call(a), custom_call_target="lapack_sgetrf_ffi"
+      geqrf = (c64[30,90], c64[30]) custom-call(tall), custom_call_target="lapack_cgeqrf_ffi"
+      solve = triangular-solve(a, b), left_side=false, lower=true
+      syevd = (f32[2,30,30], f32[2,30], s32[2]) custom-call(a), custom_call_target="lapack_ssyevd_ffi",
+          backend_config={mode = 78, uplo = 76}
+      ROOT all = tuple(op, potrf, getrf, geqrf, solve, syevd)
+    })");
+  std::vector<int64_t> flops;
+  for (const Instruction* inst : module->entry()->root()->operands())
+    flops.push_back(std::llround(CostOf(*inst).flops));
+  CHECK(flops == std::vector<int64_t>{18000, 18000, 36000, 576000, 12600, 72000});
+}
+
 TEST_CASE("a loop costs all of its iterations, if their number is known") {
   const Cost known = CostOf(*CountingLoop("s32", 0, Direction::kLt, 10, 1)->entry());
   CHECK(known.flops == 20);

@@ -61,18 +61,22 @@ class BlockPlanner {
         p_.m >= t::kMinTallAspect * p_.n) {
       return TallQr(even);
     }
-    ChooseBlock(order_, BlockByOrder(t::kQrBlocks));
+    const bool is_one_block = p_.n <= t::kMaxQrBlock && p_.m * p_.n * bytes_ <= t::kMaxQrBlockBytes;
+    ChooseBlock(order_, is_one_block ? p_.n : BlockByOrder(t::kQrBlocks));
     ShareColumns();
     const bool joins = p_.parts > 1;
     Share(Buffer(p_.m, kNarrowColumns), joins ? 2 * JoinedBytes(p_.block, bytes_) : 0);
     OwnProjections(joins ? p_.block : kNarrowColumns);
   }
 
-  // Joining b reflections costs as much as applying them to b / 2 columns.
+  // Joining b reflections costs as much as applying them to b / 2 columns. Only a matrix past the
+  // cache repays much of that, by taking fewer passes.
   void MultiplyByQ() {
     if (p_.side == 'L' && p_.n <= kNarrowColumns) return Narrow(p_.n + 1);
-    const int64_t sides = OrderAndSides().second;
-    const int64_t most = std::max(RoundUp(sides / 2, kNarrowColumns), kNarrowColumns);
+    const auto [order, sides] = OrderAndSides();
+    const bool is_cached = order * sides * bytes_ <= t::kMaxBytesOfWorkersMatrix;
+    const int64_t most =
+        RoundUp(is_cached ? CeilDiv(sides, t::kSidesForJoined) : sides, 2 * kNarrowColumns);
     ChooseBlock(p_.reflectors, std::min(BlockByOrder(t::kQrBlocks), most));
     p_.grain = std::min(sides > t::kManyGrains * t::kMaxGrain ? t::kMaxGrain : t::kGrain, sides);
     p_.parts = std::max(p_.blocks, CeilDiv(sides, p_.grain));

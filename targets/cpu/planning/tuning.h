@@ -233,7 +233,12 @@ struct Block {
 inline constexpr std::array<Block, 2> kCholeskyBlocks = {{{1200, 96}, {INT64_MAX, 192}}};
 inline constexpr std::array<Block, 4> kLuBlocks = {
     {{96, 96}, {600, 48}, {2500, 96}, {INT64_MAX, 192}}};
-inline constexpr std::array<Block, 2> kQrBlocks = {{{1200, 48}, {INT64_MAX, 96}}};
+inline constexpr std::array<Block, 3> kQrBlocks = {{{192, 192}, {1200, 48}, {INT64_MAX, 96}}};
+// A matrix in the cache gains nothing from joining more than a narrow block's reflections.
+inline constexpr int64_t kMaxQrBlock = 192;
+inline constexpr int64_t kMaxQrBlockBytes = 512 << 10;
+inline constexpr int64_t kSidesForJoined =
+    6;  // The columns that pay for each reflection of a block.
 // The columns of a part. It packs the other operand again, so it is wider once there are many.
 inline constexpr int64_t kGrain = 48;
 inline constexpr int64_t kMaxGrain = 96;
