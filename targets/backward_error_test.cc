@@ -287,19 +287,19 @@ TEST_CASE("Small matrices have small backward errors") {
   }
 }
 
-// Vectors hold 2 to 16 numbers, panels three vectors, and blocks 48 or 96 columns. Each size has
-// two of the types.
+// Vectors hold 2 to 16 numbers, panels three vectors, and blocks 48, 96 or 192 columns. Each size
+// has two of the types.
 TEST_CASE("Blocked routines have small backward errors around each block's edge") {
   int variant = 0;
-  for (const auto& [m, n] : {std::pair(33, 33),
-                             {47, 48},
-                             {49, 40},
-                             {64, 65},
+  for (const auto& [m, n] : {std::pair(47, 65),
+                             {65, 49},
+                             {64, 64},
                              {95, 97},
                              {96, 96},
                              {97, 129},
                              {145, 143},
-                             {34, 150},
+                             {193, 66},
+                             {50, 193},
                              {1100, 3},
                              {1030, 17}}) {
     CheckAll({kTypes[variant % 4], m, n}, variant);
@@ -322,8 +322,13 @@ TEST_CASE("Each version of the blocked routines has small backward errors") {
            MachineOptions{.cpu = "x86-64"}, MachineOptions{.features = "-avx512f"},
 #endif
            MachineOptions{.features = "+wide-vectors"}}) {
-    for (const ElementType type : kTypes)
-      CheckAll({type, 107, 101, kKinds, "cpu", {.machine = machine}}, variant++);
+    for (const ElementType type : kTypes) {
+      Case test = {type, 101, 70, kKinds, "cpu", {.machine = machine}};
+      CheckAll(test, variant++);
+      test.m = 131;  // A smaller triangle has generated code.
+      test.n = variant % 2 == 0 ? 1 : 19;
+      CheckSolve(test, {'L', "LU"[variant / 2 % 2], "NTC"[variant % 3], 'N'});
+    }
   }
 }
 
@@ -341,7 +346,7 @@ TEST_CASE("Every form of solve has a small backward error, with one side and wit
       for (const char uplo : {'L', 'U'}) {
         for (const char trans : {'N', 'T', 'C'}) {
           for (const int64_t sides : {1, 7}) {
-            const auto [m, n] = side == 'L' ? std::pair(69L, sides) : std::pair(sides, 69L);
+            const auto [m, n] = side == 'L' ? std::pair(133L, sides) : std::pair(sides, 133L);
             CheckSolve({type, m, n}, {side, uplo, trans, trans == 'T' ? 'U' : 'N'});
           }
         }

@@ -10,7 +10,7 @@ namespace hlocc {
 namespace {
 
 namespace t = cpu_tuning;
-using namespace routines;
+using routines::BlockedProblem, routines::JoinedBytes, routines::kNarrowColumns, routines::kPackedDepth, routines::kPanelBytes, routines::kWidestVectorBytes, routines::Pitch;
 
 class BlockPlanner {
  public:

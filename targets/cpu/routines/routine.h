@@ -5,6 +5,7 @@
 // generic, no pointer is kept in memory, and an entry point takes only pointers and scalars. The
 // routines allocate nothing and call nothing but libc and libm, or LAPACK where they say so.
 // They do not recurse or size an array at run time, since a header states the most stack.
+// The blocked ones come in a version for each width of vector, which linking chooses.
 //
 // A routine's code is generated anew for each program that uses it, so short is fast.
 #pragma once

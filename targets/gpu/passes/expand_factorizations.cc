@@ -63,14 +63,17 @@ class Step : MatrixExprs {
   // Then comes `info`.
   void Potrf(bool lower) {
     Expr& a = state_[0];
-    const auto [across, along] = lower ? std::pair(kColumnDim, kRowDim) : std::pair(kRowDim, kColumnDim);
+    const auto [across, along] =
+        lower ? std::pair(kColumnDim, kRowDim) : std::pair(kRowDim, kColumnDim);
     const Exprs corner = Call("potrf", Corner(a), {Ints(a)}, {attr::kLower(lower)});
     const Expr panel = Panel(a, across);
-    const Expr side = MatrixExprs::Solve({.left = !lower, .lower = lower, .op = 'C'}, corner[0], panel);
+    const Expr side =
+        MatrixExprs::Solve({.left = !lower, .lower = lower, .op = 'C'}, corner[0], panel);
     const Expr reduced = a - Multiply(side, lower ? 'N' : 'C', side, lower ? 'C' : 'N');
     const Expr is_rest =
         Entries(a, lower ? Direction::kGe : Direction::kLe) & (Places(a, across) >= end_);
-    a = WithWindow(is_rest.Select(reduced, a), across, begin_, Stack(along, panel, corner[0], side));
+    a = WithWindow(is_rest.Select(reduced, a), across, begin_,
+                   Stack(along, panel, corner[0], side));
     state_[1] = FirstFailure(state_[1], corner[1], begin_);
   }
 
@@ -100,7 +103,8 @@ class Step : MatrixExprs {
     const Exprs factored = Call("geqrf", PanelAtTop(a), {Shape(a->type(), {a->dims()[0], width_})});
     const Expr panel = PanelInPlace(a, factored[0]);
     // The panel has been read, so V may take its place.
-    a = WithWindow(Reflect(panel, factored[1], /*adjoint=*/true, begin_), kColumnDim, begin_, panel);
+    a = WithWindow(Reflect(panel, factored[1], /*adjoint=*/true, begin_), kColumnDim, begin_,
+                   panel);
     state_[1] = WithWindow(state_[1], 1, begin_, factored[1]);
   }
 
@@ -123,16 +127,18 @@ class Step : MatrixExprs {
   // A panel that is `before` up to the diagonal, then `corner`, and then `after`.
   Expr Stack(int64_t dim, Expr before, Expr corner, Expr after) const {
     const Expr places = Places(before, dim);
-    const Expr rest = (places < end_).Select(ShiftDown(Resize(corner, before->dims()), dim, begin_), after);
+    const Expr rest =
+        (places < end_).Select(ShiftDown(Resize(corner, before->dims()), dim, begin_), after);
     return (places < begin_).Select(before, rest);
   }
 
   // Applies a panel of reflections to the columns of the matrix after those at `spare`. V goes
-  // there, so that one product gives both V^H V and V^H C. With D the diagonal of tau and S the part
-  // of V^H V above its diagonal, T = (I + D S)^-1 D, which holds even where tau is zero.
+  // there, so that one product gives both V^H V and V^H C. With D the diagonal of tau and S the
+  // part of V^H V above its diagonal, T = (I + D S)^-1 D, which holds even where tau is zero.
   Expr Reflect(Expr panel, Expr tau, bool adjoint, Expr spare) const {
     const Expr below = Places(panel, kRowDim) - Places(panel, kColumnDim);
-    const Expr v = (begin_ < below).Select(panel, below.Compare(Direction::kEq, begin_).As(panel->type()));
+    const Expr v =
+        (begin_ < below).Select(panel, below.Compare(Direction::kEq, begin_).As(panel->type()));
     const Expr c = WithWindow(state_[0], kColumnDim, spare, v);
     Expr w = Multiply(v, 'C', c, 'N');
     w = w * (adjoint ? Conjugate(tau) : tau).Broadcast(w->dims(), {0, kRowDim});
@@ -160,9 +166,10 @@ class Blocker : MatrixExprs {
     if (Rows(a) <= width) return MatrixExprs::Solve(form, a, b);
     const int64_t order = RoundUp(Rows(a), width);
     const bool backward = form.left != (form.lower == (form.op == 'N'));
-    const Exprs x = ForPanels(
-        order, width, backward, {Extend(a, order)}, {Resize(b, form.left ? kRowDim : kColumnDim, order)},
-        [&](Step& step, const Exprs& inputs) { step.Solve(form, backward, inputs[0]); });
+    const Exprs x =
+        ForPanels(order, width, backward, {Extend(a, order)},
+                  {Resize(b, form.left ? kRowDim : kColumnDim, order)},
+                  [&](Step& step, const Exprs& inputs) { step.Solve(form, backward, inputs[0]); });
     return Resize(x[0], b->dims());
   }
 
@@ -174,9 +181,10 @@ class Blocker : MatrixExprs {
     const int64_t k = std::min(Rows(a), Columns(a));
     const int64_t width = is_cholesky ? MaxOrder(call_.type) : std::min(k, kPanelColumns);
     const int64_t order = RoundUp(k, width);
-    const Expr padded = is_cholesky ? Extend(a, order)
-                                    : Resize(a, {call_.batch, std::max(Columns(a), order),
-                                                 std::max(Rows(a), order)});
+    const Expr padded =
+        is_cholesky
+            ? Extend(a, order)
+            : Resize(a, {call_.batch, std::max(Columns(a), order), std::max(Rows(a), order)});
     Exprs results = FactorInStages(padded, width, k > staged_order_ ? gpu_tuning::kStages : 1);
     results[0] = Resize(results[0], a->dims());
     if (!is_cholesky) results[1] = Resize(results[1], 1, k);
@@ -187,8 +195,8 @@ class Blocker : MatrixExprs {
   // The other triangle is zero. A matrix that is not positive definite gives NaN throughout.
   Expr Cholesky(Expr a) {
     const Exprs results = Factor(a);
-    const Expr factor =
-        Entries(a, call_.uplo == 'L' ? Direction::kGe : Direction::kLe).Select(results[0], a.Real(0));
+    const Expr factor = Entries(a, call_.uplo == 'L' ? Direction::kGe : Direction::kLe)
+                            .Select(results[0], a.Real(0));
     const Expr succeeded = results[1].Compare(Direction::kEq, Int(0));
     return succeeded.Broadcast(a->dims(), {0}).Select(factor, Nan(call_.type));
   }
@@ -210,9 +218,10 @@ class Blocker : MatrixExprs {
     const Expr q = MultiplyByQ(is_number.Broadcast(v->dims(), {0, kColumnDim}).Select(v, v.Real(0)),
                                is_number.Select(tau, tau.Real(0)), /*adjoint=*/false, identity);
     const Expr none = Int(Columns(q));
-    const Expr first_nan(b_, b_.Op(Opcode::kReduce, {is_number.Select(none, Places(tau, 1)), none},
-                                   {attr::kDimensions({1}),
-                                    attr::kToApply(b_.Reducer(Opcode::kMinimum, ElementType::kS32))}));
+    const Expr first_nan(b_,
+                         b_.Op(Opcode::kReduce, {is_number.Select(none, Places(tau, 1)), none},
+                               {attr::kDimensions({1}),
+                                attr::kToApply(b_.Reducer(Opcode::kMinimum, ElementType::kS32))}));
     return (Places(q, kColumnDim) < first_nan.Broadcast(q->dims(), {0})).Select(q, Nan(call_.type));
   }
 
@@ -230,7 +239,8 @@ class Blocker : MatrixExprs {
     return ForLoop(b_, count / width, inputs, std::move(state),
                    [&](Builder& b, Expr i, const Exprs& inner_inputs, Exprs& inner_state) {
                      const Expr done = i.As(ElementType::kS32) * width;
-                     Step step(b, backward ? done.Int(count - width) - done : done, width, inner_state);
+                     Step step(b, backward ? done.Int(count - width) - done : done, width,
+                               inner_state);
                      body(step, inner_inputs);
                    });
   }
@@ -242,19 +252,23 @@ class Blocker : MatrixExprs {
     const int64_t done = RoundUp(CeilDiv(order, stages), width);
     Exprs state = {a};
     if (routine != R::kPotrf)
-      state.push_back(Zeros(routine == R::kGetrf ? ElementType::kS32 : call_.type, {call_.batch, done}));
+      state.push_back(
+          Zeros(routine == R::kGetrf ? ElementType::kS32 : call_.type, {call_.batch, done}));
     if (routine != R::kGeqrf) state.push_back(Zeros(ElementType::kS32, {call_.batch}));
     state = ForPanels(done, width, false, {}, state, [&](Step& step, const Exprs&) {
-      routine == R::kPotrf ? step.Potrf(call_.uplo == 'L') : routine == R::kGetrf ? step.Getrf() : step.Geqrf();
+      if (routine == R::kPotrf) return step.Potrf(call_.uplo == 'L');
+      routine == R::kGetrf ? step.Getrf() : step.Geqrf();
     });
     if (done == order) return state;
 
     const Expr bottom = Part(state[0], kRowDim, done, Rows(a));
-    const Exprs rest = FactorInStages(Part(bottom, kColumnDim, done, Columns(a)), width, stages - 1);
+    const Exprs rest =
+        FactorInStages(Part(bottom, kColumnDim, done, Columns(a)), width, stages - 1);
     Expr corner = Part(bottom, kColumnDim, 0, done);
     if (routine == R::kGetrf) corner = Permute(corner, Permutation(rest[1], Rows(corner)));
     state[0] = Join(Part(state[0], kRowDim, 0, done), Join(corner, rest[0], kColumnDim), kRowDim);
-    if (routine != R::kPotrf) state[1] = Join(state[1], routine == R::kGetrf ? rest[1] + done : rest[1], 1);
+    if (routine != R::kPotrf)
+      state[1] = Join(state[1], routine == R::kGetrf ? rest[1] + done : rest[1], 1);
     if (routine != R::kGeqrf) state.back() = FirstFailure(state.back(), rest.back(), Int(done));
     return state;
   }
@@ -321,7 +335,8 @@ absl::StatusOr<Instruction*> Expand(Builder& b, Instruction* inst, int64_t stage
 }  // namespace
 
 absl::StatusOr<bool> ExpandFactorizations(Module& module, int64_t staged_order) {
-  return ExpandIf(module, NeedsExpansion, [&](Builder& b, Instruction* inst) { return Expand(b, inst, staged_order); });
+  return ExpandIf(module, NeedsExpansion,
+                  [&](Builder& b, Instruction* inst) { return Expand(b, inst, staged_order); });
 }
 
 }  // namespace hlocc

@@ -28,8 +28,13 @@ PassRegistry GpuPasses() {
       {"decompose-ffts", "Expresses every FFT in those that the library routines take",
        [](Module& module) { return DecomposeFfts(module, {MaxGpuFftPoints}); }, kRequired},
       {"expand-factorizations",
-       "Expresses linear algebra in products and block-sized factorizations", [](Module& module, const PassContext& context) { return ExpandFactorizations(module, context.Get("staged-order")); },
-       kRequired, {{"staged-order", gpu_tuning::kStagedOrder, "The order above which a factorization takes several loops"}}},
+       "Expresses linear algebra in products and block-sized factorizations",
+       [](Module& module, const PassContext& context) {
+         return ExpandFactorizations(module, context.Get("staged-order"));
+       },
+       kRequired,
+       {{"staged-order", gpu_tuning::kStagedOrder,
+         "The order above which a factorization takes several loops"}}},
       {"reduction-trees", "Rewrites long folds that keep their order as trees of elementwise ops",
        BuildReductionTrees},
       {"block-fusion", "Runs chains of kernels a tile at a time, each tile in one thread block",
