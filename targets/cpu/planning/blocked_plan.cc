@@ -10,7 +10,8 @@ namespace hlocc {
 namespace {
 
 namespace t = cpu_tuning;
-using routines::BlockedProblem, routines::JoinedBytes, routines::kNarrowColumns, routines::kPackedDepth, routines::kPanelBytes, routines::kWidestVectorBytes, routines::Pitch;
+using routines::BlockedProblem, routines::JoinedBytes, routines::kNarrowColumns,
+    routines::kPackedDepth, routines::kPanelBytes, routines::kWidestVectorBytes, routines::Pitch;
 
 class BlockPlanner {
  public:
