@@ -13,16 +13,18 @@ enum Kind : uint8_t {
   kSeveralThreads,
   kNative,
   kWideVectors,
+  kMicrocontroller,
   kBaseline,
   kSse4,
   kAvx2,
+  kSmallCode,
   kFirstGpu,
 };
 
 constexpr std::string_view kKindNames[] = {
     "the default pipeline", "--no-opt", "a varied pipeline", "random passes", "1 and 3 threads",
-    "--cpu=native", "--features=+wide-vectors", "--cpu=x86-64", "--cpu=x86-64-v2",
-    "--cpu=x86-64-v3",
+    "--cpu=native", "--features=+wide-vectors", "--features=+microcontroller", "--cpu=x86-64",
+    "--cpu=x86-64-v2", "--cpu=x86-64-v3", "-Os",
     // One for each amount of shared memory, and each set of matrix instructions.
     "--gpu-arch=sm_75", "--gpu-arch=sm_80", "--gpu-arch=sm_89", "--gpu-arch=sm_90",
     "--gpu-arch=sm_120"};
@@ -71,14 +73,14 @@ std::string VariedPipeline(const Compiler& compiler, const CompileOptions& optio
 // Each vector width that this processor can run.
 Kind DrawProcessor(Chance& chance) {
 #ifdef __x86_64__
-  const Kind kind =
-      chance.Choose({kNative, kNative, kNative, kWideVectors, kBaseline, kSse4, kAvx2});
+  const Kind kind = chance.Choose(
+      {kNative, kNative, kNative, kWideVectors, kMicrocontroller, kBaseline, kSse4, kAvx2});
   const bool runs = kind == kSse4   ? __builtin_cpu_supports("sse4.2")
                     : kind == kAvx2 ? __builtin_cpu_supports("avx2")
                                     : true;
   return runs ? kind : kNative;
 #else
-  return chance.Choose({kNative, kNative, kWideVectors});
+  return chance.Choose({kNative, kNative, kWideVectors, kMicrocontroller});
 #endif
 }
 
@@ -107,6 +109,7 @@ std::string Variant::Flags() const {
   std::string flags = Format("--target={} --verify-each", compiler->name());
   if (!machine.cpu.empty()) flags += Format(" --threads={} --cpu={}", threads, machine.cpu);
   if (!machine.features.empty()) flags += " --features=" + machine.features;
+  if (machine.optimize_for_size) flags += " -Os";
   if (!machine.gpu_arch.empty()) flags += " --gpu-arch=" + machine.gpu_arch;
   if (!options.optimize) flags += " --no-opt";
   if (options.pipeline.passes) flags += Format(" --passes='{}'", *options.pipeline.passes);
@@ -125,9 +128,11 @@ Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise) {
   if (compiler.name() == "cpu") {
     const Kind processor = DrawProcessor(chance);
     options.machine.cpu = "native";
-    (processor == kWideVectors ? options.machine.features : options.machine.cpu) =
-        ValueOf(processor);
+    const bool is_feature = processor == kWideVectors || processor == kMicrocontroller;
+    (is_feature ? options.machine.features : options.machine.cpu) = ValueOf(processor);
     variant.kinds.push_back(processor);
+    options.machine.optimize_for_size = chance.OneIn(processor == kMicrocontroller ? 2 : 8);
+    if (options.machine.optimize_for_size) variant.kinds.push_back(kSmallCode);
     // Nothing else gives a kernel several tasks.
     if (pipeline != kNoOptimization) {
       variant.threads = 3;

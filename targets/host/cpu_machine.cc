@@ -28,9 +28,10 @@ constexpr std::string_view kCommonTriples[] = {
 constexpr int64_t kLittleL1Bytes = 2 << 10;
 constexpr int64_t kLittleL2Bytes = 8 << 10;
 
-// hlocc's own feature. It plans vectors and tiles as for AVX-512 on any processor, which lets those
-// plans be tested where there is none.
+// hlocc's own features. They plan as for AVX-512, or as for a Cortex-M4, on any processor, which
+// lets those plans be tested where there is none.
 constexpr std::string_view kWideVectors = "+wide-vectors";
+constexpr std::string_view kMicrocontroller = "+microcontroller";
 
 // These change the ABI, or need passes that hlocc leaves out of LLVM's code generator.
 constexpr const char* kUnsupportedOnX86[] = {"16bit-mode",
@@ -136,9 +137,12 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options, FpMode
   }
   if (target.triple.isAArch64()) target.cpu = llvm::AArch64::resolveCPUAlias(target.cpu).str();
   bool wide_vectors = false;
+  bool microcontroller = false;
   for (std::string_view feature : SplitList(options.features, /*keep_empty=*/false)) {
     if (feature == kWideVectors) {
       wide_vectors = true;
+    } else if (feature == kMicrocontroller) {
+      microcontroller = true;
     } else if (target.triple.isRISCV() && feature[0] == '+' && IsRiscVAbi(feature.substr(1))) {
       target.abi = feature.substr(1);
     } else {
@@ -151,6 +155,16 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options, FpMode
 
   HLOCC_ASSIGN_OR_RETURN(const auto processor, CheckTarget(target));
   HLOCC_ASSIGN_OR_RETURN(machine.features, DescribeProcessor(target, *processor, fp));
+  if (microcontroller) {
+    machine.features = {.vector_bytes = 16,
+                        .has_fma = machine.features.has_fma,
+                        .has_f16_conversions = machine.features.has_f16_conversions,
+                        .has_vectors = false,
+                        .has_f64 = false,
+                        .has_64_bit_integers = false,
+                        .has_threads = false,
+                        .has_little_memory = true};
+  }
   machine.features.wants_small_code = target.optimizes_for_size = options.optimize_for_size;
   if (!machine.features.has_vectors) machine.features.max_shuffled_stride = 1;
   if (machine.features.has_little_memory) {

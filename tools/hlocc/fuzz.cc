@@ -68,7 +68,7 @@ GuardSide GuardFor(uint64_t seed) { return seed % 4 == 3 ? GuardSide::kBefore : 
 
 struct Progress {
   static constexpr int kMaxTargets = 8;
-  static constexpr int kMaxKinds = 16;
+  static constexpr int kMaxKinds = 24;
   static constexpr int64_t kNoTarget = -1;
 
   int64_t done = 0;
