@@ -187,8 +187,14 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options, FpMode
 LlvmTarget InterfaceTarget(const CpuMachine& best) {
   if (CountBits(best.required) == 0) return best.target;
   LlvmTarget target = best.target;
-  target.cpu = target.triple.isX86() ? "x86-64" : Baseline(target.triple);
-  target.features = Format("{}", fmt::join(ImpliedFeatures(target), ","));
+  if (target.triple.isX86()) {
+    target.cpu = "x86-64";
+    target.features.clear();
+  } else {
+    // Each takes with it the features that build on it.
+    const char* checked = target.triple.isRISCV() ? "-zvl32b" : "-d32,-vfp4d16sp,-hwdiv-arm,-hwdiv";
+    target.features += Format("{}{}", target.features.empty() ? "" : ",", checked);
+  }
   return target;
 }
 
