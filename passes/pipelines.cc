@@ -10,12 +10,12 @@ void AddLoweringPasses(Pipeline& pipeline, const PipelineTraits& traits) {
   pipeline.Add("normalize-layouts");  // Before any rewrite gives a bitcast another operand.
   pipeline.Add("remove-markers");     // Turns asynchronous computations into calls.
   pipeline.Add("inline");
-  pipeline.Add("expand-shorthands," + traits.WithPrecision("expand-gamma"));
+  pipeline.Add("expand-shorthands," + WithF64("expand-gamma", traits.widens_functions));
   pipeline.Add("pad-dynamic");  // The other expansions assume static shapes.
   pipeline.Add("expand-batch-norm,expand-dots,expand-precision,expand-scan,expand-applied");
   pipeline.Add("inline");  // The fusions in which an expansion has just made a loop.
   // Last, since its state is threaded through those loops.
-  pipeline.Add(traits.WithPrecision("expand-rng"));
+  pipeline.Add(WithF64("expand-rng", traits.widens_functions));
 }
 
 absl::StatusOr<bool> Lower(Module& module, const CompileOptions& options) {

@@ -7,12 +7,14 @@ namespace hlocc {
 
 // What the common passes need to know of a target.
 struct PipelineTraits {
-  bool has_f64 = true;  // If not, narrower types are never computed in it.
+  bool widens_functions = true;  // Whether formulas for narrower types are computed in f64.
   bool wants_small_code = false;
-
-  // The text for a pass that has the option `f64`.
-  std::string WithPrecision(std::string pass) const { return has_f64 ? pass : pass + "(f64=0)"; }
 };
+
+// The text for a pass that has the option `f64`.
+inline std::string WithF64(const std::string& pass, bool f64) {
+  return f64 ? pass : pass + "(f64=0)";
+}
 
 // Appends the passes of lower/lowering.h, in the order that they need.
 void AddLoweringPasses(Pipeline& pipeline, const PipelineTraits& traits = {});

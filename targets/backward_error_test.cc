@@ -321,7 +321,8 @@ TEST_CASE("Each version of the blocked routines has small backward errors") {
 #ifdef __x86_64__
            MachineOptions{.cpu = "x86-64"}, MachineOptions{.features = "-avx512f"},
 #endif
-           MachineOptions{.features = "+wide-vectors"}, MachineOptions{.features = "+microcontroller"}}) {
+           MachineOptions{.features = "+wide-vectors"},
+           MachineOptions{.features = "+microcontroller"}}) {
     for (const ElementType type : kTypes) {
       Case test = {type, 101, 70, kKinds, "cpu", {.machine = machine}};
       CheckAll(test, variant++);

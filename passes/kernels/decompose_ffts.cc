@@ -109,7 +109,7 @@ class Decomposer {
   // The powers of the transform's root of unity of an order.
   Instruction* Roots(Instruction* powers, int64_t order) {
     const double step = (inverse_ ? 2 : -2) * std::numbers::pi / static_cast<double>(order);
-    const ElementType type = WorkingType(real_, target_.has_f64);
+    const ElementType type = WorkingType(real_, target_.widens_roots);
     if (type != ElementType::kF64) {
       // An angle's error grows with its size.
       const Expr k(b_, powers);

@@ -9,7 +9,7 @@ struct FftTarget {
   int64_t (*max_points)(int64_t lines, ElementType component);
   // If it transforms complex columns where they lie: the fewest that must lie side by side.
   int64_t (*min_columns)(ElementType component) = nullptr;
-  bool has_f64 = true;  // In which to work out the roots of unity.
+  bool widens_roots = true;  // Whether the roots of unity are always worked out in f64.
 };
 
 // Leaves only the transforms that the target's code takes: along one dimension, of a moderate

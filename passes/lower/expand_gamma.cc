@@ -1,7 +1,7 @@
 // JAX calls kernels of its own for lgamma and digamma. Here both are formulas with no branches,
-// in f64 where the target has it. Stirling's series is accurate from about 10 up; a smaller operand
-// is first moved there by gamma(x + 1) = x gamma(x), and a negative one is reflected by gamma(x)
-// gamma(1 - x) = pi / sin(pi x).
+// in f64 unless the target keeps to f32. Stirling's series is accurate from about 10 up; a smaller
+// operand is first moved there by gamma(x + 1) = x gamma(x), and a negative one is reflected by
+// gamma(x) gamma(1 - x) = pi / sin(pi x).
 #include <cmath>
 #include <numbers>
 

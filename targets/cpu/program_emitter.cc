@@ -363,6 +363,7 @@ absl::StatusOr<CpuProgram> EmitProgram(const Module& module, const CompileOption
                                         .has_fma = features.has_fma,
                                         .has_f16_conversions = features.has_f16_conversions,
                                         .has_f64 = features.has_f64,
+                                        .widens_functions = features.widens_functions,
                                         .wants_small_code = features.wants_small_code};
   return ProgramEmitter(plan, arithmetic, features,
                         options.profile ? std::optional(ProfileCounters(module)) : std::nullopt,

@@ -90,6 +90,7 @@ absl::StatusOr<CpuFeatures> DescribeArm(LlvmTarget& target, const llvm::MCSubtar
                      .has_f16_conversions = has("fp16"),
                      .has_vectors = has_vectors,
                      .has_f64 = target.has_fpu && has("fp64"),
+                     .widens_functions = false,
                      .has_64_bit_integers = false,
                      .has_threads = !is_microcontroller,
                      .has_little_memory = is_microcontroller};

@@ -21,6 +21,8 @@ struct CpuFeatures {
   bool has_vectors = true;
   // Without it, arithmetic in f64 is calls of a library, and `has_fma` speaks of f32 alone.
   bool has_f64 = true;
+  // Whether hard functions of narrower types are computed in f64, which may call libm's for it.
+  bool widens_functions = true;
   bool has_64_bit_integers = true;
   bool has_threads = true;         // Sharing out tasks takes atomic additions of 64 bits.
   bool has_little_memory = false;  // Kilobytes, as in a microcontroller.

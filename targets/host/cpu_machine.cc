@@ -161,6 +161,7 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options, FpMode
                         .has_f16_conversions = machine.features.has_f16_conversions,
                         .has_vectors = false,
                         .has_f64 = false,
+                        .widens_functions = false,
                         .has_64_bit_integers = false,
                         .has_threads = false,
                         .has_little_memory = true};

@@ -60,6 +60,7 @@ absl::StatusOr<CpuFeatures> DescribeRiscV(LlvmTarget& target,
                      .has_f16_conversions = false,
                      .has_vectors = has_vectors,
                      .has_f64 = has("d"),
+                     .widens_functions = false,
                      .has_64_bit_integers = is_64_bit,
                      .has_threads = is_64_bit && has("zaamo"),
                      .has_little_memory = !is_64_bit && IsFirmware(target.triple)};

@@ -1,7 +1,7 @@
 // Math functions on complex numbers, as formulas with no branches on the real functions. Branch
 // cuts and limits are those of C's Annex G; the inverse functions follow Kahan's "Branch Cuts for
-// Complex Elementary Functions". All but the exponential work in double precision, if the
-// processor has it.
+// Complex Elementary Functions". All but the exponential work in double precision, unless
+// the options say otherwise.
 #include <numbers>
 
 #include "targets/codegen/arithmetic/elementwise_ops.h"
@@ -291,7 +291,7 @@ Lanes EmitComplexFunction(Opcode opcode, std::span<const Lanes> z) {
   };
   const int bits = Real(z[0]).bits();
   return Outline(OpName(opcode), z, [&](std::span<const Lanes> operands) {
-    if (!z[0].context().options.has_f64) return Function(opcode, operands);
+    if (!z[0].context().options.widens_functions) return Function(opcode, operands);
     llvm::SmallVector<Lanes, 2> wide;
     for (Lanes w : operands) wide.push_back(resized(w, 64));
     return resized(Function(opcode, wide), bits);

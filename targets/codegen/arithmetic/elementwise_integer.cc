@@ -26,8 +26,8 @@ Lanes ShiftAmount(Lanes amount) {
 Lanes Quotient(Lanes x, Lanes y, bool is_signed) {
   llvm::IRBuilder<>& b = x.b();
   const bool divides_vectors = x.context().triple().isRISCV();
-  if (x.count() == 1 || x.bits() == 64 || divides_vectors || !x.context().options.has_f64 ||
-      llvm::isa<llvm::Constant>(y.value())) {
+  if (x.count() == 1 || x.bits() == 64 || divides_vectors ||
+      !x.context().options.widens_functions || llvm::isa<llvm::Constant>(y.value())) {
     return x.With(b.CreateBinOp(is_signed ? Op::SDiv : Op::UDiv, x.value(), y.value()));
   }
   // Most vector units divide only floats. A quotient that is no integer is too far from one to

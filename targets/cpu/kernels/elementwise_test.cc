@@ -299,8 +299,10 @@ TEST_CASE("Emitted ops need neither fused multiply-add nor f16 instructions", "[
 
 TEST_CASE("Emitted ops on narrower types need no f64", "[elementwise]") {
   for (const bool has_fma : {true, false}) {
-    Cases cases(
-        ArithmeticOptions{.has_fma = has_fma, .has_f16_conversions = false, .has_f64 = false});
+    Cases cases(ArithmeticOptions{.has_fma = has_fma,
+                                  .has_f16_conversions = false,
+                                  .has_f64 = false,
+                                  .widens_functions = false});
     for (ElementType type : {kF32, kC64, kS32}) cases.AddPlainOps(type);
     cases.Check();
   }

@@ -12,7 +12,8 @@ namespace hlocc {
 namespace {
 
 PipelineTraits TraitsOf(const CpuFeatures& features) {
-  return {.has_f64 = features.has_f64, .wants_small_code = features.wants_small_code};
+  return {.widens_functions = features.widens_functions,
+          .wants_small_code = features.wants_small_code};
 }
 
 }  // namespace
@@ -29,7 +30,7 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
        with_features([](Module& module, const CpuFeatures& features) {
          return DecomposeFfts(module,
                               {features.has_little_memory ? MaxLittleFftPoints : MaxCpuFftPoints,
-                               MinCpuFftColumns, features.has_f64});
+                               MinCpuFftColumns, features.widens_functions});
        }),
        kRequired},
       {"arrange-operands", "Transposes the operands that would leave an op no vectors",
@@ -62,10 +63,9 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
 void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
                               const CpuFeatures& features) {
   pipeline.Add("defuse");
-  const PipelineTraits traits = TraitsOf(features);
-  AddTargetIndependentPasses(pipeline, traits);
+  AddTargetIndependentPasses(pipeline, TraitsOf(features));
   pipeline.Add("decompose-ffts,widen-factorizations,split-complex-products,split-dilations");
-  pipeline.Add("widen-narrow-folds," + traits.WithPrecision("widen-long-folds"));
+  pipeline.Add("widen-narrow-folds," + WithF64("widen-long-folds", features.has_f64));
   // After the simplifier, which would fold these back.
   pipeline.Add(
       "arrange-operands,pack-weights,cse,while-loop-invariant-code-motion,constant-folding");
@@ -76,7 +76,7 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   pipeline.Add("tuple-simplifier,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.
   if (features.has_fma && options.fp != FpMode::kStrict)
-    pipeline.Add(traits.WithPrecision("fma-contraction") + ",dce");
+    pipeline.Add(WithF64("fma-contraction", features.has_f64) + ",dce");
   pipeline.Add("fusion");
   // Tiles join kernels that follow each other in the schedule.
   pipeline.Add("schedule,tile-fusion");
@@ -85,9 +85,8 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
 }
 
 void AddCpuBackendPasses(Pipeline& pipeline, const CompileOptions&, const CpuFeatures& features) {
-  const PipelineTraits traits = TraitsOf(features);
-  AddLoweringPasses(pipeline, traits);
-  pipeline.Add("widen-narrow-folds," + traits.WithPrecision("widen-long-folds"));
+  AddLoweringPasses(pipeline, TraitsOf(features));
+  pipeline.Add("widen-narrow-folds," + WithF64("widen-long-folds", features.has_f64));
   pipeline.Add("legalize-fusions,decompose-ffts,widen-factorizations");
   pipeline.Add("plan-kernels");
 }
