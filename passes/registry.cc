@@ -63,7 +63,7 @@ const PassRegistry& CommonPasses() {
         {"max-total-work", FoldingBudget().max_total_work, "The most operations for one run"}}},
       {"algsimp", "Applies algebraic identities and shortens data movement", SimplifyAlgebra},
       {"range-simplifier", "Removes integer ops that known bounds decide", SimplifyByRanges},
-      {"transpose-folding", "Folds transposes into dots and convolutions", FoldTransposes},
+      {"transpose-folding", "Folds transposes into dots, convolutions and solves", FoldTransposes},
       {"transpose-cancelling",
        "Runs ops in the order of dimensions that needs the fewest transposes", CancelTransposes},
       {"update-chain-merging", "Makes one op of a chain of updates at constant indices",

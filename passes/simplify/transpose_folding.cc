@@ -1,6 +1,9 @@
 // A dot or a convolution names its operands' dimensions, so a transpose beside it is only a change
-// of those names. A transpose also moves past elementwise ops, to meet a dot or another transpose.
+// of those names. A triangular solve has options to the same effect. A transpose also moves past
+// elementwise ops, to meet a dot or another transpose.
 
+#include "lib/ir/custom_call.h"
+#include "lib/ir/lapack_call.h"
 #include "passes/simplify/optimization.h"
 #include "passes/simplify/queries.h"
 #include "passes/simplify/rule.h"
@@ -86,6 +89,44 @@ Instruction* ConvolutionResult(RuleBuilder& b, Instruction* inst) {
   return result;
 }
 
+bool TransposesMatrices(const Instruction* x) {
+  if (!x->Is(Opcode::kTranspose)) return false;
+  Dims swapped = Iota(x->rank());
+  std::swap(swapped[x->rank() - 2], swapped.back());
+  return x->Get(attr::kDimensions) == swapped;
+}
+
+// JAX's solves are LAPACK's, which read by columns, and to transpose a triangle takes several times
+// as long as to solve for a vector. A computed triangle is left alone: its transpose may yet cancel
+// with that of a factorization.
+Instruction* SolveOperand(RuleBuilder& b, Instruction* inst) {
+  if (!inst->Is(Opcode::kTriangularSolve) && !IsCustomCall(*inst, CustomCallKind::kLapack))
+    return nullptr;
+  const LapackCall call = AsLapackCall(*inst);
+  if (call.routine != LapackRoutine::kTrsm || !call.is_transposed || inst->shape().is_tuple() ||
+      !TransposesMatrices(inst->operand(0))) {
+    return nullptr;
+  }
+  Instruction* triangle = inst->operand(0)->operand(0);
+  if (!triangle->Is(Opcode::kParameter) && !triangle->Is(Opcode::kGetTupleElement)) return nullptr;
+  auto solve = [&](Instruction* sides, bool left, Transposition op) {
+    return b.Op(Opcode::kTriangularSolve, {triangle, sides},
+                {attr::kLeftSide(left), attr::kLower(call.uplo == 'L'),
+                 attr::kUnitDiagonal(call.diag == 'U'), attr::kTransposeA(op)});
+  };
+  using enum Transposition;
+  const Transposition op = call.trans == 'N' ? kNone : call.trans == 'T' ? kTranspose : kAdjoint;
+  const bool left = call.side == 'L';
+  Instruction* sides = inst->operand(1);
+  // The whole equation is transposed, where that costs nothing.
+  if (TransposesMatrices(sides) || (left ? call.n : call.m) == 1) {
+    const Dims& swap = inst->operand(0)->Get(attr::kDimensions);
+    return b.Transpose(solve(b.Transpose(sides, swap), left, op), swap);
+  }
+  if (op == kAdjoint && IsComplex(call.type)) return nullptr;
+  return solve(sides, !left, op == kNone ? kTranspose : kNone);
+}
+
 // When each operand is a splat or is transposed in the same way.
 Instruction* ElementwiseBeforeTranspose(RuleBuilder& b, Instruction* inst) {
   auto vanishes = [](const Instruction* x) {  // Once algsimp has seen it.
@@ -118,6 +159,8 @@ Rules TransposeRules() {
       Rule("dot-result", Opcode::kTranspose, DotResult),
       Rule("convolution-operand", Opcode::kConvolution, ConvolutionOperand),
       Rule("convolution-result", Opcode::kTranspose, ConvolutionResult),
+      Rule("solve-operand", Opcode::kTriangularSolve, SolveOperand),
+      Rule("trsm-operand", Opcode::kCustomCall, SolveOperand),
       Rule("elementwise-before-transpose", kElementwise, ElementwiseBeforeTranspose),
   };
 }

@@ -223,8 +223,7 @@ HLOCC_INLINE int64_t CountNumbers(const T* tau, int64_t count) {
 //
 //   0  Each chunk is factored, as Q_i R_i.
 //   1  So is the stack of the top square and all R_i. It differs from the block by a change of
-//   basis
-//      below the square, so it has the same R, tau and T, and in place of R_i it gets W_i.
+//      basis below the square, so it has the same R, tau and T, and in place of R_i it gets W_i.
 //   2  Each chunk becomes its part of V, which is Q_i W_i.
 //   3  The columns on the right are brought up to date.
 //
