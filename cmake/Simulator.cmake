@@ -16,8 +16,12 @@ target_link_libraries(hlocc_gpu PUBLIC hlocc_gpu_sim)
 add_library(hlocc_gpu_sim_shared SHARED ${simulator_dir}/shared/exports.cc)
 set_target_properties(hlocc_gpu_sim_shared PROPERTIES OUTPUT_NAME hlocc_gpu_sim)
 target_link_libraries(hlocc_gpu_sim_shared PRIVATE hlocc_gpu_sim)
-target_link_options(hlocc_gpu_sim_shared PRIVATE -static-libstdc++ -static-libgcc
+target_link_options(hlocc_gpu_sim_shared PRIVATE
                     -Wl,--version-script=${simulator_dir}/shared/exports.map)
+# In a wheel, libstdc++ would bring its need for this machine's glibc.
+if(NOT SKBUILD)
+  target_link_options(hlocc_gpu_sim_shared PRIVATE -static-libstdc++ -static-libgcc)
+endif()
 add_dependencies(hlocc_gpu hlocc_gpu_sim_shared)
 
 foreach(library hlocc_gpu_sim hlocc_gpu_sim_shared)

@@ -1,6 +1,7 @@
 // The ops on arrays that take more than a renaming. A dynamic op is its static form, with the
 // values of some operands for attributes.
 #include "lib/stablehlo/ops.h"
+#include "lib/stablehlo/sharding.h"
 
 namespace hlocc::stablehlo {
 namespace {
@@ -105,7 +106,9 @@ Operands WithSizesOfLastOperand(Site& site, std::string_view op, size_t operand_
 
 Operands DynamicIota(Site& site) { return WithSizesOfLastOperand(site, "stablehlo.iota", 1); }
 Operands DynamicReshape(Site& site) { return WithSizesOfLastOperand(site, "stablehlo.reshape", 2); }
-Operands Rng(Site& site) { return WithSizesOfLastOperand(site, "stablehlo.rng", 3); }
+Operands Rng(Site& site) {
+  return {AgreedOn(site, WithSizesOfLastOperand(site, "stablehlo.rng", 3)[0])};
+}
 
 Operands DynamicGather(Site& site) {
   return {EmitRenamed(site, "stablehlo.gather", {attr::kSliceSizes(TakeSizes(site, 3))})};

@@ -296,21 +296,25 @@ Operands OldManualMarker(Site& site) {
       "sdy.manual_computation");
 }
 
-// The partitioner's business. On whole arrays, it is the function as it was written.
-Operands CustomPartitioning(Site& site) {
-  const Fields& callees = ItemsOf(site, "called_computations");
-  if (callees.size() != 1) site.Fail("needs one function in called_computations");
-  return site.Call(callees[0].value->text, site.operands);
+Operands RaggedAllToAll(Site& site) {
+  const Attr* config = site.Find("mhlo.backend_config");
+  if (config == nullptr) config = &site.Get("backend_config");
+  std::vector<Attribute> attributes = {
+      attr::kReplicaGroups(ReadGroups(site, site.Part(*config, "replica_groups")))};
+  if (const Attr* channel = Find(config->items, "channel_id"))
+    attributes.push_back(attr::kChannelId(site.IntOf(*channel)));
+  site.ExpectOperands(6);
+  return {site.Emit(kRaggedAllToAll, site.operands, std::move(attributes), site.Array(1)->shape())};
 }
 
 constexpr OpRule kTargets[] = {
     {"ApproxTopK", ApproxTopK},
-    {"CustomSPMDPartitioning", CustomPartitioning},
     {"SPMDFullToShardShape", OldManualMarker},
     {"SPMDShardToFullShape", OldManualMarker},
     {"mhlo.erf", [](Site& site) { return Operands{site.Emit(kErf, site.operands)}; }},
     {"mhlo.tan", [](Site& site) { return Operands{site.Emit(kTan, site.operands)}; }},
     {"mhlo.topk", MhloTopK},
+    {"ragged_all_to_all", RaggedAllToAll},
     {"shape_assertion", ShapeAssertion},
     {"stablehlo.dynamic_approx_top_k", ApproxTopK},
     {"stablehlo.dynamic_reduce_window", DynamicReduceWindow},

@@ -210,8 +210,7 @@ AttrValue Converted(const Site& site, const Attr& value, AttrId id) {
     case AttrSyntax::kIntLists:
       return Rows(site, value);
     case AttrSyntax::kDeviceGroups:
-      return Shared<DeviceGroups>(
-          {value.kind == Attr::kDictionary ? GroupsAlongAxes(site, value) : Rows(site, value)});
+      return Shared<DeviceGroups>(ReadGroups(site, value));
     case AttrSyntax::kKeyword:
       return KeywordAttribute(site, id, value.text).value;
     case AttrSyntax::kAccuracy:
@@ -232,6 +231,10 @@ AttrValue Converted(const Site& site, const Attr& value, AttrId id) {
 }
 
 }  // namespace
+
+DeviceGroups ReadGroups(const Site& site, const Attr& groups) {
+  return {groups.kind == Attr::kDictionary ? GroupsAlongAxes(site, groups) : Rows(site, groups)};
+}
 
 Attribute KeywordAttribute(const Site& site, AttrId id, std::string_view word) {
   return {id, Keyword{WordIndex(site, GetAttrInfo(id).keywords, word)}};

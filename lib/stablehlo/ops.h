@@ -4,6 +4,7 @@
 #include <span>
 #include <string_view>
 
+#include "lib/ir/devices.h"
 #include "lib/stablehlo/site.h"
 
 namespace hlocc::stablehlo {
@@ -22,6 +23,8 @@ ImportFunction FindRule(std::string_view name);
 // The instruction that the table has for the op `name`, with `more` attributes.
 Instruction* EmitRenamed(Site& site, std::string_view name, std::vector<Attribute> more = {},
                          const Shape* shape = nullptr);
+// A collective's `replica_groups`, in either form.
+DeviceGroups ReadGroups(const Site& site, const Attr& groups);
 // The value of `id` that a word of StableHLO's stands for.
 Attribute KeywordAttribute(const Site& site, AttrId id, std::string_view word);
 // Converts the operand to the type of an argument of the op's reducer, which may be wider.

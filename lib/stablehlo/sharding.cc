@@ -135,6 +135,13 @@ std::optional<int64_t> OwnDevice(const Site& site) {
   return device;
 }
 
+Instruction* FromDevice(Site& site, Instruction* x, int64_t device) {
+  const Dims all =
+      Concat({device}, OtherDims(site.importer().module().header.num_partitions, {device}));
+  return site.Emit(kCollectiveBroadcast, {x},
+                   {attr::kChannelId(1), attr::kReplicaGroups(DeviceGroups{std::vector{all}})});
+}
+
 // `shape`, with what `leaf` makes of each leaf of `value`, which may be null.
 Instruction* MapLeaves(Site& site, const Shape& shape, Instruction* value,
                        absl::FunctionRef<Instruction*(const Shape&, Instruction*)> leaf) {
@@ -285,12 +292,16 @@ Instruction* EmitOnItsDevice(Site& site, const Shape& shape,
                              site.Constant(Literal::FromInt(ElementType::kU32, *device)));
   Instruction* own = site.Emit(kConditional, {is_own, operands, operands},
                                {attr::kTrueComputation(runs), attr::kFalseComputation(waits)});
-  const Dims all = Concat({*device}, OtherDims(importer.module().header.num_partitions, {*device}));
   return MapLeaves(site, shape, own, [&](const Shape& leaf, Instruction* x) {
-    if (!leaf.is_array()) return x;
-    return site.Emit(kCollectiveBroadcast, {x},
-                     {attr::kChannelId(1), attr::kReplicaGroups(DeviceGroups{std::vector{all}})});
+    return leaf.is_array() ? FromDevice(site, x, *device) : x;
   });
+}
+
+Instruction* AgreedOn(Site& site, Instruction* x) {
+  const Importer& importer = site.importer();
+  const int64_t count = importer.module().header.num_partitions;
+  const bool is_shared = importer.has_manual && !importer.is_in_manual && count > 1;
+  return is_shared && count <= kMaxDevices ? FromDevice(site, x, 0) : x;
 }
 
 bool HasManualComputation(const Op& op) {

@@ -32,6 +32,10 @@ Instruction* Gather(Site& site, Instruction* x, int64_t dimension, std::vector<D
 Instruction* EmitOnItsDevice(Site& site, const Shape& shape,
                              absl::FunctionRef<Instruction*(const Operands&)> emit);
 
+// For an array that each device would make differently. Outside a manual computation it is one
+// array, and so all take the first device's.
+Instruction* AgreedOn(Site& site, Instruction* x);
+
 // Whether the devices differ anywhere in `op`.
 bool HasManualComputation(const Op& op);
 

@@ -73,3 +73,22 @@ def test_threads_compile_and_run_at_once():
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         for number, x in enumerate(pool.map(work, range(24))):
             assert_array_equal(x, number)
+
+
+def test_a_signal_that_keeps_a_callback_from_running_is_an_error(python):
+    # The handler runs as soon as Python does, which is on the way into the callback.
+    program = """
+        import jax, jax.numpy as jnp, numpy as np, signal
+        def f(x, steps):
+            x = jax.lax.fori_loop(0, steps, lambda i, x: jnp.sin(x) + 1, x)
+            return jax.pure_callback(np.ones_like, x, x)
+        f, x = jax.jit(f), jnp.zeros(4)
+        f(x, 1), f(x, 1)
+        signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.03)
+        try:
+            print(f(x, 30_000_000))
+        except (jax.errors.JaxRuntimeError, ValueError) as error:
+            print(error)
+    """
+    assert "interrupt" in python(program).lower()

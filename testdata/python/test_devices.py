@@ -5,6 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.experimental import io_callback
+from jax.experimental.custom_partitioning import custom_partitioning
 from jax.sharding import AxisType, Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from numpy.testing import assert_array_equal
@@ -134,3 +135,28 @@ def test_a_callback_is_outside_its_callers_mesh(manual):
     with jax.set_mesh(mesh_of()):
         f = jax.shard_map(add_one, in_specs=P("x"), out_specs=P("x")) if manual else add_one
         assert_shards(jax.jit(f)(put(P("x"))), X + 1)
+
+
+def test_random_numbers_are_one_array_outside_shard_map_and_each_devices_own_inside():
+    def draw():
+        return jax.lax.rng_uniform(0.0, 1.0, (8,))
+
+    inside = jax.shard_map(draw, mesh=mesh_of(), in_specs=(), out_specs=P(("x", "y")), check_vma=False)
+    shared, own = jax.jit(lambda: (draw(), inside()))()
+    assert_shards(shared, np.asarray(shared))
+    assert len(set(own.tolist())) > 24
+
+
+def test_custom_partitioning_runs_the_function_as_written():
+    total = custom_partitioning(lambda x: x.cumsum(axis=0))
+    total.def_partition(partition=None, sharding_rule="i j -> i j")
+    assert_array_equal(jax.jit(total)(put(P("x", "y"))), X.cumsum(axis=0))
+
+
+def test_ragged_all_to_all():
+    def exchange(x):
+        places, ones = jnp.arange(4), jnp.ones(4, int)
+        own = jnp.full(4, jax.lax.axis_index("i"))
+        return jax.lax.ragged_all_to_all(x, -x, places, ones, own, ones, axis_name="i")
+
+    assert_array_equal(jax.pmap(exchange, "i")(X), np.hstack([X[:, :4].T, -X[:, 4:]]))

@@ -1,4 +1,5 @@
 import concurrent.futures
+import gc
 import os
 import pathlib
 import subprocess
@@ -73,7 +74,18 @@ def test_load_sees_a_library_that_was_saved_again(tmp_path):
     for factor in (2, 3):
         hlocc.compile(lambda x, factor=factor: x * factor, 1.0).save(tmp_path / "scale.so")
         loaded.append(hlocc.load(tmp_path / "scale.so"))
-    assert [scale(1) for scale in loaded] == [2, 3]
+    hlocc.compile(lambda x: x * 4, 1.0).save(tmp_path / "other.so")
+    (tmp_path / "scale.so").write_bytes((tmp_path / "other.so").read_bytes())
+    loaded.append(hlocc.load(tmp_path / "scale.so"))
+    assert [scale(1) for scale in loaded] == [2, 3, 4]
+    del loaded[0]
+    gc.collect()
+    assert hlocc.load(tmp_path / "other.so")(1) == 4
+
+
+def test_compile_takes_no_notice_of_a_mesh():
+    with jax.set_mesh(jax.make_mesh((2,), ("x",))):
+        assert hlocc.compile(lambda x: x + 1, 1)(2) == 3
 
 
 def test_errors_of_save_and_load(tmp_path):

@@ -5,10 +5,16 @@
 namespace hlocc::pjrt {
 namespace {
 
-// Each returns whether it succeeded, and gives its answer or its error to hlocc_pjrt_reply.
+// A hook has failed unless it says otherwise, to hlocc_pjrt_reply: a signal's handler can raise an
+// exception anywhere in it, which ctypes then drops.
+struct Reply {
+  bool is_success = false;
+  std::string bytes = "Python was interrupted";  // The answer, or the error.
+};
+
 struct Hooks {
-  bool (*call)(void* callable, bool fills_results, const hlocc_call* call, std::string* reply);
-  bool (*parse)(const char* text, std::string* reply);
+  void (*call)(void* callable, bool fills_results, const hlocc_call* call, Reply* reply);
+  void (*parse)(const char* text, Reply* reply);
 };
 
 std::atomic<const Hooks*> installed_hooks = nullptr;
@@ -29,15 +35,19 @@ void CallPython(const void* callbacks, int64_t index, bool fills_results,
     Refuse(Error("the program reached a Python callback that its caller did not supply"));
   const hlocc_call call = {static_cast<int32_t>(operands.size()),
                            static_cast<int32_t>(results.size()), operands.data(), results.data()};
-  if (std::string reply; !hooks->call(all->callables[index], fills_results, &call, &reply))
-    Refuse(absl::InternalError("CpuCallback error calling callback: " + reply));
+  Reply reply;
+  hooks->call(all->callables[index], fills_results, &call, &reply);
+  if (!reply.is_success)
+    Refuse(absl::InternalError("CpuCallback error calling callback: " + reply.bytes));
 }
 
 absl::StatusOr<std::string> ProtoOfText(const std::string& text) {
   const Hooks* hooks = installed_hooks;
-  std::string reply = "that needs hlocc's Python package";
-  if (hooks != nullptr && hooks->parse(text.c_str(), &reply)) return reply;
-  return UnsupportedError("cannot show the optimized program: {}", reply);
+  if (hooks == nullptr) return UnsupportedError("showing a program needs hlocc's Python package");
+  Reply reply;
+  hooks->parse(text.c_str(), &reply);
+  if (reply.is_success) return std::move(reply.bytes);
+  return UnsupportedError("cannot show the optimized program: {}", reply.bytes);
 }
 
 extern "C" {
@@ -47,9 +57,11 @@ extern "C" {
   installed_hooks = static_cast<const Hooks*>(hooks);
 }
 
-[[gnu::visibility("default")]] bool hlocc_pjrt_reply(std::string* reply, const char* bytes,
+[[gnu::visibility("default")]] void hlocc_pjrt_reply(void* to, bool is_success, const char* bytes,
                                                      size_t size) {
-  return CatchFailures([&] { return reply->assign(bytes, size), absl::OkStatus(); }).ok();
+  Reply& reply = *static_cast<Reply*>(to);
+  const auto keep = [&] { return reply.bytes.assign(bytes, size), absl::OkStatus(); };
+  reply.is_success = CatchFailures(keep).ok() && is_success;
 }
 
 [[gnu::visibility("default")]] void hlocc_pjrt_register_handlers(const char* name,

@@ -20,16 +20,16 @@ constexpr std::string_view kOtherOptions[] = {"exec_time_optimization_effort",
 enum OptionsField : uint8_t { kBuildOptions = 3, kOverrides = 7 };
 enum BuildField : uint8_t { kReplicas = 4, kPartitions = 5, kAssignment = 9 };
 enum AssignmentField : uint8_t { kReplicaCount = 1, kPartitionCount, kPartitionDevices };
-enum OverrideField : uint8_t { kString = 1, kBool };
+enum OverrideField : uint8_t { kString = 1, kBool, kInteger };
 
 // XLA's own options mean nothing here, and are let through so that programs run unchanged.
 absl::Status Override(Settings& settings, const proto::Message& entry) {
   const std::string_view name = entry.Bytes(1);
   const proto::Message value = entry.Child(2);
   if (name.starts_with(kOwnPrefix)) {
-    return settings.Set(name.substr(kOwnPrefix.size()), value.Has(kBool)
-                                                            ? Format("{}", value.Int(kBool) != 0)
-                                                            : value.String(kString));
+    const int64_t number = value.Int(value.Has(kBool) ? kBool : kInteger);
+    return settings.Set(name.substr(kOwnPrefix.size()),
+                        value.Has(kString) ? value.String(kString) : std::to_string(number));
   }
   if (name.starts_with("xla_") || Contains(kOtherOptions, name)) return absl::OkStatus();
   return Error("No such compile option: '{}'", Printable(name));

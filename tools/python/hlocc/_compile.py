@@ -19,8 +19,8 @@ class Compiled:
         self._device = device
         self._executable = lowered.compile()
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """Runs it on all cores, and returns its results as NumPy arrays.
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        """Runs it on all cores, and returns its results as read-only NumPy arrays.
 
         Raises TypeError if the arguments are not like those that it was compiled for.
         """
@@ -37,8 +37,9 @@ class Compiled:
             data = jax.device_put(numpy.asarray(jax.random.key_data(x)), device)
             return jax.random.wrap_key_data(data, impl=jax.random.key_impl(x))
 
-        args, kwargs = jax.tree.map(lambda x: moved(x, self._device), (args, kwargs))
-        return jax.tree.map(lambda x: moved(x, None), self._executable(*args, **kwargs))
+        with jax.set_mesh(None):
+            args, kwargs = jax.tree.map(lambda x: moved(x, self._device), (args, kwargs))
+            return jax.tree.map(lambda x: moved(x, None), self._executable(*args, **kwargs))
 
     def save(self, path: str | os.PathLike[str], *flags: str) -> None:
         """Writes an object or a library, as the suffix says, and its header beside it.
@@ -71,4 +72,5 @@ def compile(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Compi
         shapes,
     )
     jitted = jax.jit(function, keep_unused=True, out_shardings=sharding)
-    return Compiled(jitted.lower(*args, **kwargs), device)
+    with jax.set_mesh(None):
+        return Compiled(jitted.lower(*args, **kwargs), device)

@@ -7,8 +7,9 @@ import functools
 import mmap
 import os
 import re
-import tempfile
+import shutil
 import threading
+import weakref
 from typing import Any
 
 from hlocc import _native
@@ -45,6 +46,7 @@ class Function:
         def arrays(parameters: list[Any]) -> dict[str, tuple[tuple[int, ...], Any]]:
             return {p.name.decode(): (p.shape[0].sizes, p.shape[0].dtype) for p in parameters}
 
+        self._library = library
         self.name = name
         self.arguments = arrays(signature.arguments[: signature.argument_count])
         self.results = arrays(signature.results[: signature.result_count])
@@ -79,7 +81,7 @@ class Function:
             arrays.append(numpy.require(array, requirements=["C", "A"]))
         return arrays
 
-    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         """Takes an array for each of `arguments`, by position or by name, and runs on all cores.
 
         Returns the one result, or else a tuple. Any number of threads may call at once.
@@ -119,16 +121,31 @@ def _function_names(file: Any, library: ctypes.CDLL) -> list[str]:
     return sorted(name for name in names if hasattr(library, f"{name}_signature"))
 
 
+def _open_copy(file: Any) -> ctypes.CDLL:
+    """The file may then be replaced or overwritten, and loading it again gives the new code."""
+    copy = open(os.memfd_create("hlocc"), "wb")  # noqa: SIM115
+    own_path = f"/proc/self/fd/{copy.fileno()}"
+    try:
+        shutil.copyfileobj(file, copy)
+        copy.flush()
+        library = ctypes.CDLL(own_path)
+    except OSError as error:
+        copy.close()
+        raise OSError(str(error).replace(own_path, file.name)) from None
+
+    # The loader knows a library by its path, so that stays taken for as long as it is loaded.
+    def unload(handle: int) -> None:
+        ctypes.CDLL(None).dlclose(ctypes.c_void_p(handle))
+        copy.close()
+
+    weakref.finalize(library, unload, library._handle).atexit = False
+    return library
+
+
 def load(path: str | os.PathLike[str], name: str | None = None) -> Function:
     """Opens a shared library that hlocc wrote for the CPU. `name` chooses among its functions."""
     with open(path, "rb") as file:
-        # The loader knows a library by its path, and would go on giving one that has since been
-        # replaced. No two files that it has open have the same device and inode.
-        status = os.fstat(file.fileno())
-        with tempfile.TemporaryDirectory() as folder:
-            link = os.path.join(folder, f"{status.st_dev}-{status.st_ino}-{os.path.basename(path)}")
-            os.symlink(os.path.abspath(path), link)
-            library = ctypes.CDLL(link)
+        library = _open_copy(file)
         names = _function_names(file, library)
     if name is None and len(names) == 1:
         name = names[0]

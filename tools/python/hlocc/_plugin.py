@@ -18,22 +18,22 @@ from typing import Any
 from hlocc import _native
 
 _Call = ctypes.CFUNCTYPE(
-    ctypes.c_bool, ctypes.py_object, ctypes.c_bool, ctypes.POINTER(_native.Call), ctypes.c_void_p
+    None, ctypes.py_object, ctypes.c_bool, ctypes.POINTER(_native.Call), ctypes.c_void_p
 )
-_Parse = ctypes.CFUNCTYPE(ctypes.c_bool, ctypes.c_char_p, ctypes.c_void_p)
+_Parse = ctypes.CFUNCTYPE(None, ctypes.c_char_p, ctypes.c_void_p)
 _STAGES = ("instantiate", "prepare", "initialize", "execute")
 _lock = threading.RLock()
 
 
-def _replying(work: Callable[..., bytes]) -> Callable[..., bool]:
+def _replying(work: Callable[..., bytes]) -> Callable[..., None]:
     """Hands what `work` returns or raises to the plug-in. No exception may pass through C++."""
 
-    def hook(*arguments: Any) -> bool:
+    def hook(*arguments: Any) -> None:
         try:
             answer, succeeded = work(*arguments[:-1]), True
         except BaseException:
             answer, succeeded = traceback.format_exc().rstrip().encode(errors="replace"), False
-        return (not answer or _library().hlocc_pjrt_reply(arguments[-1], answer, len(answer))) and succeeded
+        _library().hlocc_pjrt_reply(arguments[-1], succeeded, answer, len(answer))
 
     return hook
 
@@ -91,8 +91,7 @@ _hooks = _Hooks(_Call(_replying(_call_back)), _Parse(_replying(_parse)))
 @functools.cache
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(_native.PLUGIN)
-    library.hlocc_pjrt_reply.argtypes = [ctypes.c_void_p, ctypes.c_char_p, ctypes.c_size_t]
-    library.hlocc_pjrt_reply.restype = ctypes.c_bool
+    library.hlocc_pjrt_reply.argtypes = [ctypes.c_void_p, ctypes.c_bool, ctypes.c_char_p, ctypes.c_size_t]
     library.hlocc_pjrt_set_hooks(ctypes.byref(_hooks))
     return library
 
@@ -156,18 +155,28 @@ def client() -> Any:
         return _client(tuple(sorted(_options().items())))
 
 
+def _lower_unpartitioned(context: Any, *values: Any, call: Any, **_: Any) -> Any:
+    """For `custom_partitioning`: hlocc has whole arrays, so it takes the function as written."""
+    from jax.extend.core import jaxpr_as_fun
+    from jax.interpreters import mlir
+
+    return mlir.lower_fun(jaxpr_as_fun(call), multiple_results=True)(context, *values)
+
+
 def initialize() -> None:
     """JAX calls this for every plug-in that is installed, before it makes its first backend."""
     import jax
 
     if "hlocc" not in (jax.config.jax_platforms or "").split(","):
         return
-    from jax._src import xla_bridge
+    from jax._src import custom_partitioning, xla_bridge
     from jax.extend import backend
+    from jax.interpreters import mlir
     from jaxlib import xla_client
 
     backend.register_backend_factory("cpu", client, fail_quietly=False)
     # As `gpu` stands for `cuda`. JAX has no public way to add such a name.
     xla_bridge._alias_to_platforms["hlocc"] = ["cpu"]
+    mlir.register_lowering(custom_partitioning.custom_partitioning_p, _lower_unpartitioned, "cpu")
     xla_client.register_custom_call_handler("cpu", _register_handler)
     xla_client.register_custom_type_handler("cpu", _register_type)
