@@ -1,6 +1,11 @@
 #include "targets/host/riscv_processor.h"
 
+#include <llvm/MC/MCSubtargetInfo.h>
+#include <llvm/TargetParser/RISCVISAInfo.h>
+
 #include <algorithm>
+
+#include "targets/codegen/stack_usage.h"
 
 namespace hlocc {
 namespace {
@@ -10,6 +15,19 @@ constexpr std::string_view kAbis32[] = {"ilp32", "ilp32f", "ilp32d"};
 constexpr std::string_view kAbis64[] = {"lp64", "lp64f", "lp64d"};
 
 constexpr int kWidestPlannedVector = 64;  // Bytes. A longer register is partly used.
+
+// Some extensions exclude or need others, which LLVM's back end takes for a fatal error.
+absl::Status CheckExtensions(const llvm::MCSubtargetInfo& processor, int register_bits) {
+  std::vector<std::string> extensions;
+  for (const llvm::SubtargetFeatureKV& feature : processor.getEnabledProcessorFeatures()) {
+    if (llvm::RISCVISAInfo::isSupportedExtensionFeature(feature.Key))
+      extensions.push_back(Format("+{}", feature.Key));
+  }
+  auto parsed = llvm::RISCVISAInfo::parseFeatures(register_bits, extensions);
+  if (parsed) return absl::OkStatus();
+  return UnsupportedError("no processor has these features: {}",
+                          llvm::toString(parsed.takeError()));
+}
 
 }  // namespace
 
@@ -44,6 +62,11 @@ absl::StatusOr<CpuFeatures> DescribeRiscV(LlvmTarget& target,
   }
   for (const char* feature : {"e", "zfinx", "save-restore"}) {
     if (has(feature)) return UnsupportedError("hlocc does not support the feature '{}'", feature);
+  }
+  HLOCC_RETURN_IF_ERROR(CheckExtensions(processor, is_64_bit ? 64 : 32));
+  if (RiscVVectorBits(processor) > kMaxScalableVectorBits) {
+    return UnsupportedError("hlocc's bound on the stack allows for vectors of at most {} bits",
+                            kMaxScalableVectorBits);
   }
   target.has_fpu = has("f");
   const auto abis = std::span(is_64_bit ? kAbis64 : kAbis32).first(has("d") ? 3 : has("f") ? 2 : 1);
