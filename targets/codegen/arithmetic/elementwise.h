@@ -25,7 +25,7 @@ struct ArithmeticOptions {
   bool has_bf16_conversions = false;
   // Without it, only f64 is computed in f64, and its multiply-add is never fused.
   bool has_f64 = true;
-  bool widens_functions = true;  // Whether c64 functions and s32 quotients are computed in f64.
+  bool widens_functions = true;  // Whether ops on other types may be computed in f64.
   bool wants_small_code = false;
 };
 

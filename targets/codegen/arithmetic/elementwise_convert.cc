@@ -18,13 +18,19 @@ Lanes ToFloat(Lanes x, bool is_signed, int bits) {
 
 Lanes IntegerToNarrowFloat(Lanes x, bool is_signed, ElementType to) {
   if (x.bits() <= 16) return RoundToNarrowFloat(ToFloat(x, is_signed, 32), to);
-  // An integer that a float of its size cannot hold has its low bits replaced by one that says
-  // whether any was set. It is then held exactly, and still rounds the same way.
-  const int64_t exact_limit = int64_t{1} << Precision(x.bits());
-  const int64_t low = (int64_t{1} << (x.bits() - Precision(x.bits()))) - 1;
-  const Lanes exact = is_signed ? Below(x + exact_limit, 2 * exact_limit) : Below(x, exact_limit);
-  const Lanes sticky = Select(exact, x, (x | ((x & low) + low)) & ~low);
-  return RoundToNarrowFloat(ToFloat(sticky, is_signed, x.bits()), to);
+  // An integer that the float cannot hold has its low bits replaced by one that says whether any
+  // was set. It is then held exactly, and still rounds the same way, as long as a step leaves two
+  // bits more than a narrow float has.
+  constexpr int kMostDroppedInStep = 11;
+  const int float_bits = x.context().options.widens_functions ? x.bits() : 32;
+  const int excess = x.bits() - Precision(float_bits);
+  for (int dropped = 0; dropped < excess; dropped += kMostDroppedInStep) {
+    const int64_t exact_limit = int64_t{1} << (Precision(float_bits) + dropped);
+    const int64_t low = (int64_t{1} << std::min(dropped + kMostDroppedInStep, excess)) - 1;
+    const Lanes exact = is_signed ? Below(x + exact_limit, 2 * exact_limit) : Below(x, exact_limit);
+    x = Select(exact, x, (x | ((x & low) + low)) & ~low);
+  }
+  return RoundToNarrowFloat(ToFloat(x, is_signed, float_bits), to);
 }
 
 Lanes FloatToInteger(Lanes x, ElementType to) {
