@@ -62,7 +62,7 @@ def eager() -> Figures:
 
 
 def growth(calls: int, compilations: int) -> None:
-    """Prints how much more memory is allocated after each kind of work than after a third as much."""
+    """Prints what each kind of work adds to the memory in use, after a third as much of it."""
     os.environ["JAX_PLATFORMS"] = "hlocc"
     import jax
 
@@ -136,7 +136,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", help="dispatch, eager, or one of the applications")
     parser.add_argument("--check", metavar="STEPS", help="time nothing; run this many steps")
-    parser.add_argument("--growth", type=int, nargs=2, metavar=("CALLS", "COMPILATIONS"), help="measure memory instead")
+    parser.add_argument(
+        "--growth",
+        type=int,
+        nargs=2,
+        metavar=("CALLS", "COMPILATIONS"),
+        help="measure memory instead",
+    )
     parser.add_argument("--measure", nargs="+", help=argparse.SUPPRESS)
     args = parser.parse_args()
     small = {"dispatch": dispatch, "eager": eager}
@@ -154,7 +160,9 @@ def main() -> None:
         print(f"{'':48}{'XLA':>13}{'hlocc':>13}  hlocc / XLA")
     for name in [args.only] if args.only else [*({} if args.check else small), *APPLICATIONS]:
         task = [name, args.check] if args.check else [name]
-        rounds = [[measure(p, *task) for p in PLATFORMS] for _ in range(1 if args.check else args.rounds)]
+        rounds = [
+            [measure(p, *task) for p in PLATFORMS] for _ in range(1 if args.check else args.rounds)
+        ]
         for result, (atol, rtol) in APPLICATIONS[name][1].items() if name in APPLICATIONS else ():
             theirs, ours = (side["results"][result] for side in rounds[0])
             np.testing.assert_allclose(ours, theirs, rtol, atol, equal_nan=False, err_msg=result)
@@ -162,10 +170,15 @@ def main() -> None:
             print(f"{name}: agrees with XLA")
         for figure in (key for key in rounds[0][0] if key != "results"):
             xla, hlocc = (min(sides[i][figure] for sides in rounds) for i in (0, 1))
-            print(f"{figure:48}{xla * 1e3:10.4g} ms{hlocc * 1e3:10.4g} ms{hlocc / xla:8.2f}", flush=True)
+            print(
+                f"{figure:48}{xla * 1e3:10.4g} ms{hlocc * 1e3:10.4g} ms{hlocc / xla:8.2f}",
+                flush=True,
+            )
             ratios += [hlocc / xla] if figure.endswith("both") else []
     if ratios:
-        print(f"{'compiling and running, geometric mean':74}{statistics.geometric_mean(ratios):8.2f}")
+        print(
+            f"{'compiling and running, geometric mean':74}{statistics.geometric_mean(ratios):8.2f}"
+        )
 
 
 if __name__ == "__main__":

@@ -79,7 +79,9 @@ def ode_gradient(steps: int = 100) -> Run:
             stepsize_controller=diffrax.PIDController(rtol=1e-5, atol=1e-6),
         ).ys
 
-    gradient_of = jax.jit(jax.value_and_grad(lambda rates, seen: jnp.mean((solve(rates) - seen) ** 2)))
+    gradient_of = jax.jit(
+        jax.value_and_grad(lambda rates, seen: jnp.mean((solve(rates) - seen) ** 2))
+    )
 
     def run() -> dict[str, Any]:
         seen = solve(jnp.array([1.5, 1.0, 3.0, 1.0]))

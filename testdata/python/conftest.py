@@ -1,4 +1,4 @@
-"""Tests of the installed wheel; scripts/test-wheel runs them. JAX is on hlocc, with four devices."""
+"""Tests of the installed wheel, for scripts/test-wheel. JAX is on hlocc, with four devices."""
 
 import os
 import subprocess

@@ -34,7 +34,9 @@ def test_a_callback_may_keep_its_arguments():
 
 def test_a_callback_may_call_jax():
     def nest(depth):
-        return jax.jit(lambda x: jax.pure_callback(nest(depth - 1), x, x * 2)) if depth else jnp.sqrt
+        return (
+            jax.jit(lambda x: jax.pure_callback(nest(depth - 1), x, x * 2)) if depth else jnp.sqrt
+        )
 
     assert_array_equal(nest(3)(jnp.full(100_000, 2.0)), 4)
 
@@ -57,7 +59,9 @@ def test_a_buffer_callback_fills_its_results():
         np.asarray(out)[...] = 2 * np.asarray(x)
 
     x = jnp.arange(3.0)
-    assert_array_equal(buffer_callback(double, jax.ShapeDtypeStruct(x.shape, x.dtype))(x), [0, 2, 4])
+    assert_array_equal(
+        buffer_callback(double, jax.ShapeDtypeStruct(x.shape, x.dtype))(x), [0, 2, 4]
+    )
 
 
 def test_threads_compile_and_run_at_once():

@@ -15,7 +15,9 @@ SPECS = [P(), P("x"), P(None, "y"), P("y", "x"), P(("y", "x"))]
 
 
 def mesh_of(order=(0, 1, 2, 3), kind=AxisType.Auto):
-    return Mesh(np.array(jax.devices())[list(order)].reshape(2, 2), ("x", "y"), axis_types=(kind,) * 2)
+    return Mesh(
+        np.array(jax.devices())[list(order)].reshape(2, 2), ("x", "y"), axis_types=(kind,) * 2
+    )
 
 
 def put(spec, mesh=None, x=X):
@@ -34,7 +36,9 @@ def test_from_any_sharding_to_any(given, wanted, manual):
     double = lambda x: x * 2  # noqa: E731
     if manual:
         double = jax.shard_map(double, mesh=mesh, in_specs=P("x", "y"), out_specs=P("x", "y"))
-    assert_shards(jax.jit(double, out_shardings=NamedSharding(mesh, wanted))(put(given, mesh)), X * 2)
+    assert_shards(
+        jax.jit(double, out_shardings=NamedSharding(mesh, wanted))(put(given, mesh)), X * 2
+    )
 
 
 @pytest.mark.parametrize(
@@ -87,7 +91,9 @@ def test_collectives():
 
 
 def test_a_device_works_on_its_own_block_alone():
-    scale = jax.shard_map(lambda x: x * 2, mesh=mesh_of(), in_specs=P("x", "y"), out_specs=P("x", "y"))
+    scale = jax.shard_map(
+        lambda x: x * 2, mesh=mesh_of(), in_specs=P("x", "y"), out_specs=P("x", "y")
+    )
     text = jax.jit(lambda x: scale(scale(x))).lower(put(P("x", "y"))).compile().as_text()
     assert "f32[2,4]" in text and "f32[4,8]" not in text and "collectives" not in text
 
@@ -123,7 +129,9 @@ def test_terms_of_a_sum_go_from_one_program_to_the_next():
     mesh = mesh_of(kind=AxisType.Explicit)
     with jax.set_mesh(mesh):
         a, b = put(P("x", "y"), mesh), put(P("y"), mesh, X.T)
-        terms = jax.jit(lambda a, b: jnp.dot(a, b, out_sharding=P("x", None, unreduced={"y"})))(a, b)
+        terms = jax.jit(lambda a, b: jnp.dot(a, b, out_sharding=P("x", None, unreduced={"y"})))(
+            a, b
+        )
         assert_array_equal(jax.reshard(terms, P()), X @ X.T)
 
 
@@ -141,7 +149,9 @@ def test_random_numbers_are_one_array_outside_shard_map_and_each_devices_own_ins
     def draw():
         return jax.lax.rng_uniform(0.0, 1.0, (8,))
 
-    inside = jax.shard_map(draw, mesh=mesh_of(), in_specs=(), out_specs=P(("x", "y")), check_vma=False)
+    inside = jax.shard_map(
+        draw, mesh=mesh_of(), in_specs=(), out_specs=P(("x", "y")), check_vma=False
+    )
     shared, own = jax.jit(lambda: (draw(), inside()))()
     assert_shards(shared, np.asarray(shared))
     assert len(set(own.tolist())) > 24

@@ -89,7 +89,9 @@ def test_linear_algebra_needs_no_lapack_of_the_systems():
     values, vectors = jnp.linalg.eig(a[..., :40])
     assert_allclose(a[..., :40] @ vectors, vectors * values[:, None], atol=1e-4)
     loaded = pathlib.Path("/proc/self/maps").read_text().splitlines()
-    assert not [line for line in loaded if "/usr/lib/" in line and ("lapack" in line or "blas" in line)]
+    assert not [
+        line for line in loaded if "/usr/lib/" in line and ("lapack" in line or "blas" in line)
+    ]
 
 
 def test_jaxlibs_own_kernels():

@@ -61,7 +61,14 @@ def test_a_loaded_function_checks_its_arguments(tmp_path):
     x = np.ones((300, 300), np.float32)
     hlocc.compile(lambda x, n: x @ x * n, x, np.int8(1)).save(tmp_path / "square.so")
     square = hlocc.load(tmp_path / "square.so")
-    for arguments in [(x,), (x, 1, 1), (x[1:], 1), (x.astype(float), 1), (x, 1.5), (x, np.int32(1))]:
+    for arguments in [
+        (x,),
+        (x, 1, 1),
+        (x[1:], 1),
+        (x.astype(float), 1),
+        (x, 1.5),
+        (x, np.int32(1)),
+    ]:
         with pytest.raises(TypeError):
             square(*arguments)
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
@@ -105,7 +112,9 @@ def test_errors_of_save_and_load(tmp_path):
 def test_the_command_writes_a_library_of_several_functions(tmp_path):
     for name, function in (("up", jnp.exp), ("down", jnp.log)):
         (tmp_path / f"{name}.mlir").write_text(jax.jit(function).lower(X).as_text())
-    subprocess.check_call(["hlocc", "compile", "up.mlir", "down.mlir", "-o", "both.so"], cwd=tmp_path)
+    subprocess.check_call(
+        ["hlocc", "compile", "up.mlir", "down.mlir", "-o", "both.so"], cwd=tmp_path
+    )
     with pytest.raises(ValueError, match="it has down, up"):
         hlocc.load(tmp_path / "both.so")
     up, down = (hlocc.load(tmp_path / "both.so", name) for name in ("up", "down"))
@@ -117,7 +126,9 @@ def test_cmake_finds_the_package(tmp_path):
     prefix = f"-DCMAKE_PREFIX_PATH={hlocc.__path__[0]}"
     subprocess.check_call(["cmake", "-S", example, "-B", tmp_path, prefix])
     subprocess.check_call(["cmake", "--build", tmp_path])
-    (program,) = (path for path in tmp_path.iterdir() if path.is_file() and os.access(path, os.X_OK))
+    (program,) = (
+        path for path in tmp_path.iterdir() if path.is_file() and os.access(path, os.X_OK)
+    )
     subprocess.check_call([program])
 
 
@@ -125,5 +136,9 @@ def test_the_wheel_is_small_and_stands_alone():
     (wheel,) = (ROOT / "build/dist").glob("hlocc-*-py3-none-manylinux_2_35_*.whl")
     assert wheel.stat().st_size < 40e6
     needed = subprocess.check_output(["ldd", f"{hlocc.__path__[0]}/bin/hlocc"], text=True)
-    system = {line.split(".so")[0].strip() for line in needed.splitlines() if "=> /lib" in line or "=> /usr/lib" in line}
+    system = {
+        line.split(".so")[0].strip()
+        for line in needed.splitlines()
+        if "=> /lib" in line or "=> /usr/lib" in line
+    }
     assert system <= {"libc", "libm", "libz", "libstdc++", "libgcc_s"}

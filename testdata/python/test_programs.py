@@ -13,7 +13,9 @@ ROOT = pathlib.Path(__file__).parents[2]
 
 
 def test_flax_diffrax_and_numpyro_give_xlas_results():
-    printed = subprocess.check_output([sys.executable, ROOT / "scripts/bench_jax.py", "--check", "400"], text=True)
+    printed = subprocess.check_output(
+        [sys.executable, ROOT / "scripts/bench_jax.py", "--check", "400"], text=True
+    )
     assert printed.count("agrees with XLA") == 3
 
 
@@ -43,7 +45,7 @@ def test_the_persistent_cache(python, tmp_path):
     program = """
         import jax, numpy as np
         hits = []
-        jax.monitoring.register_event_listener(lambda event, **_: hits.append("cache_hits" in event))
+        jax.monitoring.register_event_listener(lambda name, **_: hits.append("cache_hits" in name))
         table = np.arange(10_000, dtype=np.float32)
         f = jax.jit(lambda a: jax.numpy.linalg.eigvals(a).real.max() + (table * a[0, 0]).max())
         print(f(np.eye(2, dtype=np.float32)), sum(hits))
@@ -69,7 +71,11 @@ def test_a_saved_executable_is_checked():
 
 def test_text_and_analyses():
     a, b = jnp.ones((64, 32)), jnp.ones((32, 32))
-    compiled = jax.jit(lambda a, b: jnp.fft.fft(a @ b * a + a, axis=0).real, donate_argnums=0).lower(a, b).compile()
+    compiled = (
+        jax.jit(lambda a, b: jnp.fft.fft(a @ b * a + a, axis=0).real, donate_argnums=0)
+        .lower(a, b)
+        .compile()
+    )
     assert "plan={kind=fft" in compiled.as_text()
     assert jax.jit(jnp.dot).lower(a, b).compile().cost_analysis()["flops"] == 2 * 64 * 32 * 32
     memory = compiled.memory_analysis()
@@ -83,9 +89,13 @@ def test_options(tmp_path):
         return x * x - 1
 
     x = np.float32(1 + 2**-13)
-    strict = jax.jit(residue, compiler_options={"hlocc_fp": "strict", "xla_cpu_enable_fast_math": True})
+    strict = jax.jit(
+        residue, compiler_options={"hlocc_fp": "strict", "xla_cpu_enable_fast_math": True}
+    )
     assert strict(x) == x * x - 1
-    dumped = jax.jit(residue, compiler_options={"hlocc_dump_to": str(tmp_path), "hlocc_optimize": False})
+    dumped = jax.jit(
+        residue, compiler_options={"hlocc_dump_to": str(tmp_path), "hlocc_optimize": False}
+    )
     dumped(x)
     assert list(tmp_path.glob("*jit_residue*after_optimizations.txt"))
     for name, value, message in [
@@ -99,7 +109,9 @@ def test_options(tmp_path):
 
 def test_what_cannot_be_compiled_is_an_exception_with_its_line():
     accuracy = jax.lax.Tolerance(ulps=0, atol=1e-300)
-    with pytest.raises(jax.errors.JaxRuntimeError, match=r"(?s)cannot be met.*test_programs.py:\d+"):
+    with pytest.raises(
+        jax.errors.JaxRuntimeError, match=r"(?s)cannot be met.*test_programs.py:\d+"
+    ):
         jax.lax.tanh(jnp.ones(3), accuracy=accuracy)
     assert_array_equal(jnp.ones(3) + 1, 2)
 

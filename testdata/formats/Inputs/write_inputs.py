@@ -110,7 +110,9 @@ def write(
         elif form == "generic.mlir":
             data = lowered.compiler_ir().operation.get_asm(print_generic_op_form=True).encode()
         elif form == "mlirbc":
-            data = mlir.serialize_portable_artifact(text, "1.27.0" if function is recent else "1.0.0", True)
+            data = mlir.serialize_portable_artifact(
+                text, "1.27.0" if function is recent else "1.0.0", True
+            )
         elif form == "jaxexport" and exported:
             data = bytes(exported.serialize())
         elif form == "pb":

@@ -101,7 +101,10 @@ class Function:
             error_message_bytes=_MESSAGE_BYTES,
         )
         status = self._call(
-            *((ctypes.c_void_p * len(xs))(*(x.ctypes.data for x in xs)) for xs in (arguments, results)),
+            *(
+                (ctypes.c_void_p * len(xs))(*(x.ctypes.data for x in xs))
+                for xs in (arguments, results)
+            ),
             self._own.scratch.ctypes.data,
             self._scratch_bytes,
             ctypes.byref(context),
@@ -151,7 +154,9 @@ def load(path: str | os.PathLike[str], name: str | None = None) -> Function:
         name = names[0]
     if name not in names:
         found = ", ".join(names) or "none"
-        raise ValueError(f"name one of the functions of hlocc's in {os.fspath(path)}: it has {found}")
+        raise ValueError(
+            f"name one of the functions of hlocc's in {os.fspath(path)}: it has {found}"
+        )
     if hasattr(library, f"{name}_release"):
         raise ValueError(f"{name} is for a GPU, and takes arrays in the GPU's memory")
     return Function(library, name)

@@ -91,7 +91,12 @@ _hooks = _Hooks(_Call(_replying(_call_back)), _Parse(_replying(_parse)))
 @functools.cache
 def _library() -> ctypes.CDLL:
     library = ctypes.CDLL(_native.PLUGIN)
-    library.hlocc_pjrt_reply.argtypes = [ctypes.c_void_p, ctypes.c_bool, ctypes.c_char_p, ctypes.c_size_t]
+    library.hlocc_pjrt_reply.argtypes = [
+        ctypes.c_void_p,
+        ctypes.c_bool,
+        ctypes.c_char_p,
+        ctypes.c_size_t,
+    ]
     library.hlocc_pjrt_set_hooks(ctypes.byref(_hooks))
     return library
 
@@ -118,7 +123,9 @@ def _register_handler(
 
 def _register_type(name: str, registration: Any) -> None:
     parts = registration if isinstance(registration, dict) else {"type_id": registration}
-    _library().hlocc_pjrt_register_type(_address(parts["type_id"]), _address(parts.get("type_info")))
+    _library().hlocc_pjrt_register_type(
+        _address(parts["type_id"]), _address(parts.get("type_info"))
+    )
 
 
 def _options() -> dict[str, Any]:
