@@ -59,8 +59,11 @@ absl::Status ConstantBinder::Bind(Module& module) {
       if (!leaf.is_array()) {
         leaves.emplace_back(leaf);
       } else if (const StoredArray* array = chosen[slot++]) {
-        HLOCC_ASSIGN_OR_RETURN(leaves.emplace_back(), ReadInto(slots[slot - 1], *array, cast_));
-        used_[array - arrays_.data()] = true;
+        std::optional<Literal>& value = values_[array - arrays_.data()];
+        if (!value || value->shape() != slots[slot - 1].shape) {
+          HLOCC_ASSIGN_OR_RETURN(value, ReadInto(slots[slot - 1], *array, cast_));
+        }
+        leaves.push_back(*value);
         ++bound;
       }
     }
@@ -80,7 +83,7 @@ absl::Status ConstantBinder::Bind(Module& module) {
 std::vector<std::string> ConstantBinder::UnusedKeys() const {
   std::vector<std::string> keys;
   for (size_t i = 0; i < arrays_.size(); ++i) {
-    if (!used_[i]) keys.push_back(arrays_[i].key);
+    if (!values_[i]) keys.push_back(arrays_[i].key);
   }
   return keys;
 }

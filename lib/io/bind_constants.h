@@ -1,6 +1,7 @@
 // Turns parameters into constants, so that weights are folded and packed at compile time.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -9,12 +10,12 @@
 
 namespace hlocc {
 
-// One set of arrays may serve several modules.
+// One set of arrays may serve several modules, which then share the bytes of each.
 class ConstantBinder {
  public:
   // For `cast`, see ReadInto.
   ConstantBinder(std::span<const StoredArray> arrays, bool cast)
-      : arrays_(arrays), cast_(cast), used_(arrays.size()) {}
+      : arrays_(arrays), cast_(cast), values_(arrays.size()) {}
 
   // Replaces each parameter of the entry that an array's key names; see binding.h. The others keep
   // their order.
@@ -26,7 +27,7 @@ class ConstantBinder {
  private:
   std::span<const StoredArray> arrays_;
   bool cast_;
-  std::vector<bool> used_;
+  std::vector<std::optional<Literal>> values_;  // Of the arrays that a module has taken.
 };
 
 }  // namespace hlocc

@@ -193,7 +193,7 @@ class EntryImporter {
       return site.Tuple({});
     }));
     const std::vector<Shape> shapes =
-        ResolveSizes(function_, ParameterSlots(outline), options_.sizes, options_.inputs);
+        ResolveSizes(function_, ParameterSlots(outline), options_.symbolic);
     std::span<const Shape> rest = shapes;
     for (Argument& argument : arguments_) argument.shape = Refilled(argument.shape, rest);
   }

@@ -13,8 +13,7 @@ namespace hlocc::stablehlo {
 
 struct ImportOptions {
   std::string entry;  // Empty for `main`, or else the only public function.
-  NamedSizes sizes;
-  std::span<const StoredArray> inputs;  // Their shapes give the sizes that `sizes` does not.
+  SizeSources symbolic;
 };
 
 bool IsStableHlo(std::string_view contents);

@@ -101,16 +101,35 @@ class Evaluator {
   const NamedSizes& sizes_;
 };
 
+// For each slot, its array or null.
+std::vector<const StoredArray*> ArraysFor(std::span<const ArraySlot> slots,
+                                          const SizeSources& sources) {
+  std::vector<const StoredArray*> arrays = ValueOrRefuse(MatchKeys(slots, sources.bound));
+  if (sources.inputs.empty()) return arrays;
+  std::vector<ArraySlot> left;
+  for (size_t i = 0; i < slots.size(); ++i) {
+    if (arrays[i] != nullptr) continue;
+    left.push_back(slots[i]);
+    left.back().key = slots[left.size() - 1].key;
+  }
+  std::vector<std::string> unused;
+  const auto inputs = ValueOrRefuse(ChooseArrays(left, sources.inputs, unused));
+  auto next = inputs.begin();
+  for (const StoredArray*& array : arrays) {
+    if (array == nullptr) array = *next++;
+  }
+  return arrays;
+}
+
 }  // namespace
 
 std::vector<Shape> ResolveSizes(const Op& entry, std::span<const ArraySlot> slots,
-                                const NamedSizes& given, std::span<const StoredArray> inputs) {
+                                const SizeSources& sources) {
+  const NamedSizes& given = sources.sizes;
   const auto is_symbolic = [](const ArraySlot& slot) { return IsSymbolic(slot.shape); };
   Formulas formulas = FormulasOf(entry);
   if (std::ssize(formulas) != std::ranges::count_if(slots, is_symbolic)) formulas.clear();
-  std::vector<const StoredArray*> arrays(slots.size());
-  if (std::vector<std::string> unused; !inputs.empty() && std::ranges::any_of(slots, is_symbolic))
-    arrays = ValueOrRefuse(ChooseArrays(slots, inputs, unused));
+  const std::vector<const StoredArray*> arrays = ArraysFor(slots, sources);
 
   std::vector<Shape> shapes;
   std::vector<std::string> names;  // All that `given` may have.
@@ -148,6 +167,7 @@ std::vector<Shape> ResolveSizes(const Op& entry, std::span<const ArraySlot> slot
     }
     shapes.back() = Shape(slot.shape.type(), sizes);
   }
+  if (sources.names != nullptr) *sources.names = names;
   if (missing.ok()) return shapes;  // A spare name may be for another module.
   for (const auto& [name, size] : given) {
     if (Contains(names, name)) continue;

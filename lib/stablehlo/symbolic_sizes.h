@@ -13,10 +13,19 @@ namespace hlocc::stablehlo {
 
 using NamedSizes = std::map<std::string, int64_t, std::less<>>;
 
-// The shapes of `slots`, which are the arguments of `entry`, with no `?`. A size comes from
-// `given`, by its own name or as `SLOT.DIMENSION`, or else from the array of `inputs` that binds to
-// its slot.
+// A size comes from `sizes`, by its own name or as `SLOT.DIMENSION`, or else from the array that
+// goes to its slot.
+struct SizeSources {
+  NamedSizes sizes;
+  std::span<const StoredArray> inputs;
+  // These will become constants, so `inputs` are for the slots that they leave.
+  std::span<const StoredArray> bound;
+  // If not null, gets the names by which `sizes` can give one of this module's.
+  std::vector<std::string>* names = nullptr;
+};
+
+// The shapes of `slots`, which are the arguments of `entry`, with no `?`.
 std::vector<Shape> ResolveSizes(const Op& entry, std::span<const ArraySlot> slots,
-                                const NamedSizes& given, std::span<const StoredArray> inputs);
+                                const SizeSources& sources);
 
 }  // namespace hlocc::stablehlo

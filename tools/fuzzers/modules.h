@@ -27,7 +27,7 @@ inline void FuzzModule(std::string_view input, const ReadOptions& options = {}) 
 
 // With sizes for the symbolic programs among the seeds.
 inline void FuzzStableHlo(std::string_view input) {
-  FuzzModule(input, {.stablehlo = {.sizes = {{"b", 3}}}});
+  FuzzModule(input, {.stablehlo = {.symbolic = {.sizes = {{"b", 3}}}}});
 }
 
 }  // namespace hlocc

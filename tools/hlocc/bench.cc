@@ -15,7 +15,7 @@ constexpr CommandHelp kHelp = {
     "bench", "FILE", "Times a module: every iteration is a whole run, on buffers allocated once.",
     "  hlocc bench model.hlo --threads 1 --seconds 3\n"
     "  hlocc bench model.hlo --input in.npz --json\n"
-    "  hlocc bench model.hlo --profile\n"};
+    "  hlocc bench model.hlo --bind weights.safetensors --profile\n"};
 
 constexpr size_t kMinIterations = 3;
 constexpr size_t kMaxIterations = 2'000'000;
@@ -128,6 +128,7 @@ void BenchCommand(Arguments arguments) {
 
   const Unit unit = driver.ReadOnlyUnit();
   Trial trial = driver.ValueOrExit(runner.Load(unit), &unit);
+  driver.FinishLoading();
   // A file's bytes are not aligned as a caller's own buffers would be.
   for (Literal& argument : trial.arguments) argument = argument.Clone();
   const Stopwatch compilation;

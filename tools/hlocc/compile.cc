@@ -2,8 +2,6 @@
 #include <filesystem>
 #include <set>
 
-#include "lib/io/array_file.h"
-#include "lib/io/bind_constants.h"
 #include "lib/io/side_file.h"
 #include "lib/support/output_file.h"
 #include "targets/host/c_names.h"
@@ -64,16 +62,7 @@ class Compilation {
         .Alias("--entry_point");
     flags.Add("--header", "OUT.h", "Where the header goes (default: beside OUT)", Store(header_))
         .Alias("--out_header");
-    flags.Add("--bind", "WEIGHTS", "Make constants of the parameters in a .safetensors or .npz",
-              Store(weights_));
-    flags
-        .AddSwitch("--cast-inputs", "Convert bound weights to the module's element types",
-                   Store(cast_weights_))
-        .Advanced();
-    flags
-        .AddSwitch("--allow-unused-weights", "Say nothing of bound weights that no parameter takes",
-                   Store(allow_unused_weights_))
-        .Advanced();
+    driver_.AddWeightFlags();
     flags
         .Add("--depfile", "OUT.d", "Write the files that were read as a rule for Make or Ninja",
              Store(depfile_))
@@ -161,12 +150,11 @@ class Compilation {
     if (!kind_) kind_ = KindOfSuffix(fs::path(output_).extension());
     SettleCompanions();
 
-    const std::vector<std::string> weight_files = FilesNamedBy(weights_);
     for (const std::string& path : {output_, header_, plan_, constants_, depfile_})
-      driver_.CheckOutput(path, weight_files);
+      driver_.CheckOutput(path);
     if (depfile_.empty()) return;
     std::vector<std::string> inputs = driver_.files();
-    inputs.insert(inputs.end(), weight_files.begin(), weight_files.end());
+    std::ranges::move(driver_.weights().files(), std::back_inserter(inputs));
     inputs.insert(inputs.end(), ResponseFiles().begin(), ResponseFiles().end());
     rule_ = driver_.ValueOrExit(DepfileRule(output_, inputs));
   }
@@ -184,16 +172,9 @@ class Compilation {
     // The parts of a file have only their modules' names to tell them apart.
     const bool named_by_file = !alone && units_.size() == driver_.files().size();
 
-    const std::vector<StoredArray> weights = driver_.ValueOrExit(OpenArrays(weights_));
-    if (weights.empty() && !weights_.empty()) {
-      driver_.Check(Error("'{}' holds no arrays", weights_[0]));
-      driver_.Finish();
-    }
-    ConstantBinder binder(weights, cast_weights_);
     std::vector<Job<AotOptions>> jobs;
     for (size_t i = 0; i < units_.size(); ++i) {
       std::unique_ptr<Module> module = driver_.ValueOrExit(driver_.Load(units_[i]), &units_[i]);
-      if (!driver_.Check(binder.Bind(*module), &units_[i])) driver_.Finish();
       for (const Instruction* call : UserCalls(*module))
         user_calls_.insert(call->Get(attr::kCustomCallTarget));
       AotOptions options{driver_.OptionsFor(*module),
@@ -201,12 +182,7 @@ class Compilation {
                          alone ? *kind_ : OutputKind::kObject};
       jobs.push_back({std::move(module), std::move(options)});
     }
-    const std::vector<std::string> unused = binder.UnusedKeys();
-    if (!unused.empty() && !allow_unused_weights_) {
-      const absl::Status status = Error("no parameter is named {}", ListKeys(unused));
-      if (unused.size() == weights.size() && !driver_.Check(status)) driver_.Finish();
-      Report(status, nullptr, Severity::kWarning);
-    }
+    driver_.FinishLoading();
     return jobs;
   }
 
@@ -225,8 +201,6 @@ class Compilation {
   std::string output_, symbol_, header_, plan_, constants_, depfile_, rule_;
   bool header_is_beside_ = false;  // Rather than where --header says.
   std::optional<OutputKind> kind_;
-  std::vector<std::string> weights_;
-  bool cast_weights_ = false, allow_unused_weights_ = false;
   std::vector<Unit> units_;
   std::set<std::string> user_calls_;
 };

@@ -134,7 +134,7 @@ void Driver::AddCommonFlags() {
                if (equals == 0 || equals == text.npos ||
                    !absl::SimpleAtoi(text.substr(equals + 1), &size) || size < 0)
                  return Error("a name and a size, such as batch=8");
-               import_.sizes[text.substr(0, equals)] = size;
+               import_.symbolic.sizes[text.substr(0, equals)] = size;
                return absl::OkStatus();
              });
   flags_.AddSwitch("--no-opt", "Run only the passes that code generation needs",
@@ -231,6 +231,7 @@ void Driver::Start(Arguments arguments) {
     PrintTo(stdout, ValueOrExit(compiler_->WholePipeline(options_)).ToString() + '\n');
   if (list_passes_ || print_pipeline_) Exit(kDone);
   if (files_.empty()) flags_.ExitWithError("no input file; give - to read standard input");
+  if (!Check(weights_.Open())) Finish();
 }
 
 std::vector<Unit> Driver::Read(const std::string& file) const {
@@ -248,25 +249,31 @@ Unit Driver::ReadOnlyUnit() const {
   return units[0];
 }
 
-absl::StatusOr<std::unique_ptr<Module>> Driver::Load(const Unit& unit, bool verify,
-                                                     bool verbatim) const {
+absl::StatusOr<std::unique_ptr<Module>> Driver::Load(const Unit& unit, bool verify, bool verbatim) {
   HLOCC_ASSIGN_OR_RETURN(ModuleFile file, LoadFor(unit, {}, verify, verbatim));
   return std::move(file.module);
 }
 
 absl::StatusOr<ModuleFile> Driver::LoadFor(const Unit& unit, std::span<const StoredArray> inputs,
-                                           bool verify, bool verbatim) const {
+                                           bool verify, bool verbatim) {
   HLOCC_RETURN_IF_ERROR(unit.source.status());
   const Activity activity("reading " + unit.name);
-  HLOCC_ASSIGN_OR_RETURN(
-      ModuleFile file,
-      ReadModule(*unit.source, {{verbatim}, {import_.entry, import_.sizes, inputs}}));
+  ReadOptions options{{verbatim}, import_};
+  options.stablehlo.symbolic.inputs = inputs;
+  options.stablehlo.symbolic.bound = weights_.arrays();
+  HLOCC_ASSIGN_OR_RETURN(ModuleFile file, ReadModule(*unit.source, options));
   Module* const module = file.module.get();
   if (replicas_ > 0) module->header.replica_count = replicas_;
   if (partitions_ > 0) module->header.num_partitions = partitions_;
   if (verify || fill_elided_constants_) HLOCC_RETURN_IF_ERROR(Verify(*module));
   if (fill_elided_constants_) HLOCC_RETURN_IF_ERROR(FillConstants(*module));
+  HLOCC_RETURN_IF_ERROR(weights_.Bind(*module, file.arguments));
   return file;
+}
+
+void Driver::FinishLoading() {
+  // A module that could not be read may have been the one to take them.
+  if (!failed_ && !Check(weights_.Finish())) Finish();
 }
 
 absl::Status Driver::FillConstants(Module& module) const {
@@ -303,6 +310,7 @@ absl::Status Driver::CheckMemory(std::string_view what, double bytes, const Modu
 void Driver::CheckOutput(const std::string& output, std::span<const std::string> other_inputs) {
   ExitIfBadUsage(CheckIsNotAnInput(output, files_));
   ExitIfBadUsage(CheckIsNotAnInput(output, ResponseFiles()));
+  ExitIfBadUsage(CheckIsNotAnInput(output, weights_.files()));
   ExitIfBadUsage(CheckIsNotAnInput(output, other_inputs));
   const std::string destination = DestinationOf(output);
   if (destination.empty()) return;

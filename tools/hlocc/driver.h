@@ -9,6 +9,7 @@
 #include "lib/compiler/compiler.h"
 #include "lib/compiler/dump.h"
 #include "lib/read/read_module.h"
+#include "tools/hlocc/bound_weights.h"
 #include "tools/hlocc/exit.h"
 #include "tools/hlocc/flags.h"
 
@@ -33,6 +34,8 @@ class Driver {
   CompileOptions& options() { return options_; }
   // --triple, --cpu, --features, --gpu-arch and --cuda-path.
   void AddMachineFlags(bool advanced);
+  // --bind, --cast-inputs and --allow-unused-weights.
+  void AddWeightFlags() { weights_.AddFlags(flags_); }
 
   // Reads the command line. Ends the process after a mistake, --list-passes or --print-pipeline.
   void Start(Arguments arguments);
@@ -40,6 +43,7 @@ class Driver {
   const Compiler& compiler() const { return *compiler_; }
   bool targets_gpu() const { return compiler_->name().starts_with("gpu"); }
   const std::vector<std::string>& files() const { return files_; }
+  const BoundWeights& weights() const { return weights_; }
   bool has_seed() const { return seed_ >= 0; }
   uint64_t seed() const { return has_seed() ? seed_ : 0; }
 
@@ -47,18 +51,22 @@ class Driver {
   std::vector<Unit> Read(const std::string& file) const;
   // For a command that takes one module. Ends the process if there are more.
   Unit ReadOnlyUnit() const;
-  // Parses, verifies, and fills elided constants if asked to. For `verbatim`, see ParseOptions.
+  // Parses, verifies, binds weights, and fills elided constants if asked to. For `verbatim`, see
+  // ParseOptions.
   absl::StatusOr<std::unique_ptr<Module>> Load(const Unit& unit, bool verify = true,
-                                               bool verbatim = false) const;
+                                               bool verbatim = false);
   // The same, with the arguments that the file records. `inputs` give the symbolic sizes.
   absl::StatusOr<ModuleFile> LoadFor(const Unit& unit, std::span<const StoredArray> inputs,
-                                     bool verify = true, bool verbatim = false) const;
+                                     bool verify = true, bool verbatim = false);
+  // After the last module. Ends the process if no module took any of the bound weights.
+  void FinishLoading();
   // The options for compiling `module`, with its dumps.
   CompileOptions OptionsFor(const Module& module) const;
 
   // An error, located at the module's largest array, if `bytes` exceed --max-memory.
   absl::Status CheckMemory(std::string_view what, double bytes, const Module& module) const;
-  // Ends the process if `output` is one of files() or `other_inputs`, or an earlier output.
+  // Ends the process if `output` is one of files(), the weights or `other_inputs`, or an earlier
+  // output.
   void CheckOutput(const std::string& output, std::span<const std::string> other_inputs = {});
 
   // Reports an error, which makes the exit status 1. Returns whether the status is OK.
@@ -81,6 +89,7 @@ class Driver {
   std::string target_;
   CompileOptions options_;
   stablehlo::ImportOptions import_;
+  BoundWeights weights_;
   DumpOptions dump_;
   bool list_passes_ = false;
   bool print_pipeline_ = false;

@@ -201,6 +201,7 @@ void InspectCommand(Arguments arguments) {
             Store(graph_options.around));
   flags.Add("--radius", "N", "The neighbourhood's reach in edges (default: 2)",
             Store(graph_options.radius, 0, INT32_MAX));
+  driver.AddWeightFlags();
   driver.AddMachineFlags(/*advanced=*/true);
   driver.Start(arguments);
   if (graph.empty() && !graph_options.around.empty()) flags.ExitWithError("--around needs --graph");
@@ -208,6 +209,7 @@ void InspectCommand(Arguments arguments) {
 
   const Unit unit = driver.ReadOnlyUnit();
   const std::unique_ptr<Module> module = driver.ValueOrExit(driver.Load(unit), &unit);
+  driver.FinishLoading();
   Facts facts{*module, ParameterSlots(*module), ResultSlots(*module)};
   const bool has_target = !driver.compiler().name().empty();
   if (graph.empty()) {

@@ -76,6 +76,7 @@ void OptCommand(Arguments arguments) {
                                           {"llvm", "ir-with-opt.ll"},
                                           {"asm", "s"}}))
       .Advanced();
+  driver.AddWeightFlags();
   driver.AddMachineFlags(/*advanced=*/true);
   driver.Start(arguments);
   if (driver.files().size() > 1) flags.ExitWithError("this command takes one file");
@@ -86,7 +87,8 @@ void OptCommand(Arguments arguments) {
   const bool only_prints =
       opt.artifact.empty() &&
       driver.ValueOrExit(driver.compiler().WholePipeline(driver.options())).ToString() == "none";
-  const bool verify = opt.verify || !only_prints;  // Passes rely on what the verifier checks.
+  // Passes and binding rely on what the verifier checks.
+  const bool verify = opt.verify || !only_prints || !driver.weights().arrays().empty();
 
   std::string text;
   bool all_printed = true;
@@ -102,6 +104,7 @@ void OptCommand(Arguments arguments) {
     if (part.ok())
       text = text.empty() ? *std::move(part) : std::move(text) + "\n// -----\n\n" + *part;
   }
+  driver.FinishLoading();
   if (all_printed || opt.output == "-") driver.Check(WriteFile(opt.output, text));
   driver.Finish();
 }

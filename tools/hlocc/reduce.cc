@@ -122,6 +122,7 @@ void ReduceCommand(Arguments arguments) {
 
   const Unit unit = driver.ReadOnlyUnit();
   Trial trial = driver.ValueOrExit(runner.Load(unit), &unit);
+  driver.FinishLoading();
   TestCase test = {std::move(trial.job.module), std::move(trial.arguments), Promise::kEvaluated,
                    driver.seed()};
   const int64_t before = CountInstructions(*test.module);

@@ -56,7 +56,7 @@ class RunSession {
     // Groups keep the cores busy without holding every module's data at once.
     for (std::span<const Unit> rest = units; !rest.empty();) {
       const size_t count = std::min<size_t>(rest.size(), AvailableCores());
-      RunGroup(rest.first(count));
+      RunGroup(rest.first(count), /*is_last=*/count == rest.size());
       rest = rest.subspan(count);
     }
     if (several_) {
@@ -87,6 +87,7 @@ class RunSession {
 
   [[noreturn]] void RunBisection(const Unit& unit) {
     const Trial trial = driver_.ValueOrExit(Load(unit), &unit);
+    driver_.FinishLoading();
     const TestCase test = TestOf(trial);
     const Configuration how = {&driver_.compiler(), trial.job.options, runner_.threads()};
     const Watchdog watchdog(timeout_, *test.module);
@@ -95,13 +96,14 @@ class RunSession {
     driver_.Finish(culprit ? kResultsDiffer : kDone);
   }
 
-  void RunGroup(std::span<const Unit> units) {
+  void RunGroup(std::span<const Unit> units, bool is_last) {
     std::vector<absl::StatusOr<Trial>> trials;
     Compiler::Group jobs;
     for (const Unit& unit : units) {
       trials.push_back(Load(unit));
       if (trials.back().ok()) jobs.push_back(std::move(trials.back()->job));
     }
+    if (is_last && jobs.size() == units.size()) driver_.FinishLoading();
     auto executables = driver_.compiler().Compile(std::move(jobs));
     auto next = executables.begin();
     for (size_t i = 0; i < units.size(); ++i) {

@@ -77,9 +77,7 @@ Runner::Runner(Driver& driver, Flags which) : driver_(driver), threads_(Availabl
       .Alias("--abs_error_bound");
   flags.Add("--threads", "N", "Threads to run on (default: all cores)",
             Store(threads_, 1, kMaxThreads));
-  flags
-      .AddSwitch("--cast-inputs", "Convert data to the module's element types", Store(cast_inputs_))
-      .Advanced();
+  driver.AddWeightFlags();
   if (which == kAllFlags) {
     flags.Add("--infeed", "X", "Arrays that infeed takes in order; repeatable", Store(infeeds_))
         .Advanced();
@@ -142,7 +140,7 @@ absl::StatusOr<std::vector<Literal>> Runner::ReadArrays(const Module& module,
                                                         std::span<const ArraySlot> slots,
                                                         std::span<const StoredArray> arrays) const {
   const Activity activity("reading data for " + module.name());
-  HLOCC_ASSIGN_OR_RETURN(Binding binding, Bind(slots, arrays, cast_inputs_));
+  HLOCC_ASSIGN_OR_RETURN(Binding binding, Bind(slots, arrays, driver_.weights().casts()));
   if (!binding.unused_keys.empty()) {
     Report(Error("ignoring keys that match nothing: {}", ListKeys(binding.unused_keys)),
            module.header.source.get(), Severity::kWarning);
@@ -236,7 +234,7 @@ absl::StatusOr<std::unique_ptr<Execution>> Runner::Prepare(
       return Error("infeed needs another array, {}, after the {} that --infeed gave", shape, next);
     }
     return ReadInto({.shape = shape, .description = "the infeed"}, infeed_arrays_[next],
-                    cast_inputs_);
+                    driver_.weights().casts());
   };
   options.outfeed = [&trial](const Literal& array) {
     trial.outfeed.push_back({Format("out{}", trial.outfeed.size()), array.Clone()});

@@ -81,7 +81,6 @@ class Runner {
   std::string output_, outfeed_, reference_;
   Tolerance tolerance_;
   int64_t threads_;
-  bool cast_inputs_ = false;
 
   std::vector<StoredArray> input_arrays_, expected_arrays_, infeed_arrays_;
   std::unique_ptr<Compiler> reference_compiler_;
