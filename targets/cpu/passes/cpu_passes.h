@@ -9,6 +9,7 @@ namespace hlocc {
 
 absl::StatusOr<bool> ArrangeOperands(Module& module);
 absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features);
+absl::StatusOr<bool> PackAttention(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PadConvolutions(Module& module);
 absl::StatusOr<bool> UseIntegerExtrema(Module& module);
 absl::StatusOr<bool> SplitReductions(Module& module);

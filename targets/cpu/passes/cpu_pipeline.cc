@@ -37,6 +37,8 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
        ArrangeOperands},
       {"pack-weights", "Lays a constant or loop-invariant matrix out in panels",
        with_features(PackWeights)},
+      {"pack-attention", "Does the same for the matrices that every tile of attention reads",
+       with_features(PackAttention)},
       {"pad-convolutions", "Gives convolutions an input that is already padded", PadConvolutions},
       {"integer-extrema", "Finds the maximum or minimum of 16-bit floats among integers",
        UseIntegerExtrema},
@@ -69,7 +71,7 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
       "arrange-operands,pack-weights,cse,while-loop-invariant-code-motion,constant-folding");
   // After the last cse, which would merge what jax.checkpoint computes twice.
   pipeline.Add("barrier-removal,tuple-simplifier");
-  pipeline.Add("narrow-positions,integer-extrema,pad-convolutions");
+  pipeline.Add("narrow-positions,integer-extrema,pack-attention,pad-convolutions");
   if (features.has_threads) pipeline.Add("split-reductions,split-scatters");
   pipeline.Add("tuple-simplifier,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.

@@ -6,6 +6,9 @@
 //
 // The transpose is an ordinary instruction, which constant folding or loop-invariant code motion
 // then takes away, and the emitters see from the strides that nothing is left to pack.
+//
+// So it is for the keys and values of attention, which each tile of rows would otherwise pack
+// again. A barrier keeps their transpose out of the product.
 
 #include "lib/analysis/reducer.h"
 #include "passes/common/parts.h"
@@ -68,7 +71,62 @@ Instruction* Pack(Builder& b, const Instruction& dot, const Matrices& m,
   return b.SliceInDim(b.Reshape(product, sizes), dot.rank() - 1, 0, m.columns);
 }
 
+// Makes each matrix of the values one run of memory, where the weights are computed a tile at a
+// time.
+Instruction* PackValues(Builder& b, Instruction* dot, const CpuFeatures& features) {
+  if (!dot->Is(Opcode::kDot) || !IsMatrixProduct(*dot)) return nullptr;
+  const int side =
+      dot->operand(0)->shape().byte_size() < dot->operand(1)->shape().byte_size() ? 0 : 1;
+  const Instruction& weights = *dot->operand(1 - side);
+  const Instruction& values = *dot->operand(side);
+  const Dims outer = Concat(dot->Get(kDotSides[side].batch), dot->Get(kDotSides[side].contracting));
+  const Dims order = Concat(outer, OtherDims(values.rank(), outer));
+  if (!weights.IsElementwise() ||
+      weights.shape().byte_size() < t::kCachesToRepack * features.l2_bytes ||
+      weights.shape().element_count() < t::kRowTilesToPackAhead * values.shape().element_count() ||
+      std::ranges::is_sorted(order)) {
+    return nullptr;
+  }
+  TransposeDotOperand(b, dot, side, order);
+  dot->mutable_operands()[side] = b.Op(Opcode::kOptBarrier, {dot->operand(side)});
+  return dot;
+}
+
+// The dots whose rows are reduced, at once or after elementwise work.
+absl::flat_hash_set<const Instruction*> FindScores(const Computation& computation) {
+  absl::flat_hash_set<const Instruction*> found;
+  const std::vector<Instruction*>& all = computation.instructions();
+  for (auto inst = all.rbegin(); inst != all.rend(); ++inst) {
+    if ((*inst)->Is(Opcode::kReduce) &&
+        (*inst)->Get(attr::kDimensions) == Dims{(*inst)->operand(0)->rank() - 1}) {
+      found.insert((*inst)->operand(0));
+    } else if (found.contains(*inst) && ((*inst)->IsElementwise() || IsUnitReshape(*inst))) {
+      found.insert((*inst)->operands().begin(), (*inst)->operands().end());
+    }
+  }
+  return found;
+}
+
 }  // namespace
+
+absl::StatusOr<bool> PackAttention(Module& module, const CpuFeatures& features) {
+  bool changed = false;
+  for (Computation* computation : SequentialComputations(module)) {
+    const absl::flat_hash_set<const Instruction*> scores = FindScores(*computation);
+    auto pack = [&](Builder& b, Instruction* inst) -> Instruction* {
+      const std::optional<Matrices> m = scores.contains(inst) ? Matrices::Of(*inst) : std::nullopt;
+      const bool is_tiled = m && IsMatrixProduct(*inst) &&
+                            m->rows >= t::kRowTilesToPackAhead * t::kMinTileProductRows &&
+                            m->columns >= t::kRowTilesToPackAhead * m->depth &&
+                            inst->shape().byte_size() >= t::kCachesToRepack * features.l2_bytes;
+      return is_tiled ? Pack(b, *inst, *m, features, /*may_pad=*/true, /*needs_barrier=*/true)
+                      : PackValues(b, inst, features);
+    };
+    HLOCC_ASSIGN_OR_RETURN(const bool packed, Rewrite(*computation, pack));
+    changed |= packed;
+  }
+  return changed;
+}
 
 absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features) {
   absl::flat_hash_set<const Instruction*> invariant;

@@ -170,8 +170,10 @@ inline constexpr int64_t kMinPanelsToPackRows = 3;
 inline constexpr int64_t kPrefetchSteps = 8;
 // A small operand of a skinny product is transposed first if each element is used this often.
 inline constexpr int64_t kUsesToTranspose = 16;
-// Operands that are packed ahead: the most padding.
+// Operands that are packed ahead: the most padding, and the tiles of rows that share attention's
+// keys.
 inline constexpr int64_t kPaddedShareOfColumns = 8;
+inline constexpr int64_t kRowTilesToPackAhead = 8;
 
 // Products: the epilogue. A long one takes several registers at a time. A short one is unrolled
 // into the tile, where the product is too shallow to hide a trip through memory.
