@@ -8,6 +8,9 @@ namespace {
 
 constexpr Complex kI = {0, 1};
 
+// For what would overflow or lose bits on the way, at the ends of a c128's range.
+using Wide = std::complex<long double>;
+
 // Near zero, cos(y) - 1 is formed as -2 sin^2(y / 2), which does not cancel.
 Complex ExpMinusOne(Complex z) {
   if (!(std::fabs(z.real()) < 1)) return std::exp(z) - 1.0;
@@ -25,10 +28,13 @@ Complex LogPlusOne(Complex z) {
   return {static_cast<double>(std::log1p(x * x + y * y + 2 * x) / 2), direct.imag()};
 }
 
+Complex CubeRoot(Complex z) {
+  return static_cast<double>(std::cbrt(std::abs(Wide(z)))) * std::exp(Complex(0, std::arg(z) / 3));
+}
+
 Complex Power(Complex base, Complex exponent) {
   if (exponent == 0.0 || base == 1.0) return 1;
   if (base == 0.0 && exponent.real() > 0) return 0;
-  using Wide = std::complex<long double>;
   return Complex(std::exp(Wide(exponent) * std::log(Wide(base))));
 }
 
@@ -42,7 +48,7 @@ Complex ApplyToComplex(Opcode opcode, Complex a, Complex b) {
     case kReal: return a.real();
     case kImag: return a.imag();
     case kNegate: return -a;
-    case kSign: return a == 0.0 ? a : a / std::abs(a);
+    case kSign: return a == 0.0 ? a : Complex(Wide(a) / std::abs(Wide(a)));
     case kAdd: return a + b;
     case kSubtract: return a - b;
     case kMultiply: return Multiply(a, b);
@@ -54,7 +60,7 @@ Complex ApplyToComplex(Opcode opcode, Complex a, Complex b) {
     case kAsin: return std::asin(a);
     case kAsinh: return std::asinh(a);
     case kAtanh: return std::atanh(a);
-    case kCbrt: return std::cbrt(std::abs(a)) * std::exp(Complex(0, std::arg(a) / 3));
+    case kCbrt: return CubeRoot(a);
     case kCosh: return std::cosh(a);
     case kCosine: return std::cos(a);
     case kExponential: return std::exp(a);

@@ -13,16 +13,21 @@ Lanes Multiply(Lanes z, Lanes w) {
   return MakeComplex(real, a * d + b * c);
 }
 
+Lanes ScaleOf(Lanes z) { return ByRange(z, 0x1p-2, std::ldexp(1, RangeOf(z).lift), 1); }
+Lanes InverseScaleOf(Lanes z) { return ByRange(z, 0x1p2, std::ldexp(1, -RangeOf(z).lift), 1); }
+
 // Smith's method, which does not square the divisor, and then C's limits where that gives NaN.
 Lanes Divide(std::span<const Lanes> z) {
-  const Lanes a = Real(z[0]), b = Imag(z[0]), c = Real(z[1]), d = Imag(z[1]);
+  const Lanes top = ScaleIntoRange(z[0]), bottom = ScaleIntoRange(z[1]);
+  const Lanes a = Real(top), b = Imag(top), c = Real(bottom), d = Imag(bottom);
+  const Lanes undo = ScaleOf(z[1]) * InverseScaleOf(z[0]);
   const Lanes steep = Abs(c) < Abs(d);
   const Lanes large = Select(steep, d, c);
   const Lanes small = Select(steep, c, d);
   const Lanes ratio = small / large;
   const Lanes denominator = large + small * ratio;
-  const Lanes real = Select(steep, a * ratio + b, a + b * ratio) / denominator;
-  const Lanes imag = Select(steep, b * ratio - a, b - a * ratio) / denominator;
+  const Lanes real = Select(steep, a * ratio + b, a + b * ratio) / denominator * undo;
+  const Lanes imag = Select(steep, b * ratio - a, b - a * ratio) / denominator * undo;
 
   auto finite = [](Lanes x, Lanes y) { return (Abs(x) < HUGE_VAL) & (Abs(y) < HUGE_VAL); };
   auto direction = [](Lanes x) { return CopySign(Select(IsInfinite(x), Term(1).Like(x), 0), x); };
@@ -91,6 +96,20 @@ Lanes SelectComplex(Lanes condition, Lanes if_true, Lanes if_false) {
   return MakeComplex(real, Select(condition, Imag(if_true), Imag(if_false)));
 }
 
+Range RangeOf(Lanes z) { return Real(z).bits() == 64 ? Range{1000, 108, 100} : Range{100, 50, 50}; }
+
+Lanes ByRange(Lanes z, double large, double small, double other) {
+  const Lanes size = AtLeast(Abs(Real(z)), Abs(Imag(z)));
+  const double extreme = std::ldexp(1, RangeOf(z).extreme);
+  const Lanes unless_large = Select(size < 1 / extreme, Term(small).Like(size), other);
+  return Select(size > extreme, large, unless_large);
+}
+
+Lanes ScaleIntoRange(Lanes z) {
+  const Lanes scale = ScaleOf(z);
+  return MapParts(z, [&](Lanes part) { return part * scale; });
+}
+
 Lanes ComplexLess(Lanes z, Lanes w) {
   return (Real(z) < Real(w)) | (Equal(Real(z), Real(w)) & (Imag(z) < Imag(w)));
 }
@@ -106,8 +125,10 @@ Lanes EmitComplexOp(Opcode opcode, std::span<const Lanes> z) {
     case Opcode::kNegate:
       return MapParts(z[0], [](Lanes part) { return -part; });
     case Opcode::kSign: {
-      const Lanes size = Magnitude(z[0]);
-      return MapParts(z[0], [&](Lanes part) { return Select(Equal(size, 0), part, part / size); });
+      const Lanes scaled = ScaleIntoRange(z[0]);
+      const Lanes size = Magnitude(scaled);
+      return MapParts(scaled,
+                      [&](Lanes part) { return Select(Equal(size, 0), part, part / size); });
     }
     case Opcode::kAdd:
       return MakeComplex(Real(z[0]) + Real(z[1]), Imag(z[0]) + Imag(z[1]));

@@ -28,28 +28,7 @@ Lanes Swap(Lanes z) {
   return MakeComplex(Imag(z), real);
 }
 
-// Even powers of two that mark the ends of a type's range.
-struct Range {
-  int extreme;  // Past 2^extreme a sum may overflow, and below its inverse bits may be lost.
-  int lift;     // 2^lift makes any denormal normal, with room to spare.
-  int far;      // Past 2^far, 1 vanishes beside a number whose square is still finite.
-};
-
-Range RangeOf(Lanes z) { return Real(z).bits() == 64 ? Range{1000, 108, 100} : Range{100, 50, 50}; }
 double TwoTo(int exponent) { return std::ldexp(1.0, exponent); }
-
-// One of three constants, for a number too large to square, one too small, and any other.
-Lanes ByRange(Lanes z, double large, double small, double other) {
-  const Lanes size = AtLeast(Abs(Real(z)), Abs(Imag(z)));
-  const Lanes unless_large =
-      Select(size < TwoTo(-RangeOf(z).extreme), Term(small).Like(size), other);
-  return Select(size > TwoTo(RangeOf(z).extreme), large, unless_large);
-}
-
-Lanes ScaleIntoRange(Lanes z) {
-  const Lanes scale = ByRange(z, 0x1p-2, TwoTo(RangeOf(z).lift), 1);
-  return MapParts(z, [&](Lanes part) { return part * scale; });
-}
 
 // exp(a) is applied in two halves, since it may overflow where its product with a sine does not.
 Lanes Exp(std::span<const Lanes> z) {
@@ -248,7 +227,8 @@ Lanes Function(Opcode opcode, std::span<const Lanes> operands) {
       return Quotient(FromReal(1, z), MakeComplex(Real(e) + 1, Imag(e)));
     }
     case kCbrt: {
-      const Lanes size = Math(kCbrt, Magnitude(z));
+      const Lanes size = Math(kCbrt, Magnitude(ScaleIntoRange(z))) *
+                         ByRange(z, std::cbrt(4), std::cbrt(TwoTo(-RangeOf(z).lift)), 1);
       const Lanes angle = Angle(Imag(z), Real(z)) / 3;
       const Lanes real = size * Math(kCosine, angle);
       return MakeComplex(real, Select(Equal(angle, 0), angle, size * Math(kSine, angle)));

@@ -43,6 +43,19 @@ Lanes Imag(Lanes z);
 Lanes IsZero(Lanes z);
 Lanes MapParts(Lanes z, absl::FunctionRef<Lanes(Lanes)> function);
 Lanes SelectComplex(Lanes condition, Lanes if_true, Lanes if_false);
+
+// Even powers of two that mark the ends of a complex type's range.
+struct Range {
+  int extreme;  // Past 2^extreme a sum may overflow, and below its inverse bits may be lost.
+  int lift;     // 2^lift makes any denormal normal, with room to spare.
+  int far;      // Past 2^far, 1 vanishes beside a number whose square is still finite.
+};
+Range RangeOf(Lanes z);
+// One of three constants, for a number past the upper extreme, one past the lower, and any other.
+Lanes ByRange(Lanes z, double large, double small, double other);
+// z times ByRange(z, 1 / 4, 2^lift, 1).
+Lanes ScaleIntoRange(Lanes z);
+
 Lanes ComplexLess(Lanes z, Lanes w);  // By real part, and then by imaginary part.
 Lanes EmitComplexOp(Opcode opcode, std::span<const Lanes> z);
 
