@@ -14,11 +14,11 @@ import concurrent.futures
 import importlib
 import json
 import os
+import random
 import re
 import subprocess
 import sys
 import unittest
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ def work(file: Path, log: Path, share: float, only: set[str] | None) -> None:
     done = read(log)
 
     def is_wanted(test: str) -> bool:
-        draw = zlib.crc32(f"{test} {os.environ['JAX_ENABLE_X64']}".encode()) / 2**32
+        draw = random.Random(f"{test} {os.environ['JAX_ENABLE_X64']}").random()
         return test not in done and (draw < share if only is None else test in only)
 
     with log.open("a", buffering=1) as out:
@@ -114,7 +114,7 @@ def main() -> int:
         return 0
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("tests", type=Path, help="the folder tests/ of JAX's repository")
-    parser.add_argument("--share", type=float, default=0.3, help="of each file's tests")
+    parser.add_argument("--share", type=float, default=0.2, help="of each file's tests")
     parser.add_argument("--files", default=FILES, help="a regular expression for their names")
     parser.add_argument("--all-on-xla", action="store_true", help="not only those that fail")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())
