@@ -130,6 +130,21 @@ void KeepError(const llvm::DiagnosticInfo* diagnostic, void* text) {
   diagnostic->print(printer);
 }
 
+// LLVM 22's SROA joins the vectors that fill an array where the one with the highest address was
+// stored, even if others are computed later. Nothing reads the array before all are stored.
+void SinkBelowOperands(llvm::BasicBlock& block) {
+  for (llvm::Instruction& inst : llvm::make_early_inc_range(block)) {
+    if (llvm::isa<llvm::PHINode>(inst)) continue;
+    llvm::Instruction* last = &inst;
+    for (llvm::Value* value : inst.operand_values()) {
+      auto* operand = llvm::dyn_cast<llvm::Instruction>(value);
+      if (operand != nullptr && operand->getParent() == &block && last->comesBefore(operand))
+        last = operand;
+    }
+    if (last != &inst) inst.moveAfter(last);
+  }
+}
+
 }  // namespace
 
 void InlineAndPrune(llvm::Module& module) {
@@ -147,13 +162,21 @@ void InlineAndPrune(llvm::Module& module) {
   RemoveUnreachable(module);
 }
 
-void OptimizeFunctions(llvm::Module& module, llvm::TargetMachine& machine) {
+void PromoteStackArrays(llvm::Module& module) {
   RegisterPasses();
+  auto passes = std::make_unique<llvm::legacy::PassManager>();
+  const LeakOnFailure leak(passes);
+  passes->add(llvm::createSROAPass());
+  passes->run(module);
+  for (llvm::Function& function : module) llvm::for_each(function, SinkBelowOperands);
+}
+
+void OptimizeFunctions(llvm::Module& module, llvm::TargetMachine& machine) {
+  PromoteStackArrays(module);
   auto passes = std::make_unique<llvm::legacy::PassManager>();
   const LeakOnFailure leak(passes);
   passes->add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));
   passes->add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
-  passes->add(llvm::createSROAPass());
   passes->add(
       llvm::createEarlyCSEPass());  // Also simplifies each instruction, and drops dead ones.
   passes->add(llvm::createCFGSimplificationPass());

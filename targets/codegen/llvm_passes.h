@@ -17,6 +17,9 @@ namespace hlocc {
 // only step that looks across functions, so a module can be split after it.
 void InlineAndPrune(llvm::Module& module);
 
+// Turns what it can of each function's stack into values.
+void PromoteStackArrays(llvm::Module& module);
+
 void OptimizeFunctions(llvm::Module& module, llvm::TargetMachine& machine);
 
 enum class CodeForm : uint8_t { kObject, kAssembly };

@@ -60,10 +60,10 @@ void OptimizeKernels(llvm::Module& ir, llvm::TargetMachine& machine, FpMode fp) 
     if (fp == FpMode::kFast && !function.isDeclaration())
       function.addFnAttr("denormal-fp-math-f32", "preserve-sign,preserve-sign");
   }
+  PromoteStackArrays(ir);
   llvm::legacy::PassManager passes;
   passes.add(new llvm::TargetLibraryInfoWrapperPass(ir.getTargetTriple()));
   passes.add(llvm::createTargetTransformInfoWrapperPass(machine.getTargetIRAnalysis()));
-  passes.add(llvm::createSROAPass());
   passes.add(llvm::createScalarizerPass());
   passes.add(llvm::createEarlyCSEPass());
   passes.add(llvm::createCFGSimplificationPass());
