@@ -96,6 +96,11 @@ def sine(x: Decimal) -> Decimal:
     return odd_series(x, lambda k: math.factorial(2 * k + 1))
 
 
+def cosine_problem(r: Decimal) -> Sample:
+    value = sine(PI / 2 - r)
+    return r**2, (value - 1) / r**2, r**2 / value
+
+
 def tangent(x: Decimal) -> Decimal:
     return sine(x) / sine(PI / 2 - x)
 
@@ -165,9 +170,9 @@ def main() -> None:
     print_fit("kLogF64", log_problem, 0, 0.1718, 7)
     print("\n// The same is 2 s + 2 s^3 / 3 + s^5 P(s^2).")
     print_fit("kLogTailF64", log_tail_problem, 0, 0.1718, 8)
-    print("\n// sin(r) = r + r^3 P(r^2), for |r| <= pi / 2.")
-    print_fit("kSineF32", odd_problem(sine), 0, 1.585, 4)
-    print_fit("kSineF64", odd_problem(sine), 0, 1.572, 8)
+    print("\n// sin(r) = r + r^3 P(r^2), for |r| <= pi / 4.")
+    print_fit("kSineF32", odd_problem(sine), 0, 0.795, 3)
+    print_fit("kSineF64", odd_problem(sine), 0, 0.787, 6)
     print("\n// The same for tan(r) up to pi / 4, asin(r) up to 1 / 2, and atan(r) up to 1.")
     print_fit("kTangentF32", odd_problem(tangent), 0, 0.795, 6)
     print_fit("kTangentF64", odd_problem(tangent), 0, 0.787, 14)
@@ -175,6 +180,9 @@ def main() -> None:
     print_fit("kArcsineF64", odd_problem(arcsine), 0, 0.501, 12)
     print_fit("kArctangentF32", odd_problem(arctangent), 0, 1.001, 8)
     print_fit("kArctangentF64", odd_problem(arctangent), 0, 1.001, 20)
+    print("\n// cos(r) = 1 + r^2 P(r^2), for |r| <= pi / 4.")
+    print_fit("kCosineF32", cosine_problem, 0, 0.795, 4)
+    print_fit("kCosineF64", cosine_problem, 0, 0.787, 7)
     print("\n// erf(x) = y / sqrt(1 + y^2), where y = x + x P(x^2).")
     print_fit("kErfF32", damped_erf_problem, 0, 3.8, 10)
     print("\n// erf(x) = x + x P(x^2) up to 1, and 1 - exp(P(x - 1)) from there to 6.")

@@ -114,7 +114,7 @@ def main() -> int:
         return 0
     parser = argparse.ArgumentParser(description=__doc__.split("\n")[0])
     parser.add_argument("tests", type=Path, help="the folder tests/ of JAX's repository")
-    parser.add_argument("--share", type=float, default=0.2, help="of each file's tests")
+    parser.add_argument("--share", type=float, default=0.3, help="of each file's tests")
     parser.add_argument("--files", default=FILES, help="a regular expression for their names")
     parser.add_argument("--all-on-xla", action="store_true", help="not only those that fail")
     parser.add_argument("--jobs", type=int, default=os.cpu_count())

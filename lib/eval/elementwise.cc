@@ -58,7 +58,7 @@ double RealFunction(Opcode opcode, double x) {
     case kAsin: return std::asin(x);
     case kAsinh: return std::asinh(x);
     case kAtanh: return std::atanh(x);
-    case kCbrt: return std::cbrt(x);
+    case kCbrt: return static_cast<double>(std::cbrt(static_cast<long double>(x)));
     case kCosh: return std::cosh(x);
     case kCosine: return std::cos(x);
     case kErf: return std::erf(x);

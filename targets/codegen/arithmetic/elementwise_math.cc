@@ -45,6 +45,7 @@ const MathFormat& MathFormatOf(Lanes x) {
                                      c::kExpF32,
                                      c::kLogF32,
                                      c::kSineF32,
+                                     c::kCosineF32,
                                      c::kTangentF32,
                                      c::kArcsineF32,
                                      c::kArctangentF32,
@@ -55,10 +56,22 @@ const MathFormat& MathFormatOf(Lanes x) {
                                      18,
                                      0x1p17,
                                      0x1p12};
-  static const MathFormat kDouble = {52,          1023,           c::kExpF64,     c::kLogF64,
-                                     c::kSineF64, c::kTangentF64, c::kArcsineF64, c::kArctangentF64,
-                                     c::kLn2F64,  c::kPiF64,      c::kShortPiF64, 800,
-                                     40,          0x1p30,         0x1p20};
+  static const MathFormat kDouble = {52,
+                                     1023,
+                                     c::kExpF64,
+                                     c::kLogF64,
+                                     c::kSineF64,
+                                     c::kCosineF64,
+                                     c::kTangentF64,
+                                     c::kArcsineF64,
+                                     c::kArctangentF64,
+                                     c::kLn2F64,
+                                     c::kPiF64,
+                                     c::kShortPiF64,
+                                     800,
+                                     40,
+                                     0x1p30,
+                                     0x1p20};
   return x.bits() == 32 ? kSingle : kDouble;
 }
 

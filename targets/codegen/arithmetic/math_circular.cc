@@ -45,17 +45,19 @@ Lanes OddSeries(Lanes r, Lanes z, Table coefficients) {
   return MulAdd(tail, z * r, r);
 }
 
-// With n the multiple of pi nearest to x, sin(x) = (-1)^n sin(x - n pi). The cosine is the same
-// about the odd multiples of pi / 2.
+// About a multiple of pi / 2, either function is the sine or the cosine of the rest, up to its
+// sign. The sine's series would serve for both, but its rounding keeps it from 1 at the peaks.
 Lanes Sinusoid(Lanes x, bool is_cosine) {
   const MathFormat& p = MathFormatOf(x);
   const Lanes size = Abs(x);
-  const Lanes rounded =
-      is_cosine ? MulAdd(size, inv_pi, 0.5) + p.rounder() : MulAdd(size, inv_pi, p.rounder());
-  const Lanes n = is_cosine ? rounded - p.rounder() - 0.5 : rounded - p.rounder();
-  const Lanes r = SubtractHalfTurns(size, n);
-  const Lanes y = AtLeast(AtMost(OddSeries(r, r * r, p.sine), 1), -1);
-  Lanes sign = Bits(rounded) << (x.bits() - 1);
+  const double rounder = p.rounder() + (is_cosine ? 1 : 0);  // The cosine is a quarter turn ahead.
+  const Lanes rounded = MulAdd(size, 2 * inv_pi, rounder);
+  const Lanes r = SubtractHalfTurns(size, (rounded - rounder) * 0.5);
+  const Lanes z = r * r;
+  const Lanes near_zero = OddSeries(r, z, p.sine);
+  const Lanes near_peak = MulAdd(Polynomial(z, p.cosine), z, 1);
+  const Lanes y = Select(Equal(Bits(rounded) & 1, 0), near_zero, near_peak);
+  Lanes sign = (Bits(rounded) & 2) << (x.bits() - 2);
   if (!is_cosine) sign = sign ^ SignBit(x);
   return UnlessHugeAngle(x, FromBits(Bits(y) ^ sign), is_cosine ? "cos" : "sin");
 }

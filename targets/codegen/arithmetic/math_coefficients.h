@@ -65,24 +65,21 @@ inline constexpr double kLogTailF64[] = {
     0x1.eb1bf01e024fdp-4,
 };
 
-// sin(r) = r + r^3 P(r^2), for |r| <= pi / 2.
-// Relative error 6.6e-09.
+// sin(r) = r + r^3 P(r^2), for |r| <= pi / 4.
+// Relative error 4.2e-09.
 inline constexpr double kSineF32[] = {
-    -0x1.55554cp-3,
-    0x1.110eb6p-7,
-    -0x1.9f6a4cp-13,
-    0x1.5d696p-19,
+    -0x1.555544p-3,
+    0x1.1106c6p-7,
+    -0x1.991be2p-13,
 };
-// Relative error 2.8e-19.
+// Relative error 3.7e-18.
 inline constexpr double kSineF64[] = {
-    -0x1.5555555555555p-3,
-    0x1.11111111110c1p-7,
-    -0x1.a01a01a0148d1p-13,
-    0x1.71de3a5288596p-19,
-    -0x1.ae6454cb9bb2dp-26,
-    0x1.6123cb3a9360cp-33,
-    -0x1.ae43224211874p-41,
-    0x1.882a22fc922e4p-49,
+    -0x1.5555555555548p-3,
+    0x1.111111110f782p-7,
+    -0x1.a01a019bf3be9p-13,
+    0x1.71de355eae308p-19,
+    -0x1.ae5e532e94136p-26,
+    0x1.5d8d9daa68f75p-33,
 };
 
 // The same for tan(r) up to pi / 4, asin(r) up to 1 / 2, and atan(r) up to 1.
@@ -168,6 +165,25 @@ inline constexpr double kArctangentF64[] = {
     0x1.b36fef5d848a8p-11,
     -0x1.3ebc080c2e67ap-13,
     0x1.bb2669f6e1f79p-17,
+};
+
+// cos(r) = 1 + r^2 P(r^2), for |r| <= pi / 4.
+// Relative error 7.2e-11.
+inline constexpr double kCosineF32[] = {
+    -0x1p-1,
+    0x1.55553ap-5,
+    -0x1.6c073ep-10,
+    0x1.98ed1p-16,
+};
+// Relative error 4.0e-20.
+inline constexpr double kCosineF64[] = {
+    -0x1p-1,
+    0x1.5555555555539p-5,
+    -0x1.6c16c16c13b0ep-10,
+    0x1.a01a019b2131ap-16,
+    -0x1.27e4f723679bep-22,
+    0x1.1ee967a15cf09p-29,
+    -0x1.8f72b3d1020b2p-37,
 };
 
 // erf(x) = y / sqrt(1 + y^2), where y = x + x P(x^2).

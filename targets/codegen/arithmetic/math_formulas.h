@@ -15,7 +15,7 @@ using Table = std::span<const double>;
 struct MathFormat {
   int mantissa_bits;
   int64_t bias;
-  Table exp, log, sine, tangent, arcsine, arctangent, ln2, pi, short_pi;
+  Table exp, log, sine, cosine, tangent, arcsine, arctangent, ln2, pi, short_pi;
   double exp_limit;   // Beyond it, exp is zero or infinite.
   double saturation;  // exp(-saturation) vanishes beside 1.
   // Up to these, `pi` and `short_pi` reduce an angle accurately.
