@@ -49,7 +49,8 @@ def test_a_saved_library_needs_only_numpy(python, tmp_path):
     hlocc.compile(layer, WEIGHTS, X, 0).save(tmp_path / "lib layer.so", "--name=layer")
     assert "int layer(" in (tmp_path / "lib layer.h").read_text()
     program = """
-        import sys, hlocc, numpy as np
+        import os, sys, hlocc, numpy as np
+        vars(os).pop("memfd_create", None)  # As under Conda.
         layer = hlocc.load("lib layer.so")
         total, y = layer([1, 1], np.ones((2, 3), "f").T, x=np.ones((4, 3), "f"), unused=5)
         print(*layer.arguments, *layer.results, total, "jax" in sys.modules)

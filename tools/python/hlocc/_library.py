@@ -16,6 +16,7 @@ from hlocc import _native
 
 _ABI_VERSION = 1
 _MESSAGE_BYTES = 1024
+_MFD_CLOEXEC = 1
 
 
 @functools.cache
@@ -126,7 +127,11 @@ def _function_names(file: Any, library: ctypes.CDLL) -> list[str]:
 
 def _open_copy(file: Any) -> ctypes.CDLL:
     """The file may then be replaced or overwritten, and loading it again gives the new code."""
-    copy = open(os.memfd_create("hlocc"), "wb")  # noqa: SIM115
+    # Conda's Pythons are built without os.memfd_create.
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"hlocc", _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()), file.name)
+    copy = open(descriptor, "wb")  # noqa: SIM115
     own_path = f"/proc/self/fd/{copy.fileno()}"
     try:
         shutil.copyfileobj(file, copy)
