@@ -20,8 +20,6 @@ struct SizeSources {
   std::span<const StoredArray> inputs;
   // These will become constants, so `inputs` are for the slots that they leave.
   std::span<const StoredArray> bound;
-  // If not null, gets the names by which `sizes` can give one of this module's.
-  std::vector<std::string>* names = nullptr;
 };
 
 // The shapes of `slots`, which are the arguments of `entry`, with no `?`.

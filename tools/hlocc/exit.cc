@@ -54,8 +54,6 @@ std::string_view HintFor(Remedy remedy) {
       return "; choose one with --entry";
     case Remedy::kGiveDimensions:
       return "; give it with --dim NAME=SIZE";
-    case Remedy::kWriteWeightsFile:
-      return ", or compile with --weights-file";
   }
   return "";
 }
