@@ -160,6 +160,52 @@ struct WarpPlan {
   }
 };
 
+// How a GPU cuts up a matrix product for groups of four warps (targets/gpu/planning/group_plan.h).
+struct GroupPlan {
+  Dims groups;         // That multiply, along the rows and the columns.
+  Dims tile;           // Of a group.
+  int64_t stages = 2;  // The slabs in the ring.
+  int64_t splits = 1;
+  int64_t band = 1;
+  int64_t blocks = 1;   // Which take the tiles in turn.
+  int64_t cluster = 1;  // The blocks that share each copy of a slab.
+  Dims bulk;            // The sides that the copy engine fetches.
+  int64_t epilogue_runs = 1;
+
+  bool operator==(const GroupPlan&) const = default;
+  static void Fields(auto&& field) {
+    field("groups", &GroupPlan::groups, UpTo(3));
+    field("tile", &GroupPlan::tile, UpTo(256));
+    field("stages", &GroupPlan::stages, PlanBounds{2, 16});
+    field("splits", &GroupPlan::splits, UpTo(1024));
+    field("band", &GroupPlan::band, UpTo(1024));
+    field("blocks", &GroupPlan::blocks, UpTo(1 << 16));
+    field("cluster", &GroupPlan::cluster, UpTo(2));
+    field("bulk", &GroupPlan::bulk, PlanBounds{0, 1});
+    field("epilogue_runs", &GroupPlan::epilogue_runs, PowersOfTwoUpTo(8));
+  }
+};
+
+// How a GPU runs attention (targets/gpu/planning/attention_plan.h).
+struct AttentionPlan {
+  int64_t warps = 1;   // Of a block,
+  int64_t rows = 16;   // and the rows of scores that each has.
+  int64_t keys = 16;   // In a slab.
+  int64_t stages = 1;  // The slabs in the ring.
+  int64_t splits = 1;  // The blocks that share the keys of a row.
+  bool skips = false;  // Whether slabs that a mask hides are passed over.
+
+  bool operator==(const AttentionPlan&) const = default;
+  static void Fields(auto&& field) {
+    field("warps", &AttentionPlan::warps, UpTo(16));
+    field("rows", &AttentionPlan::rows, PlanBounds{16, 64, true});
+    field("keys", &AttentionPlan::keys, PlanBounds{16, 256, true});
+    field("stages", &AttentionPlan::stages, UpTo(8));
+    field("splits", &AttentionPlan::splits, UpTo(1024));
+    field("skips", &AttentionPlan::skips);
+  }
+};
+
 struct KernelPlan {
   std::optional<KernelKind> kind;
   // Of a tile fusion: the length of a tile along each of its loops (passes/planning/tiling.h).
@@ -182,6 +228,8 @@ struct KernelPlan {
   std::vector<ThreadPlan> pieces;  // For each operand of a concatenate that is not empty.
   Dims transpose;                  // A tile in shared memory: along the reads, and the writes.
   std::optional<WarpPlan> warp_tiles;
+  std::optional<GroupPlan> warp_groups;
+  std::optional<AttentionPlan> attention;
   std::optional<Collisions> collisions;
 
   // These two are not printed.
@@ -206,6 +254,8 @@ struct KernelPlan {
     field("pieces", &KernelPlan::pieces);
     field("transpose", &KernelPlan::transpose, UpTo(1 << 12));
     field("warp_tiles", &KernelPlan::warp_tiles);
+    field("warp_groups", &KernelPlan::warp_groups);
+    field("attention", &KernelPlan::attention);
     field("collisions", &KernelPlan::collisions);
   }
 };
