@@ -12,6 +12,7 @@
 #include <llvm/Transforms/Scalar.h>
 #include <llvm/Transforms/Scalar/Scalarizer.h>
 
+#include "targets/codegen/arithmetic/ptx.h"
 #include "targets/codegen/llvm_passes.h"
 
 namespace hlocc {
@@ -50,6 +51,7 @@ void MarkForInlining(llvm::Module& ir) {
 LlvmTarget DeviceTarget(int sm, const llvm::Module* ir) {
   int isa = OldestIsa(sm);
   if (ir != nullptr && llvm::any_of(*ir, HasLongParameterList)) isa = std::max(isa, 81);
+  if (ir != nullptr) isa = std::max(isa, lanes::ptx::NeededIsa(*ir));
   return {llvm::Triple("nvptx64-nvidia-cuda"), Format("sm_{}", sm), Format("+ptx{}", isa)};
 }
 
@@ -69,6 +71,7 @@ void OptimizeKernels(llvm::Module& ir, llvm::TargetMachine& machine, FpMode fp) 
   passes.add(llvm::createCFGSimplificationPass());
   passes.add(llvm::createDeadCodeEliminationPass());
   passes.run(ir);
+  llvm::for_each(ir, ConvertFieldsInPlace);
   llvm::for_each(ir, KeepSignsOfNans);
 }
 

@@ -19,6 +19,9 @@ absl::Status LinkDeviceMath(llvm::Module& ir, int sm, const CudaToolkit& toolkit
 // Makes negation and absolute value change only the sign bit of a NaN. For scalar code.
 void KeepSignsOfNans(llvm::Function& function);
 
+// Converts short fields of words to floats without extracting them. For scalar code.
+void ConvertFieldsInPlace(llvm::Function& function);
+
 void OptimizeKernels(llvm::Module& ir, llvm::TargetMachine& machine, FpMode fp);
 
 }  // namespace hlocc

@@ -6,6 +6,7 @@
 #include "lib/support/log.h"
 #include "lib/support/remedy.h"
 #include "passes/registry.h"
+#include "targets/codegen/arithmetic/ptx.h"
 #include "targets/codegen/llvm_failures.h"
 #include "targets/codegen/llvm_passes.h"
 #include "targets/execution/host_code.h"
@@ -33,6 +34,7 @@ absl::StatusOr<Kernels> EmitKernels(const Module& module, const CompileOptions& 
                                     const std::string& symbol, llvm::LLVMContext& context) {
   HLOCC_ASSIGN_OR_RETURN(const GpuDevice device, FindGpuDevice(options.machine));
   std::unique_ptr<llvm::Module> ir = NewIrModule(DeviceTarget(device.sm), symbol, context);
+  lanes::ptx::SetArchitecture(*ir, device.sm);
   GpuKernelTable table(*ir, device, options.fp);
   HLOCC_ASSIGN_OR_RETURN(
       LaunchPlan plan,

@@ -34,6 +34,9 @@ bool IsArithmetic(const Op& inst) {
   if (const auto* call = llvm::dyn_cast<llvm::IntrinsicInst>(&inst)) {
     return llvm::is_contained(kArithmetic, call->getIntrinsicID());
   }
+  // All inline assembly that takes a float and touches no memory is.
+  if (const auto* call = llvm::dyn_cast<llvm::CallInst>(&inst))
+    return call->isInlineAsm() && call->doesNotAccessMemory();
   return llvm::isa<llvm::BinaryOperator, llvm::FCmpInst>(inst);
 }
 

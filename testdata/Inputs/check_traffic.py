@@ -1,8 +1,9 @@
-"""usage: check-traffic FILE --launches N [--counter NAME] [-- FLAGS...]
+"""usage: check-traffic FILE --launches N [--counter NAME] [--instructions N] [-- FLAGS...]
 
-Runs a module of f32 arrays on the simulated GPU, and checks that it moves at most 1.1 times the
-bytes of its arguments and results, uses 90% of the sectors that it touches, and has no bank
-conflicts. The module's first line must give its signature.
+Runs a module on the simulated GPU, and checks that it moves at most 1.1 times the bytes of its
+arguments and results, uses 90% of the sectors that it touches, and has no bank conflicts. It may
+also limit the PTX instructions that run for each element of the largest of those arrays. The
+module's first line must give its signature.
 """
 
 import argparse
@@ -19,20 +20,26 @@ def main() -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("--launches", type=int, required=True)
     parser.add_argument("--counter", default="global_bytes_moved")
+    parser.add_argument("--instructions", type=float, default=math.inf)
     parser.add_argument("flags", nargs="*")
     args = parser.parse_intermixed_args()
 
     signature = args.file.read_text().splitlines()[0]
-    shapes = re.findall(r"f32\[([\d,]+)\]", signature)
-    least = sum(4 * math.prod(map(int, shape.split(","))) for shape in shapes)
+    arrays = [
+        (max(int(bits) // 8, 1), math.prod(map(int, sizes.split(","))))
+        for bits, sizes in re.findall(r"\b[a-z]+(\d+)\w*\[([\d,]+)\]", signature)
+    ]
+    least = sum(width * count for width, count in arrays)
     command = ["hlocc", "bench", args.file, "--target=gpu-sim", "--json", "--seconds=0"]
     counters = json.loads(subprocess.check_output(command + args.flags))["counters"]
 
     ratio = counters[args.counter] / least
     efficiency = counters["global_bytes_used"] / counters["global_bytes_moved"]
+    instructions = 32 * counters["instructions"] / max(count for _, count in arrays)
     report = (
         f"{args.file.stem}: {counters['launches']} launches, {ratio:.3f} times the bytes, "
-        f"{efficiency:.1%} of each sector, {counters['bank_conflicts']} bank conflicts"
+        f"{efficiency:.1%} of each sector, {counters['bank_conflicts']} bank conflicts, "
+        f"{instructions:.1f} instructions an element"
     )
     print(report)
     if (
@@ -40,6 +47,7 @@ def main() -> None:
         or ratio > 1.1
         or efficiency < 0.9
         or counters["bank_conflicts"] > 0
+        or instructions > args.instructions
     ):
         sys.exit(report)
 

@@ -2,7 +2,7 @@
 // wraps, and an integer from a float truncates and saturates, with 0 for NaN.
 #include <cmath>
 
-#include "targets/codegen/arithmetic/elementwise_ops.h"
+#include "targets/codegen/arithmetic/ptx.h"
 
 namespace hlocc::lanes {
 namespace {
@@ -70,6 +70,9 @@ Lanes EmitConvert(Lanes x, ElementType from, ElementType to) {
   if (IsInteger(to)) {
     return IsFloat(from) ? FloatToInteger(x, to) : WrapInteger(x, IsSigned(from), to);
   }
+  // A bf16 holds every value of a type of up to 8 bits.
+  if (to == ElementType::kBF16 && BitWidth(from) <= 8 && ptx::Architecture(x) != 0)
+    return EmitConvert(x, from, ElementType::kF32);
   if (IsFloat(from)) return IsNarrowFloat(to) ? RoundToNarrowFloat(x, to) : Resize(x, BitWidth(to));
   if (from == ElementType::kPred) {
     const Lanes one = x.With(llvm::ConstantFP::get(x.FloatType(64), 1));

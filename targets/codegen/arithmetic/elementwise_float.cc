@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "targets/codegen/arithmetic/elementwise_ops.h"
+#include "targets/codegen/arithmetic/ptx.h"
 
 namespace hlocc::lanes {
 namespace {
@@ -90,6 +90,9 @@ Lanes EmitNarrow(Opcode opcode, ElementType type, std::span<const Lanes> operand
   llvm::SmallVector<Lanes, 3> x;
   for (Lanes operand : operands) x.push_back(NarrowOperand(operand));
   if (opcode == Opcode::kMultiplyAdd) return RoundToNarrowFloat(MultiplyAddToOdd(x), type);
+  if (const std::optional<Lanes> result = ptx::PairedOp(opcode, type, x)) return *result;
+  if (const std::optional<Lanes> result = ptx::Approximate(opcode, type, x))
+    return RoundToNarrowFloat(*result, type);
   if (type == ElementType::kF8E8M0FNU) {
     // It has no zero, so a result must not underflow before it is rounded.
     for (Lanes& operand : x) operand = Resize(operand, 64);
@@ -146,7 +149,9 @@ Lanes EmitFloatOp(Opcode opcode, ElementType type, std::span<const Lanes> x) {
     case Opcode::kIsFinite:
       return Abs(NarrowOperand(x[0])) < HUGE_VAL;
     default:
-      return IsNarrowFloat(type) ? EmitNarrow(opcode, type, x) : EmitUnrounded(opcode, x);
+      if (IsNarrowFloat(type)) return EmitNarrow(opcode, type, x);
+      if (const std::optional<Lanes> result = ptx::Approximate(opcode, type, x)) return *result;
+      return EmitUnrounded(opcode, x);
   }
 }
 

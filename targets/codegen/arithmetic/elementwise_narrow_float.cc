@@ -8,7 +8,7 @@
 #include <bit>
 #include <cmath>
 
-#include "targets/codegen/arithmetic/elementwise_ops.h"
+#include "targets/codegen/arithmetic/ptx.h"
 
 namespace hlocc::lanes {
 namespace {
@@ -135,9 +135,7 @@ llvm::Value* SourceHalf(llvm::Value* x) {
              : nullptr;
 }
 
-}  // namespace
-
-Lanes DecodeNarrowFloat(Lanes bits, ElementType type) {
+Lanes DecodePortably(Lanes bits, ElementType type) {
   if (type == ElementType::kBF16) return FromBits(Resize(bits, 32) << 16);
   if (type == ElementType::kF8E8M0FNU) return DecodePowerOfTwo(bits);
   if (!UsesHalfInstructions(bits, type)) return Decode(bits, Encoding(type));
@@ -147,7 +145,16 @@ Lanes DecodeNarrowFloat(Lanes bits, ElementType type) {
   return Select(IsNan(x), nan, x);
 }
 
+}  // namespace
+
+Lanes DecodeNarrowFloat(Lanes bits, ElementType type) {
+  auto portable = [&](Lanes stored) { return DecodePortably(stored, type); };
+  if (const std::optional<Lanes> x = ptx::Decode(bits, type, portable)) return *x;
+  return portable(bits);
+}
+
 Lanes NarrowOperand(Lanes x) {
+  if (const std::optional<Lanes> operand = ptx::Operand(x)) return *operand;
   llvm::Value* plain;
   llvm::Value* bits;
   const auto repair = pm::m_BitCast(pm::m_Or(
@@ -162,6 +169,7 @@ Lanes NarrowOperand(Lanes x) {
 }
 
 Lanes EncodeNarrowFloat(Lanes x, ElementType type) {
+  if (const std::optional<Lanes> bits = ptx::Encode(x, type)) return *bits;
   if (type == ElementType::kBF16) return Resize(ShiftRightLogical(Bits(x), 16), 16);
   if (type == ElementType::kF8E8M0FNU) return EncodePowerOfTwo(x);
   if (!UsesHalfInstructions(x, type)) return Encode(x, type, /*keep_payload=*/true);
@@ -175,10 +183,7 @@ Lanes EncodeNarrowFloat(Lanes x, ElementType type) {
 
 Lanes RoundToNarrowFloat(Lanes x, ElementType type) {
   if (x.bits() == 64) x = RoundToOdd(x);
-  if (type == ElementType::kBF16 && x.context().options.has_bf16_conversions) {
-    llvm::Type* narrow = x.type()->getWithNewType(x.b().getBFloatTy());
-    return DecodeNarrowFloat(Bits(x.With(x.b().CreateFPTrunc(x.value(), narrow))), type);
-  }
+  if (const std::optional<Lanes> rounded = ptx::Round(x, type)) return *rounded;
   if (type == ElementType::kBF16) {
     // A NaN's payload could carry into its sign, or round away.
     const Lanes nan = FromBits((Bits(x) & kSign) | kQuietNan);
@@ -187,7 +192,7 @@ Lanes RoundToNarrowFloat(Lanes x, ElementType type) {
   }
   if (type == ElementType::kF8E8M0FNU) return DecodePowerOfTwo(EncodePowerOfTwo(x));
   if (UsesHalfInstructions(x, type)) return Resize(Resize(x, 16), 32);
-  return Decode(Encode(x, type, /*keep_payload=*/false), Encoding(type));
+  return DecodeNarrowFloat(Encode(x, type, /*keep_payload=*/false), type);
 }
 
 Lanes RoundNarrowResult(Lanes x, ElementType type) {

@@ -44,8 +44,7 @@ const std::vector<Launch>& GpuKernelTable::LaunchesOf(const Instruction& inst,
   auto [found, is_new] = launches_.try_emplace(std::move(key));
   if (is_new) {
     const Kernel kernel(inst);
-    GpuJob job{
-        module_, device_, {.fp = fp_, .has_bf16_conversions = device_.sm >= 80}, kernel, residence};
+    GpuJob job{module_, device_, {.fp = fp_}, kernel, residence};
     EmitKernel(job);
     for (const Launch& launch : job.launches) status_.Update(CheckLimits(inst, launch));
     found->second = std::move(job.launches);
