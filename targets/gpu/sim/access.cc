@@ -7,30 +7,6 @@
 namespace hlocc::sim {
 namespace {
 
-Region RegionNear(const Warp& warp, uint64_t address) {
-  const Block& block = *warp.block;
-  const uint64_t window = address >> kWindowBits << kWindowBits;
-  Buffer* buffer = nullptr;
-  if (window >= kGlobalWindow) {
-    buffer = block.memory.Near(address);
-  } else if (window == kSharedWindow) {
-    const uint64_t index = (address - window) >> kSharedVariableBits;
-    if (index < block.shared.size()) buffer = block.shared[index].get();
-  } else if (window == kParamWindow) {
-    return {Space::kParam, window, block.parameters.size(), nullptr,
-            const_cast<uint8_t*>(block.parameters.data())};
-  } else if (window == kLocalWindow) {
-    const uint64_t index = (address - window) >> kLocalVariableBits;
-    if (index >= block.program.local_variables.size()) return {};
-    const LocalVariable variable = block.program.local_variables[index];
-    if (variable.offset + variable.size > block.kernel.frame_size) return {};
-    return {Space::kLocal, window + LocalAddress(index),  static_cast<uint64_t>(variable.size),
-            nullptr,       warp.frames + variable.offset, warp.frame_stride};
-  }
-  if (buffer == nullptr) return {};
-  return {buffer->space(), buffer->address(), buffer->size(), buffer, buffer->data()};
-}
-
 std::string Describe(const Region& region) {
   if (region.space == Space::kParam) return Format("the {} bytes of parameters", region.size);
   if (region.space == Space::kLocal) return Format("a local variable of {} bytes", region.size);
@@ -52,9 +28,9 @@ void CopyBytes(uint8_t* to, const uint8_t* from, int size) {
 
 }  // namespace
 
-Row DecodeAddress(Decoder& d, int index, Access& access) {
+Row DecodeAddress(Decoder& d, int index, Access& access, Operand::Kind kind) {
   const Operand& address = d.operand(index);
-  if (address.kind != Operand::kAddress) Reject("operand {} must be an address", index + 1);
+  if (address.kind != kind) Reject("operand {} must be an address", index + 1);
   const Operand& base = address.elements[0];
   access.space = d.TakeSpace();
   access.offset = address.value;
@@ -96,6 +72,76 @@ void EmitFence(Decoder& d) {
   });
 }
 
+Region RegionNear(const Warp& warp, uint64_t address) {
+  const Block& block = *warp.block;
+  const uint64_t window = address >> kWindowBits << kWindowBits;
+  Buffer* buffer = nullptr;
+  if (window >= kGlobalWindow) {
+    buffer = block.memory.Near(address);
+  } else if (window == kSharedWindow) {
+    const uint64_t index = (address - window) >> kSharedVariableBits;
+    if (index < block.shared.size()) buffer = block.shared[index].get();
+  } else if (window == kParamWindow) {
+    return {Space::kParam, window, block.parameters.size(), nullptr,
+            const_cast<uint8_t*>(block.parameters.data())};
+  } else if (window == kLocalWindow) {
+    const uint64_t index = (address - window) >> kLocalVariableBits;
+    if (index >= block.program.local_variables.size()) return {};
+    const LocalVariable variable = block.program.local_variables[index];
+    if (variable.offset + variable.size > block.kernel.frame_size) return {};
+    return {Space::kLocal, window + LocalAddress(index),  static_cast<uint64_t>(variable.size),
+            nullptr,       warp.frames + variable.offset, warp.frame_stride};
+  }
+  if (buffer == nullptr) return {};
+  return {buffer->space(), buffer->address(), buffer->size(), buffer, buffer->data()};
+}
+
+std::string DescribePlace(const Region& region, uint64_t address) {
+  if (region.space == Space::kGeneric) {
+    return Format("address {:#x}, which is in no allocation", address);
+  }
+  return Format("offset {} of {}", static_cast<int64_t>(address - region.address),
+                Describe(region));
+}
+
+bool Ordered(const Warp& warp, int lane, Stamp earlier, bool is_read, bool in_shared) {
+  const Timeline& time = warp.block->time;
+  if (earlier < time.published) return true;
+  if ((earlier & ~kInFlight) < time.block_start) return in_shared;
+  if (earlier < time.barrier) return true;
+  const Stamp thread = earlier & kThreadBits;
+  if (earlier & kInFlight)
+    return (earlier & kByAgent) && (earlier & ~kInFlight) < warp.clock[thread];
+  const uint64_t other = thread - warp.first_thread;
+  if (other < kLanes && !(earlier & kManyWarps)) {
+    if (other == lane && !(earlier & kManyLanes)) return true;
+    if (earlier < warp.after_writes.Last(lane, other)) return true;
+    if (is_read && earlier < warp.after_reads.Last(lane, other)) return true;
+  }
+  return earlier < warp.clock.Of(thread / kLanes, Clock::kAccesses) ||
+         (is_read && earlier < warp.clock.Of(thread / kLanes, Clock::kReads));
+}
+
+std::string DescribeRace(const Block& block, Stamp earlier, bool is_read) {
+  if (earlier & kByAgent) return "race: a copy's mbarrier phase has not been observed before the";
+  std::string other = block.ThreadName(earlier & kThreadBits);
+  if (earlier & (kManyLanes | kManyWarps)) other = "other threads";
+  if (earlier < block.time.block_start) other += " of an earlier block";
+  return earlier & kInFlight
+             ? Format("race: a cp.async by {} has not been waited for before the", other)
+             : Format("race: nothing orders a {} by {} before the", is_read ? "read" : "write",
+                      other);
+}
+
+const char* PendingReader(const Warp& warp, const Buffer* buffer, uint32_t offset) {
+  for (const AgentReads& reads : warp.block->agent_reads) {
+    if (reads.buffer != buffer) continue;
+    const Stamp time = reads.times[offset / 16];
+    if (time != kNever && time >= warp.clock[reads.agent]) return reads.instruction;
+  }
+  return nullptr;
+}
+
 RegionAccess::RegionAccess(Warp& warp, const Access& access, Row address, Mask lanes, Kind kind,
                            const uint32_t* used)
     : warp_(warp),
@@ -117,13 +163,6 @@ RegionAccess::RegionAccess(Warp& warp, const Access& access, Row address, Mask l
   } else if (region_.space == Space::kLocal) {
     counters.local_bytes += int64_t{std::popcount(lanes_)} * access.size;
   }
-}
-
-// As a generic address.
-uint64_t RegionAccess::AddressOf(int lane) const {
-  return WindowOf(access_.space) + (access_.wide_address
-                                        ? GetLane<uint64_t>(base_, lane) + access_.offset
-                                        : static_cast<uint32_t>(base_[lane] + access_.offset));
 }
 
 void RegionAccess::Locate(Mask lanes) {
@@ -163,45 +202,17 @@ void RegionAccess::Locate(Mask lanes) {
 void RegionAccess::Refuse(Code code, int lane, std::string_view problem) const {
   static constexpr const char* kVerbs[] = {"load", "store", "atomic update"};
   const uint64_t address = AddressOf(lane);
-  const std::string place =
-      region_.space == Space::kGeneric
-          ? Format("address {:#x}, which is in no allocation", address - WindowOf(access_.space))
-          : Format("offset {} of {}", static_cast<int64_t>(address - region_.address),
-                   Describe(region_));
+  const std::string place = DescribePlace(
+      region_, region_.space == Space::kGeneric ? address - WindowOf(access_.space) : address);
   Trap(code, lane, "{} {} of {} bytes at {}", problem, kVerbs[kind_], int{access_.size}, place);
 }
 
 void RegionAccess::Race(Stamp earlier, int lane, bool is_read) const {
-  std::string other = warp_.block->ThreadName(earlier & kThreadBits);
-  if (earlier & (kManyLanes | kManyWarps)) other = "other threads";
-  if (earlier < time_.block_start) other += " of an earlier block";
-  Refuse(Code::kLaunchFailed, lane,
-         earlier & kInFlight
-             ? Format("race: a cp.async by {} has not been waited for before the", other)
-             : Format("race: nothing orders a {} by {} before the", is_read ? "read" : "write",
-                      other));
+  Refuse(Code::kLaunchFailed, lane, DescribeRace(*warp_.block, earlier, is_read));
 }
 
 bool RegionAccess::Initialized(const Cell& cell) const {
   return (cell.writer & ~kInFlight) >= (shared_ ? time_.block_start : kHostStamp);
-}
-
-bool RegionAccess::MetAtBarrier(Stamp earlier) const {
-  return earlier < time_.warps.Last(warp_.first_thread / kLanes, (earlier & kThreadBits) / kLanes);
-}
-
-// Whether an access that came earlier here must have done so on a card.
-inline bool RegionAccess::Ordered(Stamp earlier, int lane, bool is_read) const {
-  if (earlier < time_.published) return true;
-  if ((earlier & ~kInFlight) < time_.block_start) return shared_;
-  if (earlier < time_.barrier) return true;
-  const uint64_t other = (earlier & kThreadBits) - warp_.first_thread;
-  if (other >= kLanes || (earlier & (kManyWarps | kInFlight))) {
-    return earlier < time_.any_barrier && MetAtBarrier(earlier);
-  }
-  if (other == lane && !(earlier & kManyLanes)) return true;
-  return earlier < warp_.after_writes.Last(lane, other) ||
-         (is_read && earlier < warp_.after_reads.Last(lane, other)) || MetAtBarrier(earlier);
 }
 
 void RegionAccess::ReadPiece(Cell& cell, int lane, int shift) {
@@ -274,6 +285,12 @@ void RegionAccess::Read() {
 }
 
 void RegionAccess::CheckWritable() const {
+  for (int lane : LanesOf{shared_ && !warp_.block->agent_reads.empty() ? lanes_ : 0}) {
+    if (const char* reader = PendingReader(warp_, region_.buffer, offsets_[lane])) {
+      Refuse(Code::kLaunchFailed, lane,
+             Format("race: a {} may still read the bytes of the", reader));
+    }
+  }
   if (region_.space != Space::kConst && region_.space != Space::kParam) return;
   Refuse(Code::kIllegalAddress, std::countr_zero(lanes_), "read-only memory for the");
 }

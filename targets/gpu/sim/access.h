@@ -14,7 +14,7 @@ namespace hlocc::sim {
 inline constexpr int kMaxAccessSize = 32;
 
 // Takes a state space, and the address in operand `index`. Returns the row that holds its base.
-Row DecodeAddress(Decoder& d, int index, Access& access);
+Row DecodeAddress(Decoder& d, int index, Access& access, Operand::Kind kind = Operand::kAddress);
 void TakeCacheHints(Decoder& d, int policy_index);
 // Takes the memory order and scope, emitting the fence that a release has. Returns whether the
 // access is strong.
@@ -29,6 +29,24 @@ struct Region {
   uint8_t* data = nullptr;
   size_t lane_stride = 0;
 };
+
+// The one in whose window a generic address lies.
+Region RegionNear(const Warp& warp, uint64_t address);
+// For messages: "offset 8 of tile (64 bytes, shared)".
+std::string DescribePlace(const Region& region, uint64_t address);
+// The generic address of one lane's access, whose base is in `row`.
+inline uint64_t GenericAddress(const Access& access, const uint32_t* row, int lane) {
+  return WindowOf(access.space) + (access.wide_address
+                                       ? GetLane<uint64_t>(row, lane) + access.offset
+                                       : static_cast<uint32_t>(row[lane] + access.offset));
+}
+
+// Whether an access that came earlier here must, on a card, have come before one by this lane.
+bool Ordered(const Warp& warp, int lane, Stamp earlier, bool is_read, bool in_shared);
+// The start of the message for one that need not have, up to the name of the later access.
+std::string DescribeRace(const Block& block, Stamp earlier, bool is_read);
+// The instruction that, for all this warp knows, still reads the 16 bytes around `offset`; or null.
+const char* PendingReader(const Warp& warp, const Buffer* buffer, uint32_t offset);
 
 // The part of a warp's access that goes to one region, which is nearly always all of it.
 class RegionAccess {
@@ -56,14 +74,15 @@ class RegionAccess {
   void Update(bool is_swap);
 
  private:
-  uint64_t AddressOf(int lane) const;
+  uint64_t AddressOf(int lane) const { return GenericAddress(access_, base_, lane); }
   void Locate(Mask lanes);
   void ReadPiece(Cell& cell, int lane, int shift);
   Stamp CheckWrite(const Cell& cell, int lane, bool same_value) const;
   void CheckWritable() const;
   bool Initialized(const Cell& cell) const;
-  bool MetAtBarrier(Stamp earlier) const;
-  bool Ordered(Stamp earlier, int lane, bool is_read) const;
+  bool Ordered(Stamp earlier, int lane, bool is_read) const {
+    return sim::Ordered(warp_, lane, earlier, is_read, shared_);
+  }
   // Whatever came before this is ordered before any access of the block.
   Stamp Settled() const {
     return shared_ ? std::max(time_.barrier, time_.published) : time_.published;

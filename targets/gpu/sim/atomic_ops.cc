@@ -110,7 +110,26 @@ void Atomic(Decoder& d) {
   d.function().traits.swaps |= operation == kSwap;
 }
 
+// Shows to `wgmma` and bulk copies the ordinary stores that the warp knows of.
+void RunAsyncProxyFence(Warp& warp, const Instruction&, Mask) {
+  for (size_t other = 0; other < warp.block->warps.size(); ++other) {
+    warp.clock.Advance(other, Clock::kFenced, warp.clock.Of(other, Clock::kAccesses));
+  }
+  warp.clock.Advance(warp.index(), Clock::kFenced, warp.block->time.Tick());
+}
+
+void ProxyFence(Decoder& d) {
+  d.RequireArchitecture(90);
+  d.Require(d.Take("async"));
+  if (d.TakeSpace() != Space::kGlobal) d.Emit(RunAsyncProxyFence);
+}
+
 void Fence(Decoder& d) {
+  if (d.Take("proxy")) return ProxyFence(d);
+  if (d.Take("mbarrier_init")) {  // It matters only to other blocks of a cluster.
+    d.Require(d.Take("release") && d.Take("cluster"));
+    return d.RequireArchitecture(90);
+  }
   d.TakeOneOf({"sc", "acq_rel", "acquire", "release"});
   d.Require(d.TakeOneOf({"cta", "cluster", "gl", "gpu", "sys"}) >= 0);
   EmitFence(d);

@@ -116,34 +116,42 @@ void Barrier(Decoder& d) {
     return;
   }
   d.Take("cta");
-  const bool reduces = d.Take("red");
+  const bool reduces = d.Take("red"), arrives = !reduces && d.Take("arrive");
   const int kind = reduces ? d.TakeOneOf({"popc", "and", "or"}) : 0;
-  d.Require(reduces ? kind >= 0 : d.Take("sync"));
+  d.Require(reduces ? kind >= 0 : arrives || d.Take("sync"));
   const Row result = reduces ? d.Result(0, d.TakeType()) : kNoRow;
-  const bool counted = d.operand_count() > (reduces ? 3 : 1);
-  const int64_t id = d.Immediate(reduces), threads = counted ? d.Immediate(reduces + 1) : 0;
+  const bool counted = arrives || d.operand_count() > (reduces ? 3 : 1);
+  const Row id = d.Source(reduces, kB32), threads = counted ? d.Source(reduces + 1, kB32) : kZero;
   const Row vote = reduces ? d.Source(2 + counted, kPred) : kNoRow;
-  if (id < 0 || id >= kBarriers) Reject("there is no barrier {}", id);
-  if (threads < 0 || threads > 1024 || threads % kLanes != 0)
-    Reject("a barrier is for whole warps");
-  Instruction& barrier = d.Emit(reduces ? CountVotes : nullptr, {result, vote});
-  barrier.flow = Flow::kBarrier;
+  // The scheduler checks those that are in registers.
+  const uint64_t known_id = d.operand(reduces).value;
+  const uint64_t known_threads = counted ? d.operand(reduces + 1).value : 0;
+  if (known_id >= kBarriers) Reject("there is no barrier {}", d.operand(reduces).value);
+  if (known_threads > 1024 || known_threads % kLanes != 0) Reject("a barrier is for whole warps");
+  Instruction& barrier = d.Emit(reduces ? CountVotes : nullptr, {result, vote, id, threads});
+  barrier.flow = arrives ? Flow::kArrival : Flow::kBarrier;
   barrier.target = kind;
-  barrier.variant = id;
-  barrier.barrier_threads = threads;
   barrier.aligned = d.Take("aligned") || d.name() == "bar";
   d.function().traits.waits = true;
 }
 
 void Sleep(Decoder& d) { d.Source(0, d.TakeType()); }
 
+// Launches run one after another, so none has anything to wait for.
+void ControlDependentGrids(Decoder& d) {
+  d.Require(d.TakeOneOf({"launch_dependents", "wait"}) >= 0);
+  d.RequireArchitecture(90);
+}
+
 }  // namespace
 
 std::span<const Opcode> ControlOpcodes() {
   static constexpr Opcode kOpcodes[] = {
-      {"bra", Branch},  {"brx", BranchByIndex}, {"call", Call},
-      {"ret", Return},  {"exit", Return},       {"trap", TrapInstruction},
-      {"bar", Barrier}, {"barrier", Barrier},   {"nanosleep", Sleep},
+      {"bra", Branch},      {"brx", BranchByIndex},
+      {"call", Call},       {"ret", Return},
+      {"exit", Return},     {"trap", TrapInstruction},
+      {"bar", Barrier},     {"barrier", Barrier},
+      {"nanosleep", Sleep}, {"griddepcontrol", ControlDependentGrids},
   };
   return kOpcodes;
 }

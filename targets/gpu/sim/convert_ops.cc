@@ -189,6 +189,22 @@ void ConvertAddress(Decoder& d) {
       d.Constant(shift));
 }
 
+// To the same place in a block of the cluster, which has only this one.
+void MapAddress(Decoder& d) {
+  const Space space = d.TakeSpace();
+  const Type type = d.TakeType();
+  d.Require((space == Space::kShared || space == Space::kGeneric) && type.bits >= 32);
+  d.RequireArchitecture(90);
+  auto check = [](Warp& warp, const Instruction& instruction, Mask mask) {
+    for (int lane : LanesOf{mask}) {
+      const uint32_t rank = warp.row(instruction.rows[0])[lane];
+      if (rank != 0) Trap(Code::kIllegalAddress, lane, "the cluster has no block {}", rank);
+    }
+  };
+  d.Emit(check, {d.Source(2, kB32)});
+  d.Move(d.Result(0, type), d.Source(1, type), type.bits);
+}
+
 void IsInSpace(Decoder& d) {
   const Space space = d.TakeSpace();
   d.Require(space == Space::kGlobal || space == Space::kShared || space == Space::kLocal);
@@ -203,7 +219,7 @@ void IsInSpace(Decoder& d) {
 
 std::span<const Opcode> ConvertOpcodes() {
   static constexpr Opcode kOpcodes[] = {
-      {"cvt", Convert}, {"cvta", ConvertAddress}, {"isspacep", IsInSpace}};
+      {"cvt", Convert}, {"cvta", ConvertAddress}, {"mapa", MapAddress}, {"isspacep", IsInSpace}};
   return kOpcodes;
 }
 

@@ -17,7 +17,8 @@ const std::unordered_map<std::string_view, Decoders>& OpcodeTable() {
   static const auto* table = [] {
     auto* table = new std::unordered_map<std::string_view, Decoders>;
     for (auto family : {IntegerOpcodes(), MoveOpcodes(), ConvertOpcodes(), MemoryOpcodes(),
-                        AtomicOpcodes(), WarpOpcodes(), MatrixOpcodes(), ControlOpcodes()}) {
+                        AtomicOpcodes(), WarpOpcodes(), MatrixOpcodes(), WarpGroupOpcodes(),
+                        MbarrierOpcodes(), ControlOpcodes()}) {
       for (const Opcode& opcode : family) (*table)[opcode.name].any = opcode.decode;
     }
     for (const Opcode& opcode : FloatOpcodes()) (*table)[opcode.name].floats = opcode.decode;
@@ -73,7 +74,7 @@ std::optional<Type> TypeNamed(std::string_view name) {
 std::optional<Space> SpaceNamed(std::string_view name) {
   if (name == "global") return Space::kGlobal;
   if (name == "const") return Space::kConst;
-  if (name == "shared" || name == "shared::cta") return Space::kShared;
+  if (name == "shared" || name == "shared::cta" || name == "shared::cluster") return Space::kShared;
   if (name == "local") return Space::kLocal;
   if (name == "param" || name == "param::entry" || name == "param::func") return Space::kParam;
   return std::nullopt;
@@ -84,6 +85,8 @@ void Decoder::Decode(const Statement& statement) {
   operands_used_ = 0;
   next_temporary_ = kFirstTemporary;
   modifiers_.clear();
+  use_.sources.clear();
+  use_.results.clear();
   std::string_view rest = statement.opcode;
   name_ = rest.substr(0, rest.find('.'));
   for (rest.remove_prefix(name_.size()); !rest.empty();) {
@@ -109,6 +112,11 @@ void Decoder::Decode(const Statement& statement) {
   head.first = true;
   head.guard = statement.guard;
   head.guard_negated = statement.guard_negated;
+  if (program_.specific && head.flow != Flow::kWarpGroup) {
+    use_.instruction = first;
+    use_.is_move = name_ == "mov";
+    register_uses_.push_back(use_);
+  }
 }
 
 Row Decoder::NewRows(int count) {
@@ -131,6 +139,12 @@ void Decoder::RequireArchitecture(int architecture) const {
          program_.architecture);
 }
 
+void Decoder::RequireSpecificArchitecture(int architecture) const {
+  if (program_.specific && program_.architecture == architecture) return;
+  Reject("{} needs sm_{}a, but the module's target is sm_{}{}", statement_->opcode, architecture,
+         program_.architecture, program_.specific ? "a" : "");
+}
+
 bool Decoder::Take(std::string_view modifier) {
   const auto found = std::find(modifiers_.begin(), modifiers_.end(), modifier);
   if (found == modifiers_.end()) return false;
@@ -145,6 +159,13 @@ int Decoder::TakeOneOf(std::initializer_list<std::string_view> modifiers) {
   return -1;
 }
 
+std::string_view Decoder::TakeFirst() {
+  Require(!modifiers_.empty());
+  const std::string_view first = modifiers_.front();
+  Take(first);
+  return first;
+}
+
 Type Decoder::TakeType() {
   for (std::string_view modifier : modifiers_) {
     if (const std::optional<Type> type = TypeNamed(modifier); type && Take(modifier)) return *type;
@@ -154,6 +175,7 @@ Type Decoder::TakeType() {
 
 Space Decoder::TakeSpace() {
   for (std::string_view modifier : modifiers_) {
+    if (modifier == "shared::cluster") RequireArchitecture(90);
     if (const auto space = SpaceNamed(modifier); space && Take(modifier)) return *space;
   }
   return Space::kGeneric;
@@ -168,6 +190,7 @@ const Operand& Decoder::operand(int index) {
 Row Decoder::Source(const Operand& operand, Type type, bool may_be_wider) {
   if (operand.kind == Operand::kRegister) {
     CheckWidth(operand, type, may_be_wider);
+    use_.sources.push_back(operand.row);
     if (!operand.negated) return operand.row;
     return Map(Temporary(), [](uint32_t a) { return ~a; }, operand.row);
   }
@@ -201,6 +224,7 @@ Row Decoder::Result(const Operand& operand, Type type, bool may_be_wider) {
     Reject("the result of {} must be a register", statement_->opcode);
   }
   CheckWidth(operand, type, may_be_wider);
+  use_.results.push_back(operand.row);
   return operand.row;
 }
 

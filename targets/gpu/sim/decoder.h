@@ -30,6 +30,7 @@ struct Operand {
     kLabel,     // `value` numbers it.
     kFunction,  // `value` indexes it.
     kAddress,   // [elements[0] + value]
+    kTensor,    // [elements[0] + value, {a, b}], whose vector is elements[1].
     kVector,    // {a, b}
     kPair,      // a|b
     kList,      // (a, b), or the labels of a `.branchtargets`.
@@ -63,6 +64,8 @@ class Decoder {
   void PlaceLabel(int label) { labels_[label] = function_.code.size(); }
   // The instruction that each label stands before.
   std::span<int> labels() { return labels_; }
+  // Of each statement but `wgmma`, if the target has that.
+  std::span<const RegisterUse> register_uses() const { return register_uses_; }
 
   // The rest is for the opcodes' functions.
   Program& program() { return program_; }
@@ -71,10 +74,12 @@ class Decoder {
   std::string_view name() const { return name_; }
   void Require(bool condition) const;  // Otherwise there is no such form of the instruction.
   void RequireArchitecture(int architecture) const;
+  void RequireSpecificArchitecture(int architecture) const;  // 90 for sm_90a.
 
   bool Take(std::string_view modifier);
   // The index of the one that is there, or -1.
   int TakeOneOf(std::initializer_list<std::string_view> modifiers);
+  std::string_view TakeFirst();
   Type TakeType();  // The first that is left.
   Space TakeSpace();
 
@@ -121,11 +126,13 @@ class Decoder {
   Function& function_;
   std::vector<int> labels_;
   std::unordered_map<uint64_t, Row> constants_;
+  std::vector<RegisterUse> register_uses_;
 
   const Statement* statement_ = nullptr;
   std::string_view name_;
   std::vector<std::string_view> modifiers_;
   int operands_used_ = 0;
+  RegisterUse use_;
   Row next_temporary_ = kFirstTemporary;
 };
 
@@ -142,6 +149,8 @@ std::span<const Opcode> MemoryOpcodes();
 std::span<const Opcode> AtomicOpcodes();
 std::span<const Opcode> WarpOpcodes();
 std::span<const Opcode> MatrixOpcodes();
+std::span<const Opcode> WarpGroupOpcodes();
+std::span<const Opcode> MbarrierOpcodes();
 std::span<const Opcode> ControlOpcodes();
 
 // `setp` and `set` compare into the row that the first of these gives. The other then combines that

@@ -75,8 +75,10 @@ void Driver::cuModuleLoadData(CUmodule* module, const void* image) {
   Program program = {.text = text};
   try {
     ParseProgram(program, context.memory);
-    if (architecture_ != 0 && program.architecture > architecture_) {
-      Reject("the PTX is for sm_{}, but the device is sm_{}", program.architecture, architecture_);
+    if (architecture_ != 0 && (program.specific ? program.architecture != architecture_
+                                                : program.architecture > architecture_)) {
+      Reject("the PTX is for sm_{}{}, but the device is sm_{}", program.architecture,
+             program.specific ? "a" : "", architecture_);
     }
   } catch (...) {
     FreeGlobals(program);

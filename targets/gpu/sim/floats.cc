@@ -92,13 +92,10 @@ Row Widen(Decoder& d, Row result, Row source, Type type) {
   if (type == kF16) return d.Map(result, [](uint16_t a) { return F16ToFloat(a); }, source);
   if (type == kBf16) return d.Map(result, [](uint16_t a) { return Bf16ToFloat(a); }, source);
   if (type.kind == Type::kE5m2) {
-    return d.MapOneByOne(result, [](uint8_t a) { return F16ToFloat(a << 8); }, source);
+    return d.MapOneByOne(result, [](uint8_t a) { return E5m2ToFloat(a); }, source);
   }
   d.Require(type.kind == Type::kE4m3);
-  auto widen = [](uint8_t a) {
-    return (a & 127) == 127 ? NAN : 256 * F16ToFloat((a & 128) << 8 | (a & 127) << 7);
-  };
-  return d.MapOneByOne(result, widen, source);
+  return d.MapOneByOne(result, [](uint8_t a) { return E4m3ToFloat(a); }, source);
 }
 
 Row Narrow(Decoder& d, Row result, Row source, Type type, Rounding rounding, bool stay_finite) {

@@ -35,6 +35,10 @@ inline float F16ToFloat(uint16_t bits) {
   return FloatOf(BitsOf(value) | (bits & 0x8000u) << 16);
 }
 inline float Bf16ToFloat(uint16_t bits) { return FloatOf(uint32_t{bits} << 16); }
+inline float E5m2ToFloat(uint8_t bits) { return F16ToFloat(bits << 8); }
+inline float E4m3ToFloat(uint8_t bits) {
+  return (bits & 127) == 127 ? NAN : 256 * F16ToFloat((bits & 128) << 8 | (bits & 127) << 7);
+}
 
 // `error` has the sign of what `value` has already lost.
 float RoundToOdd(double value, double error = 0);

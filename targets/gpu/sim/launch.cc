@@ -12,13 +12,13 @@
 #include <cstring>
 #include <memory>
 
+#include "targets/gpu/sim/register_watch.h"
+
 namespace hlocc::sim {
 namespace {
 
-constexpr int64_t kMaxIdlePolls = 1 << 22;
-
 struct Group {
-  enum State : uint8_t { kReady, kYielded, kAtWarpSync, kAtBarrier };
+  enum State : uint8_t { kReady, kYielded, kAtWarpSync, kAtWarpGroup, kAtBarrier };
   int32_t pc;
   Mask lanes;
   State state;
@@ -45,6 +45,11 @@ class WarpRunner {
   void Start(Mask lanes) {
     warp_.live = lanes;
     warp_.copies.clear();
+    warp_.tracked_copies.clear();
+    warp_.clock.Clear();
+    warp_.products = warp_.bulk_stores = {};
+    warp_.product_fence = kNever;
+    std::fill(warp_.register_states.begin(), warp_.register_states.end(), RegisterState{});
     groups_.assign(1, {warp_.block->kernel.entry, lanes, Group::kReady});
   }
 
@@ -62,7 +67,36 @@ class WarpRunner {
     return Wake(Group::kYielded);
   }
 
-  // All of the block has come to the barriers at which this warp's groups wait.
+  // Whether it has lanes left, and all of them are in this state.
+  bool AllAre(Group::State state) const {
+    return !groups_.empty() && std::all_of(groups_.begin(), groups_.end(), [&](const Group& group) {
+      return group.state == state;
+    });
+  }
+
+  // The number of the barrier at which a group waits, and how many threads that is for.
+  std::pair<uint32_t, uint32_t> BarrierOf(const Group& group) const {
+    const int lane = std::countr_zero(group.lanes);
+    const uint32_t id = warp_.row(code_[group.pc].rows[2])[lane];
+    const uint32_t threads = warp_.row(code_[group.pc].rows[3])[lane];
+    if (id >= kBarriers) Report(group, Format("there is no barrier {}", id));
+    if (threads % kLanes != 0) Report(group, "a barrier is for whole warps");
+    return {id, threads};
+  }
+
+  // All of its warp group has come to the instruction at which this warp waits.
+  void PassWarpGroup() {
+    Group& group = groups_[0];
+    try {
+      if (warp_.index() % kGroupWarps == 0) code_[group.pc].run(warp_, code_[group.pc], kAllLanes);
+    } catch (const Fault& fault) {
+      Report(fault, group.pc);
+    }
+    ++group.pc;
+    group.state = Group::kReady;
+  }
+
+  // Enough threads have come to the barriers at which this warp's groups wait.
   void PassBarrier() {
     for (Group& group : groups_) {
       const Instruction& barrier = code_[group.pc++];
@@ -74,6 +108,9 @@ class WarpRunner {
   // Nothing in the block can run, so such lanes would wait for ever.
   void CheckNoneWaitsForLanes() const {
     for (const Group& group : groups_) {
+      if (group.state == Group::kAtWarpGroup) {
+        Report(group, "divergent warp group: not all of its 128 threads come");
+      }
       if (group.state != Group::kAtWarpSync) continue;
       const Mask members = warp_.row(code_[group.pc].members)[std::countr_zero(group.lanes)];
       Report(group, Format("divergent warp: lanes {:#010x} of the member mask never come",
@@ -134,6 +171,9 @@ class WarpRunner {
       if (instruction.first) mask = lanes;
       if (instruction.guard != kNoRow) {
         mask = lanes & (warp_.Where(instruction.guard) ^ -Mask{instruction.guard_negated});
+      }
+      if (instruction.register_use >= 0 && mask != 0) [[unlikely]] {
+        CheckRegisters(warp_, block.program.register_uses[instruction.register_use], mask);
       }
       if (instruction.flow == Flow::kNext) [[likely]] {
         if (mask != 0) instruction.run(warp_, instruction, mask);
@@ -215,6 +255,8 @@ class WarpRunner {
       case Flow::kWarpSync:
         warp_.block->counters.instructions -= instruction.first;  // It will be tried again.
         return Park(pc, mask, Group::kAtWarpSync);
+      case Flow::kWarpGroup:
+        return Park(pc, mask, Group::kAtWarpGroup);
       default:
         return Park(pc, mask, Group::kAtBarrier);
     }
@@ -237,6 +279,18 @@ class DefaultFloatEnvironment {
 
  private:
   std::fenv_t saved_;
+};
+
+// One of a block's numbered barriers.
+struct Barrier {
+  uint32_t threads = 0;  // How many it is for; 0 for the whole block.
+  uint32_t arrived = 0;  // Those that have come and gone on.
+  Clock clock;
+
+  void Reset() {
+    threads = arrived = 0;
+    clock.Clear();
+  }
 };
 
 class GridRunner {
@@ -271,9 +325,9 @@ class GridRunner {
     for (int index : block_.kernel.shared_variables) {
       const SharedVariable& variable = block_.program.shared_variables[index];
       block_.shared.resize(index + 1);
-      block_.shared[index] = std::make_unique<Buffer>(
-          variable.name, Space::kShared, kSharedWindow + SharedAddress(index, variable.alignment),
-          variable.size < 0 ? launch_.dynamic_shared_size : variable.size);
+      block_.shared[index] =
+          std::make_unique<Buffer>(variable.name, Space::kShared, kSharedWindow + variable.address,
+                                   variable.size < 0 ? launch_.dynamic_shared_size : variable.size);
     }
   }
 
@@ -310,6 +364,10 @@ class GridRunner {
       for (int lane = 0; lane < kLanes; ++lane) warp.row(kLaneId)[lane] = lane;
       warps_.emplace_back(warp);
     }
+    for (WarpRunner& runner : warps_) {
+      block_.warps.push_back(&runner.warp());
+      if (!program.group_products.empty()) runner.warp().register_states.resize(rows);
+    }
   }
 
   void StartWarp(WarpRunner& runner, int first_thread) {
@@ -327,45 +385,91 @@ class GridRunner {
     Timeline& time = block_.time;
     time.block_start = time.barrier = time.any_barrier = time.Tick();
     block_.MemoryChanged();
+    block_.agents.clear();
+    block_.mbarriers.clear();
+    block_.agent_reads.clear();
+    for (Barrier& barrier : barriers_) barrier.Reset();
     for (int thread = 0; thread < threads_;) {
       for (WarpRunner& warp : warps_) StartWarp(warp, std::exchange(thread, thread + kLanes));
-      for (bool again = true; again;) {
-        again = false;
-        for (WarpRunner& warp : warps_) again |= warp.Run();
-        again = again || PassBarrier();
+      for (;;) {
+        bool again = false;
+        Mask running = 0;
+        for (size_t i = 0; i < warps_.size(); ++i) {
+          again |= warps_[i].Run();
+          if (!warps_[i].groups().empty()) running |= kLaneBits[i];
+        }
+        if (running == 0) break;
+        again |= PassWarpGroups();
+        again |= PassBarriers(running);
+        if (!again) ReportStandstill(running);
       }
     }
   }
 
-  // No thread can go on by itself. Returns false if that is because all have exited.
-  bool PassBarrier() {
+  // These two return whether any warp can go on.
+  bool PassWarpGroups() {
+    bool any = false;
+    for (size_t first = 0; first + kGroupWarps <= warps_.size(); first += kGroupWarps) {
+      const std::span<WarpRunner> team(&warps_[first], kGroupWarps);
+      auto has_come = [&](WarpRunner& warp) {
+        return warp.AllAre(Group::kAtWarpGroup) && warp.groups()[0].lanes == kAllLanes &&
+               warp.groups()[0].pc == team[0].groups()[0].pc;
+      };
+      if (!std::all_of(team.begin(), team.end(), has_come)) continue;
+      for (WarpRunner& warp : team) warp.PassWarpGroup();
+      any = true;
+    }
+    return any;
+  }
+
+  bool PassBarriers(Mask running) {
+    bool any = false;
     // A warp counts as being where its first group is. CheckArrivals() looks at the rest.
     std::array<Mask, kBarriers> warps_at = {};
-    std::array<const Instruction*, kBarriers> barriers = {};
-    Mask waiting = 0;
-    for (size_t i = 0; i < warps_.size(); ++i) {
-      warps_[i].CheckNoneWaitsForLanes();
-      if (warps_[i].groups().empty()) continue;
-      const Instruction& barrier = block_.program.code[warps_[i].groups()[0].pc];
-      barriers[barrier.variant] = &barrier;
-      warps_at[barrier.variant] |= kLaneBits[i];
-      waiting |= kLaneBits[i];
+    for (int index : LanesOf{running}) {
+      WarpRunner& warp = warps_[index];
+      if (!warp.AllAre(Group::kAtBarrier)) continue;
+      const Group first = warp.groups()[0];
+      const auto [id, threads] = warp.BarrierOf(first);
+      Barrier& barrier = barriers_[id];
+      if (barrier.arrived != 0 && barrier.threads != threads) {
+        warp.Report(first, Format("divergent barrier: other threads say that it is for {}",
+                                  barrier.threads));
+      }
+      barrier.threads = threads;
+      if (block_.program.code[first.pc].flow == Flow::kBarrier) {
+        warps_at[id] |= kLaneBits[index];
+        continue;
+      }
+      barrier.arrived += kLanes;
+      warp.warp().Release(barrier.clock);
+      warp.PassBarrier();
+      any = true;
     }
-    if (waiting == 0) return false;
-    Mask team = waiting;
     for (int id = 0; id < kBarriers; ++id) {
-      if (warps_at[id] == 0 || barriers[id]->barrier_threads == 0) continue;
-      if (kLanes * std::popcount(warps_at[id]) >= barriers[id]->barrier_threads)
-        team = warps_at[id];
+      Barrier& barrier = barriers_[id];
+      const Mask team = warps_at[id];
+      const uint32_t come = barrier.arrived + kLanes * std::popcount(team);
+      if (barrier.threads == 0 ? team != running : come < barrier.threads) continue;
+      if (team != 0) CheckArrivals(team);
+      for (int warp : LanesOf{team}) warps_[warp].warp().Release(barrier.clock);
+      for (int warp : LanesOf{team}) warps_[warp].warp().Acquire(barrier.clock);
+      if (barrier.threads == 0 || std::popcount(team) == warps_.size()) {
+        block_.time.barrier = block_.time.now;
+      }
+      for (int warp : LanesOf{team}) warps_[warp].PassBarrier();
+      barrier.Reset();
+      any |= team != 0;
     }
-    CheckArrivals(team);
+    return any;
+  }
 
-    Timeline& time = block_.time;
-    time.any_barrier = time.Tick();
-    if (team == waiting) time.barrier = time.now;
-    time.warps.Record(team, team == waiting, time.now);
-    for (int warp : LanesOf{team}) warps_[warp].PassBarrier();
-    return true;
+  // No thread can go on, so those that have not exited would wait for ever.
+  [[noreturn]] void ReportStandstill(Mask running) {
+    for (WarpRunner& warp : warps_) warp.CheckNoneWaitsForLanes();
+    CheckArrivals(running);
+    WarpRunner& first = warps_[std::countr_zero(running)];
+    first.Report(first.groups()[0], "divergent barrier: its other threads never come");
   }
 
   // Faults unless these warps are all at one barrier, and are all that it waits for.
@@ -374,14 +478,16 @@ class GridRunner {
     WarpRunner& first_warp = warps_[std::countr_zero(team)];
     const Group first = first_warp.groups()[0];
     const Instruction& there = code[first.pc];
+    const auto [id, threads] = first_warp.BarrierOf(first);
     block_.votes = block_.voters = 0;
     for (int index : LanesOf{team}) {
       WarpRunner& warp = warps_[index];
+      // With a count, warps that have different jobs may meet from different places.
+      const int32_t aligned_pc = threads == 0 ? first.pc : warp.groups()[0].pc;
       for (const Group& group : warp.groups()) {
         const Instruction& here = code[group.pc];
-        if (group.pc != first.pc &&
-            (here.aligned || there.aligned || here.variant != there.variant ||
-             here.barrier_threads != there.barrier_threads)) {
+        if (warp.BarrierOf(group) != std::pair(id, threads) ||
+            (group.pc != aligned_pc && (here.aligned || code[aligned_pc].aligned))) {
           warp.Report(group,
                       Format("divergent barrier: other threads wait at line {}", there.line));
         }
@@ -391,12 +497,12 @@ class GridRunner {
         }
       }
     }
-    const int come = kLanes * std::popcount(team);
-    if (there.barrier_threads != 0 && come != there.barrier_threads) {
-      first_warp.Report(first, Format("divergent barrier: it is for {} threads, and {} come",
-                                      there.barrier_threads, come));
+    const uint32_t come = barriers_[id].arrived + kLanes * std::popcount(team);
+    if (threads != 0 && come != threads) {
+      first_warp.Report(
+          first, Format("divergent barrier: it is for {} threads, and {} come", threads, come));
     }
-    if (there.barrier_threads == 0 && there.aligned && block_.voters != threads_) {
+    if (threads == 0 && there.aligned && block_.voters != threads_) {
       first_warp.Report(first,
                         Format("divergent barrier: {} of the block's {} threads exited without it",
                                threads_ - block_.voters, threads_));
@@ -410,6 +516,7 @@ class GridRunner {
   std::vector<uint32_t> registers_;
   std::vector<uint8_t> frames_;
   std::vector<WarpRunner> warps_;
+  std::array<Barrier, kBarriers> barriers_;
 };
 
 }  // namespace

@@ -1,4 +1,4 @@
-// Tensor cores: `mma.sync`, and `ldmatrix`, which loads its operands.
+// Tensor cores: `mma.sync`, and `ldmatrix` and `stmatrix`, which move its operands.
 //
 // Their matrices are spread over the warp in tiles of 8 rows by 4 words. One register holds one
 // tile: lane 4 * r + w has word w of row r. The registers of A (m by k) go down the rows first and
@@ -9,6 +9,7 @@
 
 #include "targets/gpu/sim/access.h"
 #include "targets/gpu/sim/floats.h"
+#include "targets/gpu/sim/matrix_elements.h"
 
 namespace hlocc::sim {
 namespace {
@@ -33,14 +34,7 @@ void ReadElements(const uint32_t* row, Type type, int index, double (&values)[kL
     for (int lane = 0; lane < kLanes; ++lane)
       values[lane] = f(row[lane] >> (index * type.bits % 32));
   };
-  if (type == kF16) return each([](uint32_t a) { return F16ToFloat(a); });
-  if (type == kBf16) return each([](uint32_t a) { return Bf16ToFloat(a); });
-  if (type == kF32) return each([](uint32_t a) { return FloatOf(a); });
-  if (type.kind == Type::kTf32) return each([](uint32_t a) { return FloatOf(a & ~0x1FFFu); });
-  if (type.bits == 32) return each([](uint32_t a) { return static_cast<int32_t>(a); });
-  if (type.bits == 8 && type.is_signed())
-    return each([](uint32_t a) { return static_cast<int8_t>(a); });
-  if (type.bits == 8) return each([](uint32_t a) { return static_cast<uint8_t>(a); });
+  if (type != kF64) return WithElementReader(type, each);
   for (int lane = 0; lane < kLanes; ++lane) values[lane] = GetLane<double>(row, lane);
 }
 
@@ -63,12 +57,6 @@ void ReadFactor(const Warp& warp, Fragment fragment, int rows, int k,
       }
     }
   }
-}
-
-uint32_t Rounded(double sum, Type type, bool saturate) {
-  if (type == kF32) return BitsOf(Canonical(static_cast<float>(sum)));
-  if (type == kF16) return Narrowed(RoundToOdd(sum), kF16, kNearestEven);
-  return static_cast<int64_t>(saturate ? std::clamp<double>(sum, INT32_MIN, INT32_MAX) : sum);
 }
 
 // Sums are rounded once. A card may round more often, and toward zero.
@@ -100,9 +88,9 @@ uint32_t Rounded(double sum, Type type, bool saturate) {
       if (product.d == kF64) {
         SetLane(result, lane, sum(i, lane));
       } else if (product.d == kF16 && i % 2 == 1) {
-        result[lane] |= Rounded(sum(i, lane), kF16, false) << 16;
+        result[lane] |= RoundedSum(sum(i, lane), kF16, false) << 16;
       } else {
-        result[lane] = Rounded(sum(i, lane), product.d, product.saturate);
+        result[lane] = RoundedSum(sum(i, lane), product.d, product.saturate);
       }
     }
   }
@@ -162,51 +150,81 @@ void MultiplyMatrices(Decoder& d) {
   registers(3, kC, product.c, m * kN);
 }
 
-// Lane 8 * i + r gives the address of row r of tile i. `variant` is the number of tiles, and
-// `target` says whether to transpose them as 8 by 8 halves.
-void RunLoadMatrix(Warp& warp, const Instruction& instruction, Mask mask) {
-  RequireWholeWarp(mask);
-  const Mask giving = kAllLanes >> (kLanes - 8 * instruction.variant);
-  uint16_t tiles[4][8][8];
-  ForEachRegion(warp, instruction.access, instruction.rows[0], giving, RegionAccess::kLoad,
-                [&](RegionAccess& part) {
-                  if (part.region().space != Space::kShared) {
-                    Trap(Code::kIllegalAddress, std::countr_zero(part.lanes()),
-                         "ldmatrix reads only shared memory");
-                  }
-                  part.Read();
-                  for (int lane : LanesOf{part.lanes()})
-                    std::memcpy(tiles[lane / 8][lane % 8], part.data(lane), 16);
-                });
-  for (int tile = 0; tile < instruction.variant; ++tile) {
-    auto& halves = tiles[tile];
-    for (int row = 0; row < 8 && instruction.target; ++row) {
-      for (int column = 0; column < row; ++column)
-        std::swap(halves[row][column], halves[column][row]);
-    }
-    std::memcpy(warp.row(instruction.rows[1 + tile]), halves, sizeof halves);
+using Tile = uint16_t[8][8];
+
+void Transpose(Tile& halves) {
+  for (int row = 0; row < 8; ++row) {
+    for (int column = 0; column < row; ++column)
+      std::swap(halves[row][column], halves[column][row]);
   }
 }
 
-void LoadMatrix(Decoder& d) {
+// Lane 8 * i + r gives the address of row r of tile i. `variant` is the number of tiles, and
+// `target` says whether to transpose them as 8 by 8 halves.
+template <typename Visit>
+void ForEachTileRow(Warp& warp, const Instruction& instruction, Mask mask, RegionAccess::Kind kind,
+                    Visit visit) {
+  RequireWholeWarp(mask);
+  const Mask giving = kAllLanes >> (kLanes - 8 * instruction.variant);
+  ForEachRegion(warp, instruction.access, instruction.rows[0], giving, kind,
+                [&](RegionAccess& part) {
+                  if (part.region().space != Space::kShared) {
+                    Trap(Code::kIllegalAddress, std::countr_zero(part.lanes()),
+                         "the matrix is not in shared memory");
+                  }
+                  visit(part);
+                });
+}
+
+void RunLoadMatrix(Warp& warp, const Instruction& instruction, Mask mask) {
+  Tile tiles[4];
+  ForEachTileRow(warp, instruction, mask, RegionAccess::kLoad, [&](RegionAccess& part) {
+    part.Read();
+    for (int lane : LanesOf{part.lanes()})
+      std::memcpy(tiles[lane / 8][lane % 8], part.data(lane), 16);
+  });
+  for (int tile = 0; tile < instruction.variant; ++tile) {
+    if (instruction.target) Transpose(tiles[tile]);
+    std::memcpy(warp.row(instruction.rows[1 + tile]), tiles[tile], sizeof(Tile));
+  }
+}
+
+void RunStoreMatrix(Warp& warp, const Instruction& instruction, Mask mask) {
+  RegionAccess::Values values;
+  for (int tile = 0; tile < instruction.variant; ++tile) {
+    Tile halves;
+    std::memcpy(halves, warp.row(instruction.rows[1 + tile]), sizeof halves);
+    if (instruction.target) Transpose(halves);
+    for (int row = 0; row < 8; ++row) std::memcpy(values[8 * tile + row], halves[row], 16);
+  }
+  ForEachTileRow(warp, instruction, mask, RegionAccess::kStore,
+                 [&](RegionAccess& part) { part.Write(values); });
+}
+
+void MoveMatrix(Decoder& d) {
+  const bool loads = d.name() == "ldmatrix";
   const int log_count = d.TakeOneOf({"x1", "x2", "x4"});
   d.Require(d.Take("sync") && d.Take("aligned") && d.Take("m8n8") && d.Take("b16") &&
             log_count >= 0);
-  d.RequireArchitecture(75);
-  Instruction& load = d.EmitForWarp(RunLoadMatrix, {}, d.Constant(kAllLanes));
-  load.variant = 1 << log_count;
-  load.target = d.Take("trans");
-  load.access.size = 16;
-  Row* row = load.rows.data();
-  *row++ = DecodeAddress(d, 1, load.access);
-  d.Require(load.access.space == Space::kShared || load.access.space == Space::kGeneric);
-  for (const Operand& element : d.Elements(0, load.variant)) *row++ = d.Result(element, kB32);
+  d.RequireArchitecture(loads ? 75 : 90);
+  Instruction& move =
+      d.EmitForWarp(loads ? RunLoadMatrix : RunStoreMatrix, {}, d.Constant(kAllLanes));
+  move.variant = 1 << log_count;
+  move.target = d.Take("trans");
+  move.access.size = 16;
+  Row* row = move.rows.data();
+  *row++ = DecodeAddress(d, loads ? 1 : 0, move.access);
+  d.Require(move.access.space == Space::kShared || move.access.space == Space::kGeneric);
+  for (const Operand& element : d.Elements(loads ? 0 : 1, move.variant)) {
+    *row++ = loads ? d.Result(element, kB32) : d.Source(element, kB32);
+  }
 }
 
 }  // namespace
 
 std::span<const Opcode> MatrixOpcodes() {
-  static constexpr Opcode kOpcodes[] = {{"mma", MultiplyMatrices}, {"ldmatrix", LoadMatrix}};
+  static constexpr Opcode kOpcodes[] = {
+      {"mma", MultiplyMatrices}, {"ldmatrix", MoveMatrix}, {"stmatrix", MoveMatrix}};
   return kOpcodes;
 }
 

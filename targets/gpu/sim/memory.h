@@ -31,12 +31,12 @@ constexpr uint64_t WindowOf(Space space) {
   return space == Space::kParam ? kParamWindow : 0;
 }
 
-// Shared addresses have 32 bits. A variable is no better aligned than it asks to be.
+// Shared addresses have 32 bits. In its window, dynamic memory starts a little above kSharedOrigin
+// and a static variable lies below that, so that those of one kernel also differ in their low 18
+// bits, which are all that a matrix descriptor holds.
 inline constexpr int kSharedVariableBits = 19;
 inline constexpr int kMaxSharedVariables = 1 << (32 - kSharedVariableBits);
-constexpr uint64_t SharedAddress(uint64_t index, int alignment) {
-  return (index << kSharedVariableBits) + (1 << (kSharedVariableBits - 2)) + alignment;
-}
+inline constexpr uint32_t kSharedOrigin = 1 << 17;
 
 inline constexpr int kLocalVariableBits = 21;
 constexpr uint64_t LocalAddress(uint64_t index) {

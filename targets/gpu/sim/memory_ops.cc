@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "targets/gpu/sim/access.h"
+#include "targets/gpu/sim/mbarrier.h"
 
 namespace hlocc::sim {
 namespace {
@@ -179,12 +180,17 @@ void RunCommit(Warp& warp, const Instruction&, Mask mask) {
 
 // Completes all but the last `variant` groups.
 void RunWait(Warp& warp, const Instruction& instruction, Mask mask) {
+  for (const TrackedCopies& copies : warp.tracked_copies) {
+    const uint32_t age = warp.committed_groups[std::countr_zero(mask)] - copies.group;
+    if (age > static_cast<uint32_t>(instruction.variant))
+      warp.clock.Advance(copies.agent, copies.time);
+  }
   std::erase_if(warp.copies, [&](const Copy& copy) {
     const uint32_t age = warp.committed_groups[copy.lane] - copy.group;
     if (!(mask >> copy.lane & 1) || age <= static_cast<uint32_t>(instruction.variant)) return false;
     const Buffer::Pieces pieces = copy.buffer->PiecesAt(copy.offset, copy.log_size);
     for (Cell& cell : std::span(pieces.cells, pieces.count)) {
-      cell.writer = warp.block->time.now + warp.first_thread + copy.lane;
+      cell.writer = warp.block->time.now + kCopied + warp.first_thread + copy.lane;
     }
     return true;
   });
@@ -193,6 +199,7 @@ void RunWait(Warp& warp, const Instruction& instruction, Mask mask) {
 void AsyncCopy(Decoder& d) {
   d.Require(d.Take("async"));
   d.RequireArchitecture(80);
+  if (d.Take("mbarrier")) return DecodeCopyArrival(d);
   if (const int kind = d.TakeOneOf({"commit_group", "wait_all", "wait_group"}); kind >= 0) {
     if (kind < 2) d.Emit(RunCommit);
     if (kind > 0) d.Emit(RunWait).variant = kind == 2 ? d.Immediate(0) : 0;
@@ -223,6 +230,7 @@ void AsyncCopy(Decoder& d) {
 void Prefetch(Decoder& d) {
   Access ignored;
   DecodeAddress(d, 0, ignored);
+  if (d.Take("tensormap")) return d.RequireArchitecture(90);
   d.Require(d.TakeOneOf({"L1", "L2", "L2::evict_last", "L2::evict_normal"}) >= 0);
 }
 

@@ -13,6 +13,7 @@
 #include "targets/gpu/sim/error.h"
 #include "targets/gpu/sim/lexer.h"
 #include "targets/gpu/sim/linker.h"
+#include "targets/gpu/sim/register_watch.h"
 
 namespace hlocc::sim {
 namespace {
@@ -85,6 +86,7 @@ class Parser {
     if (target.starts_with("sm_")) {
       std::from_chars(target.data() + 3, target.data() + target.size(), program_.architecture);
     }
+    program_.specific = target.ends_with('a');
     if (program_.architecture < 50) Reject("unknown target {}", target);
     while (lexer_.Accept(",")) lexer_.ExpectName();
     lexer_.Expect(".address_size");
@@ -110,6 +112,16 @@ class Parser {
         {"%dynamic_smem_size", kDynamicSharedSize},
     };
     for (const auto& [name, row] : kSpecial) Declare(name, Register(row, 32));
+    // Each block is a cluster by itself.
+    static constexpr std::pair<std::string_view, Row> kOfClusters[] = {
+        {"%clusterid.x", kCtaid},    {"%clusterid.y", kCtaid + 1},   {"%clusterid.z", kCtaid + 2},
+        {"%nclusterid.x", kNctaid},  {"%nclusterid.y", kNctaid + 1}, {"%nclusterid.z", kNctaid + 2},
+        {"%cluster_ctaid.x", kZero}, {"%cluster_ctaid.y", kZero},    {"%cluster_ctaid.z", kZero},
+        {"%cluster_ctarank", kZero},
+    };
+    if (program_.architecture >= 90) {
+      for (const auto& [name, row] : kOfClusters) Declare(name, Register(row, 32));
+    }
     Declare("%globaltimer", Register(kGlobalTimer, 64));
     Declare("WARP_SZ", {.value = kLanes});
     Declare("_", {.kind = Operand::kSink});
@@ -195,12 +207,28 @@ class Parser {
     if (dynamic != (variable.size < 0)) Reject("only an .extern .shared array has no size");
     if (all.size() == kMaxSharedVariables) Reject("too many shared variables");
     // Dynamic memory is where its first declaration says, since all of them name the same bytes.
+    // Code for Hopper counts on its being aligned for a swizzle, without asking.
     if (dynamic && !std::exchange(has_dynamic_shared_, true)) {
-      all[kDynamicShared].alignment = std::max(variable.alignment, 16);
+      all[kDynamicShared].alignment = std::max(variable.alignment, program_.specific ? 1024 : 16);
+      all[kDynamicShared].address = kSharedOrigin + all[kDynamicShared].alignment;
     }
-    if (!dynamic) all.push_back({std::string(variable.name), variable.size, variable.alignment});
-    const int index = dynamic ? kDynamicShared : all.size() - 1;
-    Declare(variable.name, Variable(Space::kShared, SharedAddress(index, all[index].alignment)));
+    if (!dynamic) {
+      all.push_back(
+          {std::string(variable.name), variable.size, variable.alignment,
+           static_cast<uint32_t>(all.size() << kSharedVariableBits) + PlaceStaticShared(variable)});
+    }
+    Declare(variable.name,
+            Variable(Space::kShared, all[dynamic ? kDynamicShared : all.size() - 1].address));
+  }
+
+  // Below the last one while there is room, and no better aligned than it asks to be.
+  uint32_t PlaceStaticShared(const Declaration& variable) {
+    const int64_t alignment = variable.alignment;
+    auto below = [&](int64_t top) {
+      return ((top - variable.size - alignment) & -(2 * alignment)) + alignment;
+    };
+    if (below(static_shared_top_) < kSharedOrigin / 4) static_shared_top_ = kSharedOrigin;
+    return static_shared_top_ = std::max(below(static_shared_top_), alignment);
   }
 
   void DefineGlobal(const Declaration& variable, Space space) {
@@ -287,7 +315,9 @@ class Parser {
     DeclareParameters(results, is_new, function_->results);
     DeclareParameters(ParseParameters(), is_new, function_->parameters);
     while (lexer_.AtDirective()) ParseFunctionDirective();
+    const int64_t top = static_shared_top_;
     if (!lexer_.Accept(";")) ParseBody();
+    if (is_kernel) static_shared_top_ = top;
     scopes_.resize(1);
     function_ = nullptr;
   }
@@ -338,6 +368,7 @@ class Parser {
     for (auto alias = label_aliases_.rbegin(); alias != label_aliases_.rend(); ++alias) {
       labels[alias->first] = labels[alias->second];
     }
+    WatchRegisters(program_, *function_, decoder_->register_uses());
     OrderBlocks(function_->code, labels);
     function_->defined = true;
   }
@@ -435,6 +466,11 @@ class Parser {
       Operand address = {.kind = Operand::kAddress};
       address.elements.push_back(ParseScalar());
       if (lexer_.Accept("+") || lexer_.AtNumber()) address.value = lexer_.ExpectNumber().value;
+      if (lexer_.Accept(",")) {
+        address.kind = Operand::kTensor;
+        lexer_.Expect("{");
+        address.elements.push_back(ParseList(Operand::kVector, "}"));
+      }
       lexer_.Expect("]");
       return address;
     }
@@ -496,6 +532,7 @@ class Parser {
   int parameter_limit_ = 4096;
   int32_t device_frames_ = 0;
   bool has_dynamic_shared_ = false;
+  int64_t static_shared_top_ = kSharedOrigin;
 
   Function* function_ = nullptr;
   std::optional<Decoder> decoder_;

@@ -17,6 +17,7 @@
 namespace hlocc::sim {
 
 inline constexpr int kLanes = 32;
+inline constexpr int kGroupWarps = 4;  // In a warp group.
 inline constexpr int kBarriers = 16;
 using Mask = uint32_t;  // A set of lanes.
 inline constexpr Mask kAllLanes = ~Mask{0};
@@ -73,8 +74,11 @@ enum class Flow : uint8_t {
   kCall,    // To `target`, leaving the way back in rows[0].
   kReturn,  // To where rows[0] says.
   kExit,
-  kWarpSync,  // Runs once the lanes that the row `members` names have come.
-  kBarrier,   // Number `variant`. Runs once the block has come.
+  kWarpSync,   // Runs once the lanes that the row `members` names have come.
+  kWarpGroup,  // Runs once, in the first warp, when all of a warp group has come.
+  // Rows 2 and 3 hold its number, and how many threads it is for: 0 for the whole block.
+  kBarrier,  // Runs once they have come.
+  kArrival,  // Counts toward a barrier, and does not wait.
 };
 
 // How an instruction touches memory. Its address is rows[0] plus `offset`.
@@ -104,8 +108,8 @@ struct Instruction {
   std::array<Row, 14> rows = {};  // Results, then sources, unless the handler says otherwise.
   Row members = kNoRow;
   int32_t target = 0;
-  int32_t variant = 0;          // For the handler.
-  int32_t barrier_threads = 0;  // How many it waits for; 0 for the whole block.
+  int32_t variant = 0;        // For the handler.
+  int32_t register_use = -1;  // If a `wgmma` may hold registers of its statement.
   int32_t line = 0;
   Access access;
 };
@@ -120,6 +124,7 @@ struct SharedVariable {
   std::string name;
   int64_t size;  // Negative for the dynamic one.
   int alignment;
+  uint32_t address;
 };
 
 struct Parameter {
@@ -168,15 +173,35 @@ struct MatrixProduct {
   bool saturate = false;
 };
 
+// The form of a `wgmma`, which is 64 by n by 32 bytes: d = a * b + d.
+struct GroupProduct {
+  int n;
+  Type d, a, b;
+  bool saturate = false, negate = false;
+  bool a_transposed = false, b_transposed = false;  // In shared memory, k is not the minor axis.
+  std::vector<Row> sums;
+  std::vector<Row> a_registers;  // None if A is in shared memory.
+};
+
+// The registers that one statement names.
+struct RegisterUse {
+  int32_t instruction = 0;  // Its first, while its function is being decoded.
+  bool is_move = false;
+  std::vector<Row> sources, results;
+};
+
 struct Program {
   std::string text;
-  int architecture = 0;  // 80 for `.target sm_80`.
+  int architecture = 0;   // 80 for `.target sm_80`.
+  bool specific = false;  // As in `sm_90a`: for that architecture and no later one.
   std::deque<Function> functions;
   std::vector<Instruction> code;
   std::vector<GlobalVariable> globals;
   std::vector<SharedVariable> shared_variables;
   std::vector<LocalVariable> local_variables;
   std::vector<MatrixProduct> products;
+  std::vector<GroupProduct> group_products;
+  std::vector<RegisterUse> register_uses;
   Row lowest_row = 0;  // Of device functions.
   int32_t lowest_frame_offset = 0;
 };

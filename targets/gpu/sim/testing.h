@@ -59,18 +59,20 @@ struct TestKernel {
   unsigned threads = 32, blocks = 1;
   std::string declarations;  // On one line.
   int architecture = 90;
-  bool initialized = true;  // Whether word i holds i.
+  bool initialized = true;         // Whether word i holds i.
+  bool specific = false;           // Whether the target is sm_90a rather than sm_90.
+  std::vector<uint32_t> contents;  // If any, what the parameter points to instead.
 
   std::string Text() const {
     return Format(
-        ".version 8.7 .target sm_{} .address_size 64 {}\n"
+        ".version 8.7 .target sm_{}{} .address_size 64 {}\n"
         ".entry test(.param .u64 data) {{ .shared .align 16 .b8 tile[4096];\n"
         ".reg .pred %p<9>; .reg .b16 %h<9>; .reg .b32 %r<9>, %t, %b, %slot;"
         ".reg .b64 %d<9>, %base, %mine;\n"
         "mov.u32 %t, %tid.x; mov.u32 %b, %ctaid.x; ld.param.u64 %base, [data];"
         "mad.wide.u32 %mine, %t, 4, %base; mov.u32 %slot, tile; mad.lo.u32 %slot, %t, 4, %slot;\n"
         "{}\n}}",
-        architecture, declarations, body);
+        architecture, specific ? "a" : "", declarations, body);
   }
 
   Outcome Run() const {
@@ -80,16 +82,17 @@ struct TestKernel {
     CUdeviceptr data;
     std::vector<uint32_t> words(kWords);
     for (int i = 0; i < kWords; ++i) words[i] = i;
+    if (!contents.empty()) words = contents;
     Code code = cuModuleLoadData(&module, Text().c_str());
     if (code != Code::kSuccess) return {code, LastFault()};
     Check(cuModuleGetFunction(&function, module, "test"));
-    Check(cuMemAlloc_v2(&data, 4 * kWords));
-    if (initialized) Check(cuMemcpyHtoD_v2(data, words.data(), 4 * kWords));
+    Check(cuMemAlloc_v2(&data, 4 * words.size()));
+    if (initialized) Check(cuMemcpyHtoD_v2(data, words.data(), 4 * words.size()));
     void* parameters[] = {&data};
     TakeCounters();
     code = cuLaunchKernel(function, blocks, 1, 1, threads, 1, 1, 0, 0, parameters, nullptr);
     if (code != Code::kSuccess) return {code, LastFault()};
-    Check(cuMemcpyDtoH_v2(words.data(), data, 4 * kWords));
+    Check(cuMemcpyDtoH_v2(words.data(), data, 4 * words.size()));
     return {code, "", words, TakeCounters()};
   }
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "targets/gpu/sim/error.h"
@@ -32,6 +33,25 @@ struct LanesOf {
 
 // Lanes that poll memory this often while nothing changes let the others have a turn.
 inline constexpr int64_t kPollsPerTurn = 64;
+// A block that polls this often while nothing changes is deadlocked.
+inline constexpr int64_t kMaxIdlePolls = 1 << 22;
+
+struct Mbarrier {
+  Stamp initialized;       // The stamp that its bytes keep while it is one.
+  int agent;               // Of the copies that it tracks.
+  int64_t count, pending;  // Arrivals: of each phase, and those that this one still lacks.
+  int64_t pending_bytes = 0;
+  uint64_t phase = 0;
+  Clock arrived, completed;  // What all arrivals have released, and those of complete phases.
+};
+
+// When an agent last read each 16 bytes of a shared variable.
+struct AgentReads {
+  int agent;
+  const char* instruction;
+  const Buffer* buffer;
+  std::vector<Stamp> times;
+};
 
 // The block that is running. Blocks run one after another.
 struct Block {
@@ -49,7 +69,16 @@ struct Block {
   int64_t next_yield = kPollsPerTurn;
   int votes = 0;  // At a barrier: the threads whose predicate holds, and all that came.
   int voters = 0;
+  std::vector<Warp*> warps;
+  std::unordered_map<uint64_t, int> agents;
+  std::unordered_map<uint64_t, Mbarrier> mbarriers;  // By generic address.
+  std::vector<AgentReads> agent_reads;
 
+  // The index in a Clock of the agent that `key` names: an address, or a small number.
+  int Agent(uint64_t key) {
+    return agents.try_emplace(key, Clock::kEntriesPerWarp * warps.size() + agents.size())
+        .first->second;
+  }
   void MemoryChanged() { idle_polls = 0, next_yield = kPollsPerTurn; }
   std::string ThreadName(int thread) const;
 };
@@ -63,6 +92,37 @@ struct Copy {
   uint32_t group;
 };
 
+// The last `cp.async`s that a warp left to one mbarrier.
+struct TrackedCopies {
+  int agent;
+  Stamp time;  // After them.
+  uint32_t group;
+};
+
+// Work that is committed in groups, which complete in order.
+class CommitQueue {
+ public:
+  void Commit(Stamp now) { open_.push_back(last_commit_ = now); }
+  // Completes all but the last `count` groups, and returns completed().
+  Stamp Wait(size_t count) {
+    for (; open_.size() > count; open_.erase(open_.begin())) completed_ = open_.front();
+    return completed_;
+  }
+  Stamp completed() const { return completed_; }  // What was issued before this is done.
+  Stamp last_commit() const { return last_commit_; }
+
+ private:
+  std::vector<Stamp> open_;
+  Stamp completed_ = kNever, last_commit_ = kNever;
+};
+
+// What `wgmma`s have to do with a register.
+struct RegisterState {
+  Stamp issued = kNever;  // The last that had it.
+  bool is_sum = false;    // For that one. Otherwise it was part of A.
+  bool touched = false;   // By another instruction since.
+};
+
 struct Warp {
   Block* block;
   uint32_t* registers;  // Row 0.
@@ -74,8 +134,24 @@ struct Warp {
   // Any warp-wide instruction orders the reads before it. Only `bar.warp.sync` orders writes.
   Meetings after_reads, after_writes;
   std::vector<Copy> copies;
+  std::vector<TrackedCopies> tracked_copies;
   std::array<uint32_t, kLanes> committed_groups = {};
+  Clock clock;
+  CommitQueue products, bulk_stores;
+  Stamp product_fence = kNever;
+  std::vector<RegisterState> register_states;  // From the program's lowest row, if it has `wgmma`.
 
+  int index() const { return first_thread / kLanes; }
+  RegisterState& state(Row row) { return register_states[row - block->program.lowest_row]; }
+  // The two halves of a synchronization. Both count for all lanes, whichever take part.
+  void Release(Clock& to) const {
+    to.Join(clock);
+    to.Advance(index(), Clock::kAccesses, block->time.any_barrier = block->time.Tick());
+  }
+  void Acquire(const Clock& from) {
+    clock.Join(from);
+    clock.Advance(index(), Clock::kAccesses, block->time.any_barrier = block->time.Tick());
+  }
   uint32_t* row(Row row) const { return registers + static_cast<ptrdiff_t>(row) * kLanes; }
   // The lanes in which a predicate holds.
   Mask Where(Row predicate) const;

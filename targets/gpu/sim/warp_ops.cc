@@ -132,6 +132,22 @@ void Reduce(Decoder& d) {
   reduce.target = type.is_signed() ? INT32_MIN : 0;
 }
 
+// Rows: the lane that is chosen, which is the first, and whether this is that lane.
+void RunElect(Warp& warp, const Instruction& instruction, Mask mask) {
+  for (int lane : LanesOf{mask}) {
+    const int leader = std::countr_zero(warp.row(instruction.members)[lane] & mask);
+    SetLane(warp.row(instruction.rows[0]), lane, leader);
+    SetLane(warp.row(instruction.rows[1]), lane, leader == lane);
+  }
+}
+
+void Elect(Decoder& d) {
+  d.Require(d.Take("sync") && d.operand(0).kind == Operand::kPair);
+  d.RequireArchitecture(90);
+  const auto [leader, is_leader] = d.ResultPair(0, kB32);
+  d.EmitForWarp(RunElect, {leader, is_leader}, d.Source(1, kB32));
+}
+
 void ActiveMask(Decoder& d) {
   d.Require(d.TakeType() == kB32);
   auto run = [](Warp& warp, const Instruction& instruction, Mask mask) {
@@ -143,11 +159,9 @@ void ActiveMask(Decoder& d) {
 }  // namespace
 
 std::span<const Opcode> WarpOpcodes() {
-  static constexpr Opcode kOpcodes[] = {{"shfl", Shuffle},
-                                        {"vote", Vote},
-                                        {"match", Match},
-                                        {"redux", Reduce},
-                                        {"activemask", ActiveMask}};
+  static constexpr Opcode kOpcodes[] = {{"shfl", Shuffle}, {"vote", Vote},
+                                        {"match", Match},  {"redux", Reduce},
+                                        {"elect", Elect},  {"activemask", ActiveMask}};
   return kOpcodes;
 }
 
