@@ -28,11 +28,15 @@ void CopyBytes(uint8_t* to, const uint8_t* from, int size) {
 
 }  // namespace
 
-Row DecodeAddress(Decoder& d, int index, Access& access, Operand::Kind kind) {
+Row DecodeAddress(Decoder& d, int index, Access& access) {
+  access.space = d.TakeSpace();
+  return DecodeAddressIn(d, index, access, Operand::kAddress);
+}
+
+Row DecodeAddressIn(Decoder& d, int index, Access& access, Operand::Kind kind) {
   const Operand& address = d.operand(index);
   if (address.kind != kind) Reject("operand {} must be an address", index + 1);
   const Operand& base = address.elements[0];
-  access.space = d.TakeSpace();
   access.offset = address.value;
   if (base.kind == Operand::kRegister) {
     access.wide_address = base.bits == 64;
@@ -122,6 +126,17 @@ bool Ordered(const Warp& warp, int lane, Stamp earlier, bool is_read, bool in_sh
          (is_read && earlier < warp.clock.Of(thread / kLanes, Clock::kReads));
 }
 
+// One stamp stands for all readers: it must race with any write that one of them would.
+void RecordRead(const Warp& warp, int lane, Cell& cell, bool in_shared) {
+  const Stamp earlier = cell.reader, stamp = warp.block->time.now + warp.first_thread + lane;
+  if (Ordered(warp, lane, earlier, /*is_read=*/true, in_shared)) {
+    cell.reader = stamp;
+  } else if (earlier >= warp.block->time.block_start) {
+    const bool this_warp = (earlier & kThreadBits) - warp.first_thread < kLanes;
+    cell.reader = stamp | (this_warp ? (earlier & kManyWarps) | kManyLanes : kManyWarps);
+  }
+}
+
 std::string DescribeRace(const Block& block, Stamp earlier, bool is_read) {
   if (earlier & kByAgent) return "race: a copy's mbarrier phase has not been observed before the";
   std::string other = block.ThreadName(earlier & kThreadBits);
@@ -163,6 +178,13 @@ RegionAccess::RegionAccess(Warp& warp, const Access& access, Row address, Mask l
   } else if (region_.space == Space::kLocal) {
     counters.local_bytes += int64_t{std::popcount(lanes_)} * access.size;
   }
+}
+
+// As a generic address.
+uint64_t RegionAccess::AddressOf(int lane) const {
+  return WindowOf(access_.space) + (access_.wide_address
+                                        ? GetLane<uint64_t>(base_, lane) + access_.offset
+                                        : static_cast<uint32_t>(base_[lane] + access_.offset));
 }
 
 void RegionAccess::Locate(Mask lanes) {
@@ -227,14 +249,7 @@ void RegionAccess::ReadPiece(Cell& cell, int lane, int shift) {
     if (!meant) Race(cell.writer, lane, /*is_read=*/false);
   }
   if (access_.strong) return;
-  // One stamp stands for all readers: it must race with any write that one of them would.
-  const Stamp earlier = cell.reader;
-  if (Ordered(earlier, lane, /*is_read=*/true)) {
-    cell.reader = StampOf(lane);
-  } else if (earlier >= time_.block_start) {
-    const bool this_warp = (earlier & kThreadBits) - warp_.first_thread < kLanes;
-    cell.reader = StampOf(lane) | (this_warp ? (earlier & kManyWarps) | kManyLanes : kManyWarps);
-  }
+  RecordRead(warp_, lane, cell, shared_);
 }
 
 void RegionAccess::Read() {

@@ -14,7 +14,9 @@ namespace hlocc::sim {
 inline constexpr int kMaxAccessSize = 32;
 
 // Takes a state space, and the address in operand `index`. Returns the row that holds its base.
-Row DecodeAddress(Decoder& d, int index, Access& access, Operand::Kind kind = Operand::kAddress);
+Row DecodeAddress(Decoder& d, int index, Access& access);
+// The same where `access` has its space already, for an operand of that kind.
+Row DecodeAddressIn(Decoder& d, int index, Access& access, Operand::Kind kind);
 void TakeCacheHints(Decoder& d, int policy_index);
 // Takes the memory order and scope, emitting the fence that a release has. Returns whether the
 // access is strong.
@@ -34,16 +36,11 @@ struct Region {
 Region RegionNear(const Warp& warp, uint64_t address);
 // For messages: "offset 8 of tile (64 bytes, shared)".
 std::string DescribePlace(const Region& region, uint64_t address);
-// The generic address of one lane's access, whose base is in `row`.
-inline uint64_t GenericAddress(const Access& access, const uint32_t* row, int lane) {
-  return WindowOf(access.space) + (access.wide_address
-                                       ? GetLane<uint64_t>(row, lane) + access.offset
-                                       : static_cast<uint32_t>(row[lane] + access.offset));
-}
 
 // Whether an access that came earlier here must, on a card, have come before one by this lane.
 bool Ordered(const Warp& warp, int lane, Stamp earlier, bool is_read, bool in_shared);
-// The start of the message for one that need not have, up to the name of the later access.
+void RecordRead(const Warp& warp, int lane, Cell& cell, bool in_shared);
+// The start of the message for an access that is not ordered, up to the name of the later access.
 std::string DescribeRace(const Block& block, Stamp earlier, bool is_read);
 // The instruction that, for all this warp knows, still reads the 16 bytes around `offset`; or null.
 const char* PendingReader(const Warp& warp, const Buffer* buffer, uint32_t offset);
@@ -74,7 +71,7 @@ class RegionAccess {
   void Update(bool is_swap);
 
  private:
-  uint64_t AddressOf(int lane) const { return GenericAddress(access_, base_, lane); }
+  uint64_t AddressOf(int lane) const;
   void Locate(Mask lanes);
   void ReadPiece(Cell& cell, int lane, int shift);
   Stamp CheckWrite(const Cell& cell, int lane, bool same_value) const;

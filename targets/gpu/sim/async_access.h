@@ -58,4 +58,34 @@ class AsyncReader {
   Stamp visible_ = ~kNever;  // The last writer that passed the check.
 };
 
+// One lane's access to a run of bytes, which starts at a multiple of kChunk. It is checked and
+// recorded as an ordinary one would be.
+class BulkAccess {
+ public:
+  // Traps unless the run is in bounds. `address` is generic.
+  BulkAccess(Warp& warp, int lane, uint64_t address, uint32_t size);
+
+  Space space() const { return region_.space; }
+  Stamp stamp() const { return warp_.block->time.now + warp_.first_thread + lane_; }
+
+  // A read that counts as no traffic. Returns the stamp of the last write to these bytes.
+  Stamp Peek(uint8_t* to);
+  void Read(uint8_t* to);
+  void Write(const uint8_t* from, Stamp writer);
+
+ private:
+  template <typename Visit>
+  void ForEachCell(Visit visit);
+  void CountTraffic(bool is_store);
+  [[noreturn]] void Refuse(Code code, std::string_view problem) const;
+
+  Warp& warp_;
+  const int lane_;
+  const Region region_;
+  const uint64_t offset_;
+  const uint32_t size_;
+  const int log_piece_;  // Of the pieces that it is checked in.
+  const bool shared_;
+};
+
 }  // namespace hlocc::sim

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "targets/gpu/sim/access.h"
+#include "targets/gpu/sim/bulk_ops.h"
 #include "targets/gpu/sim/floats.h"
 
 namespace hlocc::sim {
@@ -120,6 +121,7 @@ void RunAsyncProxyFence(Warp& warp, const Instruction&, Mask) {
 
 void ProxyFence(Decoder& d) {
   d.RequireArchitecture(90);
+  if (d.Take("tensormap::generic")) return DecodeTensorMapFence(d);
   d.Require(d.Take("async"));
   if (d.TakeSpace() != Space::kGlobal) d.Emit(RunAsyncProxyFence);
 }

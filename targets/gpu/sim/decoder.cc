@@ -18,7 +18,7 @@ const std::unordered_map<std::string_view, Decoders>& OpcodeTable() {
     auto* table = new std::unordered_map<std::string_view, Decoders>;
     for (auto family : {IntegerOpcodes(), MoveOpcodes(), ConvertOpcodes(), MemoryOpcodes(),
                         AtomicOpcodes(), WarpOpcodes(), MatrixOpcodes(), WarpGroupOpcodes(),
-                        MbarrierOpcodes(), ControlOpcodes()}) {
+                        MbarrierOpcodes(), BulkOpcodes(), ControlOpcodes()}) {
       for (const Opcode& opcode : family) (*table)[opcode.name].any = opcode.decode;
     }
     for (const Opcode& opcode : FloatOpcodes()) (*table)[opcode.name].floats = opcode.decode;

@@ -151,6 +151,7 @@ std::span<const Opcode> WarpOpcodes();
 std::span<const Opcode> MatrixOpcodes();
 std::span<const Opcode> WarpGroupOpcodes();
 std::span<const Opcode> MbarrierOpcodes();
+std::span<const Opcode> BulkOpcodes();
 std::span<const Opcode> ControlOpcodes();
 
 // `setp` and `set` compare into the row that the first of these gives. The other then combines that

@@ -15,6 +15,7 @@
 
 #include "targets/gpu/sim/error.h"
 #include "targets/gpu/sim/launch.h"
+#include "targets/gpu/sim/tensor_map.h"
 
 namespace hlocc::sim {
 
@@ -27,6 +28,12 @@ using CUfunction_attribute = int;
 using CUjit_option = int;
 using CUstreamCaptureMode = int;
 using CUstreamCaptureStatus = int;
+using CUtensorMap = TensorMap;
+using CUtensorMapDataType = unsigned;
+using CUtensorMapInterleave = unsigned;
+using CUtensorMapSwizzle = unsigned;
+using CUtensorMapL2promotion = unsigned;
+using CUtensorMapFloatOOBfill = unsigned;
 using Handle = uintptr_t;
 using CUcontext = Handle;
 using CUmodule = Handle;

@@ -48,6 +48,7 @@ class WarpRunner {
     warp_.tracked_copies.clear();
     warp_.clock.Clear();
     warp_.products = warp_.bulk_stores = {};
+    warp_.bulk_store_lanes = 0;
     warp_.product_fence = kNever;
     std::fill(warp_.register_states.begin(), warp_.register_states.end(), RegisterState{});
     groups_.assign(1, {warp_.block->kernel.entry, lanes, Group::kReady});

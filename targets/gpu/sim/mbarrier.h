@@ -5,8 +5,8 @@
 
 namespace hlocc::sim {
 
-// The one that a lane names. Traps unless it has been initialized.
-Mbarrier& MbarrierAt(Warp& warp, Access access, Row address, int lane);
+// The one at a lane's generic address. Traps unless it has been initialized.
+Mbarrier& MbarrierAt(Warp& warp, Row address, int lane);
 
 // What a copy that it tracks stamps on the bytes that it writes.
 Stamp CopyStamp(const Block& block, const Mbarrier& barrier);

@@ -226,8 +226,8 @@ void DecodeMbarrier(Decoder& d) {
 
 }  // namespace
 
-Mbarrier& MbarrierAt(Warp& warp, Access access, Row address, int lane) {
-  access.size = 8;
+Mbarrier& MbarrierAt(Warp& warp, Row address, int lane) {
+  const Access access = {.size = 8};
   Mbarrier* found = nullptr;
   ForEachMbarrier(warp, access, address, kLaneBits[lane],
                   [&](Mbarrier& barrier, int, uint64_t) { found = &barrier; });

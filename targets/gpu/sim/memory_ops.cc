@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "targets/gpu/sim/access.h"
+#include "targets/gpu/sim/bulk_ops.h"
 #include "targets/gpu/sim/mbarrier.h"
 
 namespace hlocc::sim {
@@ -199,6 +200,7 @@ void RunWait(Warp& warp, const Instruction& instruction, Mask mask) {
 void AsyncCopy(Decoder& d) {
   d.Require(d.Take("async"));
   d.RequireArchitecture(80);
+  if (d.Take("bulk")) return DecodeBulkCopy(d);
   if (d.Take("mbarrier")) return DecodeCopyArrival(d);
   if (const int kind = d.TakeOneOf({"commit_group", "wait_all", "wait_group"}); kind >= 0) {
     if (kind < 2) d.Emit(RunCommit);

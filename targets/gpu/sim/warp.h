@@ -73,6 +73,7 @@ struct Block {
   std::unordered_map<uint64_t, int> agents;
   std::unordered_map<uint64_t, Mbarrier> mbarriers;  // By generic address.
   std::vector<AgentReads> agent_reads;
+  Stamp tensor_map_release = kNever;  // The last.
 
   // The index in a Clock of the agent that `key` names: an address, or a small number.
   int Agent(uint64_t key) {
@@ -138,6 +139,7 @@ struct Warp {
   std::array<uint32_t, kLanes> committed_groups = {};
   Clock clock;
   CommitQueue products, bulk_stores;
+  Mask bulk_store_lanes = 0;
   Stamp product_fence = kNever;
   std::vector<RegisterState> register_states;  // From the program's lowest row, if it has `wgmma`.
 
