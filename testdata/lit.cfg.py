@@ -130,6 +130,7 @@ if lit_config.params.get("gpu") == "installed":
     on_gpu = os.path.join(config.test_source_root, "Inputs", "on_gpu")
     config.environment["PATH"] = on_gpu + os.pathsep + config.environment["PATH"]
     config.environment["HLOCC_TESTS_PROGRAM"] = os.path.join(config.build_dir, "hlocc")
+    config.environment["CUDA_DEVICE_MAX_CONNECTIONS"] = "1"  # A context is then made sooner.
     config.substitutions.append(("%with_driver", "env"))
 else:
     config.available_features.add("simulator")

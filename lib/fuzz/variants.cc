@@ -100,6 +100,20 @@ std::string ValueOf(int kind) {
   return std::string(kKindNames[kind].substr(kKindNames[kind].find('=') + 1));
 }
 
+// Mostly the card's own architecture, and otherwise an older one, whose code it must run too.
+void DrawForInstalledGpu(std::string_view installed, Chance& chance, Variant& variant) {
+  const auto order = [](std::string_view name) { return std::pair(name.size(), name); };
+  std::string& architecture = variant.options.machine.gpu_arch = installed;
+  if (chance.OneIn(4)) {
+    // An empty name gives the default: sm_80, with no more shared memory than any later GPU has.
+    const bool runs_default = order(installed) >= order("sm_80");
+    architecture = runs_default && !chance.OneIn(3) ? "" : ValueOf(kFirstGpu);
+  }
+  for (int kind = kFirstGpu; kind < std::ssize(kKindNames); ++kind) {
+    if (ValueOf(kind) == architecture) variant.kinds.push_back(kind);
+  }
+}
+
 }  // namespace
 
 std::span<const std::string_view> VariantKinds() { return kKindNames; }
@@ -116,7 +130,8 @@ std::string Variant::Flags() const {
   return flags;
 }
 
-Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise) {
+Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise,
+                    std::string_view installed_gpu) {
   Chance chance(~seed);  // Not the numbers that made the module.
   Variant variant;
   variant.compiler = &compiler;
@@ -144,6 +159,7 @@ Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise) {
         static_cast<int>(chance.Between(kFirstGpu, std::ssize(kKindNames) - 1)));
     options.machine.gpu_arch = ValueOf(variant.kinds.back());
   }
+  if (compiler.name() == "gpu") DrawForInstalledGpu(installed_gpu, chance, variant);
   options.optimize = pipeline != kNoOptimization;
   if (pipeline == kRandomPasses) options.pipeline.passes = RandomPasses(compiler.passes(), chance);
   if (pipeline == kVariedPipeline)

@@ -22,7 +22,9 @@ struct Variant : Configuration {
 
 std::span<const std::string_view> VariantKinds();
 
-// The same seed gives the same variant on the same kind of processor.
-Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise);
+// The same seed gives the same variant on the same kind of processor. `installed_gpu` is the
+// architecture that the target `gpu` runs on, such as "sm_90".
+Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise,
+                    std::string_view installed_gpu);
 
 }  // namespace hlocc

@@ -21,6 +21,7 @@
 #include "targets/registry.h"
 #include "tools/hlocc/commands.h"
 #include "tools/hlocc/driver.h"
+#include "tools/hlocc/installed_gpu.h"
 
 namespace hlocc {
 namespace {
@@ -110,6 +111,7 @@ class FuzzSession {
       PrintTo(stdout, PrintModule(*Generate().module) + "\n// -----\n\n");
     }
     if (print_) Exit(kDone);
+    FindInstalledGpu();
     while (HasMore()) {
       const Outcome outcome = Isolate([&] { return TrySeeds(); }, kSecondsForOneRun);
       if (outcome.kind == Outcome::kPassed) continue;
@@ -163,6 +165,16 @@ class FuzzSession {
     }
   }
 
+  void FindInstalledGpu() {
+    if (std::ranges::none_of(compilers_, [](auto& c) { return c->name() == "gpu"; })) return;
+    const absl::StatusOr<std::string> architecture = AskChildForGpuArchitecture();
+    if (!architecture.ok()) {
+      Report(architecture.status());
+      Exit(kBadInput);
+    }
+    installed_gpu_ = *architecture;
+  }
+
   uint64_t seed() const { return static_cast<uint64_t>(seed_) + progress_.done; }
   bool HasMore() const {
     return progress_.done < count_ && (!seconds_ || clock_.seconds() < *seconds_);
@@ -172,7 +184,7 @@ class FuzzSession {
   TestCase Generate() const { return GenerateTestCase(seed(), kind().kind); }
 
   Variant VariantFor(int64_t target, const TestCase& test) const {
-    Variant variant = DrawVariant(*compilers_[target], seed(), test.promise);
+    Variant variant = DrawVariant(*compilers_[target], seed(), test.promise, installed_gpu_);
     variant.compile_seconds = compile_seconds_;
     return variant;
   }
@@ -292,6 +304,7 @@ class FuzzSession {
   std::optional<double> seconds_;
   std::optional<double> compile_seconds_ = 10;
   std::string directory_;
+  std::string installed_gpu_;
   bool print_ = false;
   Stopwatch clock_;
   Progress& progress_ = NewSharedProgress();

@@ -7,8 +7,8 @@
 #include "lib/io/npz.h"
 #include "lib/support/log.h"
 #include "lib/support/temporary_folder.h"
-#include "targets/gpu/gpu_compiler.h"
 #include "tools/hlocc/commands.h"
+#include "tools/hlocc/installed_gpu.h"
 #include "tools/hlocc/runner.h"
 
 namespace hlocc {
@@ -73,19 +73,11 @@ absl::StatusOr<TestCase> ReduceByResult(TestCase test, const Configuration& how,
 }
 
 // Ends the process for a fault of the flags or of this machine, which every candidate would have.
-// A child asks for the GPU: CUDA does not work in the children of a process that has used it.
 void SettleMachine(Driver& driver) {
   if (driver.compiler().name() == "gpu") {
-    const auto ask = [] {
-      const absl::StatusOr<std::string> name = InstalledGpuArchitecture();
-      return name.ok() ? Outcome{Outcome::kPassed, *name}
-                       : Outcome{Outcome::kRefused, MessageOf(name.status())};
-    };
-    const Outcome answer = Isolate(ask, kDefaultSeconds);
-    if (answer.kind != Outcome::kPassed && !driver.Check(Error("{}", answer.message)))
-      driver.Finish();
+    const std::string installed = driver.ValueOrExit(AskChildForGpuArchitecture());
     std::string& gpu_arch = driver.options().machine.gpu_arch;
-    if (gpu_arch.empty()) gpu_arch = answer.message;
+    if (gpu_arch.empty()) gpu_arch = installed;
   }
   driver.ValueOrExit(driver.compiler().WholePipeline(driver.options()));
 }

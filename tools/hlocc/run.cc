@@ -33,6 +33,7 @@ class RunSession {
                    Store(bisect_))
         .Advanced();
     flags.Add("--timeout", "S", "Give up on a run after S seconds", Store(timeout_)).Advanced();
+    runner_.AddSuffixFlags();
     runner_.devices().AddEngineFlag(flags);
   }
 
@@ -158,7 +159,7 @@ class RunSession {
       for (const NamedArray& sent : trial.outfeed)
         PrintTo(stdout, Format("outfeed: {}\n", PrintLiteral(sent.value, limit)));
     }
-    if (runner_.saves_results()) return;
+    if (!trial.output.empty()) return;
     if (std::ranges::all_of(trial.results, &std::string::empty, &ArraySlot::name))
       return PrintTo(stdout, PrintLiteral(result, limit) + '\n');
     const std::vector<Literal> arrays = ArraysIn(result);

@@ -1,6 +1,7 @@
 #include "tools/hlocc/runner.h"
 
 #include <cfenv>
+#include <filesystem>
 
 #include "lib/io/array_file.h"
 #include "lib/io/random_values.h"
@@ -28,6 +29,10 @@ Literal OfFirstDevice(const Literal& stacked) {
   std::vector<Literal> elements;
   for (const Literal& element : stacked.elements()) elements.push_back(OfFirstDevice(element));
   return Literal::Tuple(std::move(elements));
+}
+
+std::string PathBeside(const Unit& unit, const std::string& suffix) {
+  return std::filesystem::path(unit.name).replace_extension().string() + suffix;
 }
 
 Location LocationOfCallback(const Module& module, const PythonCall& call) {
@@ -91,6 +96,18 @@ Runner::Runner(Driver& driver, Flags which) : driver_(driver), threads_(Availabl
   driver.options().machine.cpu = "native";
 }
 
+void Runner::AddSuffixFlags() {
+  FlagSet& flags = driver_.flags();
+  flags
+      .Add("--input-suffix", ".X", "Each NAME.hlo takes its arguments from NAME.X, if there is one",
+           Store(input_suffix_))
+      .Advanced();
+  flags
+      .Add("--output-suffix", ".X", "Each NAME.hlo saves its results in NAME.X",
+           Store(output_suffix_))
+      .Advanced();
+}
+
 void Runner::CheckOutput(const std::string& output) const {
   std::vector<std::string> read_files = libraries_;
   for (const auto* values : {&inputs_, &expectations_, &infeeds_})
@@ -111,6 +128,12 @@ void Runner::Start() {
     gpu_arch = driver_.ValueOrExit(InstalledGpuArchitecture());
   if (saves_results() && output_ == outfeed_)
     ExitWithUsageError("--output and --outfeed name one file");
+  if (!input_suffix_.empty() && !inputs_.empty())
+    ExitWithUsageError("give --input or --input-suffix, not both");
+  if (!output_suffix_.empty() && saves_results())
+    ExitWithUsageError("give --output or --output-suffix, not both");
+  if (!output_suffix_.empty() && output_suffix_ == input_suffix_)
+    ExitWithUsageError("--input-suffix and --output-suffix name the same files");
   CheckOutput(output_);
   CheckOutput(outfeed_);
 
@@ -180,7 +203,15 @@ absl::StatusOr<std::vector<Literal>> Runner::MakeArguments(const Module& module,
 }
 
 absl::StatusOr<Trial> Runner::Load(const Unit& unit) const {
-  HLOCC_ASSIGN_OR_RETURN(ModuleFile file, driver_.LoadFor(unit, input_arrays_));
+  std::vector<StoredArray> beside;
+  std::error_code is_unreadable;
+  if (const std::string path = PathBeside(unit, input_suffix_);
+      !input_suffix_.empty() && std::filesystem::exists(path, is_unreadable)) {
+    HLOCC_ASSIGN_OR_RETURN(beside, OpenArrayFile(path));
+  }
+  HLOCC_ASSIGN_OR_RETURN(ModuleFile file,
+                         driver_.LoadFor(unit, beside.empty() ? input_arrays_ : beside));
+  if (!beside.empty()) file.arguments = std::move(beside);
   std::unique_ptr<Module> module = std::move(file.module);
   const bool is_whole = module->header.has_whole_arrays;
   HLOCC_RETURN_IF_ERROR(CheckNoElidedConstants(*module));
@@ -208,6 +239,8 @@ absl::StatusOr<Trial> Runner::Load(const Unit& unit) const {
   if (reference_compiler_) trial.reference = module->Clone();
   // A reference must draw the same numbers.
   if (driver_.has_seed() || has_reference()) trial.seed = driver_.seed();
+  trial.output = output_suffix_.empty() ? output_ : PathBeside(unit, output_suffix_);
+  if (!output_suffix_.empty()) CheckOutput(trial.output);
   trial.job.options = driver_.OptionsFor(*module);
   trial.job.module = std::move(module);
   return trial;
@@ -251,8 +284,8 @@ absl::StatusOr<Literal> Runner::ResultOf(Execution& execution, const Trial& tria
 absl::Status Runner::Save(const Literal& result, const Trial& trial) const {
   OutputSet outputs;
   if (saves_outfeed()) HLOCC_RETURN_IF_ERROR(AddArrayFile(outputs, outfeed_, trial.outfeed));
-  if (saves_results())
-    HLOCC_RETURN_IF_ERROR(AddArrayFile(outputs, output_, NumberArrays(result, "out")));
+  if (!trial.output.empty())
+    HLOCC_RETURN_IF_ERROR(AddArrayFile(outputs, trial.output, NumberArrays(result, "out")));
   return outputs.Commit();
 }
 

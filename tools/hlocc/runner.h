@@ -24,6 +24,7 @@ struct Trial {
   Job<CompileOptions> job;
   std::unique_ptr<Module> reference;  // A copy for the reference target.
   std::optional<uint64_t> seed;       // Of `rng`.
+  std::string output;                 // Where the results go, if anywhere.
 
   // The state of a run.
   size_t infeeds_taken = 0;
@@ -40,6 +41,8 @@ class Runner {
   enum Flags : uint8_t { kAllFlags, kOnlyInputs };  // The latter has none for saving or expecting.
 
   explicit Runner(Driver& driver, Flags which = kAllFlags);
+  // For data in files that lie beside each module, so that one process can serve many.
+  void AddSuffixFlags();
   // After Driver::Start. Opens the data files and loads the libraries, or ends the process.
   void Start();
 
@@ -79,6 +82,7 @@ class Runner {
   Devices devices_;
   std::vector<std::string> inputs_, expectations_, infeeds_, libraries_;
   std::string output_, outfeed_, reference_;
+  std::string input_suffix_, output_suffix_;
   Tolerance tolerance_;
   int64_t threads_;
 
