@@ -1,151 +1,194 @@
-"""usage: workloads.py export FOLDER
-       workloads.py compare FOLDER HLOCC PLATFORM FILTER
+"""The programs that are timed on a GPU, the most telling first.
 
-Times workloads under hlocc and under XLA. Turning HLO text into something that JAX runs takes its
-private functions, which change often. So `export` does that while packing, and leaves StableHLO in
-its portable form; `compare`, under the GPU machine's JAX, has only to compile that.
-
-manifest.json may give a workload's `tolerance`, and `ranges` with the bounds of each argument.
+Each takes some 50 microseconds or more on an H100, which is longer than a host takes to start it.
+Each also has a small size, for the simulator and the sanitizer.
 """
 
-import importlib.util
-import json
-import math
-import re
-import statistics
-import subprocess
-import sys
-import tempfile
-import time
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import jax
-import jax.extend.backend
-import numpy as np
-
-SECONDS = 0.2
-TRIVIAL = "trivial.stablehlo"
-
-
-def write_own_workloads(folder: Path) -> dict[str, Any]:
-    path = Path(__file__).parents[1] / "benchmark" / "workloads.py"
-    spec = importlib.util.spec_from_file_location("own_workloads", path)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    for name, workload in module.WORKLOADS.items():
-        lowered = jax.jit(workload.function, keep_unused=True).lower(*workload.arguments())
-        (folder / f"{name}.hlo").write_text(lowered.as_text("hlo"))
-    return {name: {"ranges": [[-w.scale, w.scale]]} for name, w in module.WORKLOADS.items()}
+import jax.numpy as jnp
+import models
+from jax import lax
+from models import BF16, F32, Array, Random, Transformer, weight
 
 
-def export(folder: Path) -> None:
-    from jax._src.lib import _jax
-    from jaxlib import _hlo
-
-    def convert(text: str, path: Path) -> Any:
-        proto = _hlo.hlo_module_from_text(text).as_serialized_hlo_module_proto()
-        code = _jax.mlir.hlo_to_stablehlo(proto)
-        path.write_bytes(_jax.mlir.serialize_portable_artifact(code, "1.9.0"))
-        return _hlo.XlaComputation(proto).program_shape().parameter_shapes()
-
-    manifest = folder / "manifest.json"
-    known = json.loads(manifest.read_text()) if manifest.exists() else {}
-    if not any(folder.glob("*.hlo")):
-        known = write_own_workloads(folder)
-    workloads = {}
-    for hlo in sorted(folder.glob("*.hlo")):
-        shapes = convert(hlo.read_text(), hlo.with_suffix(".stablehlo"))
-        arguments = [[shape.numpy_dtype().name, shape.dimensions()] for shape in shapes]
-        defaults = {"tolerance": 1e-3, "ranges": [[-1, 1]], "arguments": arguments}
-        workloads[hlo.stem] = defaults | known.get(hlo.stem, {})
-    manifest.write_text(json.dumps(workloads))
-    negate = "HloModule m\nENTRY e {\n p = f32[] parameter(0)\n ROOT n = f32[] negate(p)\n}"
-    convert(negate, folder / TRIVIAL)
+@dataclass(frozen=True)
+class Workload:
+    name: str
+    function: Callable[..., Any]
+    arguments: tuple[Any, ...]  # Trees of Random.
+    tolerance: float = 1e-2  # For the norm of each result's difference, over that of the result.
+    flags: tuple[str, ...] = ()  # For hlocc.
 
 
-def make_arguments(workload: Any) -> list[Any]:
-    random, ranges = np.random.default_rng(0), workload["ranges"]
-    return [
-        np.asarray(random.uniform(*ranges[min(i, len(ranges) - 1)], dims)).astype(dtype)
-        for i, (dtype, dims) in enumerate(workload["arguments"])
-    ]
+Size = Callable[[Any, Any], Any]  # Chooses between a full size and a small one.
 
 
-def xla_seconds(device: Any, code: Path, arguments: list[Any]) -> float:
-    options = jax.extend.backend.get_compile_options(1, 1)
-    executable = device.client.compile_and_load(code.read_bytes(), [device], options)
-    buffers = [jax.device_put(argument, device) for argument in arguments]
-    times: list[float] = []
-    while len(times) < 6 or sum(times[1:]) < SECONDS:
-        start = time.perf_counter()
-        executable.execute(buffers)[-1].block_until_ready()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times[1:])
+def products(size: Size) -> Iterator[Workload]:
+    def product(name: str, dtype: str, m: int, k: int, n: int, **options: Any) -> Workload:
+        bound = 127 if dtype == "int8" else 1
+        operands = tuple(Random(dtype, shape, -bound, bound) for shape in [(m, k), (k, n)])
+        return Workload(name, partial(jnp.matmul, **options), operands)
+
+    def by_rows(name: str, dtype: str, result: str) -> Workload:
+        """Both operands have the depth last, as 8-bit tensor cores want."""
+        side, bound = size(8192, 128), 127 if dtype == "int8" else 1
+        function = partial(jnp.einsum, "mk,nk->mn", preferred_element_type=result)
+        return Workload(name, function, (Random(dtype, (side, side), -bound, bound),) * 2)
+
+    side, rows, width, hidden = size((4096, 4096, 4096, 14336), (128, 192, 128, 264))
+    yield product("matmul_bf16", BF16, side, side, side)
+    yield product("matmul_bf16_llm", BF16, rows, width, hidden)
+    yield product("matmul_bf16_few_rows", BF16, size(300, 30), width, hidden)
+    yield product("matmul_bf16_odd_width", BF16, rows, size(768, 64), size(50257, 131))
+    yield Workload(
+        "matmul_bf16_transposed",
+        lambda x, y: x.T @ y,
+        (Random(BF16, (2 * rows, width)), Random(BF16, (2 * rows, width))),
+    )
+    yield Workload(
+        "matmul_bf16_bias_gelu",
+        lambda x, w, bias: jax.nn.gelu(x @ w + bias),
+        (Random(BF16, (2 * rows, width // 4)), weight(width // 4, width), Random(BF16, (width,))),
+    )
+    yield replace(product("matmul_f16", "float16", 2 * side, side, 2 * side), tolerance=2e-3)
+    yield replace(by_rows("matmul_int8", "int8", "int32"), tolerance=0)
+    yield by_rows("matmul_f8", "float8_e4m3fn", BF16)
+    exact = product("matmul_f32", F32, side, side, side, precision="highest")
+    yield replace(exact, tolerance=1e-5)
+    yield replace(product("matmul_tf32", F32, side, side, side), tolerance=2e-3, flags=FAST)
 
 
-def relative_error(got: Any, want: Any) -> float:
-    if want.dtype.kind in "biu":
-        return float(np.mean(got != want)) if want.size else 0
-    if want.dtype.kind == "V":  # As NumPy saves bf16.
-        got, want = (array.view("bfloat16") for array in (got, want))
-    got, want = got.astype(np.complex128), want.astype(np.complex128)
-    error = float(np.linalg.norm(got - want) / (np.linalg.norm(want) + 1e-30))
-    return math.inf if math.isnan(error) else error
+def attentions(size: Size) -> Iterator[Workload]:
+    def gradient(q: Array, k: Array, v: Array, cotangent: Array) -> Any:
+        return jax.vjp(partial(models.attention, causal=True), q, k, v)[1](cotangent)
+
+    wide = Random(BF16, size((4, 2048, 16, 128), (1, 128, 2, 128)), -2, 2)
+    long = Random(BF16, size((2, 4096, 16, 64), (1, 256, 1, 64)), -2, 2)
+    yield Workload("attention", models.attention, (wide,) * 3, 2e-2)
+    yield Workload("attention_causal", partial(models.attention, causal=True), (long,) * 3, 2e-2)
+    yield Workload("attention_gradient", gradient, (wide,) * 4, 3e-2)
 
 
-def hlocc_seconds(hlocc: str, hlo: Path, arguments: list[Any], tolerance: float) -> float:
-    """Checks the results against the CPU target's: XLA multiplies f32 as tf32 on a GPU."""
-    with tempfile.TemporaryDirectory() as work:
-        np.savez(f"{work}/in.npz", **{f"arg{i}": a for i, a in enumerate(arguments)})
+def transformers(size: Size) -> Iterator[Workload]:
+    small = Transformer(1, 2, 1, 64, 128, 200)
+    model = size(Transformer(4, 16, 16, 64, 2816, 32000), small)
+    batch, length = size((8, 1024), (1, 64))
+    tokens = Random("int32", (batch, length), 0, model.vocabulary)
+    yield Workload("transformer_forward", model.forward, (model.weights(), tokens), 5e-2)
+    weights = model.weights(F32)
+    # Small means, so that the new ones show the gradients.
+    means = jax.tree.map(lambda w: replace(w, low=-1e-9, high=1e-9), weights)
+    squares = jax.tree.map(lambda w: replace(w, low=1e-6, high=1e-5), weights)
+    tokens = replace(tokens, shape=(batch, length + 1))
+    yield Workload("transformer_train", model.train, (weights, means, squares, tokens), 0.1)
 
-        def run(*flags: str) -> str:
-            command = [hlocc, *flags, str(hlo), "--input=in.npz"]
-            done = subprocess.run(command, cwd=work, capture_output=True, text=True, check=False)
-            if done.returncode != 0:
-                raise RuntimeError(done.stderr.strip() or f"exit status {done.returncode}")
-            return done.stdout
-
-        report = run("bench", "--target=gpu", "--json", f"--seconds={SECONDS}", "--output=got.npz")
-        run("run", "--output=want.npz")
-        with np.load(f"{work}/got.npz") as got, np.load(f"{work}/want.npz") as want:
-            error = max(relative_error(got[key], want[key]) for key in want.files)
-    if error > tolerance:
-        raise RuntimeError(f"wrong results: the error is {error:.2g}, and may be {tolerance}")
-    return float(json.loads(report)["median_us"]) / 1e6
-
-
-def compare(folder: Path, hlocc: str, platform: str, pattern: str) -> int:
-    """Prints a line for each workload as it ends, since the clock may stop this at any time."""
-    jax.config.update("jax_enable_x64", True)
-    device = jax.devices(platform)[0]
-    overhead = xla_seconds(device, folder / TRIVIAL, [np.float32(1)])
-    print(f"JAX {jax.__version__} on {device.device_kind}; {overhead * 1e6:.0f} us for each call")
-    failed = False
-    for name, workload in json.loads((folder / "manifest.json").read_text()).items():
-        if not re.search(pattern, name):
-            continue
-        arguments = make_arguments(workload)
-        try:
-            ours = hlocc_seconds(hlocc, folder / f"{name}.hlo", arguments, workload["tolerance"])
-        except RuntimeError as error:
-            print(f"{name:24} FAILED: {str(error).splitlines()[0][:200]}")
-            failed = True
-            continue
-        line = f"{name:24} hlocc {ours * 1e6:10.1f} us"
-        try:
-            seconds = xla_seconds(device, folder / f"{name}.stablehlo", arguments)
-        except RuntimeError as error:  # Such as a LAPACK call, which XLA has only on a CPU.
-            print(f"{line}  XLA cannot run it: {str(error).splitlines()[0][:100]}")
-            continue
-        theirs = max(seconds - overhead, seconds / 10)
-        print(f"{line}  XLA {theirs * 1e6:10.1f} us  XLA / hlocc {theirs / ours:.3g}")
-    return int(failed)
+    model = size(Transformer(4, 32, 8, 128, 14336, 32000), small)
+    length = size(2048, 40)
+    for suffix, batch, bits in [("", size(16, 3), None), ("_int8", 8, 8), ("_int4", 1, 4)]:
+        tokens = Random("int32", (batch,), 0, model.vocabulary)
+        positions = Random("int32", (batch,), length // 2, length)
+        arguments = (model.weights(bits=bits), model.cache(batch, length), tokens, positions)
+        yield Workload(f"transformer_decode{suffix}", model.decode, arguments, 5e-2)
 
 
-if __name__ == "__main__":
-    if sys.argv[1] == "export":
-        export(Path(sys.argv[2]))
-    else:
-        sys.exit(compare(Path(sys.argv[2]), *sys.argv[3:]))
+def convolutions(size: Size) -> Iterator[Workload]:
+    batch, side, channels = size((64, 56, 128), (2, 9, 64))
+    kernel = weight(3, 3, channels, channels)
+    yield Workload(
+        "conv_nhwc", models.convolve, (Random(BF16, (batch, side, side, channels)), kernel)
+    )
+    yield Workload(
+        "conv_nchw",
+        partial(lax.conv, window_strides=(1, 1), padding="SAME"),
+        (
+            Random(BF16, (batch, channels, side, side)),
+            replace(kernel, shape=(channels, channels, 3, 3)),
+        ),
+    )
+    weights = size(models.resnet_weights((3, 4, 6, 3), 64), models.resnet_weights((1, 1), 8))
+    images = Random(BF16, size((64, 224, 224, 3), (4, 16, 16, 3)))
+    yield Workload("resnet50", models.resnet, (weights, images), 5e-2)
+    momenta = jax.tree.map(lambda w: replace(w, low=-1e-6, high=1e-6), weights)
+    labels = Random("int32", images.shape[:1], 0, 1000)
+    # A rounding flips ReLUs, and so the gradients of the first layers differ by tens of percent.
+    yield Workload("resnet50_train", models.train_resnet, (weights, momenta, images, labels), 0.7)
+
+
+def memory_bound(size: Size) -> Iterator[Workload]:
+    def layer_norm(x: Array, gain: Array, bias: Array) -> Array:
+        wide = x.astype(F32)
+        centred = wide - wide.mean(-1, keepdims=True)
+        scale = lax.rsqrt((centred * centred).mean(-1, keepdims=True) + 1e-5)
+        return (centred * scale).astype(x.dtype) * gain + bias
+
+    def sort_pairs(keys: Array, values: Array) -> Any:
+        return lax.sort((keys, values), num_keys=1)
+
+    rows, width, count = size((16384, 4096, 1 << 24), (24, 520, 9001))
+    narrow, row = Random(BF16, (rows, width), -4, 4), Random(BF16, (width,))
+    wide = Random(F32, (rows, width))
+    yield Workload("softmax_bf16", jax.nn.softmax, (narrow,), 3e-2)
+    yield Workload("layer_norm_bf16", layer_norm, (narrow, row, row))
+    yield Workload("gelu_bf16", jax.nn.gelu, (narrow,))
+    yield Workload("sum_rows", lambda x: x.sum(1), (wide,), 1e-4)
+    yield Workload("sum_columns", lambda x: x.sum(0), (wide,), 1e-4)
+    yield Workload("transpose_bf16", jnp.transpose, (narrow,), 0)
+    yield Workload("cumsum", jnp.cumsum, (Random(F32, (count,), 0, 1),), 1e-4)
+    keys = Random(F32, (count,))
+    yield Workload("sort", jnp.sort, (keys,), 0)
+    yield Workload("sort_pairs", sort_pairs, (keys, Random("int32", (count,), 0, count)), 0)
+    logits = Random(F32, size((64, 128256), (2, 5000)))
+    yield Workload("top_k", partial(lax.top_k, k=50), (logits,), 0)
+
+
+def simulations(size: Size) -> Iterator[Workload]:
+    def pendulums(angle: Array, speed: Array) -> Any:
+        def slope(state: Array) -> Array:
+            return jnp.stack([state[1], -jnp.sin(state[0]) - 0.1 * state[1]])
+
+        def step(_: Array, state: Array) -> Array:
+            a = slope(state)
+            b = slope(state + 0.005 * a)
+            c = slope(state + 0.005 * b)
+            return state + 0.01 / 6 * (a + 2 * b + 2 * c + slope(state + 0.01 * c))
+
+        return lax.fori_loop(0, size(200, 3), step, jnp.stack([angle, speed]))
+
+    def bodies(place: Array, speed: Array) -> Any:
+        def step(_: Array, state: Any) -> Any:
+            apart = state[0][None] - state[0][:, None]
+            pull = apart * lax.rsqrt((apart * apart).sum(-1, keepdims=True) + 0.1) ** 3
+            speed = state[1] + 0.01 * pull.mean(1)
+            return state[0] + 0.01 * speed, speed
+
+        return lax.fori_loop(0, size(20, 2), step, (place, speed))
+
+    def heat(field: Array) -> Array:
+        def step(_: Array, u: Array) -> Array:
+            p = jnp.pad(u, 1)
+            return u + 0.1 * (p[:-2, 1:-1] + p[2:, 1:-1] + p[1:-1, :-2] + p[1:-1, 2:] - 4 * u)
+
+        return lax.fori_loop(0, size(50, 2), step, field)
+
+    many = (Random(F32, (size(1 << 18, 300),)),) * 2
+    yield Workload("batched_pendulums", jax.vmap(pendulums), many, 1e-4)
+    systems = (Random(F32, size((256, 256, 3), (3, 20, 3))),) * 2
+    yield Workload("batched_bodies", jax.vmap(bodies), systems, 1e-4)
+    fields = (Random(F32, size((64, 512, 512), (2, 20, 20))),)
+    yield Workload("batched_heat", jax.vmap(heat), fields, 1e-4)
+
+
+FAST = ("--fp=fast",)
+
+
+def workloads(small: bool) -> list[Workload]:
+    """One of each family comes first, so that a run that is cut off has still seen them all."""
+    families = [products, attentions, transformers, convolutions, memory_bound, simulations]
+    lists = [list(family(lambda full, less: less if small else full)) for family in families]
+    ranked = [(rank / len(some), w) for some in lists for rank, w in enumerate(some)]
+    return [workload for _, workload in sorted(ranked, key=lambda pair: pair[0])]
