@@ -84,21 +84,23 @@ absl::StatusOr<std::string> CudaToolkit::FindProgram(std::string_view name) cons
   return Find(name, {Format("bin/{}", name)});
 }
 
-absl::StatusOr<std::string> CudaToolkit::Assemble(std::string_view ptx, int sm) const {
+absl::StatusOr<std::string> CudaToolkit::Assemble(std::string_view ptx,
+                                                  std::string_view architecture) const {
   HLOCC_ASSIGN_OR_RETURN(const std::string ptxas, FindProgram("ptxas"));
-  const Activity activity(Format("assembling for sm_{}", sm));
+  const Activity activity(Format("assembling for {}", architecture));
   HLOCC_ASSIGN_OR_RETURN(const auto folder, ToolFolder::Create());
   HLOCC_ASSIGN_OR_RETURN(const std::string input, folder->Write("module.ptx", ptx));
   // A cubin records these options, but not the files' names.
   HLOCC_ASSIGN_OR_RETURN(const std::string report,
-                         folder->Run({ptxas, "-v", Format("-arch=sm_{}", sm), input, "-o",
+                         folder->Run({ptxas, "-v", Format("-arch={}", architecture), input, "-o",
                                       folder->PathOf("module.cubin")}));
   LogResources(report);
   return folder->Read("module.cubin");
 }
 
 absl::StatusOr<std::string> CudaToolkit::Bundle(std::string_view ptx, std::string_view cubin,
-                                                int sm) const {
+                                                std::string_view architecture) const {
+  const std::string_view sm = architecture.substr(architecture.find('_') + 1);
   HLOCC_ASSIGN_OR_RETURN(const std::string fatbinary, FindProgram("fatbinary"));
   HLOCC_ASSIGN_OR_RETURN(const auto folder, ToolFolder::Create());
   HLOCC_ASSIGN_OR_RETURN(const std::string ptx_file, folder->Write("module.ptx", ptx));

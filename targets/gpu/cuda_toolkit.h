@@ -21,9 +21,10 @@ class CudaToolkit {
   absl::StatusOr<std::string> FindProgram(std::string_view name) const;
 
   // A cubin, through ptxas. Logs each kernel's registers and spills.
-  absl::StatusOr<std::string> Assemble(std::string_view ptx, int sm) const;
+  absl::StatusOr<std::string> Assemble(std::string_view ptx, std::string_view architecture) const;
   // A fatbin with both, through fatbinary.
-  absl::StatusOr<std::string> Bundle(std::string_view ptx, std::string_view cubin, int sm) const;
+  absl::StatusOr<std::string> Bundle(std::string_view ptx, std::string_view cubin,
+                                     std::string_view architecture) const;
 
  private:
   absl::StatusOr<std::string> Find(std::string_view what,

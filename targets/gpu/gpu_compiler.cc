@@ -52,7 +52,8 @@ absl::Status AssembleIfPossible(GpuProgram& program, int sm, const MachineOption
     Log(Verbosity::kSteps, "the driver will compile the PTX, since {}", MessageOf(found));
     return absl::OkStatus();
   }
-  HLOCC_ASSIGN_OR_RETURN(program.cubin, toolkit.Assemble(program.ptx, sm));
+  HLOCC_ASSIGN_OR_RETURN(
+      program.cubin, toolkit.Assemble(program.ptx, ArchitectureName(sm, program.plan.is_specific)));
   return absl::OkStatus();
 }
 
@@ -60,8 +61,9 @@ absl::StatusOr<std::string> DeviceCodeAs(OutputKind output, const GpuProgram& pr
                                          const MachineOptions& machine) {
   if (output == OutputKind::kPtx) return program.ptx;
   const CudaToolkit toolkit(machine.cuda_path);
-  HLOCC_ASSIGN_OR_RETURN(std::string cubin, toolkit.Assemble(program.ptx, program.plan.sm));
-  return output == OutputKind::kCubin ? cubin : toolkit.Bundle(program.ptx, cubin, program.plan.sm);
+  const std::string architecture = ArchitectureName(program.plan.sm, program.plan.is_specific);
+  HLOCC_ASSIGN_OR_RETURN(std::string cubin, toolkit.Assemble(program.ptx, architecture));
+  return output == OutputKind::kCubin ? cubin : toolkit.Bundle(program.ptx, cubin, architecture);
 }
 
 }  // namespace
@@ -129,7 +131,9 @@ absl::StatusOr<std::unique_ptr<Executable>> GpuCompiler::GenerateExecutable(
   HLOCC_ASSIGN_OR_RETURN(
       const CudaDevice* device,
       CudaDevice::Get(is_simulated_ ? CudaDriver::kSimulated : CudaDriver::kInstalled));
-  if (!is_simulated_ && device->sm() >= program.plan.sm && IsKnownArchitecture(device->sm())) {
+  const bool runs = device->sm() == program.plan.sm ||
+                    (device->sm() > program.plan.sm && !program.plan.is_specific);
+  if (!is_simulated_ && runs && IsKnownArchitecture(device->sm())) {
     HLOCC_RETURN_IF_ERROR(AssembleIfPossible(program, device->sm(), options.machine));
   }
   std::unique_ptr<LoadedObject> host_calls;

@@ -1,6 +1,7 @@
 #include "targets/gpu/launch_plan.h"
 
 #include "lib/ir/kernel_plan.h"
+#include "targets/gpu/kernels/nvptx.h"
 #include "targets/gpu/kernels/rng_kernel.h"
 #include "targets/gpu/planning/device_program.h"
 #include "targets/gpu/planning/resident_plan.h"
@@ -71,6 +72,7 @@ absl::StatusOr<LaunchPlan> BuildLaunchPlan(const Module& module, Signature signa
   }
   plan.steps = EmitLaunches(std::move(program.steps), kernels, plan);
   HLOCC_RETURN_IF_ERROR(kernels.status());
+  plan.is_specific = AnyFunctionHas(kernels.module(), kUsesWarpGroups);
   if (const std::optional<PlanStep>& stream = program.rng_stream) {
     plan.steps.insert(plan.steps.begin(), plan.AddLaunch(stream->instruction, stream->arrays,
                                                          EmitRngKernel(kernels.module())));

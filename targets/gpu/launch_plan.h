@@ -13,6 +13,7 @@ namespace hlocc {
 
 struct LaunchPlan {
   int sm = 0;
+  bool is_specific = false;  // Whether no later architecture can run it.
   Signature signature;
   // Each kKernel is one launch, whose pointer parameters are its arrays. No array is left in
   // kWorkspace, which is a part of the scratch.

@@ -218,6 +218,7 @@ PlanTables::PlanTables(const LaunchPlan& plan) {
     for (const SignatureArray& array : *side) array_bytes.push_back(array.shape.byte_size());
   }
   sizes.sm = plan.sm;
+  sizes.is_specific = plan.is_specific ? 1 : 0;
   sizes.arguments = std::ssize(plan.signature.arguments);
   sizes.results = std::ssize(plan.signature.results);
   sizes.bases = encoder.BaseOf(PlanArray::kCurrent, plan.alternating_arrays);

@@ -36,6 +36,10 @@ void MarkAsKernel(llvm::Function& function, int64_t threads) {
   function.addFnAttr("nvvm.reqntid", std::to_string(threads));
 }
 
+bool AnyFunctionHas(const llvm::Module& module, std::string_view attribute) {
+  return llvm::any_of(module, [&](const llvm::Function& f) { return f.hasFnAttribute(attribute); });
+}
+
 llvm::GlobalVariable* SharedMemory(llvm::Module& module) {
   constexpr char kName[] = "hlocc_shared";
   if (llvm::GlobalVariable* known = module.getNamedGlobal(kName)) return known;

@@ -7,7 +7,8 @@ Read ProductBlock::ReadRun(int side, const IndexExpr& across, const IndexExpr& d
   IndexContext& indices = f.indices();
   std::vector<Guard> guards;
   auto confine = [&](const IndexExpr& first, int64_t extent, bool has_run) {
-    return Confine(indices, first, has_run ? run_lanes : 1, extent, guards) +
+    const int lanes = has_run ? run_lanes : 1;
+    return Confine(indices, first, lanes, RoundUp(extent, lanes), guards) +
            indices.Lane(has_run ? index_lanes : 1);
   };
   const bool along_depth = plan.operands[side].along_depth;
@@ -19,6 +20,52 @@ Read ProductBlock::ReadRun(int side, const IndexExpr& across, const IndexExpr& d
                                   });
   read.guards.insert(read.guards.end(), guards.begin(), guards.end());
   return read;
+}
+
+ProductBlock PlaceBlock(GpuFunction& f, const ProductMatrices& matrices, const GpuProductPlan& plan,
+                        const IndexExpr& item) {
+  LoopBuilder& loops = f.loops();
+  const Sides<int64_t> tiles = {CeilDiv(matrices.extent(0), plan.tile(0)),
+                                CeilDiv(matrices.extent(1), plan.tile(1))};
+  const Index at = AsVariables(loops, item, {plan.splits, matrices.batches(), tiles[0] * tiles[1]});
+  // The tile, if it is in one of `count` bands of `rows` rows from row `first` on.
+  auto in_bands = [&](int64_t first, int64_t count, int64_t rows) -> Sides<IndexExpr> {
+    const Dims sizes = {count, tiles[1], rows};
+    const Index in = f.indices().Delinearize(
+        f.indices().Clamp(at[2] - first * tiles[1], {0, Product(sizes) - 1}), sizes);
+    return {in[0] * rows + in[2] + first, in[1]};
+  };
+  const int64_t band = std::min(plan.band, tiles[0]);
+  const int64_t whole = tiles[0] / band * band;
+  Sides<IndexExpr> tile = in_bands(0, whole / band, band);
+  for (int side : {0, 1}) {
+    if (whole < tiles[0]) {
+      const IndexExpr in_last = in_bands(whole, 1, tiles[0] - whole)[side];
+      llvm::Value* is_whole = loops.Holds({{Guard{at[2], {0, whole * tiles[1] - 1}}}}).value;
+      llvm::Value* first = loops.Evaluate(tile[side]).value;
+      llvm::Value* either = f.ir().CreateSelect(is_whole, first, loops.Evaluate(in_last).value);
+      tile[side] = loops.Bind(loops.Here(either), {0, tiles[side] - 1});
+    }
+    tile[side] = AsVariable(loops, tile[side], tiles[side]) * plan.tile(side);
+  }
+  return {f, matrices, plan, at[0], at[1], tile};
+}
+
+void SumInBlock(llvm::IRBuilder<>& b, Values& sums, size_t count, bool in_registers,
+                absl::FunctionRef<void()> inside) {
+  llvm::Type* type = sums[0]->getType();
+  llvm::BasicBlock& entry = b.GetInsertBlock()->getParent()->getEntryBlock();
+  llvm::Value* waiting =
+      llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(llvm::ArrayType::get(type, count));
+  auto place = [&](size_t i) { return b.CreateConstGEP1_64(type, waiting, i); };
+  for (size_t i = 0; i < count; ++i) {
+    b.CreateStore(sums[i], place(i), /*isVolatile=*/!in_registers);
+    sums[i] = llvm::Constant::getNullValue(type);
+  }
+  inside();
+  for (size_t i = 0; i < count; ++i) {
+    sums[i] = b.CreateFAdd(b.CreateLoad(type, place(i), /*isVolatile=*/!in_registers), sums[i]);
+  }
 }
 
 void KeepRolled(llvm::IRBuilder<>& b) {

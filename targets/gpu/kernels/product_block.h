@@ -2,7 +2,7 @@
 #pragma once
 
 #include "targets/gpu/kernels/product_shared_tile.h"
-#include "targets/gpu/planning/product_plan.h"
+#include "targets/gpu/planning/product_tiles.h"
 
 namespace hlocc {
 
@@ -23,6 +23,15 @@ struct ProductBlock {
   Read ReadRun(int side, const IndexExpr& across, const IndexExpr& depth, int run_lanes,
                int index_lanes) const;
 };
+
+// Number `item` of the tiles and their splits.
+ProductBlock PlaceBlock(GpuFunction& f, const ProductMatrices& matrices, const GpuProductPlan& plan,
+                        const IndexExpr& item);
+
+// Runs `inside`, which adds terms to the first `count` of `sums`, on sums that start from zero.
+// Then adds the earlier ones, which unless `in_registers` have waited in local memory.
+void SumInBlock(llvm::IRBuilder<>& b, Values& sums, size_t count, bool in_registers,
+                absl::FunctionRef<void()> inside);
 
 // Tells ptxas not to unroll the loop that has just ended.
 void KeepRolled(llvm::IRBuilder<>& b);

@@ -1,4 +1,4 @@
-// Emits a matrix product or convolution as product_plan.h describes it. Each block runs
+// Emits a matrix product or convolution as product_tiles.h describes it. Each block runs
 //
 //   fetch the first slabs; wait for one; load the fragments of its first step
 //   for each slab:
@@ -15,30 +15,13 @@
 
 #include "passes/planning/sum_blocks.h"
 #include "targets/gpu/kernels/emitters.h"
+#include "targets/gpu/kernels/group_emitter.h"
 #include "targets/gpu/kernels/product_epilogue.h"
 #include "targets/gpu/kernels/product_staging.h"
+#include "targets/gpu/planning/product_plan.h"
 
 namespace hlocc {
 namespace {
-
-// What one step on tensor cores may cost a sum, in roundings to nearest. A card can add its
-// products in two groups, and round toward zero after each.
-constexpr int64_t kRoundingsOfMma = 4;
-
-// The splits, batches, bands, columns, and rows in a band.
-Dims GridOf(const ProductMatrices& matrices, const GpuProductPlan& plan) {
-  const int64_t rows = CeilDiv(matrices.extent(0), plan.tile(0));
-  return {plan.splits, matrices.batches(), rows / plan.band,
-          CeilDiv(matrices.extent(1), plan.tile(1)), plan.band};
-}
-
-ProductBlock PlaceBlock(GpuFunction& f, const ProductMatrices& matrices,
-                        const GpuProductPlan& plan) {
-  const Dims grid = GridOf(matrices, plan);
-  const Index at = AsVariables(f.loops(), f.block(), grid);
-  const IndexExpr row = AsVariable(f.loops(), at[2] * grid[4] + at[4], grid[2] * grid[4]);
-  return {f, matrices, plan, at[0], at[1], {row * plan.tile(0), at[3] * plan.tile(1)}};
-}
 
 std::unique_ptr<WarpMultiplier> MakeMultiplier(const ProductBlock& block) {
   const GpuProductPlan& plan = block.plan;
@@ -53,15 +36,18 @@ class SlabLoop {
   SlabLoop(const ProductBlock& block, WarpMultiplier& multiplier)
       : f_(block.f),
         plan_(block.plan),
+        product_(block.matrices.product()),
         sum_type_(block.matrices.sum_type()),
         multiplier_(multiplier),
         layout_(multiplier.layout()),
-        stagers_{OperandStager(block, 0, layout_.operand_banks[0]),
-                 OperandStager(block, 1, layout_.operand_banks[1])},
+        rings_{NewRing(f_, plan_, 0, layout_.operand_banks[0]),
+               NewRing(f_, plan_, 1, layout_.operand_banks[1])},
+        stagers_{OperandStager(block, 0, rings_[0], f_.thread()),
+                 OperandStager(block, 1, rings_[1], f_.thread())},
         sums_(layout_.spread[0].count * layout_.spread[1].count,
               llvm::Constant::getNullValue(RegisterType(f_.ir().getContext(), sum_type_))) {
-    for (const OperandStager& stager : stagers_) {
-      if (stager.is_async()) async_lead_ = stager.lead();
+    for (int side : {0, 1}) {
+      if (stagers_[side].is_async()) async_lead_ = Lead(side);
     }
   }
 
@@ -72,7 +58,12 @@ class SlabLoop {
       MultiplySlab(0);
     } else {
       Values carried = State();
-      auto in_block = [&](absl::FunctionRef<void()> inside) { SumBlock(carried, inside); };
+      auto in_block = [&](absl::FunctionRef<void()> inside) {
+        SumInBlock(f_.ir(), carried, sums_.size(), /*in_registers=*/false, [&] {
+          inside();
+          KeepRolled(f_.ir());
+        });
+      };
       f_.loops().ForEach(SlabNest(), carried, in_block, [&](std::span<const Index> slab) {
         SetState(carried);
         MultiplySlab(slab[0][0]);
@@ -90,38 +81,26 @@ class SlabLoop {
   LoopNest SlabNest() const {
     const LoopNest nest = LoopNest::Plain({plan_.slabs});
     if (!IsFloat(sum_type_)) return nest;
-    const int64_t roundings = plan_.uses_mma ? layout_.steps * kRoundingsOfMma : plan_.slab_depth;
-    return CutIntoBlocks(nest, {kTileSumLimits.terms / roundings, kTileSumLimits.above});
+    return CutIntoBlocks(nest, {plan_.SlabsInBlock(product_), kTileSumLimits.above});
   }
 
-  // There are no registers for a second set of sums, so those so far wait in local memory.
-  void SumBlock(Values& carried, absl::FunctionRef<void()> inside) {
-    llvm::IRBuilder<>& b = f_.ir();
-    llvm::Type* type = carried[0]->getType();
-    llvm::BasicBlock& entry = b.GetInsertBlock()->getParent()->getEntryBlock();
-    llvm::Value* waiting = llvm::IRBuilder<>(&entry, entry.begin())
-                               .CreateAlloca(llvm::ArrayType::get(type, sums_.size()));
-    auto place = [&](size_t i) { return b.CreateConstGEP1_64(type, waiting, i); };
-    for (size_t i = 0; i < sums_.size(); ++i) {
-      b.CreateStore(carried[i], place(i), /*isVolatile=*/true);
-      carried[i] = llvm::Constant::getNullValue(type);
-    }
-    inside();
-    KeepRolled(b);
-    for (size_t i = 0; i < sums_.size(); ++i) {
-      carried[i] = b.CreateFAdd(b.CreateLoad(type, place(i), /*isVolatile=*/true), carried[i]);
-    }
+  // How many slabs are fetched before the first is multiplied.
+  int64_t Lead(int side) const { return std::max<int64_t>(plan_.operands[side].stages - 1, 1); }
+  IndexExpr StageOf(int side, const IndexExpr& slab) {
+    const int64_t stages = plan_.operands[side].stages;
+    return AsVariable(f_.loops(), f_.indices().Mod(slab, stages), stages);
   }
+  void Fetch(int side, const IndexExpr& slab) { stagers_[side].Fetch(slab, StageOf(side, slab)); }
 
   void FillRings() {
     f_.loops().For(async_lead_, [&](const IndexExpr& slab) {
-      for (OperandStager& stager : stagers_) {
-        if (stager.is_async()) stager.Fetch(slab);
+      for (int side : {0, 1}) {
+        if (stagers_[side].is_async()) Fetch(side, slab);
       }
       CommitCopies();
     });
-    for (OperandStager& stager : stagers_) {
-      if (!stager.is_async()) stager.Fetch(0);
+    for (int side : {0, 1}) {
+      if (!stagers_[side].is_async()) Fetch(side, 0);
     }
     AwaitSlab();
     LoadFragments(StagesOf(0), 0);
@@ -145,20 +124,18 @@ class SlabLoop {
   }
 
   void FetchAhead(const IndexExpr& slab) {
-    for (OperandStager& stager : stagers_) stager.Fetch(slab + stager.lead());
+    for (int side : {0, 1}) Fetch(side, slab + Lead(side));
     CommitCopies();
     if (std::ranges::all_of(stagers_, &OperandStager::is_async)) return;
     // To save registers, ptxas would move loads down to where they are stored. None crosses this.
     f_.ir().CreateIntrinsic(llvm::Intrinsic::nvvm_bar_warp_sync, {f_.ir().getInt32(~0U)});
   }
 
-  Sides<IndexExpr> StagesOf(const IndexExpr& slab) {
-    return {stagers_[0].StageOf(slab), stagers_[1].StageOf(slab)};
-  }
+  Sides<IndexExpr> StagesOf(const IndexExpr& slab) { return {StageOf(0, slab), StageOf(1, slab)}; }
 
   void LoadFragments(const Sides<IndexExpr>& stages, int64_t step) {
     for (int side : {0, 1}) {
-      multiplier_.Load(side, stagers_[side].ring(), stages[side], step, fragments_[side]);
+      multiplier_.Load(side, rings_[side], stages[side], step, fragments_[side]);
     }
   }
 
@@ -195,9 +172,11 @@ class SlabLoop {
 
   GpuFunction& f_;
   const GpuProductPlan& plan_;
+  const Instruction& product_;
   ElementType sum_type_;
   WarpMultiplier& multiplier_;
   const WarpMultiplier::Layout& layout_;
+  Sides<SharedTile> rings_;
   Sides<OperandStager> stagers_;
   int64_t async_lead_ = 0;  // Zero if neither side is copied by cp.async.
   Values sums_;
@@ -207,6 +186,7 @@ class SlabLoop {
 }  // namespace
 
 void EmitProductKernel(GpuJob& job) {
+  if (job.plan().warp_groups) return EmitGroupProduct(job);
   const ProductMatrices matrices(job.kernel);
   const GpuProductPlan plan =
       LayOutProduct(job.kernel, matrices, job.device, job.arithmetic.fp, *job.plan().warp_tiles)
@@ -214,14 +194,20 @@ void EmitProductKernel(GpuJob& job) {
   const std::optional<ScratchArray> partials = PartialSums(matrices, plan.splits);
 
   GpuFunction f(job, Format("{}x{}x{}", plan.tile(0), plan.tile(1), plan.slab_depth),
-                Product(GridOf(matrices, plan)), plan.threads());
+                plan.Tiles(matrices) * plan.splits, plan.threads());
   // Or ptxas may spill a few registers, in the hope of room for one more block.
   f.ir().GetInsertBlock()->getParent()->addFnAttr("nvvm.minctasm", "1");
-  const ProductBlock block = PlaceBlock(f, matrices, plan);
+  const ProductBlock block = PlaceBlock(f, matrices, plan, f.block());
   const std::unique_ptr<WarpMultiplier> multiplier = MakeMultiplier(block);
   Values sums;
   f.BorrowShared([&] { sums = SlabLoop(block, *multiplier).Emit(); });
-  FinishTile(block, multiplier->layout(), sums, partials);
+  const WarpMultiplier::Layout& layout = multiplier->layout();
+  SharedTile tile(f, matrices.sum_type(), 1, plan.tile(0), plan.tile(1), layout.sum_banks);
+  const StagedSums staged{block, tile, /*stage=*/0, /*origin=*/{}, layout.spread};
+  staged.Store(sums);
+  staged.RepairPadding(NeedsRepair(block, sums));
+  f.Barrier();
+  staged.Write(f.InBlock(), partials);
   f.Finish();
   if (partials) FinishSplits(job, matrices, *partials);
 }

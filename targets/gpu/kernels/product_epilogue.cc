@@ -13,18 +13,19 @@ struct SumRun {
   llvm::Value* sums;
 };
 
-int RunLanes(const ProductMatrices& matrices) {
-  return matrices.OutputLanes(kGpuVectorBytes / ByteWidth(matrices.sum_type()));
+int RunLanes(const ProductMatrices& matrices, ElementType type) {
+  return matrices.OutputLanes(kGpuVectorBytes / ByteWidth(type));
 }
 
 // Computes everything before it stores anything, since an output may be the memory of an input.
-void WriteOutputs(GpuFunction& f, const ProductMatrices& matrices, std::span<const SumRun> runs) {
+void WriteOutputs(GpuFunction& f, const ProductMatrices& matrices, ElementType type,
+                  std::span<const SumRun> runs) {
   ElementEmitter& emitter = f.emitter();
   const Instruction& product = matrices.product();
   std::vector<std::pair<Index, std::vector<Placed>>> outputs;
   for (const SumRun& run : runs) {
-    emitter.Supply(&product, f.loops().Here(emitter.arithmetic().Convert(
-                                 run.sums, matrices.sum_type(), product.type())));
+    emitter.Supply(&product,
+                   f.loops().Here(emitter.arithmetic().Convert(run.sums, type, product.type())));
     const Index index = matrices.Output(f.indices(), run.batch, run.at);
     outputs.emplace_back(index, emitter.EmitTogether(f.job().kernel.OutputsAt(index)));
   }
@@ -67,54 +68,27 @@ llvm::Value* SumWithoutPadding(const ProductBlock& block, const Sides<IndexExpr>
   return sum[0];
 }
 
-// A convolution passes over its padding, but we have multiplied by zero there. That matters only
-// where the other factor is not finite, and then gives NaN. So a thread that has a NaN computes
-// that sum again.
-void RepairPadding(const ProductBlock& block, const Sides<Spread>& spread, const Values& sums,
-                   SharedTile& tile) {
-  GpuFunction& f = block.f;
-  llvm::IRBuilder<>& b = f.ir();
-  llvm::Value* any = b.getFalse();
-  for (size_t i = 0; i < sums.size(); i += 2) {
-    any = b.CreateOr(b.CreateFCmpUNO(sums[i], sums[i + 1]), any);
-  }
-  f.loops().If(any, [&] {
-    f.loops().For(std::ssize(sums), [&](const IndexExpr& number) {
-      const Index own = f.indices().Delinearize(number, {spread[0].count, spread[1].count});
-      Sides<IndexExpr> at;
-      for (int side : {0, 1}) {
-        at[side] =
-            AsVariable(f.loops(), spread[side].At(f.indices(), own[side]), block.plan.tile(side));
-      }
-      llvm::Value* sum = tile.Load({at[0], at[1]}, 1);
-      f.loops().If(b.CreateFCmpUNO(sum, sum),
-                   [&] { tile.Store({at[0], at[1]}, SumWithoutPadding(block, at)); });
-    });
-    KeepRolled(b);
-  });
+llvm::Value* LoadSums(const StagedSums& sums, const Sides<IndexExpr>& at, int lanes) {
+  return sums.block.f.emitter().arithmetic().FromStorage(
+      sums.tile.Load({at[0], at[1], sums.stage}, lanes), sums.tile.type());
 }
 
-void StoreSums(GpuFunction& f, const Sides<Spread>& spread, const Values& sums, SharedTile& tile) {
-  const int lanes = spread[1].run;
-  for (int64_t i = 0; i < std::ssize(sums); i += lanes) {
-    llvm::Value* run = Splat(f.ir(), sums[i], lanes);
-    for (int lane = 1; lane < lanes; ++lane) {
-      run = f.ir().CreateInsertElement(run, sums[i + lane], lane);
-    }
-    tile.Store({spread[0].At(f.indices(), i / spread[1].count),
-                spread[1].At(f.indices(), i % spread[1].count)},
-               run);
-  }
+void StoreSums(const StagedSums& sums, const Sides<IndexExpr>& at, llvm::Value* run) {
+  ElementwiseEmitter& arithmetic = sums.block.f.emitter().arithmetic();
+  const ElementType type = sums.tile.type();
+  run = arithmetic.Convert(run, sums.block.matrices.sum_type(), type);
+  sums.tile.Store({at[0], at[1], sums.stage}, arithmetic.ToStorage(run, type));
 }
 
-SumRun LoadRun(const ProductBlock& block, SharedTile& tile, const IndexExpr& first, int lanes) {
+SumRun LoadRun(const StagedSums& sums, const IndexExpr& first, int lanes) {
+  const ProductBlock& block = sums.block;
   IndexContext& indices = block.f.indices();
-  const Sides<IndexExpr> local = {indices.FloorDiv(first, tile.width()),
-                                  indices.Mod(first, tile.width())};
-  SumRun run{.batch = block.batch, .sums = tile.Load({local[0], local[1]}, lanes)};
+  const Sides<IndexExpr> local = {indices.FloorDiv(first, sums.tile.width()),
+                                  indices.Mod(first, sums.tile.width())};
+  SumRun run{.batch = block.batch, .sums = LoadSums(sums, local, lanes)};
   for (int side : {0, 1}) {
     const int width = side == 0 ? 1 : lanes;
-    run.at[side] = Confine(indices, block.origin[side] + local[side], width,
+    run.at[side] = Confine(indices, block.origin[side] + sums.origin[side] + local[side], width,
                            block.matrices.extent(side), run.guards) +
                    indices.Lane(width);
   }
@@ -123,28 +97,62 @@ SumRun LoadRun(const ProductBlock& block, SharedTile& tile, const IndexExpr& fir
 
 }  // namespace
 
-void FinishTile(const ProductBlock& block, const WarpMultiplier::Layout& layout, const Values& sums,
-                const std::optional<ScratchArray>& partials) {
-  GpuFunction& f = block.f;
-  const ProductMatrices& matrices = block.matrices;
-  SharedTile tile(f, matrices.sum_type(), 1, block.plan.tile(0), block.plan.tile(1),
-                  layout.sum_banks);
-  StoreSums(f, layout.spread, sums, tile);
-  if (matrices.has_padding() && IsFloat(matrices.sum_type())) {
-    RepairPadding(block, layout.spread, sums, tile);
+// A convolution passes over its padding, but we have multiplied by zero there. That matters only
+// where the other factor is not finite, and then gives NaN.
+llvm::Value* NeedsRepair(const ProductBlock& block, const Values& sums) {
+  llvm::IRBuilder<>& b = block.f.ir();
+  llvm::Value* any = b.getFalse();
+  if (!block.matrices.has_padding() || !IsFloat(block.matrices.sum_type())) return any;
+  for (size_t i = 0; i < sums.size(); i += 2) {
+    any = b.CreateOr(b.CreateFCmpUNO(sums[i], sums[i + 1]), any);
   }
-  f.Barrier();
+  return any;
+}
 
-  const int lanes = RunLanes(matrices);
-  const int64_t rounds = std::ssize(sums) / lanes;
+void StagedSums::RepairPadding(llvm::Value* needed) const {
+  GpuFunction& f = block.f;
+  f.loops().If(needed, [&] {
+    f.loops().For(spread[0].count * spread[1].count, [&](const IndexExpr& number) {
+      const Index own = f.indices().Delinearize(number, {spread[0].count, spread[1].count});
+      const Sides<IndexExpr> at = {
+          AsVariable(f.loops(), spread[0].At(f.indices(), own[0]), tile.lines()),
+          AsVariable(f.loops(), spread[1].At(f.indices(), own[1]), tile.width())};
+      llvm::Value* sum = LoadSums(*this, at, 1);
+      f.loops().If(f.ir().CreateFCmpUNO(sum, sum), [&] {
+        StoreSums(*this, at, SumWithoutPadding(block, {origin[0] + at[0], origin[1] + at[1]}));
+      });
+    });
+    KeepRolled(f.ir());
+  });
+}
+
+void StagedSums::Store(const Values& sums) const {
+  GpuFunction& f = block.f;
+  const int lanes = spread[1].run;
+  for (int64_t i = 0; i < std::ssize(sums); i += lanes) {
+    llvm::Value* run = Splat(f.ir(), sums[i], lanes);
+    for (int lane = 1; lane < lanes; ++lane) {
+      run = f.ir().CreateInsertElement(run, sums[i + lane], lane);
+    }
+    StoreSums(*this,
+              {spread[0].At(f.indices(), i / spread[1].count),
+               spread[1].At(f.indices(), i % spread[1].count)},
+              run);
+  }
+}
+
+void StagedSums::Write(const Share& team, const std::optional<ScratchArray>& partials) const {
+  GpuFunction& f = block.f;
+  const int lanes = RunLanes(block.matrices, tile.type());
+  const int64_t rounds = spread[0].count * spread[1].count / lanes;
   const int64_t together = std::min(rounds, block.plan.epilogue_runs);
   f.loops().For(rounds / together, [&](const IndexExpr& round) {
     std::vector<SumRun> runs;
     for (int64_t i = 0; i < together; ++i) {
-      const IndexExpr number = (round * together + i) * f.threads() + f.thread();
-      runs.push_back(LoadRun(block, tile, number * lanes, lanes));
+      const IndexExpr number = (round * together + i) * team.count + team.index;
+      runs.push_back(LoadRun(*this, number * lanes, lanes));
     }
-    if (!partials) return WriteOutputs(f, matrices, runs);
+    if (!partials) return WriteOutputs(f, block.matrices, tile.type(), runs);
     for (const SumRun& run : runs) {
       f.loops().If(f.loops().Holds(run.guards).value, [&] {
         f.emitter().Write(f.Workspace(*partials), {block.split, run.batch, run.at[0], run.at[1]},
@@ -156,7 +164,7 @@ void FinishTile(const ProductBlock& block, const WarpMultiplier::Layout& layout,
 }
 
 void FinishSplits(GpuJob& job, const ProductMatrices& matrices, const ScratchArray& partials) {
-  const int lanes = RunLanes(matrices);
+  const int lanes = RunLanes(matrices, matrices.sum_type());
   const Dims sizes = {matrices.batches(), matrices.extent(0), matrices.extent(1) / lanes};
   LaunchForEachItem(job, "sum", Product(sizes), [&](GpuFunction& f, const IndexExpr& item) {
     const Index at = f.indices().Delinearize(item, sizes);
@@ -168,7 +176,7 @@ void FinishSplits(GpuJob& job, const ProductMatrices& matrices, const ScratchArr
                      ? part
                      : f.emitter().arithmetic().Emit(Opcode::kAdd, array.type, {{run.sums, part}});
     }
-    WriteOutputs(f, matrices, {&run, 1});
+    WriteOutputs(f, matrices, array.type, {&run, 1});
   });
 }
 

@@ -5,6 +5,7 @@
 // is a run of a thread's rows at one step. Along the depth it is one row at the next few steps.
 
 #include "targets/gpu/kernels/product_multiplier.h"
+#include "targets/gpu/planning/product_plan.h"
 
 namespace hlocc {
 namespace {

@@ -24,10 +24,12 @@ class SharedTile {
     IndexExpr stage;  // In the ring.
   };
 
-  // Takes new shared memory. `lines` and `width` are powers of two.
+  // Takes new shared memory. `width` is a power of two.
   SharedTile(GpuFunction& f, ElementType type, int64_t stages, int64_t lines, int64_t width,
              BankPattern pattern);
 
+  ElementType type() const { return type_; }
+  int64_t lines() const { return size_ / width_; }
   int64_t width() const { return width_; }
 
   // Up to 16 aligned bytes are contiguous from here.

@@ -13,39 +13,43 @@ llvm::Type* WordsOf(llvm::IRBuilder<>& b, int bytes) {
 
 }  // namespace
 
-OperandStager::OperandStager(const ProductBlock& block, int side, BankPattern pattern)
-    : block_(block),
-      f_(block.f),
-      side_(side),
-      operand_(block.plan.operands[side]),
-      ring_(f_, operand_.type, operand_.stages,
-            operand_.along_depth ? block.plan.tile(side) : block.plan.slab_depth,
-            operand_.along_depth ? block.plan.slab_depth : block.plan.tile(side), pattern) {
-  const int64_t in_line = std::min(ring_.width() / operand_.lanes, f_.threads());
-  const Dims sizes = {f_.threads() / in_line, in_line};
-  thread_ = Linearize(AsVariables(f_.loops(), f_.thread(), sizes), sizes);
+SharedTile NewRing(GpuFunction& f, const GpuProductPlan& plan, int side, BankPattern pattern,
+                   int64_t widest) {
+  const GpuProductPlan::Operand& operand = plan.operands[side];
+  const int64_t width = operand.along_depth ? plan.slab_depth : std::min(plan.tile(side), widest);
+  return {f,     operand.type, operand.stages, plan.tile(side) * plan.slab_depth / width,
+          width, pattern};
 }
 
-IndexExpr OperandStager::StageOf(const IndexExpr& slab) {
-  return AsVariable(f_.loops(), f_.indices().Mod(slab, operand_.stages), operand_.stages);
+OperandStager::OperandStager(const ProductBlock& block, int side, SharedTile& ring,
+                             const IndexExpr& mover)
+    : block_(block), f_(block.f), side_(side), operand_(block.plan.operands[side]), ring_(ring) {
+  const int64_t in_line = std::min(ring_.width() / operand_.lanes, block.plan.movers);
+  const Dims sizes = {block.plan.movers / in_line, in_line};
+  thread_ = Linearize(AsVariables(f_.loops(), mover, sizes), sizes);
 }
 
-void OperandStager::Fetch(const IndexExpr& slab) {
+void OperandStager::Fetch(const IndexExpr& slab, const IndexExpr& stage) {
   const GpuProductPlan& plan = block_.plan;
   IndexContext& indices = f_.indices();
-  const IndexExpr stage = StageOf(slab);
   std::vector<Guard> exists;
   const IndexExpr start = Confine(indices, slab, 1, plan.slabs, exists) * plan.slab_depth;
   for (int64_t i = 0; i < plan.Runs(side_); ++i) {
-    const IndexExpr first = (thread_ + i * f_.threads()) * operand_.lanes;
+    const IndexExpr first = (thread_ + i * plan.movers) * operand_.lanes;
     const SharedTile::Place place = {indices.FloorDiv(first, ring_.width()),
                                      indices.Mod(first, ring_.width()), stage};
-    Read read = block_.ReadRun(side_, operand_.along_depth ? place.line : place.position,
-                               start + (operand_.along_depth ? place.position : place.line),
-                               operand_.lanes, operand_.is_input ? 1 : operand_.lanes);
+    const IndexExpr across =
+        operand_.along_depth
+            ? place.line
+            : indices.FloorDiv(place.line, plan.slab_depth) * ring_.width() + place.position;
+    const IndexExpr depth =
+        start + (operand_.along_depth ? place.position : indices.Mod(place.line, plan.slab_depth));
+    Read read = block_.ReadRun(side_, across, depth, operand_.lanes,
+                               operand_.is_input ? 1 : operand_.lanes);
     if (operand_.is_async) {
       read.guards.insert(read.guards.end(), exists.begin(), exists.end());
-      Copy(read, place);
+      Copy(read, operand_.along_depth ? block_.FirstDepth() + depth : block_.origin[side_] + across,
+           place);
     } else {
       held_.push_back({place, Load(read), f_.loops().Holds(read.guards).value});
     }
@@ -71,15 +75,22 @@ llvm::Value* OperandStager::InputPointer(const Read& read) {
       .value;
 }
 
-void OperandStager::Copy(const Read& read, const SharedTile::Place& place) {
+void OperandStager::Copy(const Read& read, const IndexExpr& first, const SharedTile::Place& place) {
   llvm::IRBuilder<>& b = f_.ir();
   const int bytes = operand_.lanes * ByteWidth(operand_.type);
   // Only the widest form can pass the first-level cache by.
   const llvm::Intrinsic::ID id = bytes == 16  ? llvm::Intrinsic::nvvm_cp_async_cg_shared_global_16_s
                                  : bytes == 8 ? llvm::Intrinsic::nvvm_cp_async_ca_shared_global_8_s
                                               : llvm::Intrinsic::nvvm_cp_async_ca_shared_global_4_s;
-  llvm::Value* size =
-      b.CreateSelect(f_.loops().Holds(read.guards).value, b.getInt32(bytes), b.getInt32(0));
+  llvm::Value* size = b.getInt32(bytes);
+  // The last run of a line may be short. The copy fills it up with zeros.
+  const int64_t length =
+      operand_.along_depth ? block_.matrices.depth() : block_.matrices.extent(side_);
+  if (const int64_t rest = length % operand_.lanes; rest != 0) {
+    size = b.CreateSelect(f_.loops().Holds({{Guard{first, {0, length - operand_.lanes}}}}).value,
+                          size, b.getInt32(rest * ByteWidth(operand_.type)));
+  }
+  size = b.CreateSelect(f_.loops().Holds(read.guards).value, size, b.getInt32(0));
   b.CreateIntrinsic(id, {ring_.Pointer(place), InputPointer(read), size});
 }
 

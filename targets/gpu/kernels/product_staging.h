@@ -10,19 +10,20 @@
 
 namespace hlocc {
 
+// A slab that lies across the depth is cut into panels of at most `widest` elements, one after
+// another. The ring will be read in `pattern`.
+SharedTile NewRing(GpuFunction& f, const GpuProductPlan& plan, int side, BankPattern pattern,
+                   int64_t widest = INT64_MAX);
+
 class OperandStager {
  public:
-  // The ring will be read in `pattern`.
-  OperandStager(const ProductBlock& block, int side, BankPattern pattern);
+  // `mover` is the thread's number among those that fetch.
+  OperandStager(const ProductBlock& block, int side, SharedTile& ring, const IndexExpr& mover);
 
-  SharedTile& ring() { return ring_; }
   bool is_async() const { return operand_.is_async; }
-  // How many slabs are fetched before the first is multiplied.
-  int64_t lead() const { return std::max<int64_t>(operand_.stages - 1, 1); }
-  IndexExpr StageOf(const IndexExpr& slab);
 
   // Starts to read a slab, which may be past the block's last.
-  void Fetch(const IndexExpr& slab);
+  void Fetch(const IndexExpr& slab, const IndexExpr& stage);
   // Stores what the last Fetch left in registers.
   void Deposit();
 
@@ -34,7 +35,8 @@ class OperandStager {
   };
 
   llvm::Value* InputPointer(const Read& read);
-  void Copy(const Read& read, const SharedTile::Place& place);
+  // `first` is where the run starts in its line of the matrix.
+  void Copy(const Read& read, const IndexExpr& first, const SharedTile::Place& place);
   llvm::Value* Load(const Read& read);
   // Converts what Load gave. Anything that did so sooner would wait for the memory.
   llvm::Value* ToStaged(llvm::Value* loaded);
@@ -43,7 +45,7 @@ class OperandStager {
   GpuFunction& f_;
   const int side_;
   const GpuProductPlan::Operand& operand_;
-  SharedTile ring_;
+  SharedTile& ring_;
   IndexExpr thread_;
   std::vector<Held> held_;
 };

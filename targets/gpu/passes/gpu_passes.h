@@ -7,6 +7,8 @@
 namespace hlocc {
 
 absl::StatusOr<bool> ExpandFactorizations(Module& module, int64_t staged_order);
+absl::StatusOr<bool> ArrangeOperands(Module& module, const GpuDevice& device, FpMode fp,
+                                     int64_t min_reuse, int64_t min_work);
 absl::StatusOr<bool> BuildReductionTrees(Module& module);
 absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device);
 absl::StatusOr<bool> MarkResidentKernels(Module& module);

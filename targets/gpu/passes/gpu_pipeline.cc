@@ -35,6 +35,17 @@ PassRegistry GpuPasses() {
        kRequired,
        {{"staged-order", gpu_tuning::kStagedOrder,
          "The order above which a factorization takes several loops"}}},
+      {"arrange-operands",
+       "Copies the operands of large products into the form that tensor cores take",
+       [](Module& module, const PassContext& context) -> absl::StatusOr<bool> {
+         const CompileOptions& options = context.options;
+         HLOCC_ASSIGN_OR_RETURN(const GpuDevice device, FindGpuDevice(options.machine));
+         return ArrangeOperands(module, device, options.fp, context.Get("min-reuse"),
+                                context.Get("min-work"));
+       },
+       kOptional,
+       {{"min-reuse", gpu_tuning::kMinReuseToArrange, "The uses of each element that repay a copy"},
+        {"min-work", gpu_tuning::kMinWorkToArrange, "The multiply-adds that repay its launch"}}},
       {"reduction-trees", "Rewrites long folds that keep their order as trees of elementwise ops",
        BuildReductionTrees},
       {"block-fusion", "Runs chains of kernels a tile at a time, each tile in one thread block",
@@ -60,6 +71,7 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
   // After the last cse, which would merge what jax.checkpoint computes twice.
   pipeline.Add("barrier-removal,tuple-simplifier");
   pipeline.Add("split-complex-products,split-dilations,narrow-positions");
+  pipeline.Add("arrange-operands,while-loop-invariant-code-motion,constant-folding");
   // A tree has few roundings in a row, so it needs no f64. A conditional would wait for the GPU.
   pipeline.Add("widen-narrow-folds,reduction-trees,widen-long-folds(may-branch=0)");
   pipeline.Add("tuple-simplifier,dce");

@@ -19,7 +19,10 @@ absl::StatusOr<GpuDevice> FindGpuDevice(const MachineOptions& machine) {
   if (machine.gpu_arch.empty()) return GpuDevice{80, 108, 99 * kKiB, 163 * kKiB};
   std::vector<std::string> names;
   for (const GpuDevice& device : kDevices) {
-    if (names.emplace_back(Format("sm_{}", device.sm)) == machine.gpu_arch) return device;
+    names.push_back(ArchitectureName(device.sm, /*is_specific=*/false));
+    if (machine.gpu_arch == names.back() ||
+        machine.gpu_arch == ArchitectureName(device.sm, device.has_warp_groups()))
+      return device;
   }
   return Error("unknown GPU architecture '{}'; the architectures are {}", machine.gpu_arch,
                fmt::join(names, ", "));

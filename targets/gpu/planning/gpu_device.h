@@ -29,7 +29,15 @@ struct GpuDevice {
   int64_t shared_bytes;     // The most that one block can ask for,
   int64_t multiprocessor_shared_bytes = shared_bytes;  // and that its blocks have together.
   int64_t threads_to_fill = 1024;  // Those with which a multiprocessor hides the latency of memory.
+
+  // Only this architecture has wgmma: code that uses it is for sm_90a, and runs on no later one.
+  bool has_warp_groups() const { return sm == 90; }
 };
+
+// As NVIDIA's tools spell it. Code that `is_specific` runs on no later architecture.
+inline std::string ArchitectureName(int sm, bool is_specific) {
+  return Format("sm_{}{}", sm, is_specific ? "a" : "");
+}
 
 // The device of `machine.gpu_arch`. The error lists the architectures.
 absl::StatusOr<GpuDevice> FindGpuDevice(const MachineOptions& machine);

@@ -46,16 +46,16 @@ struct ProductMatrices::Probe {
   std::vector<Guard> guards;
 };
 
-ProductMatrices::ProductMatrices(const Kernel& kernel)
-    : kernel_(&kernel),
-      space_(WholeSpace(*FindProduct(kernel))),
-      depth_sizes_(FoldSizes(product())),
+ProductMatrices::ProductMatrices(const Instruction& product, const Kernel* kernel)
+    : kernel_(kernel),
+      space_(WholeSpace(product)),
+      depth_sizes_(FoldSizes(product)),
       depth_order_(Iota(std::ssize(depth_sizes_))) {
   IndexContext context;
-  const Reads reads = FoldReadsOf(context, product(), context.Variables(product().dims()),
+  const Reads reads = FoldReadsOf(context, product, context.Variables(product.dims()),
                                   context.Variables(depth_sizes_));
   has_padding_ = !reads[0].guards.empty();
-  ChooseSides();
+  if (kernel != nullptr) ChooseSides();
   ChooseDepthOrder();
 }
 
@@ -83,7 +83,8 @@ ElementType ProductMatrices::sum_type() const { return AccumulatorType(product()
 
 const Instruction& ProductMatrices::Source(int side) const {
   const Instruction* inst = product().operand(OperandOf(side));
-  while (kernel_->InputNumber(inst) < 0 && PassesValues(*inst)) inst = inst->operand(0);
+  while (PassesValues(*inst) && (kernel_ == nullptr || kernel_->InputNumber(inst) < 0))
+    inst = inst->operand(0);
   return *inst;
 }
 
@@ -115,6 +116,7 @@ ProductMatrices::Probe ProductMatrices::ProbeSource(IndexContext& context, int s
                          [&](const Instruction*, const Index& index, int64_t limit) {
                            return context.Variable({0, limit}, 0, LanesOf(index));
                          });
+  if (kernel_ == nullptr) return {Linearize(read.index, read.operand->dims()), read.guards};
   const Footprint footprint = Trace(context, *kernel_, {{Element{read.operand, read.index}}});
   auto largest = std::ranges::max_element(footprint.loads, {}, [](const Footprint::Load& load) {
     return load.source->shape().element_count();
@@ -139,6 +141,22 @@ ProductMatrices::Runs ProductMatrices::RunsOf(int side) const {
     runs.lanes = lanes;
   }
   return runs;
+}
+
+std::optional<int64_t> ProductMatrices::PitchOf(int side) const {
+  IndexContext context;
+  const IndexExpr across = AnyOf(context, extent(side));
+  const IndexExpr along = AnyOf(context, depth());
+  const Probe probe = ProbeSource(context, side, across, along);
+  const Sides<int64_t> steps = {probe.address.CoefficientOf(across.AsAtom()),
+                                probe.address.CoefficientOf(along.AsAtom())};
+  const IndexExpr start = probe.address - across * steps[0] - along * steps[1];
+  const auto [step, pitch] = std::ranges::minmax(steps);
+  const int64_t lanes = kGpuVectorBytes / ByteWidth(Source(side).type());
+  const bool is_matrix = probe.guards.empty() && step == 1 && !start.DependsOn(across.AsAtom()) &&
+                         !start.DependsOn(along.AsAtom());
+  if (!is_matrix || KnownMultiple(start + along * pitch, lanes) != lanes) return std::nullopt;
+  return pitch;
 }
 
 Index ProductMatrices::Output(IndexContext& context, const IndexExpr& batch,

@@ -24,7 +24,9 @@ class ProductMatrices {
     int lanes = 1;
   };
 
-  explicit ProductMatrices(const Kernel& kernel);
+  explicit ProductMatrices(const Kernel& kernel) : ProductMatrices(*FindProduct(kernel), &kernel) {}
+  // Of a product that is not yet fused, as if its sources were in memory. It has no outputs.
+  explicit ProductMatrices(const Instruction& product) : ProductMatrices(product, nullptr) {}
 
   const Instruction& product() const { return space_.product(); }
   int64_t batches() const { return space_.batches(); }
@@ -41,6 +43,9 @@ class ProductMatrices {
   Read ReadSource(IndexContext& context, int side, const IndexExpr& batch, const IndexExpr& across,
                   const IndexExpr& depth, IndexReader read_index) const;
   Runs RunsOf(int side) const;
+  // If each matrix of a source in memory is made of contiguous lines that start on multiples of 16
+  // bytes and are evenly spaced: the elements from one to the next. Their length may be any.
+  std::optional<int64_t> PitchOf(int side) const;
 
   // The element of the kernel's outputs that an element of the result gives.
   Index Output(IndexContext& context, const IndexExpr& batch, const Sides<IndexExpr>& at) const;
@@ -49,6 +54,8 @@ class ProductMatrices {
 
  private:
   struct Probe;
+
+  ProductMatrices(const Instruction& product, const Kernel* kernel);
 
   int OperandOf(int side) const { return swapped_ ? 1 - side : side; }
   Index Point(IndexContext& context, const IndexExpr& batch, const Sides<IndexExpr>& at) const;

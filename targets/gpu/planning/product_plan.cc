@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "targets/gpu/planning/group_plan.h"
 #include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
@@ -14,37 +15,8 @@ using enum ElementType;
 
 namespace t = gpu_tuning;
 
-constexpr int64_t kMinAsyncBytes = 4;  // That cp.async can copy.
-constexpr int64_t kRegisterBytes = 4;
 // The warps along a side, and the multiples of the least tile and slab, that the emitter can take.
 constexpr int64_t kScales[] = {1, 2, 4};
-
-bool AllowsTf32(const Instruction& product, FpMode fp) {
-  const DotAlgorithm algorithm = product.Get(attr::kDotAlgorithm);
-  if (algorithm != DotAlgorithm::kUnset) return algorithm == DotAlgorithm::kTf32Tf32F32;
-  return fp == FpMode::kFast &&
-         std::ranges::all_of(product.Get(attr::kOperandPrecision),
-                             [](Precision p) { return p == Precision::kDefault; });
-}
-
-// The types in which tensor cores can multiply the two sides, if there are any.
-std::optional<Sides<ElementType>> MmaTypes(const ProductMatrices& matrices, const GpuDevice& device,
-                                           FpMode fp) {
-  const ElementType sum = matrices.sum_type();
-  auto fits = [&](int side, ElementType type) {
-    return HoldsEveryValue(type, matrices.Source(side).type());
-  };
-  if (IsInteger(sum)) {
-    const Sides<ElementType> types = {fits(0, kS8) ? kS8 : kU8, fits(1, kS8) ? kS8 : kU8};
-    if (BitWidth(sum) == 32 && fits(0, types[0]) && fits(1, types[1])) return types;
-    return std::nullopt;
-  }
-  const bool is_turing = device.sm < 80;
-  if (sum == kF32 && !is_turing && fits(0, kBF16) && fits(1, kBF16)) return {{kBF16, kBF16}};
-  if (sum == kF32 && fits(0, kF16) && fits(1, kF16)) return {{kF16, kF16}};
-  if (!is_turing && (sum == kF64 || AllowsTf32(matrices.product(), fp))) return {{sum, sum}};
-  return std::nullopt;
-}
 
 class Planner {
  public:
@@ -54,19 +26,11 @@ class Planner {
     const std::optional<Sides<ElementType>> mma_types =
         may_use_mma ? MmaTypes(matrices, device, fp) : std::nullopt;
     base_.uses_mma = mma_types.has_value();
-    for (int side : {0, 1}) {
-      const Instruction& source = matrices.Source(side);
-      const ElementType type = mma_types ? (*mma_types)[side] : matrices.sum_type();
-      const ProductMatrices::Runs runs = matrices.RunsOf(side);
-      const int most = kGpuVectorBytes / std::max(ByteWidth(type), ByteWidth(source.type()));
-      const bool is_input = kernel.InputNumber(&source) >= 0;
-      base_.operands[side] = {.type = type,
-                              .along_depth = runs.along_depth,
-                              .lanes = std::min(runs.lanes, most),
-                              .is_input = is_input,
-                              .is_plain = is_input && source.type() == type};
-    }
+    const ElementType sum = matrices.sum_type();
+    base_.operands = OperandsOf(kernel, matrices, mma_types.value_or(Sides<ElementType>{sum, sum}));
   }
+
+  double best_cycles() const { return best_cycles_; }
 
   WarpPlan Choose() {
     const Sides<int64_t> least = LeastTile();
@@ -103,9 +67,7 @@ class Planner {
     plan.slab_depth = given.slab;
     plan.band = given.band;
     plan.epilogue_runs = given.epilogue_runs;
-    if (const int64_t rows = CeilDiv(matrices_.extent(0), plan.tile(0)); rows % plan.band != 0)
-      return Error("'band' must divide its {} rows of tiles", rows);
-    Split(plan, std::min(given.splits, t::kMaxSplits));
+    plan.Split(matrices_, std::min(given.splits, t::kMaxSplits));
     if (plan.splits != given.splits)
       return Error("only {} of its 'splits' can have work", plan.splits);
     if (!PlanStaging(plan) || !Fits(plan))
@@ -118,12 +80,6 @@ class Planner {
   Sides<int64_t> LeastTile() const {
     if (base_.uses_mma) return {kWarpSize / 2, kWarpSize / 2};
     return {2 * kFmaLanes[0], 2 * kFmaLanes[1]};
-  }
-
-  void Split(GpuProductPlan& plan, int64_t splits) const {
-    const int64_t slabs = CeilDiv(matrices_.depth(), plan.slab_depth);
-    plan.slabs = CeilDiv(slabs, splits);
-    plan.splits = CeilDiv(slabs, plan.slabs);
   }
 
   void TryBlocks(GpuProductPlan plan) {
@@ -141,11 +97,12 @@ class Planner {
 
   void TrySplits(GpuProductPlan plan) {
     const int64_t slabs = CeilDiv(matrices_.depth(), plan.slab_depth);
-    const int64_t most = std::min(
-        {t::kMaxSplits, slabs, t::kMaxSplitBlocks * device_.multiprocessors / Tiles(plan)});
+    const int64_t most =
+        std::min({t::kMaxSplits, slabs,
+                  t::kMaxSplitBlocks * device_.multiprocessors / plan.Tiles(matrices_)});
     for (int64_t splits = 1; splits == 1 || splits <= most;
          splits += 1 + splits / t::kSplitGrowth) {
-      Split(plan, splits);
+      plan.Split(matrices_, splits);
       if (!PlanStaging(plan) || !Fits(plan)) continue;
       const double cycles = Cycles(plan);
       if (cycles < best_cycles_) best_ = plan;
@@ -161,13 +118,10 @@ class Planner {
     const int64_t slab_bytes =
         (plan.tile(0) + plan.tile(1)) * plan.slab_depth * plan.element_bytes();
     const int64_t async_stages = t::kAsyncStages - (t::kAsyncStages * slab_bytes <= room ? 0 : 1);
+    plan.movers = plan.threads();
     for (int side : {0, 1}) {
       GpuProductPlan::Operand& operand = plan.operands[side];
-      const int64_t each = plan.tile(side) * plan.slab_depth / plan.threads();
-      if (each == 0) return false;
-      operand.lanes = static_cast<int>(std::min<int64_t>(base_.operands[side].lanes, each));
-      operand.is_async = operand.is_plain && device_.sm >= 80 &&
-                         operand.lanes * plan.element_bytes() >= kMinAsyncBytes;
+      if (!plan.ChooseRuns(side, device_)) return false;
       operand.stages = std::min<int64_t>(
           operand.is_async ? async_stages : t::kStagesThroughRegisters, plan.slabs);
     }
@@ -178,12 +132,13 @@ class Planner {
     return std::max(plan.Runs(0), plan.Runs(1)) <= t::kMaxRuns &&
            Registers(plan) <= t::kMaxRegisters &&
            (plan.uses_mma || Sums(plan) * plan.slab_depth <= t::kMaxUnrolledFmas) &&
-           plan.SharedBytes(matrices_.sum_type()) <= device_.shared_bytes;
+           SharedBytes(plan) <= device_.shared_bytes;
   }
 
-  int64_t Tiles(const GpuProductPlan& plan) const {
-    return matrices_.batches() * CeilDiv(matrices_.extent(0), plan.tile(0)) *
-           CeilDiv(matrices_.extent(1), plan.tile(1));
+  // The tile of sums takes the place of the rings when they are done with.
+  int64_t SharedBytes(const GpuProductPlan& plan) const {
+    return std::max(plan.RingBytes(0) + plan.RingBytes(1),
+                    plan.tile(0) * plan.tile(1) * sum_bytes_);
   }
 
   // Of one thread.
@@ -201,10 +156,7 @@ class Planner {
                    ? plan.warp_tile[side] / 2
                    : plan.warp_tile[side] / kFmaLanes[side] *
                          (words + (operand.along_depth ? kGpuVectorBytes / kRegisterBytes : words));
-      const int64_t held = operand.is_async ? 0
-                           : operand.is_plain
-                               ? CeilDiv(operand.lanes * plan.element_bytes(), kRegisterBytes)
-                               : operand.lanes * words;
+      const int64_t held = plan.HeldRegisters(side, matrices_.sum_type());
       count += plan.Runs(side) * (held + t::kAddressRegisters + (matrices_.has_padding() ? 1 : 0));
     }
     return count;
@@ -260,10 +212,10 @@ class Planner {
   }
 
   double Cycles(const GpuProductPlan& plan) const {
-    const int64_t each = CeilDiv(Tiles(plan) * plan.splits, device_.multiprocessors);
+    const int64_t each = CeilDiv(plan.Tiles(matrices_) * plan.splits, device_.multiprocessors);
     const int64_t resident =
         std::min({t::kMaxResidentBlocks, t::kRegisterFile / (Registers(plan) * plan.threads()),
-                  device_.multiprocessor_shared_bytes / plan.SharedBytes(matrices_.sum_type())});
+                  device_.multiprocessor_shared_bytes / SharedBytes(plan)});
     const auto [busy, alone] = SlabCycles(plan);
     const auto slabs = static_cast<double>(plan.slabs);
     const double store =
@@ -271,8 +223,8 @@ class Planner {
     const double throughput = static_cast<double>(each) * (slabs * busy + store);
     const double latency =
         static_cast<double>(CeilDiv(each, resident)) * (slabs * alone + store + 2 * t::kLoadCycles);
-    const double first =
-        std::lerp(std::max(throughput, latency), throughput + latency, t::kSerialShare);
+    const double first = WithMemoryTime(
+        matrices_, std::lerp(std::max(throughput, latency), throughput + latency, t::kSerialShare));
     if (plan.splits == 1) return first;
     return first + t::kLaunchCycles + static_cast<double>(each) * store +
            static_cast<double>(plan.splits) * t::kLoadCycles / t::kPartialSumsInFlight;
@@ -286,17 +238,8 @@ class Planner {
   double best_cycles_ = HUGE_VAL;
 };
 
-int64_t ChooseBand(const ProductMatrices& matrices, const WarpPlan& plan) {
-  const int64_t rows = CeilDiv(matrices.extent(0), plan.warps[0] * plan.tile[0]);
-  int64_t band = std::min(rows, t::kMaxBand);
-  while (rows % band != 0) --band;
-  return band;
-}
-
 int64_t ChooseEpilogueRuns(const Kernel& kernel, const Instruction& product) {
-  IndexContext context;
-  const Index index = OutputIndex(context, kernel, &product, context.Variables(product.dims()));
-  const int64_t size = Trace(context, kernel, kernel.OutputsAt(index), &product).size;
+  const int64_t size = EpilogueOf(kernel, product).size;
   return PowerOfTwoBelow(std::min(t::kMaxSizeTogether / size, t::kMaxRunsTogether));
 }
 
@@ -308,27 +251,37 @@ absl::StatusOr<GpuProductPlan> LayOutProduct(const Kernel& kernel, const Product
   return Planner(kernel, matrices, device, fp, plan.mma).Follow(plan);
 }
 
-std::optional<ScratchArray> PartialSums(const ProductMatrices& matrices, int64_t splits) {
-  if (splits == 1) return std::nullopt;
-  return ScratchArray{Shape(matrices.sum_type(),
-                            {splits, matrices.batches(), matrices.extent(0), matrices.extent(1)})};
-}
-
 absl::Status PlanProductKernel(const GpuRequest& request, KernelPlan& plan) {
   const Kernel& kernel = request.kernel;
+  const GpuDevice& device = request.device;
   const ProductMatrices matrices(kernel);
-  plan.warp_tiles = request.given.warp_tiles;
-  if (plan.warp_tiles) {
-    HLOCC_RETURN_IF_ERROR(
-        LayOutProduct(kernel, matrices, request.device, request.fp, *plan.warp_tiles).status());
+  auto finish = [&](auto& chosen, int64_t tile_rows) {
+    chosen.band = std::min(CeilDiv(matrices.extent(0), tile_rows), t::kMaxBand);
+    chosen.epilogue_runs =
+        chosen.splits > 1 ? t::kMaxRunsTogether : ChooseEpilogueRuns(kernel, matrices.product());
+  };
+  if (request.given.warp_tiles) {
+    plan.warp_tiles = request.given.warp_tiles;
+  } else if (request.given.warp_groups) {
+    plan.warp_groups = request.given.warp_groups;
   } else {
-    plan.warp_tiles =
-        Planner(kernel, matrices, request.device, request.fp, /*may_use_mma=*/true).Choose();
-    plan.warp_tiles->band = ChooseBand(matrices, *plan.warp_tiles);
-    plan.warp_tiles->epilogue_runs = plan.warp_tiles->splits > 1
-                                         ? t::kMaxRunsTogether
-                                         : ChooseEpilogueRuns(kernel, matrices.product());
+    Planner planner(kernel, matrices, device, request.fp, /*may_use_mma=*/true);
+    const WarpPlan by_warps = planner.Choose();
+    plan.warp_groups = ChooseGroupPlan(kernel, matrices, device, request.fp, planner.best_cycles());
+    if (plan.warp_groups) {
+      finish(*plan.warp_groups, plan.warp_groups->groups[0] * plan.warp_groups->tile[0]);
+    } else {
+      finish(plan.warp_tiles.emplace(by_warps), by_warps.warps[0] * by_warps.tile[0]);
+    }
   }
+  if (plan.warp_groups) {
+    HLOCC_ASSIGN_OR_RETURN(const GroupProductPlan groups,
+                           LayOutProduct(kernel, matrices, device, request.fp, *plan.warp_groups));
+    plan.scratch_bytes = groups.scratch_bytes;
+    return absl::OkStatus();
+  }
+  HLOCC_RETURN_IF_ERROR(
+      LayOutProduct(kernel, matrices, device, request.fp, *plan.warp_tiles).status());
   if (const auto sums = PartialSums(matrices, plan.warp_tiles->splits))
     plan.scratch_bytes = sums->shape.byte_size();
   return absl::OkStatus();

@@ -90,12 +90,19 @@ inline constexpr int64_t kMaxBand = 16;
 inline constexpr int64_t kMaxRunsTogether = 4;
 inline constexpr int64_t kMaxSizeTogether = 64;
 
+// A product whose operands do not suit tensor cores takes over twice as long. Copying an element
+// costs as much as that adds to this many uses of it, and the launch as much as it adds to this
+// work.
+inline constexpr int64_t kMinReuseToArrange = 256;
+inline constexpr int64_t kMinWorkToArrange = 1 << 28;
+
 // Products: a multiprocessor.
 inline constexpr int64_t kRegisterFile = 65536;
 inline constexpr int64_t kMaxResidentBlocks = 16;
 inline constexpr double kSchedulers = 4;
 inline constexpr double kSharedBytesPerCycle = 128;
 inline constexpr double kCacheBytesPerCycle = 32;
+inline constexpr double kDeviceMemoryBytes = 1700;  // In a cycle, for all of them together.
 inline constexpr double kLoadCycles = 600;
 inline constexpr double kBarrierCycles = 50;
 inline constexpr double kLaunchCycles = 3000;
@@ -121,6 +128,28 @@ inline constexpr double kRequestShare = 0.1;
 inline constexpr double kSerialShare = 0.2;
 inline constexpr double kSlabShareAwaited = 0.25;  // A load is awaited before the last step.
 inline constexpr double kMinSlabsAhead = 0.75;
+
+// Products on warp groups: what the search may try.
+inline constexpr int64_t kMaxGroupSums = 128;     // Of a thread,
+inline constexpr int64_t kMaxSumsWithCopy = 96;   // or as many as leave room for a second set.
+inline constexpr int64_t kMaxHeldRegisters = 64;  // Of a slab on its way through registers.
+inline constexpr int64_t kMaxGroupStages = 8;
+inline constexpr int64_t kSumLineBytes =
+    256;  // Of the sums that pass through shared memory at once.
+// Tensor cores keep only about 14 bits of a sum of f8 products, so those are added up this deep.
+inline constexpr int64_t kF8SlabsInBlock = 4;
+
+// Products on warp groups: an H100, as measured, in cycles of one multiprocessor.
+inline constexpr double kGroupBytesRate = 4096;    // Multiply-adds, times an element's bytes.
+inline constexpr double kGroupCacheBytes = 84;     // That one fetches in a cycle,
+inline constexpr double kDeviceCacheBytes = 7000;  // and all of them together.
+inline constexpr double kGroupStoreBytes = 24;
+inline constexpr double kGroupStartCycles = 1500;
+inline constexpr double kTensorMapCycles = 900;
+inline constexpr double kGroupTileCycles = 500;
+inline constexpr double kSlabInRegistersCycles = 900;
+inline constexpr double kCyclesOfRun = 28;  // For each that a thread fetches.
+inline constexpr double kGroupSerialShare = 0.05;
 
 // Sorts. The code has a comparison for each step of each pair of records that a thread holds.
 inline constexpr int64_t kMaxRecordBytes = 32;  // A comparator reads the rest from the operands.

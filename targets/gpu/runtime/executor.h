@@ -69,7 +69,8 @@ typedef struct hlocc_gpu_host_call {
 } hlocc_gpu_host_call;
 
 typedef struct hlocc_gpu_sizes {
-  int64_t sm; /* The least compute capability, times ten. */
+  int64_t sm;          /* The least compute capability, times ten. */
+  int64_t is_specific; /* Whether it is also the greatest. */
   int64_t arguments;
   int64_t results;
   int64_t bases;

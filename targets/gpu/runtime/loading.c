@@ -17,6 +17,10 @@ static int LoadModule(const hlocc_gpu_program* program, const hlocc_cuda* cuda,
   }
   int sm = 0;
   TRY(hlocc_gpu_capability(cuda, &sm, context));
+  if (program->sizes->is_specific && sm != program->sizes->sm) {
+    return FAIL(context, HLOCC_ERROR_PROCESSOR, "the code is for sm_%d only, but this GPU is sm_%d",
+                (int)program->sizes->sm, sm);
+  }
   if (sm < program->sizes->sm) {
     return FAIL(context, HLOCC_ERROR_PROCESSOR,
                 "the code is for sm_%d or later, but this GPU is sm_%d", (int)program->sizes->sm,

@@ -1,0 +1,110 @@
+// A descriptor tells an instruction where a matrix lies in shared memory. In units of 16 bytes,
+// bits 0 on have its address, bits 16 on the distance between panels that lie across the depth, and
+// bits 32 on that between sets of eight lines. The top two bits name the swizzle.
+#include "targets/gpu/kernels/group_mma.h"
+
+#include "targets/gpu/kernels/group_barriers.h"
+
+namespace hlocc {
+namespace {
+
+constexpr int64_t kUnitBytes = 16;
+constexpr uint64_t kAddressMask = 0x3fff;
+constexpr uint64_t kHighHalf =
+    uint64_t{1} << 62 | uint64_t{kSwizzleLines * kSwizzleBytes / kUnitBytes} << 32;
+
+std::string_view OperandName(ElementType type) {
+  if (type == ElementType::kF32) return "tf32";
+  if (type == ElementType::kF8E4M3FN) return "e4m3";
+  return type == ElementType::kF8E5M2 ? "e5m2" : TypeName(type);
+}
+
+}  // namespace
+
+GroupMultiplier::GroupMultiplier(GpuFunction& f, const GroupProductPlan& plan,
+                                 Sides<SharedTile>& rings, const Sides<IndexExpr>& origin)
+    : f_(f), b_(f.ir()), plan_(plan) {
+  const int64_t panel_units = plan.slab_depth * kSwizzleBytes / kUnitBytes;
+  for (int side : {0, 1}) {
+    llvm::Value* start =
+        f.loops()
+            .Address(rings[side].Pointer({}), b_.getInt8Ty(), Offset(side, origin[side], 0))
+            .value;
+    llvm::Value* units = b_.CreateUDiv(SharedAddress(b_, start), b_.getInt32(kUnitBytes));
+    first_[side] = b_.CreateOr(b_.CreateAnd(units, kAddressMask),
+                               (plan.operands[side].along_depth ? 1 : panel_units) << 16);
+  }
+}
+
+// A panel has as many lines as elements in each, so `across` counts alike in both directions.
+IndexExpr GroupMultiplier::Offset(int side, const IndexExpr& across, int64_t step) const {
+  const int64_t lines = kMmaStepBytes / plan_.element_bytes();
+  return across * kSwizzleBytes +
+         step * (plan_.operands[side].along_depth ? kMmaStepBytes : lines * kSwizzleBytes);
+}
+
+int64_t GroupMultiplier::PositionOf(int64_t part, int64_t row, int64_t column) const {
+  return part * plan_.warp_tile[1] / 2 + column / 2 * 4 + row * 2 + column % 2;
+}
+
+std::string GroupMultiplier::Mnemonic() const {
+  const ElementType type = plan_.operands[0].type;
+  return Format("wgmma.mma_async.sync.aligned.m{}n{}k{}.{}.{}.{}", kGroupRows, plan_.warp_tile[1],
+                kMmaStepBytes / plan_.element_bytes(), IsInteger(type) ? "s32" : "f32",
+                OperandName(type), OperandName(plan_.operands[1].type));
+}
+
+// Add to the sums; negate neither side; transpose those that lie across the depth.
+std::string GroupMultiplier::Modifiers() const {
+  if (IsInteger(plan_.operands[0].type)) return "1";
+  if (plan_.element_bytes() != 2) return "1, 1, 1";
+  return Format("1, 1, 1, {:d}, {:d}", !plan_.operands[0].along_depth,
+                !plan_.operands[1].along_depth);
+}
+
+void GroupMultiplier::Update(std::span<llvm::Value*> sums, const std::string& text,
+                             const Values& descriptors) {
+  llvm::Type* type = sums[0]->getType();
+  std::string constraints;
+  for (size_t i = 0; i < sums.size(); ++i) constraints += type->isFloatTy() ? "=f," : "=r,";
+  for (size_t i = 0; i < descriptors.size(); ++i) constraints += "l,";
+  for (size_t i = 0; i < sums.size(); ++i) constraints += Format("{},", i);
+  Values operands = descriptors;
+  operands.insert(operands.end(), sums.begin(), sums.end());
+  llvm::Value* after =
+      f_.Ptx(llvm::StructType::get(b_.getContext(), std::vector<llvm::Type*>(sums.size(), type)),
+             text, constraints + "~{memory}", operands);
+  for (unsigned i = 0; i < sums.size(); ++i) sums[i] = b_.CreateExtractValue(after, i);
+}
+
+void GroupMultiplier::Multiply(llvm::Value* stage, std::span<llvm::Value*> sums) {
+  Sides<llvm::Value*> low;
+  for (int side : {0, 1}) {
+    const int64_t units = plan_.tile(side) * kSwizzleBytes / kUnitBytes;
+    low[side] = b_.CreateAdd(first_[side], b_.CreateMul(stage, b_.getInt32(units)));
+  }
+  auto descriptor = [&](int side, int64_t across, int64_t step) {
+    llvm::Value* moved =
+        b_.CreateAdd(low[side], b_.getInt32(Offset(side, across, step).constant() / kUnitBytes));
+    return b_.CreateOr(b_.CreateZExt(moved, b_.getInt64Ty()), kHighHalf);
+  };
+  const int64_t count = plan_.warp_tile[1] / 2;
+  const std::string text = Format("{} {{${}}}, ${}, ${}, {};", Mnemonic(),
+                                  fmt::join(Iota(count), ", $"), count, count + 1, Modifiers());
+  // The sums pass through the fence, so that nothing which sets them can come after it.
+  Update(sums, "wgmma.fence.sync.aligned;", {});
+  for (int64_t step = 0; step < kSwizzleBytes / kMmaStepBytes; ++step) {
+    for (int64_t part = 0; part < std::ssize(sums) / count; ++part) {
+      Update(sums.subspan(part * count, count), text,
+             {descriptor(0, part * kGroupRows, step), descriptor(1, 0, step)});
+    }
+  }
+  f_.Ptx(b_.getVoidTy(), "wgmma.commit_group.sync.aligned;\n\twgmma.wait_group.sync.aligned 1;",
+         "~{memory}", {});
+}
+
+void GroupMultiplier::AwaitAll(std::span<llvm::Value*> sums) {
+  Update(sums, "wgmma.wait_group.sync.aligned 0;", {});
+}
+
+}  // namespace hlocc
