@@ -21,6 +21,7 @@ namespace {
 constexpr double kLoadCost = 2;
 constexpr double kMaxCostToRepeat = 4;       // For a few consumers.
 constexpr double kMaxCostToBroadcast = 1.5;  // For any number.
+constexpr double kMaxCostToExpand = 24;      // Inside a matrix product.
 constexpr double kFewRepeats = 4;
 constexpr int64_t kMaxJoinedOperands = 4;  // Of a concatenate inside a kernel.
 constexpr size_t kMaxUses = 64;
@@ -53,14 +54,17 @@ struct Use {
   bool one_to_one = false;  // Through only elementwise ops, reshapes and transposes.
   bool in_fold = false;
   bool feeds_product = false;
-  bool in_windows = false;  // Of a gather or a scatter, whose vectors can only run along them.
+  bool may_expand = false;    // That product could compute the operand from narrower arrays,
+  bool in_expansion = false;  // and does.
+  bool in_windows = false;    // Of a gather or a scatter, whose vectors can only run along them.
 };
 
 struct Node {
   absl::InlinedVector<Use, 1> uses;
   int64_t first_stored_use = INT64_MAX;  // The position of a user that needs it in memory.
   int64_t overwritten_at = INT64_MAX;    // The position of a user that updates it in place.
-  double cost = 0;                       // With the producers that would come along.
+  double cost = 0;                       // With the producers that would come along,
+  double bytes = 0;                      // and the least that it and they could load.
 };
 
 double Elements(const Instruction& inst) { return static_cast<double>(Product(ResultDims(inst))); }
@@ -92,8 +96,10 @@ void AppendPostOrder(Instruction* inst, absl::flat_hash_set<const Instruction*>&
 
 class Fuser {
  public:
-  explicit Fuser(Computation& computation)
-      : computation_(computation), nodes_(computation.instructions().size()) {}
+  Fuser(Computation& computation, int64_t max_expanded_reuse)
+      : computation_(computation),
+        max_expanded_reuse_(static_cast<double>(max_expanded_reuse)),
+        nodes_(computation.instructions().size()) {}
 
   bool Run() {
     EstimateCosts();
@@ -125,10 +131,12 @@ class Fuser {
         node(inst->operand(i)).overwritten_at = inst->position();
       }
       double& cost = node(inst).cost;
+      double& bytes = node(inst).bytes = static_cast<double>(inst->shape().byte_size());
       if (!IsFusible(*inst)) {
         cost = inst->Is(Opcode::kConstant) && inst->rank() == 0 ? 0 : kLoadCost;
         continue;
       }
+      double loaded = 0;
       for (int64_t i = 0; i < inst->operand_count(); ++i) {
         const Instruction* operand = inst->operand(i);
         if (i > 0 && operand == inst->operand(i - 1)) continue;
@@ -136,7 +144,11 @@ class Fuser {
         const bool is_smaller = 8 * Elements(*operand) <= Elements(*inst);
         const bool is_stored = users.Of(operand).size() > 1 && own > kMaxCostToRepeat;
         cost += is_smaller ? std::min(own, 0.25) : is_stored ? kLoadCost : own;
+        // A slice of a stack of layers reads only its share.
+        loaded += node(operand).bytes *
+                  (OnlyReindexes(*inst) ? std::min(Elements(*inst) / Elements(*operand), 1.0) : 1);
       }
+      if (!IsFold(*inst)) bytes = std::min(bytes, loaded);
       if (IsFold(*inst)) cost = (cost + 1) * static_cast<double>(Product(FoldSizes(*inst)));
       if (!OnlyReindexes(*inst))
         cost += 0.5 * static_cast<double>(std::max<int64_t>(ElementCost(*inst), 1));
@@ -187,7 +199,9 @@ class Fuser {
         return false;
       }
     }
-    if (use.feeds_product) return OnlyReindexes(inst) || IsWidening(inst);
+    if (use.feeds_product && !OnlyReindexes(inst) && !IsWidening(inst) &&
+        (IsFold(inst) || !(use.in_expansion || (use.may_expand && Expands(inst)))))
+      return false;
     if (IsMatrixProduct(inst)) {
       return use.one_to_one && group.kind == KernelKind::kLoop && !group.has_fold &&
              !EndsInBatch(group.index, BatchOf(inst, use.index));
@@ -238,6 +252,14 @@ class Fuser {
 
   static bool IsWidening(const Instruction& inst) {
     return inst.Is(Opcode::kConvert) && BitWidth(inst.type()) > BitWidth(inst.operand(0)->type());
+  }
+
+  // Whether it is cheaply made from much less memory than it would take, as dequantized weights
+  // are.
+  bool Expands(const Instruction& inst) {
+    const Node& n = node(&inst);
+    return n.cost <= kMaxCostToExpand &&
+           3 * n.bytes <= 2 * static_cast<double>(inst.shape().byte_size());
   }
 
   // A fold along rows gives one element at a time, so what follows it in its kernel is scalar code.
@@ -327,6 +349,8 @@ class Fuser {
     same->one_to_one |= use.one_to_one;
     same->in_fold |= use.in_fold;
     same->feeds_product |= use.feeds_product;
+    same->may_expand &= use.may_expand;
+    same->in_expansion &= use.in_expansion;
     same->in_windows |= use.in_windows;
   }
 
@@ -342,6 +366,7 @@ class Fuser {
       AddUse(operand, next);
     };
     next.one_to_one &= inst->IsElementwise() || IsView(*inst) || inst->Is(Opcode::kTranspose);
+    next.in_expansion |= use.feeds_product && !OnlyReindexes(*inst) && !IsWidening(*inst);
     Reads reads;
     double trips = use.trips;
     if (IsFold(*inst)) {
@@ -368,6 +393,12 @@ class Fuser {
     }
     next.in_windows |= GathersRows(*inst);
     for (const Read& read : reads) {
+      if (inst->Is(Opcode::kDot) && IsMatrixProduct(*inst)) {
+        // With so few uses, all those of an element are in one tile, which computes it once.
+        next.may_expand = trips <= max_expanded_reuse_ * Elements(*read.operand);
+        add(read.operand, read.index, next.may_expand ? Elements(*read.operand) : trips);
+        continue;
+      }
       const bool is_part = !IsFold(*inst) && !read.guards.empty();
       const double part = is_part ? std::min(Elements(*read.operand) / Elements(*inst), 1.0) : 1;
       add(read.operand, read.index, trips * part);
@@ -439,6 +470,7 @@ class Fuser {
   }
 
   Computation& computation_;
+  double max_expanded_reuse_;
   IndexContext context_;
   std::vector<Node> nodes_;
   std::vector<Group> groups_;
@@ -447,10 +479,10 @@ class Fuser {
 
 }  // namespace
 
-absl::StatusOr<bool> Fuse(Module& module) {
+absl::StatusOr<bool> Fuse(Module& module, int64_t max_expanded_reuse) {
   bool changed = false;
   for (Computation* computation : SequentialComputations(module)) {
-    changed |= Fuser(*computation).Run();
+    changed |= Fuser(*computation, max_expanded_reuse).Run();
   }
   if (changed) RemoveDeadCode(module);
   return changed;

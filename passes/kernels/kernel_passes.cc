@@ -22,7 +22,14 @@ PassRegistry WithKernelPasses(const PassRegistry& own) {
        SplitComplexProducts},
       {"split-dilations", "Runs a transposed convolution without the holes in its input",
        SplitDilations},
-      {"fusion", "Computes producers inside the loops of their consumers", Fuse},
+      {"fusion",
+       "Computes producers inside the loops of their consumers",
+       [](Module& module, const PassContext& context) {
+         return Fuse(module, context.Get("expanded-reuse"));
+       },
+       kOptional,
+       {{"expanded-reuse", 0,
+         "The most uses of each element of an operand that a dot computes from narrower arrays"}}},
       {"schedule", "Orders kernels so that few large arrays are live at once", Schedule},
       {"legalize-fusions", "Takes apart the fusions that cannot run as one kernel", LegalizeFusions,
        kRequired},

@@ -78,7 +78,8 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
   // Before fusion, so that every copy of a sum rounds in the same way.
   if (options.fp != FpMode::kStrict) pipeline.Add("fma-contraction,dce");
   // Blocks join kernels that follow each other in the schedule.
-  pipeline.Add("fusion,schedule,block-fusion");
+  pipeline.Add(
+      Format("fusion(expanded-reuse={}),schedule,block-fusion", gpu_tuning::kMaxExpandedReuse));
   pipeline.Add("resident-kernels");  // Last, when the sizes are final.
 }
 

@@ -116,7 +116,8 @@ ProductMatrices::Probe ProductMatrices::ProbeSource(IndexContext& context, int s
                          [&](const Instruction*, const Index& index, int64_t limit) {
                            return context.Variable({0, limit}, 0, LanesOf(index));
                          });
-  if (kernel_ == nullptr) return {Linearize(read.index, read.operand->dims()), read.guards};
+  if (kernel_ == nullptr || kernel_->InputNumber(read.operand) >= 0)
+    return {Linearize(read.index, read.operand->dims()), read.guards};
   const Footprint footprint = Trace(context, *kernel_, {{Element{read.operand, read.index}}});
   auto largest = std::ranges::max_element(footprint.loads, {}, [](const Footprint::Load& load) {
     return load.source->shape().element_count();

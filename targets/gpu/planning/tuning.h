@@ -95,6 +95,8 @@ inline constexpr int64_t kMaxSizeTogether = 64;
 // work.
 inline constexpr int64_t kMinReuseToArrange = 256;
 inline constexpr int64_t kMinWorkToArrange = 1 << 28;
+// Up to a tile of rows, a product dequantizes weights on their way to shared memory.
+inline constexpr int64_t kMaxExpandedReuse = 128;
 
 // Products: a multiprocessor.
 inline constexpr int64_t kRegisterFile = 65536;
