@@ -186,7 +186,8 @@ void CopyBox(Warp& warp, const Instruction& instruction, int lane) {
     uint8_t bytes[kMaxRowBytes];
     if (!tile.loads()) {
       tile.Move(row * pitch, bytes, row_size, swizzle);
-      MoveGlobal(warp, lane, /*loads=*/false, address, bytes, count);
+      // A card stores whole chunks, and so up to 15 bytes past the end of a row.
+      MoveGlobal(warp, lane, /*loads=*/false, address, bytes, (count + kChunk - 1) & -kChunk);
       continue;
     }
     // Each half of the NaN is 0x7FF7, whatever the type.

@@ -134,10 +134,11 @@ TEST_CASE("a bulk load swizzles its box, and fills with zeros") {
   CHECK(LoadErrors({.box = {16, 8}, .swizzle = 2}, {.box = {16, 8}, .swizzle = 1}) > 0);
 }
 
-TEST_CASE("a bulk store writes what is in bounds") {
-  for (const Box& box : kBoxes) {
+TEST_CASE("a bulk store writes the chunks that start in bounds") {
+  for (Box box : kBoxes) {
     const TestKernel kernel = Kernel(box, box.ForEachWord(kFill) + kPublish + box.Store());
     std::vector<uint32_t> expected = kernel.contents, words = kernel.RunCleanly().words;
+    box.sizes[0] = (box.sizes[0] + 3) & -4;
     for (int i = 0; i < box.Words(); ++i) {
       if (box.Source(i) >= 0) expected[box.Source(i)] = ~box.Place(i);
     }
@@ -179,6 +180,25 @@ TEST_CASE("a bulk store needs a fence before it, and a wait before its source ch
        {std::string(), "@!%p0 " + wait, std::string("cp.async.bulk.wait_group 1;")}) {
     Kernel(box, store + wrong + fill).Faults(kLaunchFailed, "a bulk store may still read");
   }
+}
+
+TEST_CASE("a bulk load needs a fence after an ordinary store to its tile") {
+  const Box box;
+  Kernel(box, box.ForEachWord(kFill) + kPublish + box.Load()).RunCleanly();
+  Kernel(box, box.ForEachWord(kFill) + "bar.sync 0;" + box.Load())
+      .Faults(kLaunchFailed, "no fence.proxy.async");
+}
+
+TEST_CASE("bulk stores race only if they differ") {
+  auto kernel = [](int stride) {
+    return TestKernel{
+        Format("st.shared.u32 [%slot], %t; {} mov.u32 %r0, tile; and.b32 %r1, %t, 1;"
+               "mad.lo.u32 %r0, %r1, {}, %r0; cp.async.bulk.global.shared::cta.bulk_group [%base], "
+               "[%r0], 16;",
+               kPublish, stride)};
+  };
+  kernel(0).RunCleanly();
+  kernel(16).Faults(kLaunchFailed, "race");
 }
 
 TEST_CASE("a tensor map needs its fences") {

@@ -243,6 +243,18 @@ TEST_CASE("a wgmma needs its fences") {
   After("fence.proxy.async;", once).Faults(kLaunchFailed, "race: nothing orders a write");
 }
 
+TEST_CASE("zeros among cp.asyncs need no fence, as in CUTLASS") {
+  auto kernel = [](int value) {
+    return After(kPublish, Format("setp.eq.u32 %p0, %t, 0; @%p0 mbarrier.init.shared.b64 [tile], 1;"
+                                  "@%p0 st.shared.u32 [image], {}; @%p0 "
+                                  "cp.async.mbarrier.arrive.shared.b64 [tile]; bar.sync 0;",
+                                  value) +
+                               kFence + Multiply());
+  };
+  kernel(0).RunCleanly();
+  kernel(1).Faults(kLaunchFailed, "no fence.proxy.async");
+}
+
 TEST_CASE("a wgmma reads shared memory until its wait") {
   const std::string start = kFence + Multiply() + kCommit;
   const std::string write = "setp.eq.u32 %p0, %t, 0; @%p0 st.shared.u32 [image+16384], 1;";
