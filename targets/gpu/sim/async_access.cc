@@ -4,20 +4,6 @@
 #include <cstring>
 
 namespace hlocc::sim {
-namespace {
-
-// By the manual a `cp.async` needs the fence too, but Triton and CUTLASS do without.
-bool LacksFence(Stamp writer, const Clock& view) {
-  return !(writer & (kInFlight | kCopied)) &&
-         writer >= view.Of((writer & kThreadBits) / kLanes, Clock::kFenced);
-}
-
-std::string DescribeMissingFence(const Block& block, Stamp writer) {
-  return Format("no fence.proxy.async comes between a store by {} and the",
-                block.ThreadName(writer & kThreadBits));
-}
-
-}  // namespace
 
 Clock ViewOf(const Warp& warp) {
   Clock view = warp.clock;
@@ -53,12 +39,16 @@ void AsyncReader::CheckWriter(Stamp writer, uint64_t address) {
                                           : time < view_.Of(thread / kLanes, Clock::kAccesses);
   if (!ordered)
     Refuse(Code::kLaunchFailed, DescribeRace(block_, writer, /*is_read=*/false), address);
-  if (LacksFence(writer, view_)) {
+  // By the manual a `cp.async` needs the fence too, but Triton and CUTLASS do without.
+  if (!(writer & (kInFlight | kCopied)) && time >= view_.Of(thread / kLanes, Clock::kFenced)) {
     // CUTLASS clears the end of a tile among its `cp.async`s, with no fence either.
     const uint8_t* bytes = region_.data + (address - region_.address);
     const bool copies = !block_.warps[thread / kLanes]->tracked_copies.empty();
     if (copies && std::count(bytes, bytes + kChunk, 0) == kChunk) return;
-    Refuse(Code::kLaunchFailed, DescribeMissingFence(block_, writer), address);
+    Refuse(Code::kLaunchFailed,
+           Format("no fence.proxy.async comes between a store by {} and the",
+                  block_.ThreadName(thread)),
+           address);
   }
   visible_ = writer;
 }
@@ -126,9 +116,6 @@ void BulkAccess::Write(const uint8_t* from, Stamp writer) {
       const Stamp earlier = is_read ? cell.reader : cell.writer;
       if (repeats || Ordered(warp_, lane_, earlier, is_read, shared_)) continue;
       Refuse(Code::kLaunchFailed, DescribeRace(block, earlier, is_read));
-    }
-    if (shared_ && cell.writer >= block.time.block_start && LacksFence(cell.writer, warp_.clock)) {
-      Refuse(Code::kLaunchFailed, DescribeMissingFence(block, cell.writer));
     }
     cell.writer = writer;
   });

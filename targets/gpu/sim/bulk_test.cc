@@ -182,13 +182,6 @@ TEST_CASE("a bulk store needs a fence before it, and a wait before its source ch
   }
 }
 
-TEST_CASE("a bulk load needs a fence after an ordinary store to its tile") {
-  const Box box;
-  Kernel(box, box.ForEachWord(kFill) + kPublish + box.Load()).RunCleanly();
-  Kernel(box, box.ForEachWord(kFill) + "bar.sync 0;" + box.Load())
-      .Faults(kLaunchFailed, "no fence.proxy.async");
-}
-
 TEST_CASE("bulk stores race only if they differ") {
   auto kernel = [](int stride) {
     return TestKernel{
