@@ -123,6 +123,25 @@ TEST_CASE("a thread that polls lets the others run") {
       .Faults(kLaunchTimeout, "deadlock");
 }
 
+TEST_CASE("each team elects one lane") {
+  const auto words = TestKernel{R"(
+      and.b32 %r0, %t, 16; shl.b32 %r0, 65535, %r0; elect.sync %r1|%p0, %r0;
+      @%p0 add.u32 %r1, %r1, 100; st.u32 [%mine], %r1;)"}
+                         .RunCleanly()
+                         .words;
+  for (int t = 0; t < 32; ++t) CHECK(words[t] == (t & 16) + (t % 16 == 0 ? 100 : 0));
+}
+
+TEST_CASE("a block is a cluster by itself, and a launch waits for no other") {
+  const std::string map =
+      "mapa.shared::cluster.u32 %r0, %slot, %r1; st.shared::cluster.u32 [%r0], 7;";
+  const TestKernel kernel = {
+      "griddepcontrol.wait; mov.u32 %r1, %cluster_ctarank;" + map +
+      "griddepcontrol.launch_dependents; ld.shared.u32 %r0, [%slot]; st.u32 [%mine], %r0;"};
+  CHECK(kernel.RunCleanly().words[3] == 7);
+  TestKernel{"mov.u32 %r1, 1;" + map}.Faults(kIllegalAddress, "the cluster has no block 1");
+}
+
 TEST_CASE("trap faults") {
   TestKernel{"setp.eq.u32 %p0, %t, 37; @%p0 trap;", 64}.Faults(kLaunchFailed, "thread (37, 0, 0)");
 }
