@@ -7,6 +7,7 @@
 #include "lib/ir/rewrite.h"
 #include "passes/kernels/kernel_passes.h"
 #include "passes/kernels/plan_kernels.h"
+#include "passes/planning/attention_form.h"
 #include "passes/planning/kernel_kind.h"
 #include "passes/planning/tiling.h"
 
@@ -31,8 +32,9 @@ bool HasLegalMembers(const Kernel& tile_fusion) {
     if (!IsKernel(*Producer(inst))) return false;
     // A fusion reads its operands from memory, and a constant in here has none.
     auto is_constant = [](const Instruction* operand) { return operand->Is(Opcode::kConstant); };
-    if (inst->Is(Opcode::kFusion) && (IsTileFusion(*inst) || !IsLegal(*inst) ||
-                                      std::ranges::any_of(inst->operands(), is_constant))) {
+    if (inst->Is(Opcode::kFusion) &&
+        (IsTileFusion(*inst) || IsAttention(*inst) || !IsLegal(*inst) ||
+         std::ranges::any_of(inst->operands(), is_constant))) {
       return false;
     }
   }
@@ -72,6 +74,9 @@ bool IsLegal(const Instruction& fusion) {
       if (i < OverwrittenOperands(*root) && kernel.InputNumber(operand) < 0) return false;
       elements.push_back({operand, context.Variables(operand->dims())});
     }
+  } else if (IsAttention(fusion)) {
+    elements = kernel.OutputsAt({});
+    for (Element& output : elements) output.index = context.Variables(output.inst->dims());
   } else {
     elements = kernel.OutputsAt(context.Variables(ResultDims(kernel.root())));
     for (const Element& output : elements) {

@@ -17,8 +17,9 @@ const Instruction* Principal(const FusionGroup& group) {
   return group.members.back();
 }
 
-// Returns the fusion, whose operands are not yet replaced by the fusions before it.
-Instruction* Outline(Computation& computation, const FusionGroup& group) {
+}  // namespace
+
+Instruction* AddFusion(Computation& computation, const FusionGroup& group) {
   const Instruction* principal = Principal(group);
   Computation* body = computation.parent()->AddComputation("fused_" + principal->name());
   Builder inside(body, principal);
@@ -50,8 +51,6 @@ Instruction* Outline(Computation& computation, const FusionGroup& group) {
   return computation.Add(fusion, Format("{}_fusion", principal->opcode()));
 }
 
-}  // namespace
-
 void OutlineFusions(Computation& computation, const std::vector<FusionGroup>& groups) {
   absl::flat_hash_map<const Instruction*, const FusionGroup*> ending_at;
   for (const FusionGroup& group : groups) ending_at[group.members.back()] = &group;
@@ -61,7 +60,7 @@ void OutlineFusions(Computation& computation, const std::vector<FusionGroup>& gr
     auto found = ending_at.find(inst);
     if (found == ending_at.end()) continue;
     const std::vector<Instruction*>& outputs = found->second->outputs;
-    Instruction* fusion = Outline(computation, *found->second);
+    Instruction* fusion = AddFusion(computation, *found->second);
     for (size_t i = 0; i < outputs.size(); ++i) {
       replacements[outputs[i]] =
           outputs.size() == 1 ? fusion : Builder(&computation, outputs[i]).Element(fusion, i);

@@ -18,6 +18,9 @@ struct FusionGroup {
   KernelPlan plan;
 };
 
+// Appends a fusion of the group to the computation, and replaces nothing.
+Instruction* AddFusion(Computation& computation, const FusionGroup& group);
+
 // Members that nothing outside their groups uses are left behind as dead code.
 void OutlineFusions(Computation& computation, const std::vector<FusionGroup>& groups);
 

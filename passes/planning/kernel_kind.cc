@@ -4,6 +4,7 @@
 
 #include "lib/analysis/reducer.h"
 #include "lib/ir/custom_call.h"
+#include "passes/planning/attention_form.h"
 
 namespace hlocc {
 namespace {
@@ -72,6 +73,7 @@ KernelKind KindOf(const Kernel& kernel) {
   const Instruction& inst = kernel.instruction();
   if (IsTileFusion(inst)) return KernelKind::kTiles;
   if (FindProduct(kernel) != nullptr) return KernelKind::kProduct;
+  if (IsAttention(inst)) return KernelKind::kAttention;
   const Instruction& root = kernel.root();
   if (inst.Is(Opcode::kFusion) && &root != inst.Get(attr::kCalls)->root()) return KernelKind::kLoop;
   const KernelKind kind = KindOfRoot(root);

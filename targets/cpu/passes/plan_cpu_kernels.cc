@@ -1,5 +1,6 @@
 // Completes the plan of each kernel, through the planner of its kind (targets/cpu/planning).
 
+#include "passes/kernels/attention_fusion.h"
 #include "passes/kernels/kernel_passes.h"
 #include "passes/kernels/plan_kernels.h"
 #include "targets/cpu/passes/cpu_passes.h"
@@ -112,12 +113,14 @@ absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features)
                                   : Format("cpu with {} scalars", features.vector_registers);
   const bool was_foreign = DropForeignPlans(module, machine);
   HLOCC_ASSIGN_OR_RETURN(const bool legalized, LegalizeFusions(module));
+  auto runs_attention = [](const Instruction&) { return Error("a CPU has no attention kernel"); };
+  HLOCC_ASSIGN_OR_RETURN(const bool unfused, LegalizeAttention(module, runs_attention));
   InlineChooser(module, features.wants_small_code).Visit(*module.entry());
   auto plan_kernel = [&](const PlanRequest& request, KernelPlan& plan) {
     return PlanKernel({request, features}, plan);
   };
   HLOCC_ASSIGN_OR_RETURN(const bool changed, PlanKernels(module, {machine, plan_kernel}));
-  return changed || was_foreign || legalized;
+  return changed || was_foreign || legalized || unfused;
 }
 
 }  // namespace hlocc

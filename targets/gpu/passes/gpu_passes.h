@@ -10,6 +10,9 @@ absl::StatusOr<bool> ExpandFactorizations(Module& module, int64_t staged_order);
 absl::StatusOr<bool> ArrangeOperands(Module& module, const GpuDevice& device, FpMode fp,
                                      int64_t min_reuse, int64_t min_work);
 absl::StatusOr<bool> BuildReductionTrees(Module& module);
+absl::StatusOr<bool> FuseGpuAttention(Module& module, const GpuDevice& device, FpMode fp,
+                                      bool always);
+absl::StatusOr<bool> LegalizeGpuAttention(Module& module, const GpuDevice& device, FpMode fp);
 absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device);
 absl::StatusOr<bool> MarkResidentKernels(Module& module);
 absl::StatusOr<bool> LegalizeBlocks(Module& module, const GpuDevice& device);

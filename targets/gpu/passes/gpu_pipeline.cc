@@ -48,6 +48,14 @@ PassRegistry GpuPasses() {
         {"min-work", gpu_tuning::kMinWorkToArrange, "The multiply-adds that repay its launch"}}},
       {"reduction-trees", "Rewrites long folds that keep their order as trees of elementwise ops",
        BuildReductionTrees},
+      {"attention-fusion",
+       "Makes attention, and its gradient, kernels that never store the scores",
+       [](Module& module, const PassContext& context) -> absl::StatusOr<bool> {
+         HLOCC_ASSIGN_OR_RETURN(const GpuDevice device, FindGpuDevice(context.options.machine));
+         return FuseGpuAttention(module, device, context.options.fp, context.Get("always") != 0);
+       },
+       kOptional,
+       {{"always", 0, "Whether to do so also where it would be slower"}}},
       {"block-fusion", "Runs chains of kernels a tile at a time, each tile in one thread block",
        with_device(FuseBlocks)},
       {"resident-kernels", "Marks the kernels that are small enough to share one launch",
@@ -71,12 +79,14 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
   // After the last cse, which would merge what jax.checkpoint computes twice.
   pipeline.Add("barrier-removal,tuple-simplifier");
   pipeline.Add("split-complex-products,split-dilations,narrow-positions");
-  pipeline.Add("arrange-operands,while-loop-invariant-code-motion,constant-folding");
   // A tree has few roundings in a row, so it needs no f64. A conditional would wait for the GPU.
   pipeline.Add("widen-narrow-folds,reduction-trees,widen-long-folds(may-branch=0)");
   pipeline.Add("tuple-simplifier,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.
   if (options.fp != FpMode::kStrict) pipeline.Add("fma-contraction,dce");
+  pipeline.Add("attention-fusion");  // Before the scores are copied for their products.
+  pipeline.Add("arrange-operands,while-loop-invariant-code-motion,constant-folding");
+  pipeline.Add("tuple-simplifier,dce");
   // Blocks join kernels that follow each other in the schedule.
   pipeline.Add(
       Format("fusion(expanded-reuse={}),schedule,block-fusion", gpu_tuning::kMaxExpandedReuse));

@@ -41,12 +41,13 @@ absl::StatusOr<bool> PlanGpuKernels(Module& module, const GpuDevice& device, FpM
                                      : "");
   const bool was_foreign = DropForeignPlans(module, machine);
   HLOCC_ASSIGN_OR_RETURN(const bool legalized, LegalizeBlocks(module, device));
+  HLOCC_ASSIGN_OR_RETURN(const bool unfused, LegalizeGpuAttention(module, device, fp));
   auto plan_kernel = [&](const PlanRequest& request, KernelPlan& plan) {
     return PlanKernel({request, device, fp}, plan);
   };
   HLOCC_ASSIGN_OR_RETURN(const bool changed,
                          PlanKernels(module, {machine, plan_kernel, IsDeviceKernel}));
-  return changed || was_foreign || legalized;
+  return changed || was_foreign || legalized || unfused;
 }
 
 }  // namespace hlocc

@@ -23,6 +23,7 @@ const Dims& WalkedSizes(const Kernel& kernel) {
 
 bool IsSmall(const Instruction& inst) {
   const Kernel kernel(inst);
+  if (KindOf(kernel) == KernelKind::kAttention) return false;
   if (IsRoutine(KindOf(kernel))) {
     auto is_small = [](const Instruction* x) {
       return Product(ResultDims(*x)) <= t::kMaxResidentRoutineElements;

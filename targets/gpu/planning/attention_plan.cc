@@ -1,9 +1,247 @@
-#include "targets/gpu/planning/gpu_request.h"
+#include "targets/gpu/planning/attention_plan.h"
+
+#include <algorithm>
+
+#include "targets/gpu/planning/product_tiles.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
+namespace {
 
-absl::Status PlanAttentionKernel(const GpuRequest&, KernelPlan&) {
-  return Error("no kernel has this kind");
+namespace t = gpu_tuning;
+
+constexpr int64_t kMmaRows = 16;
+constexpr int64_t kMmaColumns = 8;
+constexpr AttentionPlan kLeastPlan = {.warps = 1, .rows = kMmaRows, .keys = 16, .stages = 2};
+// Warps, rows, keys and stages, the best first.
+constexpr AttentionPlan kPlans[] = {{4, 16, 64, 2}, {4, 16, 32, 2}, {4, 16, 16, 2}, {2, 16, 16, 2}};
+
+IndexExpr AddressOf(IndexContext& context, const Instruction* inst, const Index& index) {
+  const Element source = SourceOf(context, {inst, index});
+  return Footprint::Load{source.inst, source.index}.Address();
+}
+
+// Whether an array changes with the low, or else the high, part of a batch that is cut at `low`.
+bool VariesWithPart(const Instruction* inst, int64_t low, bool is_low) {
+  IndexContext context;
+  const Index parts = context.Variables({inst->dims()[0] / low, low});
+  Index index = context.Variables(inst->dims());
+  index[0] = parts[0] * low + parts[1];
+  return DependsOn({AddressOf(context, inst, index)}, parts[is_low ? 1 : 0]);
+}
+
+void AddOnce(std::vector<const Instruction*>& list, const Instruction* inst) {
+  if (!Contains(list, inst)) list.push_back(inst);
+}
+
+// Finds the arrays whose bounds may show that the terms of a slab change nothing.
+class SurveyPlanner {
+ public:
+  SurveyPlanner(const AttentionForm& form, AttentionLayout& layout)
+      : form_(form), layout_(layout) {}
+
+  void Run() {
+    for (const AttentionForm::Fold& fold : form_.folds) {
+      if (fold.maximum < 0) Visit(fold.terms());
+      if (fold.values() != nullptr) Add(fold.values(), kKeyMatrix);
+    }
+    layout_.scratch_bytes = workspace_.scratch_bytes;
+  }
+
+  // Whether something like a mask was met: a choice, or a bias, that differs from slab to slab.
+  bool has_mask() const { return has_mask_; }
+
+ private:
+  void Visit(const Instruction* inst) {
+    if (!seen_.insert(inst).second) return;
+    if (inst->Is(Opcode::kDot)) {
+      Add(inst->operand(0), kRowMatrix);
+      return Add(inst->operand(1), kKeyMatrix);
+    }
+    if (!inst->IsElementwise()) {
+      const Directions directions = DirectionsOf(inst);
+      has_mask_ |= !Contains(directions, Along::kNothing);
+      if (directions != Directions{} && !SourceOf(inst)->Is(Opcode::kIota)) Add(inst, directions);
+      return;
+    }
+    auto is_given = [&](const Instruction* operand) { return !form_.DependsOnScores(operand); };
+    const bool is_mask = inst->Is(Opcode::kSelect) && is_given(inst->operand(0)) &&
+                         (is_given(inst->operand(1)) || is_given(inst->operand(2)));
+    has_mask_ |= is_mask;
+    for (const Instruction* operand : inst->operands()) {
+      if (!is_mask || is_given(operand)) Visit(operand);
+    }
+  }
+
+  void Add(const Instruction* inst, Directions directions) {
+    auto is_same = [&](const Survey& s) { return s.inst == inst && s.directions == directions; };
+    if (std::ranges::any_of(layout_.surveys, is_same)) return;
+    Survey survey{inst, directions, form_.batches};
+    while (form_.batches % survey.batch_stride != 0 ||
+           VariesWithPart(inst, survey.batch_stride, /*is_low=*/true)) {
+      --survey.batch_stride;
+    }
+    int64_t period = survey.batch_stride;
+    while (form_.batches % period != 0 || VariesWithPart(inst, period, /*is_low=*/false))
+      period += survey.batch_stride;
+    survey.cells = {period / survey.batch_stride};
+    for (int i : {0, 1}) {
+      const int64_t size = inst->dims()[1 + i];
+      survey.tile.push_back(directions[i] == Along::kRows    ? layout_.tile_rows()
+                            : directions[i] == Along::kKeys  ? layout_.keys
+                            : directions[i] == Along::kWidth ? size
+                                                             : 1);
+      survey.cells.push_back(directions[i] == Along::kNothing ? 1 : CeilDiv(size, survey.tile[i]));
+    }
+    if (directions == Directions{Along::kRows, Along::kKeys} &&
+        survey.cells[0] * ByteWidth(inst->type()) > t::kMaxSurveyedBytes * form_.batches) {
+      return;
+    }
+    IndexContext context;
+    const Index index = context.Variables(inst->dims());
+    if (directions[1] == Along::kNothing ||
+        AddressOf(context, inst, index).CoefficientOf(index[1].AsAtom()) == 1) {
+      survey.minor = 0;
+    }
+    survey.table = workspace_.Reserve(Shape(ElementType::kF32, Concat(survey.cells, {2})));
+    layout_.surveys.push_back(std::move(survey));
+  }
+
+  const AttentionForm& form_;
+  AttentionLayout& layout_;
+  WorkspaceLayout workspace_;
+  absl::flat_hash_set<const Instruction*> seen_;
+  bool has_mask_ = false;
+};
+
+// A thread's, by our estimate.
+int64_t Registers(const AttentionForm& form, const AttentionLayout& layout) {
+  int64_t words = layout.keys * (std::ssize(form.scores) + 1);  // For each row.
+  for (const AttentionForm::Fold& fold : form.folds) {
+    if (fold.values() != nullptr) words += fold.inst->dims()[2];
+  }
+  for (const Instruction* matrix : layout.row_matrices) {
+    if (layout.holds_rows) words += PaddedLineBytes(matrix) / 4;
+  }
+  return t::kSweepOverheadRegisters + layout.rows * words / kWarpSize;
+}
+
+int64_t SharedBytes(const AttentionLayout& layout) {
+  int64_t bytes = 0;
+  for (const Instruction* matrix : layout.row_matrices)
+    bytes += layout.tile_rows() * LinePitch(matrix);
+  for (const Instruction* matrix : layout.key_matrices)
+    bytes += layout.stages * layout.keys * LinePitch(matrix);
+  return bytes;
+}
+
+// The largest tiles that fit, with room for a second block if that can be had.
+AttentionPlan Choose(const AttentionForm& form, const GpuDevice& device) {
+  for (int64_t blocks : {2, 1}) {
+    for (AttentionPlan plan : kPlans) {
+      if (blocks > 1 && plan.warps * plan.keys < t::kMinWarpsTimesKeys) break;
+      plan.warps = std::min(plan.warps, CeilDiv(form.rows, plan.rows));
+      plan.keys = std::clamp(PowerOfTwoAbove(form.keys), kLeastPlan.keys, plan.keys);
+      absl::StatusOr<AttentionLayout> layout = LayOutAttention(form, device, plan);
+      if (!layout.ok() || Registers(form, *layout) > t::kMaxRegisters ||
+          blocks * SharedBytes(*layout) > device.multiprocessor_shared_bytes) {
+        continue;
+      }
+      SurveyPlanner surveys(form, *layout);
+      surveys.Run();
+      plan.skips = surveys.has_mask() && form.keys >= t::kMinKeysToSkip;
+      return plan;
+    }
+  }
+  return kLeastPlan;
+}
+
+}  // namespace
+
+Directions DirectionsOf(const Instruction* given) {
+  IndexContext context;
+  const Index index = context.Variables(given->dims());
+  const Index address = {AddressOf(context, given, index)};
+  return {DependsOn(address, index[1]) ? Along::kRows : Along::kNothing,
+          DependsOn(address, index[2]) ? Along::kKeys : Along::kNothing};
+}
+
+int64_t PaddedLineBytes(const Instruction* matrix) {
+  return RoundUp(matrix->dims()[2] * ByteWidth(matrix->type()), kMmaStepBytes);
+}
+
+absl::StatusOr<AttentionLayout> LayOutAttention(const AttentionForm& form, const GpuDevice& device,
+                                                const AttentionPlan& plan) {
+  if (plan.stages < 2) return Error("'stages' must be at least 2");
+  if (plan.splits != 1) return Error("the keys of a row cannot be split");
+  AttentionLayout layout{plan};
+  for (const Instruction* dot : form.scores) {
+    AddOnce(layout.row_matrices, dot->operand(0));
+    AddOnce(layout.key_matrices, dot->operand(1));
+  }
+  for (const AttentionForm::Fold& fold : form.folds) {
+    if (fold.values() != nullptr) AddOnce(layout.key_matrices, fold.values());
+  }
+  if (SharedBytes(layout) > device.shared_bytes)
+    return Error("such tiles do not fit the shared memory of a block");
+  const int64_t most = std::min(t::kMaxRegisters, t::kRegisterFile / layout.threads());
+  if (Registers(form, layout) > 2 * most)
+    return Error("such tiles do not fit the registers of a block");
+  layout.holds_rows = true;
+  layout.holds_rows = Registers(form, layout) <= most;
+  layout.tiles = CeilDiv(form.rows, layout.tile_rows());
+  layout.slabs = CeilDiv(form.keys, layout.keys);
+  layout.resident_blocks =
+      std::clamp(std::min(t::kRegisterFile / layout.threads() / Registers(form, layout),
+                          device.multiprocessor_shared_bytes / SharedBytes(layout)),
+                 int64_t{1}, t::kMaxSweepBlocks);
+  if (!plan.skips) return layout;
+  const int64_t wave = CeilDiv(t::kMaxSweepBlocks * device.multiprocessors, layout.tiles);
+  layout.band = CeilDiv(form.batches, std::max<int64_t>(form.batches / wave, 1));
+  SurveyPlanner(form, layout).Run();
+  return layout;
+}
+
+bool CanMultiplyInSweep(const Instruction& dot, ElementType type, int64_t width,
+                        const GpuDevice& device, FpMode fp) {
+  const bool has_type = type == ElementType::kBF16 || type == ElementType::kF16 ||
+                        (type == ElementType::kF32 && Allows(dot, fp, DotAlgorithm::kTf32Tf32F32));
+  return device.sm >= 80 && has_type && width * ByteWidth(type) <= t::kMaxSweptLineBytes;
+}
+
+absl::Status CheckAttention(const AttentionForm& form, const GpuDevice& device, FpMode fp) {
+  std::vector<const Instruction*> dots = form.scores;
+  for (const AttentionForm::Fold& fold : form.folds) {
+    if (fold.values() != nullptr) dots.push_back(fold.inst);
+  }
+  for (const Instruction* dot : dots) {
+    const Instruction* keys = dot->operand(1);
+    if (!CanMultiplyInSweep(*dot, keys->type(), keys->dims()[2], device, fp))
+      return Error("tensor cores cannot take the type or the width of '{}' here", dot->name());
+    for (const Instruction* matrix : dot->operands()) {
+      if (form.DependsOnScores(matrix) ||
+          (matrix->dims()[2] % kMmaColumns == 0 &&
+           HasAlignedRuns(matrix, kGpuVectorBytes / ByteWidth(matrix->type())))) {
+        continue;
+      }
+      return Error("the lines of '{}' are not aligned vectors of {}", matrix->name(), kMmaColumns);
+    }
+  }
+  if (form.rescales_roundings && fp != FpMode::kFast)
+    return Error("only --fp=fast allows rounded terms to be rescaled");
+  if (form.keys > t::kMaxSweptKeys) return Error("a row has over {} keys", t::kMaxSweptKeys);
+  return LayOutAttention(form, device, kLeastPlan).status();
+}
+
+absl::Status PlanAttentionKernel(const GpuRequest& request, KernelPlan& plan) {
+  if (plan.resident) return Error("attention cannot be resident");
+  const AttentionForm form = AttentionForm::Of(request.kernel).value();
+  plan.attention =
+      request.given.attention ? *request.given.attention : Choose(form, request.device);
+  HLOCC_ASSIGN_OR_RETURN(const AttentionLayout layout,
+                         LayOutAttention(form, request.device, *plan.attention));
+  plan.scratch_bytes = layout.scratch_bytes;
+  return absl::OkStatus();
 }
 
 }  // namespace hlocc

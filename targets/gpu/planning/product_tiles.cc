@@ -13,11 +13,11 @@ namespace {
 using enum ElementType;
 
 constexpr int64_t kMinAsyncBytes = 4;  // That cp.async can copy.
-// What one step on tensor cores may cost a sum, in roundings to nearest. A card can add its
-// products in two groups, and round toward zero after each.
-constexpr int64_t kRoundingsOfMma = 4;
 
-// Whether the product asks for `algorithm`, or leaves that to --fp=fast.
+bool IsTensorF8(ElementType type) { return type == kF8E4M3FN || type == kF8E5M2; }
+
+}  // namespace
+
 bool Allows(const Instruction& product, FpMode fp, DotAlgorithm algorithm) {
   const DotAlgorithm asked = product.Get(attr::kDotAlgorithm);
   if (asked != DotAlgorithm::kUnset) return asked == algorithm;
@@ -25,10 +25,6 @@ bool Allows(const Instruction& product, FpMode fp, DotAlgorithm algorithm) {
          std::ranges::all_of(product.Get(attr::kOperandPrecision),
                              [](Precision p) { return p == Precision::kDefault; });
 }
-
-bool IsTensorF8(ElementType type) { return type == kF8E4M3FN || type == kF8E5M2; }
-
-}  // namespace
 
 int64_t GpuProductPlan::Tiles(const ProductMatrices& matrices) const {
   return matrices.batches() * CeilDiv(matrices.extent(0), tile(0)) *

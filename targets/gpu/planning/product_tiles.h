@@ -14,6 +14,9 @@ namespace hlocc {
 
 // What one step on tensor cores covers of the depth.
 inline constexpr int64_t kMmaStepBytes = 32;
+// What one step on tensor cores may cost a sum, in roundings to nearest. A card can add its
+// products in two groups, and round toward zero after each.
+inline constexpr int64_t kRoundingsOfMma = 4;
 inline constexpr int64_t kRegisterBytes = 4;
 
 // What follows from a WarpPlan or a GroupPlan.
@@ -62,6 +65,8 @@ struct GpuProductPlan {
   bool ChooseRuns(int side, const GpuDevice& device);
 };
 
+// Whether the product asks for `algorithm`, or leaves that to --fp=fast.
+bool Allows(const Instruction& product, FpMode fp, DotAlgorithm algorithm);
 // The types in which mma.sync can multiply the two sides, if there are any.
 std::optional<Sides<ElementType>> MmaTypes(const ProductMatrices& matrices, const GpuDevice& device,
                                            FpMode fp);

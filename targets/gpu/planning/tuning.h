@@ -153,6 +153,22 @@ inline constexpr double kSlabInRegistersCycles = 900;
 inline constexpr double kCyclesOfRun = 28;  // For each that a thread fetches.
 inline constexpr double kGroupSerialShare = 0.05;
 
+// Attention: what is fused.
+inline constexpr int64_t kMinSweptSide = 32;  // With fewer rows, to read the keys again costs more.
+inline constexpr int64_t kMinSweptScores = 1 << 14;  // Fewer may share a resident kernel.
+inline constexpr int64_t kSweptRowsToFill = 48;      // For each multiprocessor,
+inline constexpr int64_t kMaxKeysIfIdle = 256;     // unless a sweep is as short as a few launches.
+inline constexpr int64_t kMaxSweptKeys = 1 << 20;  // Two levels of sums keep their bound.
+inline constexpr int64_t kMaxSweptLineBytes = 512;
+inline constexpr int64_t kMaxSweptWidth = 256;  // Whose sums take half of a thread's registers.
+// Attention: its plans.
+inline constexpr int64_t kSweepOverheadRegisters = 32;
+inline constexpr int64_t kMaxSweepBlocks = 4;       // On a multiprocessor. More would need spills.
+inline constexpr int64_t kMinWarpsTimesKeys = 128;  // Less is not worth a second block.
+inline constexpr int64_t kMinKeysToSkip = 512;      // With fewer, a survey costs what it saves.
+inline constexpr int64_t kMaxSurveyedBytes = 1;     // Of a mask or a bias, for each score.
+inline constexpr double kHiddenScore = -1000;       // Models mask with -10,000 or less.
+
 // Sorts. The code has a comparison for each step of each pair of records that a thread holds.
 inline constexpr int64_t kMaxRecordBytes = 32;  // A comparator reads the rest from the operands.
 inline constexpr int64_t kMostRecordsInThread = 16;

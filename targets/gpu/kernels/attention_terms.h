@@ -1,0 +1,57 @@
+// The elementwise work on the scores that a thread has of one slab.
+//
+// Each op is the shared arithmetic's, but for division in f32. A GPU's own takes a reciprocal,
+// corrects the product with it, and branches to a slow way if an operand is extreme, all for each
+// quotient. Here the scores that share a divisor share its reciprocal, and one branch serves the
+// whole slab.
+#pragma once
+
+#include <absl/container/node_hash_map.h>
+
+#include "targets/gpu/kernels/attention_block.h"
+
+namespace hlocc {
+
+class SlabTerms {
+ public:
+  // `scores` gives the sums of a dot, in f32.
+  SlabTerms(const AttentionBlock& block, IndexExpr slab,
+            absl::FunctionRef<Pairs(const Instruction*)> scores);
+
+  const Pairs& Of(const Instruction* inst);
+  // Makes an instruction one value for each row.
+  void Supply(const Instruction* inst, const Values& rows);
+  // With `neutral` for the keys past the end.
+  Pairs Within(const Instruction* inst, float neutral);
+  // With zeros there, and a pair of 16-bit floats as the bits of one word.
+  Pairs Weights(const Instruction* inst);
+
+ private:
+  llvm::Value* Exists(int64_t j);
+  Pairs Compute(const Instruction* inst);
+  Pairs Given(const Instruction* inst);
+  Pairs Divide(const Pairs& dividends, const Pairs& divisors);
+  llvm::Value* AreOrdinary(const Pairs& dividends, const Pairs& divisors);
+  llvm::Value* Reciprocal(llvm::Value* divisor);
+  Pairs Map(absl::FunctionRef<llvm::Value*(int64_t i, int64_t j)> pair) const;
+
+  const AttentionBlock& block_;
+  llvm::IRBuilder<>& b_;
+  ElementwiseEmitter& arithmetic_;
+  IndexExpr slab_;
+  absl::FunctionRef<Pairs(const Instruction*)> scores_;
+  absl::node_hash_map<const Instruction*, Pairs> known_;
+  absl::flat_hash_map<llvm::Value*, llvm::Value*> reciprocals_;
+};
+
+// exp(x - m) for a total that is rescaled, in two instructions. It errs by |x - m| roundings, but
+// weighs so much less as that grows that the total, of n terms, errs by under log(n) more of them.
+llvm::Value* RescaledWeight(llvm::IRBuilder<>& b, llvm::Value* exponent);
+
+// Combines the values in pairs, and then those results, and so on.
+llvm::Value* FoldInPairs(Values values,
+                         absl::FunctionRef<llvm::Value*(llvm::Value*, llvm::Value*)> combine);
+// Each lane of each, as a scalar.
+Values ScalarsOf(llvm::IRBuilder<>& b, const Values& vectors);
+
+}  // namespace hlocc

@@ -1,0 +1,67 @@
+// How one sweep of attention (passes/planning/attention_form.h) is cut up for a GPU.
+//
+// A block takes a tile of rows, of which each warp has its own. It walks the keys a slab at a time,
+// with a ring of slabs of each of their matrices in shared memory. A warp's scores for one slab,
+// and all its totals, are in registers.
+//
+// To skip slabs, a block needs bounds on what its terms are made from. A launch before it surveys
+// those arrays, and leaves the least and the greatest element of each tile in a table. Blocks then
+// differ in length, so within a band of batches, which fills the device, the long ones start first.
+#pragma once
+
+#include "passes/planning/attention_form.h"
+#include "targets/gpu/planning/gpu_request.h"
+
+namespace hlocc {
+
+// What one dimension of an array runs along.
+enum class Along : uint8_t { kNothing, kRows, kKeys, kWidth };
+
+// What the second and third dimensions of a given, or of a matrix, run along.
+using Directions = std::array<Along, 2>;
+inline constexpr Directions kRowMatrix = {Along::kRows, Along::kWidth};
+inline constexpr Directions kKeyMatrix = {Along::kKeys, Along::kWidth};
+Directions DirectionsOf(const Instruction* given);
+
+struct Survey {
+  const Instruction* inst;
+  Directions directions;
+  int64_t batch_stride = 1;  // Batch b is as batch b / stride % count * stride.
+  Dims cells;                // That count, and the tiles along each direction.
+  Dims tile;
+  int minor = 1;  // The direction in which neighbours lie in memory.
+  ScratchArray table;
+};
+
+struct AttentionLayout : AttentionPlan {
+  std::vector<const Instruction*> row_matrices;
+  std::vector<const Instruction*> key_matrices;
+  bool holds_rows = false;  // Whether a warp keeps its part of the first in registers.
+  int64_t tiles = 0;
+  int64_t slabs = 0;
+  int64_t band = 1;             // The batches whose blocks take turns, tile by tile.
+  int64_t resident_blocks = 1;  // That a multiprocessor has room for.
+  std::vector<Survey> surveys;
+  int64_t scratch_bytes = 0;
+
+  int64_t tile_rows() const { return warps * rows; }
+  int64_t threads() const { return warps * kWarpSize; }
+};
+
+// A line in shared memory is padded with zeros to whole steps of the tensor cores. One more vector
+// then puts any eight lines in different banks.
+int64_t PaddedLineBytes(const Instruction* matrix);
+inline int64_t LinePitch(const Instruction* matrix) {
+  return PaddedLineBytes(matrix) + kGpuVectorBytes;
+}
+
+absl::StatusOr<AttentionLayout> LayOutAttention(const AttentionForm& form, const GpuDevice& device,
+                                                const AttentionPlan& plan);
+
+// Whether tensor cores can run a dot of attention, on vectors of this type and width.
+bool CanMultiplyInSweep(const Instruction& dot, ElementType type, int64_t width,
+                        const GpuDevice& device, FpMode fp);
+// An error if no plan suits the kernel.
+absl::Status CheckAttention(const AttentionForm& form, const GpuDevice& device, FpMode fp);
+
+}  // namespace hlocc
