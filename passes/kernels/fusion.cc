@@ -18,6 +18,7 @@ namespace hlocc {
 namespace {
 
 // Costs of computing one element, in about the time of two vector instructions.
+constexpr double kOpCost = 0.5;
 constexpr double kLoadCost = 2;
 constexpr double kMaxCostToRepeat = 4;       // For a few consumers.
 constexpr double kMaxCostToBroadcast = 1.5;  // For any number.
@@ -34,6 +35,16 @@ constexpr int kMaxNestedDivisions = 2;
 constexpr double kMinElementsToArrange = 4096;
 constexpr double kMinShareToArrange = 0.125;  // Of it, that is read.
 constexpr double kElementsOfIndexCost = 8;    // Of a window, that take as long as a unit of cost.
+
+constexpr double kMinElementsInMemory = 1 << 16;  // A smaller array stays in the cache.
+
+// What differs between targets.
+struct Costs {
+  double large_op;        // Of a simple op on an element of an array in memory.
+  double large_repeats;   // In place of kFewRepeats, for such an element.
+  double expanded_reuse;  // The most uses of each element that a dot computes from narrower arrays.
+  bool shares_rows;       // Whether a fold does once what all of a few rows of its result need.
+};
 
 struct Group {
   Instruction* root;
@@ -65,6 +76,7 @@ struct Node {
   int64_t overwritten_at = INT64_MAX;    // The position of a user that updates it in place.
   double cost = 0;                       // With the producers that would come along,
   double bytes = 0;                      // and the least that it and they could load.
+  double cost_to_repeat = 0;             // The cost, as far as memory does not hide it.
 };
 
 double Elements(const Instruction& inst) { return static_cast<double>(Product(ResultDims(inst))); }
@@ -96,10 +108,8 @@ void AppendPostOrder(Instruction* inst, absl::flat_hash_set<const Instruction*>&
 
 class Fuser {
  public:
-  Fuser(Computation& computation, int64_t max_expanded_reuse)
-      : computation_(computation),
-        max_expanded_reuse_(static_cast<double>(max_expanded_reuse)),
-        nodes_(computation.instructions().size()) {}
+  Fuser(Computation& computation, const Costs& costs)
+      : computation_(computation), costs_(costs), nodes_(computation.instructions().size()) {}
 
   bool Run() {
     EstimateCosts();
@@ -130,29 +140,42 @@ class Fuser {
       for (int64_t i = 0; i < OverwrittenOperands(*inst); ++i) {
         node(inst->operand(i)).overwritten_at = inst->position();
       }
-      double& cost = node(inst).cost;
-      double& bytes = node(inst).bytes = static_cast<double>(inst->shape().byte_size());
-      if (!IsFusible(*inst)) {
-        cost = inst->Is(Opcode::kConstant) && inst->rank() == 0 ? 0 : kLoadCost;
-        continue;
-      }
-      double loaded = 0;
-      for (int64_t i = 0; i < inst->operand_count(); ++i) {
-        const Instruction* operand = inst->operand(i);
-        if (i > 0 && operand == inst->operand(i - 1)) continue;
-        const double own = node(operand).cost;
-        const bool is_smaller = 8 * Elements(*operand) <= Elements(*inst);
-        const bool is_stored = users.Of(operand).size() > 1 && own > kMaxCostToRepeat;
-        cost += is_smaller ? std::min(own, 0.25) : is_stored ? kLoadCost : own;
-        // A slice of a stack of layers reads only its share.
-        loaded += node(operand).bytes *
-                  (OnlyReindexes(*inst) ? std::min(Elements(*inst) / Elements(*operand), 1.0) : 1);
-      }
-      if (!IsFold(*inst)) bytes = std::min(bytes, loaded);
-      if (IsFold(*inst)) cost = (cost + 1) * static_cast<double>(Product(FoldSizes(*inst)));
-      if (!OnlyReindexes(*inst))
-        cost += 0.5 * static_cast<double>(std::max<int64_t>(ElementCost(*inst), 1));
+      node(inst).cost = CostOf(*inst, users, &Node::cost, kOpCost);
+      const bool is_large = IsFusible(*inst) && Elements(*inst) >= kMinElementsInMemory;
+      node(inst).cost_to_repeat =
+          CostOf(*inst, users, &Node::cost_to_repeat, is_large ? costs_.large_op : kOpCost);
+      node(inst).bytes = BytesOf(*inst);
     }
+  }
+
+  double BytesOf(const Instruction& inst) {
+    const auto stored = static_cast<double>(inst.shape().byte_size());
+    if (!IsFusible(inst) || IsFold(inst)) return stored;
+    double loaded = 0;
+    for (int64_t i = 0; i < inst.operand_count(); ++i) {
+      const Instruction* operand = inst.operand(i);
+      if (i > 0 && operand == inst.operand(i - 1)) continue;
+      // A slice of a stack of layers reads only its share.
+      loaded += node(operand).bytes *
+                (OnlyReindexes(inst) ? std::min(Elements(inst) / Elements(*operand), 1.0) : 1);
+    }
+    return std::min(stored, loaded);
+  }
+
+  double CostOf(const Instruction& inst, const Users& users, double Node::* kind, double op_cost) {
+    if (!IsFusible(inst)) return inst.Is(Opcode::kConstant) && inst.rank() == 0 ? 0 : kLoadCost;
+    double cost = 0;
+    for (int64_t i = 0; i < inst.operand_count(); ++i) {
+      const Instruction* operand = inst.operand(i);
+      if (i > 0 && operand == inst.operand(i - 1)) continue;
+      const double own = node(operand).*kind;
+      const bool is_smaller = 8 * Elements(*operand) <= Elements(inst);
+      const bool is_stored = users.Of(operand).size() > 1 && own > kMaxCostToRepeat;
+      cost += is_smaller ? std::min(own, 0.25) : is_stored ? kLoadCost : own;
+    }
+    if (IsFold(inst)) cost = (cost + 1) * static_cast<double>(Product(FoldSizes(inst)));
+    if (OnlyReindexes(inst)) return cost;
+    return cost + op_cost * static_cast<double>(std::max<int64_t>(ElementCost(inst), 1));
   }
 
   void Decide(Instruction* inst) {
@@ -299,7 +322,8 @@ class Fuser {
     if (repeats < 1.01) return true;
     if (inst.Is(Opcode::kPad)) return repeats <= 9 && !HasInteriorPadding(inst);
     if (IsWidening(inst) && n.cost <= kMaxCostToRepeat) return true;
-    return n.cost <= (repeats <= kFewRepeats ? kMaxCostToRepeat : kMaxCostToBroadcast);
+    const double few = Elements(inst) >= kMinElementsInMemory ? costs_.large_repeats : kFewRepeats;
+    return repeats <= few ? n.cost_to_repeat <= kMaxCostToRepeat : n.cost <= kMaxCostToBroadcast;
   }
 
   static bool MovesMinorDimension(const Instruction& transpose) {
@@ -316,11 +340,15 @@ class Fuser {
     if (std::ranges::all_of(use.index, &IndexExpr::is_constant)) return 1;
     const Group& group = groups_[use.group];
     if (group.kind != KernelKind::kLoop || group.index.size() < 2) return use.trips;
-    const int64_t size = ResultDims(*group.root).back();
-    const Atom* last = group.index.back().AsAtom();
-    const bool shared = size <= kMaxJammedDimension &&
-                        std::ranges::none_of(use.index, [&](auto& e) { return e.DependsOn(last); });
-    return shared ? use.trips / static_cast<double>(size) : use.trips;
+    const Dims& sizes = ResultDims(*group.root);
+    int64_t copies = 1;
+    for (size_t dim = costs_.shares_rows && use.in_fold ? 0 : sizes.size() - 1; dim < sizes.size();
+         ++dim) {
+      auto varies = [&](const IndexExpr& e) { return e.DependsOn(group.index[dim].AsAtom()); };
+      if (copies * sizes[dim] <= kMaxJammedDimension && std::ranges::none_of(use.index, varies))
+        copies *= sizes[dim];
+    }
+    return use.trips / static_cast<double>(copies);
   }
 
   // The use by a kernel that can also store the instruction.
@@ -395,7 +423,7 @@ class Fuser {
     for (const Read& read : reads) {
       if (inst->Is(Opcode::kDot) && IsMatrixProduct(*inst)) {
         // With so few uses, all those of an element are in one tile, which computes it once.
-        next.may_expand = trips <= max_expanded_reuse_ * Elements(*read.operand);
+        next.may_expand = trips <= costs_.expanded_reuse * Elements(*read.operand);
         add(read.operand, read.index, next.may_expand ? Elements(*read.operand) : trips);
         continue;
       }
@@ -470,7 +498,7 @@ class Fuser {
   }
 
   Computation& computation_;
-  double max_expanded_reuse_;
+  Costs costs_;
   IndexContext context_;
   std::vector<Node> nodes_;
   std::vector<Group> groups_;
@@ -479,10 +507,15 @@ class Fuser {
 
 }  // namespace
 
-absl::StatusOr<bool> Fuse(Module& module, int64_t max_expanded_reuse) {
+absl::StatusOr<bool> Fuse(Module& module, const PassContext& context) {
+  auto option = [&](const char* name) { return static_cast<double>(context.Get(name)); };
+  const Costs costs{.large_op = kLoadCost / std::max(option("ops-in-load"), 1.0),
+                    .large_repeats = option("repeats"),
+                    .expanded_reuse = option("expanded-reuse"),
+                    .shares_rows = option("shares-rows") != 0};
   bool changed = false;
   for (Computation* computation : SequentialComputations(module)) {
-    changed |= Fuser(*computation, max_expanded_reuse).Run();
+    changed |= Fuser(*computation, costs).Run();
   }
   if (changed) RemoveDeadCode(module);
   return changed;

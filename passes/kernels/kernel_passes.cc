@@ -24,12 +24,14 @@ PassRegistry WithKernelPasses(const PassRegistry& own) {
        SplitDilations},
       {"fusion",
        "Computes producers inside the loops of their consumers",
-       [](Module& module, const PassContext& context) {
-         return Fuse(module, context.Get("expanded-reuse"));
-       },
+       Fuse,
        kOptional,
        {{"expanded-reuse", 0,
-         "The most uses of each element of an operand that a dot computes from narrower arrays"}}},
+         "The most uses of each element of an operand that a dot computes from narrower arrays"},
+        {"ops-in-load", 4, "The ops on an element of a large array that take as long as its load"},
+        {"repeats", 4, "How often a cheap element of a large array may be computed"},
+        {"shares-rows", 0,
+         "Whether the few rows of a product share the work on its other operand"}}},
       {"schedule", "Orders kernels so that few large arrays are live at once", Schedule},
       {"legalize-fusions", "Takes apart the fusions that cannot run as one kernel", LegalizeFusions,
        kRequired},

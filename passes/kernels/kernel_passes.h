@@ -12,7 +12,7 @@ absl::StatusOr<bool> WidenLongFolds(Module& module, const PassContext& context);
 absl::StatusOr<bool> NarrowPositions(Module& module);
 absl::StatusOr<bool> SplitComplexProducts(Module& module);
 absl::StatusOr<bool> SplitDilations(Module& module);
-absl::StatusOr<bool> Fuse(Module& module, int64_t max_expanded_reuse);
+absl::StatusOr<bool> Fuse(Module& module, const PassContext& context);
 absl::StatusOr<bool> Schedule(Module& module);
 absl::StatusOr<bool> LegalizeFusions(Module& module);
 

@@ -106,6 +106,14 @@ Field Analyze(llvm::Value* x, int steps) {
     if (!field.is_signed && field.addend == 0 && *c == static_cast<uint64_t>(field.half()))
       return {field.source, field.offset, field.width, true, field.half()};
   }
+  // On its way to a narrow float, a word is kept as it is if it is small.
+  const auto is_small = pm::m_SpecificICmp(
+      llvm::CmpInst::ICMP_ULT, pm::m_Add(pm::m_Value(y), pm::m_APInt(left)), pm::m_APInt(c));
+  if (pm::match(x, pm::m_Select(is_small, pm::m_Deferred(y), pm::m_Value()))) {
+    const Field field = Analyze(y, steps);
+    const int64_t lowest = field.lowest() + left->getSExtValue();
+    if (lowest >= 0 && c->uge(lowest + 2 * field.half())) return field;
+  }
   return Whole(x);
 }
 
@@ -118,6 +126,16 @@ Lanes WordOf(const lanes::Context& context, const Field& field) {
           b.CreateExtractElement(b.CreateBitCast(field.source, words), field.offset / kWordBits)};
 }
 
+// The field's bits in the mantissa of `base`. With its sign bit flipped, a signed field counts up
+// from its lowest value too. `unit` has a bit set at each place where a field starts.
+Lanes Implant(Lanes word, const Field& field, int64_t unit, int64_t base) {
+  constexpr int kAndThenXor = (0xf0 & 0xcc) ^ 0xaa;
+  auto constant = [&](int64_t value) { return lanes::Term(value).Like(word); };
+  return lanes::ptx::Map(Format("lop3.b32 $0, $1, $2, $3, {};", kAndThenXor),
+                         {word, constant((2 * field.half() - 1) * unit),
+                          constant(base | (field.is_signed ? field.half() * unit : 0))});
+}
+
 Lanes ToFloat(const lanes::Context& context, const Field& field) {
   Lanes word = WordOf(context, field);
   int offset = field.offset % kWordBits;
@@ -126,32 +144,80 @@ Lanes ToFloat(const lanes::Context& context, const Field& field) {
     word = ShiftRightLogical(word, shift);
     offset -= shift;
   }
-  // With its sign bit flipped, a signed field counts up from its lowest value too.
   const auto base = static_cast<float>(1 << (kMantissaBits - offset));
-  const int64_t flipped =
-      std::bit_cast<uint32_t>(base) | (field.is_signed ? field.half() << offset : 0);
-  constexpr int kAndThenXor = (0xf0 & 0xcc) ^ 0xaa;
-  auto constant = [&](int64_t value) { return lanes::Term(value).Like(word); };
-  const Lanes bits =
-      lanes::ptx::Map(Format("lop3.b32 $0, $1, $2, $3, {};", kAndThenXor),
-                      {word, constant((2 * field.half() - 1) << offset), constant(flipped)});
+  const Lanes bits = Implant(word, field, 1 << offset, std::bit_cast<uint32_t>(base));
   return FromBits(bits) - (base - static_cast<double>(field.lowest()));
+}
+
+// The same for two fields at the same place in their bytes, as a pair of f16 or bf16.
+std::optional<Lanes> ToPair(const lanes::Context& context, const Field& low, const Field& high,
+                            ElementType type) {
+  const FloatFormat& format = GetTypeInfo(type).format;
+  const int64_t base = int64_t{1} << format.mantissa_bits;
+  const int offset = low.offset % 8;
+  auto form = [](const Field& f) {
+    return std::tuple(f.offset % 8, f.width, f.is_signed, f.addend);
+  };
+  if (form(low) != form(high) || offset + low.width > 8 || low.width > format.mantissa_bits ||
+      std::abs(low.lowest()) > base) {
+    return std::nullopt;
+  }
+  auto byte = [](const Field& field) { return field.offset % kWordBits / 8; };
+  const Lanes first = WordOf(context, low);
+  const Lanes bytes = lanes::ptx::Map(
+      "prmt.b32",
+      {first, WordOf(context, high), lanes::Term(byte(low) | (4 + byte(high)) << 8).Like(first)});
+  auto pair = [&](int64_t number) {
+    llvm::IRBuilder<>& b = context.b;
+    const Lanes x(context, llvm::ConstantFP::get(b.getFloatTy(), static_cast<double>(number)));
+    llvm::Type* half = type == ElementType::kF16 ? b.getHalfTy() : b.getBFloatTy();
+    return Resize(Bits(x.With(b.CreateFPTrunc(x.value(), half))), kWordBits) * 0x10001;
+  };
+  const auto base_bits = llvm::cast<llvm::ConstantInt>(pair(base).value())->getSExtValue();
+  const Lanes biased = Implant(ShiftRightLogical(bytes, offset), low, 0x10001, base_bits);
+  return lanes::ptx::Map(Format("fma.rn.{}x2", type), {biased, pair(1), pair(low.lowest() - base)});
+}
+
+// The field that `x` converts to a float.
+std::optional<Field> Converted(llvm::Value* x) {
+  llvm::Value* integer;
+  const bool is_signed = pm::match(x, pm::m_SIToFP(pm::m_Value(integer)));
+  if (!is_signed && !pm::match(x, pm::m_UIToFP(pm::m_Value(integer)))) return std::nullopt;
+  if (!x->getType()->isFloatTy() || BitsOf(integer) > kWordBits || BitsOf(integer) == 1)
+    return std::nullopt;
+  const Field field = Exactly(integer, is_signed, kMaxSteps);
+  const bool is_short =
+      field.width <= kMaxFieldBits && std::abs(field.addend) <= (1 << kMaxFieldBits);
+  return is_short ? std::optional(field) : std::nullopt;
+}
+
+using Conversion =
+    absl::FunctionRef<std::optional<Lanes>(const lanes::Context&, llvm::Instruction&)>;
+
+void ReplaceEach(llvm::Function& function, Conversion convert) {
+  for (llvm::Instruction& inst : llvm::make_early_inc_range(llvm::instructions(function))) {
+    llvm::IRBuilder<> b(&inst);
+    const lanes::Context context{b, {}};
+    if (const std::optional<Lanes> result = convert(context, inst)) {
+      inst.replaceAllUsesWith(result->value());
+      inst.eraseFromParent();
+    }
+  }
 }
 
 }  // namespace
 
 void ConvertFieldsInPlace(llvm::Function& function) {
-  for (llvm::Instruction& inst : llvm::make_early_inc_range(llvm::instructions(function))) {
-    if (!llvm::isa<llvm::SIToFPInst, llvm::UIToFPInst>(inst) || !inst.getType()->isFloatTy())
-      continue;
-    llvm::Value* x = inst.getOperand(0);
-    if (BitsOf(x) > kWordBits || BitsOf(x) == 1) continue;
-    const Field field = Exactly(x, llvm::isa<llvm::SIToFPInst>(inst), kMaxSteps);
-    if (field.width > kMaxFieldBits || std::abs(field.addend) > (1 << kMaxFieldBits)) continue;
-    llvm::IRBuilder<> b(&inst);
-    inst.replaceAllUsesWith(ToFloat({b, {}}, field).value());
-    inst.eraseFromParent();
-  }
+  ReplaceEach(function, [](const lanes::Context& context, llvm::Instruction& inst) {
+    const std::optional<ElementType> type = lanes::ptx::TypeOfRoundedPair(inst);
+    const std::optional<Field> high = type ? Converted(inst.getOperand(0)) : std::nullopt;
+    const std::optional<Field> low = high ? Converted(inst.getOperand(1)) : std::nullopt;
+    return low ? ToPair(context, *low, *high, *type) : std::nullopt;
+  });
+  ReplaceEach(function, [](const lanes::Context& context, llvm::Instruction& inst) {
+    const std::optional<Field> field = inst.use_empty() ? std::nullopt : Converted(&inst);
+    return field ? std::optional(ToFloat(context, *field)) : std::nullopt;
+  });
 }
 
 }  // namespace hlocc

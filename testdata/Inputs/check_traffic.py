@@ -1,4 +1,4 @@
-"""usage: check-traffic FILE --launches N [--counter NAME] [--instructions N] [-- FLAGS...]
+"""usage: check-traffic FILE --launches N [OPTIONS] [-- FLAGS...]
 
 Runs a module on the simulated GPU, and checks that it moves at most 1.1 times the bytes of its
 arguments and results, uses 90% of the sectors that it touches, and has no bank conflicts. It may
@@ -20,6 +20,8 @@ def main() -> None:
     parser.add_argument("file", type=Path)
     parser.add_argument("--launches", type=int, required=True)
     parser.add_argument("--counter", default="global_bytes_moved")
+    parser.add_argument("--times", type=float, default=1.1, help="in place of 1.1")
+    parser.add_argument("--efficiency", type=float, default=0.9, help="in place of 90%%")
     parser.add_argument("--instructions", type=float, default=math.inf)
     parser.add_argument("flags", nargs="*")
     args = parser.parse_intermixed_args()
@@ -44,8 +46,8 @@ def main() -> None:
     print(report)
     if (
         counters["launches"] > args.launches
-        or ratio > 1.1
-        or efficiency < 0.9
+        or ratio > args.times
+        or efficiency < args.efficiency
         or counters["bank_conflicts"] > 0
         or instructions > args.instructions
     ):

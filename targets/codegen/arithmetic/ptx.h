@@ -26,6 +26,8 @@ std::optional<Lanes> Decode(Lanes bits, ElementType type, absl::FunctionRef<Lane
 std::optional<Lanes> Encode(Lanes x, ElementType type);
 std::optional<Lanes> Round(Lanes x, ElementType type);  // From a float.
 std::optional<Lanes> Operand(Lanes x);                  // As NarrowOperand.
+// If `inst` is scalar code that rounds its two floats to a pair, with the first in the upper half.
+std::optional<ElementType> TypeOfRoundedPair(const llvm::Instruction& inst);
 // An op on two f16 or bf16 lanes at a time.
 std::optional<Lanes> PairedOp(Opcode opcode, ElementType type, std::span<const Lanes> x);
 

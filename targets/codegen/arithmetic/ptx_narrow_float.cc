@@ -100,9 +100,13 @@ Lanes DecodeResult(Lanes bits, ElementType type) {
   return type == kF16 ? Resize(FromBits(bits), 32) : DecodeNarrowFloat(bits, type);
 }
 
+const char* PairRounding(ElementType type) {
+  return type == kF16 ? "cvt.rn.f16x2.f32" : "cvt.rn.bf16x2.f32";
+}
+
 Lanes RoundToHalves(Lanes x, ElementType type) {
   if (const std::optional<Lanes> bits = StoredBits(x, type)) return *bits;
-  return ConvertPairs(type == kF16 ? "cvt.rn.f16x2.f32" : "cvt.rn.bf16x2.f32", x, 16);
+  return ConvertPairs(PairRounding(type), x, 16);
 }
 
 // The instruction stops at the largest number. The next code is the infinity, or else the NaN.
@@ -186,7 +190,7 @@ std::optional<Lanes> Round(Lanes x, ElementType type) {
   if (Architecture(x) < 80 || IsConstant(x)) return std::nullopt;
   if (ConvertsF8(x, type)) return DecodeResult(RoundToF8(x, type), type);
   // With zeros in its lower half, a pair is the float itself.
-  if (type == kBF16 && x.count() == 1) return Map("cvt.rn.bf16x2.f32", {x, Term(0).Like(x)});
+  if (type == kBF16 && x.count() == 1) return Map(PairRounding(type), {x, Term(0).Like(x)});
   if (BitWidth(type) != 16 || x.count() == 1) return std::nullopt;
   return DecodeResult(RoundToHalves(x, type), type);
 }
@@ -202,6 +206,18 @@ std::optional<Lanes> Operand(Lanes x) {
     return DecodeResult(Unpair(pairs, 16, x.count()), kF16);
   }
   if (type == kF8E5M2) return DecodeResult(Resize(bits, 16) << 8, kF16);  // It is a short f16.
+  return std::nullopt;
+}
+
+std::optional<ElementType> TypeOfRoundedPair(const llvm::Instruction& inst) {
+  const auto* call = llvm::dyn_cast<llvm::CallInst>(&inst);
+  if (call == nullptr || !call->isInlineAsm() || !call->getType()->isIntegerTy())
+    return std::nullopt;
+  const llvm::StringRef text =
+      llvm::cast<llvm::InlineAsm>(call->getCalledOperand())->getAsmString();
+  for (ElementType type : {kF16, kBF16}) {
+    if (text == Format("{} $0, $1, $2;", PairRounding(type))) return type;
+  }
   return std::nullopt;
 }
 

@@ -1,5 +1,7 @@
 #include "targets/codegen/elements/array_access.h"
 
+#include <llvm/IR/Module.h>
+
 #include "targets/codegen/arithmetic/elementwise.h"
 
 namespace hlocc {
@@ -66,6 +68,7 @@ class Accessor {
     }
     const auto stride = strided->stride;
     if (stride == 1 && lanes > 1) PrefetchCompanions(strided->first, lanes);
+    if (llvm::Value* picked = LoadAlignedRun(*strided, lanes)) return picked;
     if (std::abs(stride) <= loops_.target().max_shuffled_stride) {
       const int span = static_cast<int>((lanes - 1) * std::abs(stride) + 1);
       const int first = stride < 0 ? span - 1 : 0;
@@ -177,6 +180,23 @@ class Accessor {
           return gather_at(
               indices.AtLane(offset, loops_.Bind(numbers, {0, lanes - 1}, lanes)).value());
         });
+  }
+
+  // A GPU loads only aligned vectors. Strided lanes come from the whole run that they lie in, which
+  // the lanes between them then share. Null if that is not aligned, or on another target.
+  llvm::Value* LoadAlignedRun(const StridedOffset& strided, int lanes) {
+    constexpr int64_t kMaxStride = 8;
+    const int64_t stride = strided.stride;
+    if (!b_.GetInsertBlock()->getModule()->getTargetTriple().isNVPTX() || stride < 2 ||
+        stride > kMaxStride || stride * lanes != RegisterLanes(stride * lanes)) {
+      return nullptr;
+    }
+    const int span = static_cast<int>(stride) * lanes;
+    const int skipped = static_cast<int>(strided.first.constant() & (stride - 1));
+    const IndexExpr start = strided.first - skipped;
+    if (KnownMultiple(start, span) != span || Product(array_.sizes) % span != 0) return nullptr;
+    return PickLanes(LoadRun(start, span), nullptr, lanes,
+                     [&](int i) { return skipped + i * static_cast<int>(stride); });
   }
 
   // Lanes at known distances from each other, as at the border of a padded row, come from a load

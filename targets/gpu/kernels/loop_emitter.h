@@ -13,17 +13,19 @@ struct LoopJob {
   Region region;
   ThreadPlan plan;
   Share blocks;  // Those that share the region.
+  SharedLoads shared;
 
-  // The results of an item.
-  Index IndexOf(const IndexExpr& item) const;
+  // Those of the region that threads divide among them: it has only the first of the shared rows.
+  Dims Sizes() const { return Collapse(region.sizes, shared.rows); }
 };
 
 // The plan has one part.
 void EmitRegion(const LoopJob& job);
 
-// Runs `body` for each vector of `plan.lanes` points that the threads of `team` have of a space.
+// Runs `body` on the vectors of `plan.lanes` points that the threads of `team` have of a space, up
+// to `plan.unroll` of them at a time.
 void ForEachPoint(GpuFunction& f, const ThreadPlan& plan, const Dims& sizes, const Share& team,
-                  absl::FunctionRef<void(const Index&)> body);
+                  absl::FunctionRef<void(std::span<const Index>)> body);
 
 // These are for plans that share folds, and are in reduction_emitter.cc.
 void EmitSharedFolds(const LoopJob& job);

@@ -20,7 +20,7 @@ class Reduction {
         loops_(f_.loops()),
         part_(std::move(part)),
         partials_(partials),
-        count_(Product(job.region.sizes)),
+        count_(Product(job.Sizes())),
         spacing_(plan_.along_fold ? 1 : plan_.groups()) {
     IndexContext& context = f_.indices();
     const IndexExpr& thread = f_.thread();
@@ -53,13 +53,27 @@ class Reduction {
     return CeilDiv(count_ / plan_.lanes, plan_.groups() * job_.blocks.count);
   }
   bool IsMerger() const { return partials_ != nullptr && plan_.parts == 1; }
+  int StepLanes() const { return plan_.along_fold ? static_cast<int>(plan_.fold_lanes) : 1; }
   int64_t Span() const { return std::max(spacing_, kWarpSize); }  // The threads of one entry.
   int64_t WarpsInGroup() const { return CeilDiv(spacing_ * plan_.fold_threads, Span()); }
 
+  // The results of an item. Where the lanes of a vector are steps, each result stands alone.
+  std::vector<Index> ResultsOf(const IndexExpr& item) {
+    IndexContext& context = f_.indices();
+    const int lanes = static_cast<int>(plan_.lanes);
+    std::vector<Index> indices;
+    for (int i = 0; i < (plan_.along_fold ? lanes : 1); ++i) {
+      const IndexExpr position = item * lanes + (plan_.along_fold ? i : context.Lane(lanes));
+      const Index point = context.Delinearize(position, job_.Sizes());
+      for (const Index& row : job_.shared.InEachRow(point, job_.region.sizes))
+        indices.push_back(job_.region.At(row));
+    }
+    return indices;
+  }
+
   void EmitItem(const IndexExpr& item, std::vector<Guard> guards) {
-    const Index index = job_.IndexOf(item);
-    position_ = item * plan_.lanes + f_.indices().Lane(static_cast<int>(plan_.lanes));
-    std::vector<Fold> folds = Accumulate(index, loops_.Holds(guards).value);
+    const std::vector<Index> indices = ResultsOf(item);
+    std::vector<Fold> folds = Accumulate(indices, loops_.Holds(guards).value);
     for (Fold& fold : folds) MergeInWarp(fold);
     if (WarpsInGroup() > 1) Publish(folds);
     guards.push_back({rank_, {0, 0}});
@@ -74,20 +88,27 @@ class Reduction {
                                  fold.combiner.Finish(fold.combiner.WithInitial(fold.totals)));
           }
         }
-        if (plan_.parts == 1) job_.emitter.WriteOutputs(job_.outputs, {{index}});
+        if (plan_.parts == 1) job_.emitter.WriteOutputs(job_.outputs, indices);
       });
     });
   }
 
   // Each thread's own partial results.
-  std::vector<Fold> Accumulate(const Index& index, llvm::Value* active) {
-    std::vector<Element> all = job_.emitter.LongFoldsOf(job_.emitter.kernel().OutputsAt(index));
+  std::vector<Fold> Accumulate(std::span<const Index> indices, llvm::Value* active) {
+    std::vector<Element> all;
+    positions_.clear();
+    for (const Index& index : indices) {
+      for (const Element& fold : job_.emitter.LongFoldsOf(job_.emitter.kernel().OutputsAt(index))) {
+        if (positions_.emplace(fold, Linearize(index, job_.region.sizes)).second)
+          all.push_back(fold);
+      }
+    }
     std::vector<Fold> folds;
     for (auto first = all.begin(); first != all.end();) {
       const Dims sizes = FoldSizes(*first->inst);
       auto rest = std::stable_partition(
           first, all.end(), [&](const Element& fold) { return FoldSizes(*fold.inst) == sizes; });
-      FoldGroup group(job_.emitter, {first, rest}, /*partial=*/true, plan_.fold_lanes);
+      FoldGroup group(job_.emitter, {first, rest}, /*partial=*/true, StepLanes());
       loops_.If(active, group.carried(), [&] { loops_.Fence([&] { TakeSteps(group, sizes); }); });
       for (size_t i = 0; i < group.size(); ++i) {
         Combiner& combiner = group.combiner(i);
@@ -102,30 +123,52 @@ class Reduction {
 
   void TakeSteps(FoldGroup& group, const Dims& sizes) {
     IndexContext& context = f_.indices();
-    const int lanes = static_cast<int>(plan_.fold_lanes);
+    const SharedLoads& shared = job_.shared;
+    // A thread takes a run of words at a time. Of its steps, those that are not lanes take turns.
+    const int64_t turns = plan_.fold_lanes / StepLanes() * shared.strands;
     const int64_t steps = IsMerger() ? partials_->arrays.at(group.fold(0).inst)[0].shape.dim(0)
-                                     : Product(sizes) / lanes;
-    auto take = [&](const IndexExpr& step) {
-      if (IsMerger()) return MergePart(group, step);
-      group.Step(context.Delinearize(step * lanes + context.Lane(lanes), sizes));
+                                     : Product(sizes) / shared.strands / plan_.fold_lanes;
+    auto take = [&](const IndexExpr& run, int64_t turn) {
+      if (IsMerger()) return MergePart(group, run);
+      const IndexExpr word =
+          run * plan_.fold_lanes + context.Lane(StepLanes()) + turn / shared.strands;
+      group.Step(context.Delinearize(shared.Step(context, word, turn % shared.strands), sizes));
     };
     const IndexExpr own = part_ * plan_.fold_threads + rank_;
     const int64_t threads = plan_.parts * plan_.fold_threads;
     const int64_t rounds = steps / threads;
-    const LoopNest nest{{rounds}, {{.dims = {0}, .extent = rounds, .step = plan_.unroll}}};
-    group.Walk(nest, [&](const Index& round) { take(round[0] * threads + own); });
+    const LoopNest nest{{rounds, turns},
+                        {{.dims = {0, 1}, .extent = rounds * turns, .step = plan_.unroll * turns}}};
+    IndexExpr run;
+    group.Walk(nest, [&](const Index& at) {
+      if (at[1] == 0) run = Split(at[0] * threads + own);
+      take(run, at[1].constant());
+    });
     if (steps % threads == 0) return;
     const IndexRange last{0, steps % threads - 1};
     loops_.If(loops_.Holds({{Guard{own, last}}}).value, group.carried(), [&] {
-      take(loops_.Bind(loops_.Here(loops_.Evaluate(own).value), last) + rounds * threads);
+      run = Split(loops_.Bind(loops_.Here(loops_.Evaluate(own).value), last) + rounds * threads);
+      for (int64_t turn = 0; turn < turns; ++turn) take(run, turn);
     });
+  }
+
+  // The same number of a run, as one variable for its block of strands and one for its place there.
+  // Only then do the indices show which strand a step is in.
+  IndexExpr Split(const IndexExpr& run) {
+    const int64_t length = job_.shared.spacing / plan_.fold_lanes;
+    if (length <= 1 || run.Range().hi < length) return run;
+    IndexContext& context = f_.indices();
+    const IndexExpr block = context.FloorDiv(run, length);
+    return loops_.Bind(loops_.Evaluate(block), block.Range()) * length +
+           loops_.Bind(loops_.Evaluate(context.Mod(run, length)), {0, length - 1});
   }
 
   void MergePart(FoldGroup& group, const IndexExpr& part) {
     for (size_t i = 0; i < group.size(); ++i) {
       Values partial;
       for (const ScratchArray& array : partials_->arrays.at(group.fold(i).inst)) {
-        partial.push_back(job_.emitter.Read(f_.Workspace(array), {part, position_}));
+        partial.push_back(
+            job_.emitter.Read(f_.Workspace(array), {part, positions_.at(group.fold(i))}));
       }
       group.SetTotals(i, group.combiner(i).MergeUnordered(group.Totals(i), std::move(partial)));
     }
@@ -134,7 +177,7 @@ class Reduction {
   void Leave(const Fold& fold) {
     for (size_t i = 0; i < fold.totals.size(); ++i) {
       const ScratchArray& array = partials_->arrays.at(fold.element.inst)[i];
-      job_.emitter.Write(f_.Workspace(array), {part_, position_}, fold.totals[i]);
+      job_.emitter.Write(f_.Workspace(array), {part_, positions_.at(fold.element)}, fold.totals[i]);
     }
   }
 
@@ -192,10 +235,11 @@ class Reduction {
   IndexExpr part_;
   const PartialResults* partials_;
   int64_t count_;
-  int64_t spacing_;     // Between the threads of a group.
-  IndexExpr group_;     // In its block.
-  IndexExpr rank_;      // Of the thread in its group.
-  IndexExpr position_;  // Of the current item's results in the region.
+  int64_t spacing_;  // Between the threads of a group.
+  IndexExpr group_;  // In its block.
+  IndexExpr rank_;   // Of the thread in its group.
+  // For each fold of the current item, the position of its results among the partial ones.
+  absl::flat_hash_map<Element, IndexExpr> positions_;
 };
 
 }  // namespace
@@ -206,16 +250,17 @@ void EmitFoldsInParts(GpuJob& job, const ThreadPlan& plan) {
   const Region whole{{}, ResultDims(job.kernel.root())};
   const int64_t count = Product(whole.sizes);
   const PartialResults partials(job.kernel, plan);
-  auto launch = [&](std::string_view role, const ThreadPlan& stage) {
-    const int64_t blocks = CeilDiv(count / stage.lanes, stage.groups());
+  auto launch = [&](std::string_view role, const ThreadPlan& stage, const SharedLoads& shared) {
+    const int64_t blocks =
+        CeilDiv(Product(Collapse(whole.sizes, shared.rows)) / stage.lanes, stage.groups());
     GpuFunction f(job, role, blocks * stage.parts, stage.threads);
     const Index block = f.indices().Delinearize(f.block(), {stage.parts, blocks});
-    const LoopJob loop{f, f.emitter(), f.outputs(), whole, stage, {block[1], blocks}};
+    const LoopJob loop{f, f.emitter(), f.outputs(), whole, stage, {block[1], blocks}, shared};
     Reduction(loop, block[0], &partials).Emit();
     f.Finish();
   };
-  launch("parts", plan);
-  launch("merge", PlanMerger(plan, count));
+  launch("parts", plan, FindSharedLoads(job.kernel));
+  launch("merge", PlanMerger(plan, count), {});
 }
 
 }  // namespace hlocc

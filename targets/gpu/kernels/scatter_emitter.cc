@@ -12,6 +12,7 @@
 #include "targets/gpu/kernels/scatter_target.h"
 #include "targets/gpu/kernels/thread_code.h"
 #include "targets/gpu/planning/scatter_plan.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
@@ -84,10 +85,7 @@ class Scatter {
     }
     if (job_.plan().collisions == Collisions::kAtomic) {
       const Opcode op = SimpleReducerOps(reducer_)->front();
-      return ForEachUpdate([&](GpuFunction& f, const Index& point, const Index& target) {
-        llvm::Value* update = f.emitter().Emit(geometry_.UpdatesAt(point)[0]).value;
-        ApplyAtomically(f, op, AddressOf(f, f.outputs()[0], target), update);
-      });
+      return EmitAtomic(op);
     }
     EmitInOrder();
   }
@@ -104,6 +102,35 @@ class Scatter {
     });
   }
   void ForEachUpdate(Body body) { ForEachUpdate("", sizes_, body); }
+
+  // The elements of a row that one thread takes lie apart, so that neighbours have neighbours.
+  void EmitAtomic(Opcode op) {
+    const int64_t last = std::ssize(sizes_) - 1;
+    const bool has_rows = Contains(scatter_.Get(attr::kUpdateWindowDims), last) &&
+                          sizes_[last] >= gpu_tuning::kUpdatesInThread * kWarpSize;
+    const int64_t copies = has_rows ? gpu_tuning::kUpdatesInThread : 1;
+    Dims sizes = sizes_;
+    if (has_rows) sizes[last] = CeilDiv(sizes[last], copies);
+    ForEachUpdate("", sizes, [&](GpuFunction& f, const Index& first, const Index&) {
+      std::vector<Index> points(copies, first);
+      std::vector<std::vector<Guard>> guards(copies);
+      Values updates;
+      for (int64_t i = 0; i < copies; ++i) {
+        if (i > 0) {
+          guards[i] = {{first[last] + i * sizes[last], {0, sizes_[last] - 1}}};
+          points[i][last] = f.indices().Clamp(first[last] + i * sizes[last], {0, sizes_[last] - 1});
+        }
+        f.loops().Fence(
+            [&] { updates.push_back(f.emitter().Emit(geometry_.UpdatesAt(points[i])[0]).value); });
+      }
+      for (int64_t i = 0; i < copies; ++i) {
+        const Index target = EmitScatterTarget(f.emitter(), geometry_, points[i]).index;
+        f.loops().If(f.loops().Holds(guards[i]).value, [&] {
+          ApplyAtomically(f, op, AddressOf(f, f.outputs()[0], target), updates[i]);
+        });
+      }
+    });
+  }
 
   static Values ReadAll(GpuFunction& f, const Index& target) {
     Values values;

@@ -16,11 +16,25 @@ void CopyTile(GpuFunction& f, const ArrayRef& whole, const ArrayRef& tile) {
     run *= tile.sizes[dim];
     if (tile.sizes[dim] != whole.sizes[dim]) break;
   }
-  const ThreadPlan plan{.lanes = KnownMultiple(run, kGpuVectorBytes / ByteWidth(tile.type)),
-                        .unroll = gpu_tuning::kCopiesInFlight};
-  ForEachPoint(f, plan, tile.sizes, f.InBlock(), [&](const Index& point) {
-    const Index index = Region{tile.origin}.At(point);
-    Store(f.loops(), tile, tile.Offset(index), LoadHere(f.loops(), whole, whole.Offset(index)));
+  IndexContext& context = f.indices();
+  const int64_t lanes = KnownMultiple(run, kGpuVectorBytes / ByteWidth(tile.type));
+  const int64_t items = Product(tile.sizes) / lanes;
+  const int64_t rounds = CeilDiv(items, f.threads());
+  const int64_t most = std::min(gpu_tuning::kCopiesInFlight,
+                                gpu_tuning::kCopiedBytesInFlight / (lanes * ByteWidth(tile.type)));
+  const int64_t batches = CeilDiv(rounds, most);
+  const int64_t length = CeilDiv(rounds, std::max<int64_t>(batches, 1));
+  f.loops().For(batches, [&](const IndexExpr& batch) {
+    std::vector<std::pair<Index, llvm::Value*>> loaded;
+    for (int64_t i = 0; i < length; ++i) {
+      // Past the end a thread repeats the last item. Behind a branch, its load would wait its turn.
+      const IndexExpr item =
+          context.Clamp((batch * length + i) * f.threads() + f.thread(), {0, items - 1});
+      const Index index = Region{tile.origin}.At(
+          context.Delinearize(item * lanes + context.Lane(static_cast<int>(lanes)), tile.sizes));
+      loaded.emplace_back(index, LoadHere(f.loops(), whole, whole.Offset(index)));
+    }
+    for (const auto& [index, value] : loaded) Store(f.loops(), tile, tile.Offset(index), value);
   });
 }
 
@@ -30,8 +44,8 @@ void CopyOwnShare(GpuFunction& f, const ArrayRef& tile, const ArrayRef& whole, c
   IndexContext& context = f.indices();
   const int64_t run = RowMajorStrides(cut.sizes)[std::ranges::max(cut.dims)];
   const ThreadPlan plan{.lanes = KnownMultiple(run, kGpuVectorBytes / ByteWidth(tile.type))};
-  ForEachPoint(f, plan, tile.sizes, f.InBlock(), [&](const Index& point) {
-    const Index index = Region{tile.origin}.At(point);
+  ForEachPoint(f, plan, tile.sizes, f.InBlock(), [&](std::span<const Index> points) {
+    const Index index = Region{tile.origin}.At(points[0]);
     std::vector<Guard> guards;
     for (size_t loop = 0; loop < tiling.loops(); ++loop) {
       const IndexExpr owner =
@@ -100,7 +114,7 @@ void EmitTilesKernel(GpuJob& job) {
     }
     const Region region = member.PointsAt(f.indices(), starts);
     ElementEmitter emitter(loops, job.arithmetic, kernel, std::move(inputs));
-    EmitRegion({f, emitter, results, region, *PlanOf(*inst).threads});
+    EmitRegion({f, emitter, results, region, *PlanOf(*inst).threads, {}, FindSharedLoads(kernel)});
   }
   for (const TileArray& array : memory.arrays) {
     if (!array.is_output) continue;

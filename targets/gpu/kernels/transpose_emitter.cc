@@ -12,11 +12,13 @@ void EmitTranspose(GpuJob& job) {
   const Instruction& first = *transposes[0];
   const Dims others = OtherDims(first.rank(), read.dims, write.dims);
   const Dims grid = {Product(Pick(first.dims(), others)), read.Tiles(), write.Tiles()};
-  const int64_t elements = read.tile * write.tile;
+  const int64_t lanes = job.plan().threads->lanes;
+  const int64_t items = read.tile * write.tile / lanes;
   GpuFunction f(job, "", Product(grid), job.plan().threads->threads);
   IndexContext& context = f.indices();
   const Index block = context.Delinearize(f.block(), grid);
   const int64_t unroll = job.plan().threads->unroll;
+  const IndexExpr lane = context.Lane(static_cast<int>(lanes));
 
   auto point_at = [&](const IndexExpr& along_read, const IndexExpr& along_write) {
     Index point(first.rank());
@@ -34,27 +36,34 @@ void EmitTranspose(GpuJob& job) {
     tiles.push_back(f.Shared(transpose->type(), layout.SharedSizes(transpose->type())));
   }
 
-  f.ForEachItem(elements, f.InBlock(), unroll, [&](const IndexExpr& item) {
-    const Index at = context.Delinearize(item, {write.tile, read.tile});
+  auto lanes_of = [&](const IndexExpr& vector) { return vector * lanes + lane; };
+  const int64_t read_vectors = read.tile / lanes;
+  const int64_t write_vectors = write.tile / lanes;
+  f.ForEachItem(items, f.InBlock(), unroll, [&](const IndexExpr& item) {
+    const Index at = context.Delinearize(item, {write.tile, read_vectors});
     // Past the edge a thread repeats the last element, which leaves its loads free of branches.
-    const Index point = point_at(context.Clamp(block[1] * read.tile + at[1], {0, read.size - 1}),
-                                 context.Clamp(block[2] * write.tile + at[0], {0, write.size - 1}));
+    const Index point = point_at(
+        lanes_of(context.Clamp(block[1] * read_vectors + at[1], {0, read.size / lanes - 1})),
+        context.Clamp(block[2] * write.tile + at[0], {0, write.size - 1}));
     for (size_t i = 0; i < tiles.size(); ++i) {
-      f.emitter().Write(tiles[i], at, f.emitter().Emit({transposes[i], point}).value);
+      f.emitter().Write(tiles[i], {at[0], lanes_of(at[1])},
+                        f.emitter().Emit({transposes[i], point}).value);
     }
   });
   f.Barrier();
-  f.ForEachItem(elements, f.InBlock(), unroll, [&](const IndexExpr& item) {
-    const Index at = context.Delinearize(item, {read.tile, write.tile});
+  f.ForEachItem(items, f.InBlock(), unroll, [&](const IndexExpr& item) {
+    const Index at = context.Delinearize(item, {read.tile, write_vectors});
     f.IfIn(block[1] * read.tile + at[0], {0, read.size - 1}, [&](const IndexExpr& along_read) {
-      f.IfIn(block[2] * write.tile + at[1], {0, write.size - 1}, [&](const IndexExpr& along_write) {
-        for (size_t i = 0; i < tiles.size(); ++i) {
-          f.emitter().Supply(transposes[i],
-                             f.loops().Here(f.emitter().Read(tiles[i], {at[1], at[0]})));
-        }
-        const Index point = point_at(along_read, along_write);
-        f.emitter().WriteOutputs(f.outputs(), {{OutputIndex(context, job.kernel, &first, point)}});
-      });
+      f.IfIn(block[2] * write_vectors + at[1], {0, write.size / lanes - 1},
+             [&](const IndexExpr& along_write) {
+               for (size_t i = 0; i < tiles.size(); ++i) {
+                 f.emitter().Supply(transposes[i], f.loops().Here(f.emitter().Read(
+                                                       tiles[i], {lanes_of(at[1]), at[0]})));
+               }
+               const Index point = point_at(along_read, lanes_of(along_write));
+               f.emitter().WriteOutputs(f.outputs(),
+                                        {{OutputIndex(context, job.kernel, &first, point)}});
+             });
     });
   });
   f.Finish();

@@ -28,8 +28,9 @@ class BlockSizer {
           [&] { return HasLongRuns() && tiling_.Redundancy() <= t::kMaxRedundancy; });
     }
     const bool fills_device = 2 * tiling_.IndependentTiles() >= device_.multiprocessors;
-    return t::kLargeArraysAtOnce * LargestTile(tiling_) <= device_.shared_bytes / 2 &&
-           (fills_device || Work() <= t::kMaxWorkInIdleDevice);
+    const bool fits = t::kLargeArraysAtOnce * LargestTile(tiling_) <= device_.shared_bytes / 2 ||
+                      BytesToKeep() <= device_.shared_bytes - kMaxExchangeBytes;
+    return fits && (fills_device || Work() <= t::kMaxWorkInIdleDevice);
   }
 
  private:
@@ -42,6 +43,22 @@ class BlockSizer {
                     inst->shape().element_count() > t::kMaxWorkInIdleDevice &&
                     inst->Get(attr::kDimensions).back() != inst->rank() - 1;
            });
+  }
+
+  // An upper bound on a tile's shared memory. A block that has a multiprocessor to itself cannot
+  // load while it computes, but is still quicker than several passes over memory.
+  int64_t BytesToKeep() const {
+    absl::flat_hash_map<const Instruction*, int64_t> largest;
+    for (const Tiling::Member& member : tiling_.members()) {
+      for (int64_t i = 0; i < member.inst->operand_count(); ++i) {
+        const Instruction* operand = member.inst->operand(i);
+        const int64_t bytes = Product(member.OfOperand(i).TileSizes()) * ByteWidth(operand->type());
+        largest[operand] = std::max(largest[operand], bytes);
+      }
+    }
+    int64_t total = 0;
+    for (const auto& [operand, bytes] : largest) total += RoundUp(bytes, kCacheLineBytes);
+    return total;
   }
 
   // Of the busiest kernel, in one tile.

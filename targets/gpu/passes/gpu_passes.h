@@ -13,6 +13,7 @@ absl::StatusOr<bool> BuildReductionTrees(Module& module);
 absl::StatusOr<bool> FuseGpuAttention(Module& module, const GpuDevice& device, FpMode fp,
                                       bool always);
 absl::StatusOr<bool> LegalizeGpuAttention(Module& module, const GpuDevice& device, FpMode fp);
+absl::StatusOr<bool> MergeReductions(Module& module);
 absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device);
 absl::StatusOr<bool> MarkResidentKernels(Module& module);
 absl::StatusOr<bool> LegalizeBlocks(Module& module, const GpuDevice& device);

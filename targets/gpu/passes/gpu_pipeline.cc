@@ -56,6 +56,8 @@ PassRegistry GpuPasses() {
        },
        kOptional,
        {{"always", 0, "Whether to do so also where it would be slower"}}},
+      {"merge-reductions", "Makes one reduction of several that read the same large array",
+       MergeReductions},
       {"block-fusion", "Runs chains of kernels a tile at a time, each tile in one thread block",
        with_device(FuseBlocks)},
       {"resident-kernels", "Marks the kernels that are small enough to share one launch",
@@ -86,11 +88,12 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
   if (options.fp != FpMode::kStrict) pipeline.Add("fma-contraction,dce");
   pipeline.Add("attention-fusion");  // Before the scores are copied for their products.
   pipeline.Add("arrange-operands,while-loop-invariant-code-motion,constant-folding");
-  pipeline.Add("tuple-simplifier,dce");
-  // Blocks join kernels that follow each other in the schedule.
-  pipeline.Add(
-      Format("fusion(expanded-reuse={}),schedule,block-fusion", gpu_tuning::kMaxExpandedReuse));
-  pipeline.Add("resident-kernels");  // Last, when the sizes are final.
+  pipeline.Add("merge-reductions,tuple-simplifier,dce");
+  pipeline.Add(Format("fusion(expanded-reuse={},ops-in-load={},repeats={},shares-rows=1)",
+                      gpu_tuning::kMaxExpandedReuse, gpu_tuning::kOpsInLoad,
+                      gpu_tuning::kMaxRepeats));
+  pipeline.Add("schedule,block-fusion");  // Blocks join kernels that follow each other.
+  pipeline.Add("resident-kernels");       // Last, when the sizes are final.
 }
 
 void AddGpuBackendPasses(Pipeline& pipeline, const CompileOptions&) {

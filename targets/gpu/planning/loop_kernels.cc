@@ -75,14 +75,20 @@ absl::Status PlanTranspose(const GpuRequest& request, const TransposeLayout& lay
   }
   plan.transpose = {layout.read.tile, layout.write.tile};
   if (const std::optional<ThreadPlan>& given = request.given.threads) {
-    plan.threads = {.threads = given->threads, .unroll = given->unroll};
+    plan.threads = {.threads = given->threads, .lanes = given->lanes, .unroll = given->unroll};
+    if (!layout.HasVectors(given->lanes))
+      return Error("'lanes' must divide its sides and its tile");
     if (given->threads % kWarpSize == 0 && given->threads > 0) return absl::OkStatus();
     return Error("'block' must be a multiple of {}", kWarpSize);
   }
   const bool is_short = std::ssize(request.kernel.body()) <= t::kMaxUnrolledTranspose;
-  plan.threads = {
-      .threads = ThreadsFor(CeilDiv(Product(plan.transpose), t::kTransposeElementsInThread)),
-      .unroll = is_short ? 2 * t::kTransposeElementsInThread : 1};
+  // Single bytes would take more instructions than memory hides.
+  const bool has_bytes = ByteWidth(layout.transposes[0]->type()) == 1 && layout.HasVectors(4);
+  const int64_t lanes = has_bytes ? 4 : 1;
+  plan.threads = {.threads = ThreadsFor(
+                      CeilDiv(Product(plan.transpose), lanes * t::kTransposeElementsInThread)),
+                  .lanes = lanes,
+                  .unroll = is_short ? 2 * t::kTransposeElementsInThread : 1};
   return absl::OkStatus();
 }
 
@@ -104,8 +110,13 @@ absl::Status PlanLoopKernel(const GpuRequest& request, KernelPlan& plan) {
     return ThreadProblem::Work{kernel.OutputsAt(index), Linearize(index, sizes)};
   };
   const int64_t block = request.fusion != nullptr ? request.fusion->threads->threads : 0;
-  HLOCC_ASSIGN_OR_RETURN(plan.threads,
-                         PlanThreads(request, {region.sizes, at, block}, given.threads));
+  const SharedLoads shared = FindSharedLoads(kernel);
+  const ThreadProblem problem{.sizes = Collapse(region.sizes, shared.rows),
+                              .at = at,
+                              .block_threads = block,
+                              .shared = shared,
+                              .rows = Product(Pick(region.sizes, shared.rows))};
+  HLOCC_ASSIGN_OR_RETURN(plan.threads, PlanThreads(request, problem, given.threads));
   plan.scratch_bytes = PartialResults(kernel, *plan.threads).scratch_bytes;
   return absl::OkStatus();
 }

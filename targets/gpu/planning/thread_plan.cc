@@ -36,7 +36,12 @@ class Planner {
         work_(problem.at(context_, point_)),
         footprint_(Trace(context_, kernel, work_.elements)) {
     for (const Footprint::Fold& fold : footprint_.folds) {
-      steps_ = std::max(steps_, Product(FoldSizes(*fold.inst)));
+      steps_ = std::max(steps_, Words(fold));
+      step_size_ += fold.size;
+    }
+    for (const Footprint::Load& load : footprint_.loads) {
+      if (load.fold >= 0 && !load.source->Is(Opcode::kIota))
+        largest_ = std::max(largest_, load.source->shape().element_count());
     }
   }
 
@@ -44,16 +49,24 @@ class Planner {
     ThreadPlan plan{.threads = in_block_ ? problem_.block_threads : kBlockThreads};
     const bool may_share = CanShareFolds();
     plan.along_fold = may_share && PrefersAlongFold();
+    const bool is_busy = may_share && IsBusy() && (!plan.along_fold || SharesOperand());
+    if (is_busy) plan.threads = t::kBusyBlockThreads;
     if (plan.along_fold) {
       plan.fold_lanes = ChooseFoldLanes();
+      if (is_busy && count_ % 2 == 0) plan.lanes = 2;
     } else {
       plan.lanes = ChooseLanes();
     }
     if (may_share) ShareFolds(plan);
-    const int64_t size = std::max<int64_t>(footprint_.size, 1) * plan.lanes * plan.fold_lanes;
-    plan.unroll = std::min(PowerOfTwoBelow(t::kMaxUnrolledSize / size), t::kMaxUnroll);
+    plan.unroll = ChooseUnroll(plan);
+    // Neighbouring steps share what they can, such as the scale of a group of weights.
+    auto is_even = [&](auto& fold) { return Words(fold) % plan.unroll == 0; };
+    if (is_busy && !plan.along_fold && plan.SharesFolds() &&
+        std::ranges::all_of(footprint_.folds, is_even))
+      plan.fold_lanes = std::exchange(plan.unroll, 1);
     if (!in_block_ && (plan.along_fold || !plan.SharesFolds())) {
-      plan.threads = ThreadsFor(CeilDiv(count_, plan.lanes) * plan.fold_threads);
+      plan.threads =
+          std::min(plan.threads, ThreadsFor(CeilDiv(count_, plan.lanes) * plan.fold_threads));
     }
     return plan;
   }
@@ -64,8 +77,8 @@ class Planner {
     if (plan.threads == 0 || plan.threads % kWarpSize != 0)
       return Error("'block' must be a multiple of {}", kWarpSize);
     if (plan.lanes > count_) return Error("it has fewer results than 'lanes'");
-    if (plan.along_fold ? plan.lanes > 1 || !plan.SharesFolds() : plan.fold_lanes > 1)
-      return Error("'along_fold' needs a 'group' or 'parts', and has 'fold_lanes' for 'lanes'");
+    if (!plan.SharesFolds() && (plan.along_fold || plan.fold_lanes > 1))
+      return Error("'along_fold' and 'fold_lanes' need a 'group' or 'parts'");
     return plan.SharesFolds() ? CheckSharing(plan) : absl::OkStatus();
   }
 
@@ -76,21 +89,28 @@ class Planner {
         (!plan.along_fold && plan.threads != PowerOfTwoBelow(plan.threads))) {
       return Error("'block' must be a multiple of 'group', and a power of two unless 'along_fold'");
     }
-    auto is_uneven = [&](auto& fold) {
-      return Product(FoldSizes(*fold.inst)) % plan.fold_lanes != 0;
-    };
+    auto is_uneven = [&](auto& fold) { return Words(fold) % plan.fold_lanes != 0; };
     if (count_ % plan.lanes != 0 || std::ranges::any_of(footprint_.folds, is_uneven))
       return Error("'lanes' must divide its results, and 'fold_lanes' the steps of its folds");
-    if (plan.fold_threads > MostInGroup(plan))
+    if (!HasRoomToExchange(plan))
       return Error("so large a 'group' has no room in shared memory for its totals");
     if (plan.parts > 1 && (in_block_ || !CanLeavePartials()))
       return Error("its folds cannot be cut into 'parts'");
     return absl::OkStatus();
   }
 
-  int64_t MostInGroup(const ThreadPlan& plan) const {
-    if (ExchangedBytes(plan) * plan.threads <= kMaxExchangeBytes) return plan.threads;
-    return plan.along_fold ? kWarpSize : 1;
+  int64_t Words(const Footprint::Fold& fold) const {
+    return Product(FoldSizes(*fold.inst)) / problem_.shared.strands;
+  }
+
+  // Each warp leaves the totals of each of its groups. A second launch needs those of one result
+  // for each of its threads.
+  bool HasRoomToExchange(const ThreadPlan& plan) const {
+    if (plan.fold_threads <= (plan.along_fold ? kWarpSize : 1)) return true;
+    const int64_t entries =
+        plan.threads / kWarpSize * (plan.along_fold ? 1 : std::min(plan.groups(), kWarpSize));
+    return BytesOfTotals() * std::max(entries * plan.lanes * problem_.rows, plan.threads) <=
+           kMaxExchangeBytes;
   }
 
   bool CanShareFolds() const {
@@ -118,13 +138,22 @@ class Planner {
     return along_folds < along_results;
   }
 
+  // Whether it has the device to itself, and enough steps that nothing else in it matters.
+  bool IsLargeFold() const {
+    return !in_block_ && count_ * steps_ >= t::kMinStepsToShareLoads &&
+           steps_ >= t::kMinStepsInPart;
+  }
+
   bool IsStreamed(const Footprint::Load& load) const {
-    const int64_t points = load.fold < 0 || in_block_ ? count_ : count_ * t::kMinStepsInThread;
+    const int64_t points = IsLargeFold()                ? largest_
+                           : load.fold < 0 || in_block_ ? count_
+                                                        : count_ * t::kMinStepsInThread;
     return !load.source->Is(Opcode::kIota) &&
            load.source->shape().element_count() * t::kNegligible > points;
   }
 
-  int64_t MaxLanes() const {
+  // Of the widest element that moves.
+  int64_t Width() const {
     int64_t width = 1;
     for (const Footprint::Load& load : footprint_.loads) {
       if (load.source->rank() == 0 || !IsStreamed(load)) continue;
@@ -135,8 +164,43 @@ class Planner {
       const ElementType type = (shape.is_tuple() ? shape.element(element.leaf) : shape).type();
       if (steps_ == 0 || IsComplex(type)) width = std::max<int64_t>(width, ByteWidth(type));
     }
-    return std::min(kGpuVectorBytes / width,
-                    PowerOfTwoBelow(t::kMaxCodeSize / std::max<int64_t>(footprint_.size, 1)));
+    return width;
+  }
+
+  int64_t MaxLanes() const {
+    const int64_t size = std::max({step_size_, footprint_.size - step_size_, int64_t{1}});
+    return std::min({kGpuVectorBytes / Width(), PowerOfTwoBelow(t::kMaxCodeSize / size),
+                     PowerOfTwoBelow(t::kMaxTotals / problem_.rows)});
+  }
+
+  bool IsBusy() const { return IsLargeFold() && StepSize() > t::kMaxIdleSizeOfByte * Width(); }
+  int64_t StepSize() const { return (step_size_ + problem_.rows) * problem_.shared.strands; }
+
+  // Whether neighbouring results need the same element in some step, as those of a product do.
+  bool SharesOperand() const {
+    return std::ranges::any_of(footprint_.loads, [&](const Footprint::Load& load) {
+      return load.fold >= 0 && load.source->rank() > 0 && !load.source->Is(Opcode::kIota) &&
+             !load.Address().DependsOn(Innermost(point_));
+    });
+  }
+
+  // Enough loads must be on their way to hide the latency of memory.
+  int64_t ChooseUnroll(const ThreadPlan& plan) const {
+    const int64_t lanes = plan.lanes * plan.fold_lanes;
+    const int64_t bytes = lanes * Width();
+    const int64_t most = bytes < 4 ? t::kMaxNarrowUnroll : t::kMaxUnroll;
+    if (IsLargeFold() && plan.SharesFolds()) {
+      return std::min({PowerOfTwoBelow(t::kMaxUnrolledSteps / (StepSize() * lanes)), most,
+                       PowerOfTwoBelow(t::kBytesInFlight / bytes),
+                       PowerOfTwoBelow(t::kMaxTotals / problem_.shared.strands)});
+    }
+    const int64_t size = std::max<int64_t>(footprint_.size, 1) * lanes;
+    const int64_t copies = std::min(PowerOfTwoBelow(t::kMaxUnrolledSize / size), most);
+    if (in_block_ || plan.SharesFolds()) return copies;
+    if (steps_ > 0) return 1;
+    // Here a thread gets as many items, so there must be plenty.
+    return std::min({copies, PowerOfTwoBelow(kGpuVectorBytes / bytes),
+                     PowerOfTwoBelow(count_ / lanes / available_)});
   }
 
   bool LoadsVectors(std::span<const Element> elements) {
@@ -157,7 +221,7 @@ class Planner {
       if (count_ / lanes < min_items) continue;
       if (count_ % lanes != 0 && (steps_ > 0 || count_ < t::kMinWithRemainder)) continue;
       const ThreadProblem::Work work = problem_.at(context_, VectorIn(problem_.sizes, lanes));
-      if (IsOneAccess(work.store) && LoadsVectors(work.elements)) return lanes;
+      if ((IsLargeFold() || IsOneAccess(work.store)) && LoadsVectors(work.elements)) return lanes;
     }
     return 1;
   }
@@ -165,14 +229,9 @@ class Planner {
   int64_t ChooseFoldLanes() {
     // Folds that feed the result through another shape are read at an index like this one.
     auto suits = [&](const Footprint::Fold& fold, int64_t lanes) {
-      const Dims sizes = FoldSizes(*fold.inst);
-      if (Product(sizes) % lanes != 0) return false;
-      std::vector<Element> inputs;
-      const Index index = context_.Variables(ResultDims(*fold.inst));
-      for (const Read& read : FoldReadsOf(context_, *fold.inst, index, VectorIn(sizes, lanes))) {
-        inputs.push_back({read.operand, read.index});
-      }
-      return LoadsVectors(inputs);
+      if (Words(fold) % lanes != 0) return false;
+      const IndexExpr step = problem_.shared.Step(context_, VectorIn({Words(fold)}, lanes)[0], 0);
+      return LoadsVectors(InputsOfSteps(context_, *fold.inst, {&step, 1}));
     };
     for (int64_t lanes = MaxLanes(); lanes > 1; lanes /= 2) {
       auto suits_lanes = [&](const Footprint::Fold& fold) { return suits(fold, lanes); };
@@ -181,15 +240,15 @@ class Planner {
     return 1;
   }
 
-  // What each thread would put into shared memory for the others, as an upper bound.
-  int64_t ExchangedBytes(const ThreadPlan& plan) const {
+  // For one result, as an upper bound.
+  int64_t BytesOfTotals() const {
     int64_t bytes = 0;
     for (const Footprint::Fold& fold : footprint_.folds) {
       for (const Shape& leaf : fold.inst->shape().Leaves()) {
         const int64_t width = fold.inst->Has(attr::kToApply)
                                   ? ByteWidth(leaf.type())
                                   : ByteWidth(AccumulatorType(*fold.inst));
-        bytes += std::max<int64_t>(width, 4) * plan.lanes;
+        bytes += std::max<int64_t>(width, 4);
       }
     }
     return bytes;
@@ -220,16 +279,20 @@ class Planner {
     const int64_t items = count_ / plan.lanes;
     const int64_t steps = steps_ / plan.fold_lanes;
     int64_t most = plan.threads;
-    if (!plan.along_fold) most /= std::min(PowerOfTwoAbove(items), kWarpSize);
-    most = std::min(most, MostInGroup(plan));
+    if (!plan.along_fold)
+      most /= std::min(PowerOfTwoAbove(items), IsBusy() ? t::kBusyGroups : kWarpSize);
     const int64_t to_fill =
         in_block_ ? PowerOfTwoBelow(available_ / items) : PowerOfTwoBelow(2 * available_ / items);
     plan.fold_threads = std::min({to_fill, PowerOfTwoBelow(steps / t::kMinStepsInThread), most});
     if (plan.along_fold) {
       plan.fold_threads = std::max(plan.fold_threads, std::min(PowerOfTwoAbove(steps), kWarpSize));
     }
+    // A larger group leaves more of its merging to shuffles.
+    while (!HasRoomToExchange(plan) && plan.fold_threads < kWarpSize) plan.fold_threads *= 2;
+    if (!HasRoomToExchange(plan)) plan.fold_threads = plan.along_fold ? kWarpSize : 1;
     if (in_block_ || !CanLeavePartials()) return;
-    const int64_t parts = std::min({available_ / (items * plan.fold_threads),
+    const int64_t wanted = IsBusy() && !plan.along_fold ? 2 * available_ : available_;
+    const int64_t parts = std::min({wanted / (items * plan.fold_threads),
                                     steps / (plan.fold_threads * t::kMinStepsInThread),
                                     steps / t::kMinStepsInPart, t::kMaxParts});
     if (parts >= t::kMinParts) plan.parts = PowerOfTwoBelow(parts);
@@ -244,7 +307,9 @@ class Planner {
   Index point_;
   ThreadProblem::Work work_;
   Footprint footprint_;
-  int64_t steps_ = 0;  // Of the longest fold.
+  int64_t steps_ = 0;      // Of the longest fold, where strands count as one.
+  int64_t step_size_ = 0;  // The code for a step of each fold.
+  int64_t largest_ = 0;    // The elements of the largest array that a fold reads.
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "targets/gpu/planning/gpu_request.h"
+#include "targets/gpu/planning/shared_loads.h"
 
 namespace hlocc {
 
@@ -21,6 +22,8 @@ struct ThreadProblem {
   absl::FunctionRef<Work(IndexContext&, const Index& point)> at;
   int64_t block_threads = 0;  // If not 0, one block of this size has all the work.
   bool may_share_folds = true;
+  SharedLoads shared;  // `sizes` has 1 for its rows,
+  int64_t rows = 1;    // which are so many.
 };
 
 // Checks `given`, or without one chooses.

@@ -24,7 +24,11 @@ std::optional<Tiling> PlanTiling(const Instruction& transpose) {
   Dims orders[] = {without_units(InversePermutation(transpose.Get(attr::kDimensions))),
                    without_units(Iota(transpose.rank()))};
   if (orders[0].empty() || orders[0].back() == orders[1].back()) return std::nullopt;
-  const int64_t side = ByteWidth(transpose.type()) < kBankBytes ? 2 * kWarpSize : kWarpSize;
+  const int64_t width = ByteWidth(transpose.type());
+  const bool is_large = width <= kBankBytes && Product(sizes) >= t::kMinElementsForWideTiles;
+  const int64_t side = kWarpSize * (is_large && width == 1           ? 4
+                                    : is_large || width < kBankBytes ? 2
+                                                                     : 1);
   TransposeAxis axes[2];
   // Takes in the next dimension of its side, unless the other axis has it.
   auto grow = [&](int i) {
@@ -44,7 +48,14 @@ std::optional<Tiling> PlanTiling(const Instruction& transpose) {
     const int64_t across = PowerOfTwoAbove(std::min(axes[1 - i].size, side));
     axes[i].tile = std::min(axes[i].size, side * side / across);
   }
-  return Tiling{axes[0], axes[1]};
+  // Rows that start inside a sector are written in longer runs, which leave fewer half written.
+  auto& [read, write] = axes;
+  if (is_large && write.size * width % kSectorBytes != 0 && read.tile == side &&
+      write.size >= 2 * write.tile) {
+    read.tile /= 2;
+    write.tile *= 2;
+  }
+  return Tiling{read, write};
 }
 
 // The last transpose that is worth a tile, and those that can share its walk.
@@ -79,6 +90,10 @@ std::vector<const Instruction*> FindTransposes(const Kernel& kernel) {
 Dims TransposeLayout::SharedSizes(ElementType type) const {
   const int64_t in_word = std::max<int64_t>(kBankBytes / ByteWidth(type), 1);
   return {write.tile, (CeilDiv(read.tile, in_word) | 1) * in_word};
+}
+
+bool TransposeLayout::HasVectors(int64_t lanes) const {
+  return (read.size | read.tile | write.size | write.tile) % lanes == 0;
 }
 
 std::optional<TransposeLayout> LayOutTranspose(const Kernel& kernel, const Dims& tile) {

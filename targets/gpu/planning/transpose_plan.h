@@ -23,6 +23,8 @@ struct TransposeLayout {
   // Of a tile in shared memory. Its rows are an odd number of words apart, so that neither way of
   // walking it meets a bank twice.
   Dims SharedSizes(ElementType type) const;
+  // Whether both sides, and their tiles, are whole vectors of so many lanes.
+  bool HasVectors(int64_t lanes) const;
 };
 
 // Nothing unless the loop kernel has a transpose that gains from a tile. `tile` is a plan's, or

@@ -7,10 +7,15 @@
 
 namespace hlocc::gpu_tuning {
 
+// Fusion. Memory hides the arithmetic of a large array, so it is computed again rather than stored.
+inline constexpr int64_t kOpsInLoad = 32;
+inline constexpr int64_t kMaxRepeats = 8;
+
 // Loops.
 inline constexpr int64_t kMaxCodeSize = 512;      // Of the lanes of one item,
 inline constexpr int64_t kMaxUnrolledSize = 256;  // and of copies of them.
-inline constexpr int64_t kMaxUnroll = 4;          // Loads in flight, each of 16 bytes.
+inline constexpr int64_t kMaxUnroll = 4;          // Loads in flight, each of 16 bytes,
+inline constexpr int64_t kMaxNarrowUnroll = 8;    // and of one or two.
 inline constexpr int64_t kMinWithRemainder = 1
                                              << 16;  // Fewer elements do not pay for a second body.
 // An array this many times smaller than the loop mostly comes from the cache.
@@ -22,6 +27,23 @@ inline constexpr int64_t kMinStepsInPart =
     64;                                  // So that partial results add little to the traffic.
 inline constexpr int64_t kMinParts = 4;  // Fewer do not pay for a second launch.
 inline constexpr int64_t kMaxParts = 1024;
+// A fold is busy if its steps take more instructions than this for each byte, as with quantized
+// weights or several rows. Few of its threads then fit a multiprocessor, so it takes small blocks,
+// and twice as many threads, lest the last wave of them leave the device idle.
+inline constexpr int64_t kMaxIdleSizeOfByte = 3;
+inline constexpr int64_t kBusyBlockThreads = 128;
+inline constexpr int64_t kBusyGroups =
+    16;  // In a block. Their vectors make two lines of the cache.
+inline constexpr int64_t kBytesInFlight = 64;
+inline constexpr int64_t kMaxUnrolledSteps = 3072;  // The code of a large fold's loop.
+inline constexpr int64_t kMaxTotals = 32;           // Of a thread, in all its lanes and rows.
+// In a smaller kernel all that is read again comes from the cache, and threads are scarce.
+inline constexpr int64_t kMinStepsToShareLoads = 1 << 16;
+inline constexpr int64_t kMaxStrands = 8;  // The nibbles of a word.
+// Reductions of one array that become one.
+inline constexpr int64_t kMinElementsToMerge = 1 << 16;
+inline constexpr uint64_t kMaxMergedReductions = 4;
+inline constexpr uint64_t kMaxMovedToMerge = 32;
 // A fold that must keep its order becomes a tree if it is long, and has too few results to fill the
 // device. The last steps stay a fold.
 inline constexpr int64_t kMinTreeSteps = 512;
@@ -35,8 +57,9 @@ inline constexpr int64_t kMaxPiecesInLaunch = 32;  // Each block tests for each.
 // Transposes.
 inline constexpr int64_t kMinTransposeElements = 256;
 inline constexpr int64_t kTransposeElementsInThread = 8;
-inline constexpr int64_t kMaxUnrolledTranspose = 16;  // Instructions of the kernel.
-inline constexpr int64_t kMaxStagedBytes = 8;         // For one position, if several share a walk.
+inline constexpr int64_t kMaxUnrolledTranspose = 16;          // Instructions of the kernel.
+inline constexpr int64_t kMinElementsForWideTiles = 1 << 22;  // Even those fill the device.
+inline constexpr int64_t kMaxStagedBytes = 8;  // For one position, if several share a walk.
 
 // Running totals. Segments read the line twice, so they must be several, and long.
 inline constexpr int64_t kMinStretchesInSegment = 8;
@@ -51,10 +74,15 @@ inline constexpr int64_t kMinTileRunBytes = 128;      // A line of the cache.
 inline constexpr int64_t kShareOfSmallArray = 8;      // Below it, an array's runs do not matter.
 inline constexpr int64_t kMaxWorkInIdleDevice = 1 << 15;  // Elements, or steps of folds, in a tile.
 inline constexpr int64_t kLargeArraysAtOnce = 2;
-inline constexpr int64_t kTileElementsInThread = 16;
+inline constexpr int64_t kTileElementsInThread = 24;  // At most, and at least half as many.
 inline constexpr int64_t kMinTileThreads = 64;
 inline constexpr int64_t kMaxTileThreads = 512;
-inline constexpr int64_t kCopiesInFlight = 8;  // From global to shared memory.
+// From global to shared memory.
+inline constexpr int64_t kCopiesInFlight = 32;
+inline constexpr int64_t kCopiedBytesInFlight = 128;
+
+// Scatters. A thread takes several elements of a long window, for which it finds the place once.
+inline constexpr int64_t kUpdatesInThread = 4;
 
 // Resident kernels: those that one block finishes in about the time of a launch.
 inline constexpr int64_t kMaxResidentElements = 2048;  // That a kernel writes to one array.
