@@ -46,7 +46,7 @@ def numbers_in(array: Any, element_type: str) -> Any:
     if int(bits) < 8:
         flat = flat.view("uint8") & (2 ** int(bits) - 1)
     typed = flat.view(getattr(ml_dtypes, f"{prefix}{bits}_{variant}".rstrip("_")))
-    return typed.astype("float64").reshape(array.shape)
+    return typed.reshape(array.shape)
 
 
 def count_wrong(got: Any, want: Any, tolerance: Any) -> int:
@@ -57,7 +57,8 @@ def count_wrong(got: Any, want: Any, tolerance: Any) -> int:
     if tolerance == "exact":
         tolerance = {"rtol": 0, "atol": 0, "signed_zeros": True}
     with np.errstate(all="ignore"):
-        g, w = (np.stack([x.real, x.imag]).astype("float64") for x in (got, want))
+        g, w = (x.astype("complex128") for x in (got, want))
+        g, w = (np.stack([x.real, x.imag]) for x in (g, w))
         size = np.hypot(*np.where(np.isfinite(w), w, 0))
         right = np.abs(g - w) <= tolerance["atol"] + tolerance["rtol"] * size
     right |= (g == w) | (np.isnan(g) & np.isnan(w))

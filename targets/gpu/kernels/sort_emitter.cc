@@ -4,10 +4,13 @@
 // then merged in pairs, a launch for each doubling. There a block first finds the parts of the two
 // runs that make up its tile of the result (the merge path), and so reads and writes each record
 // once. A topk instead keeps the best k of each piece, and starts again with those as the row.
+// Where there would be many merges, a sort by keys goes by radix instead (sort_radix.h).
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
 #include "targets/gpu/kernels/emitters.h"
+#include "targets/gpu/kernels/sort_radix.h"
 #include "targets/gpu/kernels/sort_tile.h"
+#include "targets/gpu/planning/radix_plan.h"
 #include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
@@ -305,6 +308,9 @@ class SortEmitter {
 
 }  // namespace
 
-void EmitSortKernel(GpuJob& job) { SortEmitter(job).Emit(); }
+void EmitSortKernel(GpuJob& job) {
+  if (SortsByRadix(RecordLayout(job.kernel.instruction()))) return EmitRadixSort(job);
+  SortEmitter(job).Emit();
+}
 
 }  // namespace hlocc

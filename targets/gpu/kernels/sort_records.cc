@@ -16,24 +16,29 @@ Lanes RecordFormat::RowStart(Lanes row, int64_t length) const {
   return Quotient(row, stride_) * (length * stride_) + Remainder(row, stride_);
 }
 
+Lanes RecordFormat::KeyOf(ThreadCode& code, const PackedKey& packed,
+                          absl::FunctionRef<Lanes(int64_t operand)> element) {
+  const SortKey& key = packed.key;
+  auto parameter = [&](int64_t number) { return element(number / 2).value(); };
+  const Lanes value = key.value == nullptr
+                          ? element(0)
+                          : code.Of(EmitInComparator(code.arithmetic(), *key.value, 1, parameter));
+  const Lanes bits = OrderedBits(packed.part == Part::kWhole  ? value
+                                 : packed.part == Part::kReal ? Real(value)
+                                                              : Imag(value),
+                                 packed.type, key.descending, key.total_order);
+  return ShiftRightLogical(bits, bits.bits() - KeyBits(packed.type));
+}
+
 Record RecordFormat::Make(ThreadCode& code, Lanes row_start, Lanes position) const {
   const std::vector<ArrayRef>& operands = code.function().inputs();
   const Lanes offset = row_start + position * stride_;
   Record record = {Resize(has_keys() ? position : offset, BitWidth(fields_[0]))};
   for (int64_t operand : carried_) record.push_back(code.Load(operands[operand], offset));
-  auto element = [&](int64_t parameter) {
-    return code.Read(operands[parameter / 2], offset).value();
-  };
-  for (const auto& [key, type, part, field, shift] : keys_) {
-    const Lanes value =
-        code.Of(key.value == nullptr ? element(0)
-                                     : EmitInComparator(code.arithmetic(), *key.value, 1, element));
-    Lanes bits = OrderedBits(part == Part::kWhole  ? value
-                             : part == Part::kReal ? Real(value)
-                                                   : Imag(value),
-                             type, key.descending, key.total_order);
-    bits = ShiftRightLogical(bits, bits.bits() - KeyBits(type));
-    bits = Resize(bits, BitWidth(fields_[field])) << shift;
+  auto element = [&](int64_t operand) { return code.Read(operands[operand], offset); };
+  for (const PackedKey& key : keys_) {
+    const size_t field = key.field;
+    const Lanes bits = Resize(KeyOf(code, key, element), BitWidth(fields_[field])) << key.shift;
     if (field == record.size()) {
       record.push_back(bits);
     } else {

@@ -17,6 +17,11 @@ class RecordFormat : public RecordLayout {
   // The offset of a row in an array whose rows have `length` elements.
   Lanes RowStart(Lanes row, int64_t length) const;
 
+  // An unsigned number of KeyBits that is ordered as the key is. `element` gives an operand's
+  // value.
+  static Lanes KeyOf(ThreadCode& code, const PackedKey& packed,
+                     absl::FunctionRef<Lanes(int64_t operand)> element);
+
   Record Make(ThreadCode& code, Lanes row_start, Lanes position) const;
   // `record` if it is `real`, and otherwise one that comes after all those of elements.
   Record PadUnless(Lanes real, Record record) const;

@@ -1,6 +1,7 @@
 #include "targets/gpu/planning/sort_plan.h"
 
 #include "lib/ir/rewrite.h"
+#include "targets/gpu/planning/radix_plan.h"
 #include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
@@ -98,7 +99,9 @@ SortStages::SortStages(const RecordLayout& records) : selections{{records.length
 }
 
 absl::Status PlanSortKernel(const GpuRequest& request, KernelPlan& plan) {
-  plan.scratch_bytes = SortStages(RecordLayout(request.kernel.instruction())).scratch_bytes;
+  const RecordLayout records(request.kernel.instruction());
+  plan.scratch_bytes = SortsByRadix(records) ? RadixStages(records).scratch_bytes
+                                             : SortStages(records).scratch_bytes;
   return absl::OkStatus();
 }
 

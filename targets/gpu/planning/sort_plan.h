@@ -16,21 +16,6 @@ namespace hlocc {
 
 class RecordLayout {
  public:
-  explicit RecordLayout(const Instruction& inst);
-
-  int64_t rows() const { return rows_; }
-  int64_t length() const { return length_; }  // Of a row of the operands.
-  int64_t stride() const { return stride_; }  // Between its elements.
-  int64_t wanted() const { return wanted_; }  // The length of a row of the results.
-
-  const std::vector<ElementType>& fields() const { return fields_; }
-  // If not, the order may be inconsistent.
-  bool has_keys() const { return !keys_.empty(); }
-
-  int64_t RecordsPerThread() const;
-  int64_t MaxTileSize() const { return kBlockThreads * RecordsPerThread(); }
-
- protected:
   enum class Part : uint8_t { kWhole, kReal, kImaginary };
   // A key, or one part of a complex key, and its place in the record.
   struct PackedKey {
@@ -41,6 +26,23 @@ class RecordLayout {
     int shift;
   };
 
+  explicit RecordLayout(const Instruction& inst);
+
+  const Instruction& instruction() const { return inst_; }
+  int64_t rows() const { return rows_; }
+  int64_t length() const { return length_; }  // Of a row of the operands.
+  int64_t stride() const { return stride_; }  // Between its elements.
+  int64_t wanted() const { return wanted_; }  // The length of a row of the results.
+
+  const std::vector<ElementType>& fields() const { return fields_; }
+  // If not, the order may be inconsistent.
+  bool has_keys() const { return !keys_.empty(); }
+  const std::vector<PackedKey>& keys() const { return keys_; }  // The least significant first.
+
+  int64_t RecordsPerThread() const;
+  int64_t MaxTileSize() const { return kBlockThreads * RecordsPerThread(); }
+
+ protected:
   const Instruction& inst_;
   int64_t rows_;
   int64_t length_;

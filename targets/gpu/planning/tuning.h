@@ -204,6 +204,10 @@ inline constexpr int64_t kMaxTinyComparison = 2;    // These get the most record
 inline constexpr int64_t kMaxSmallComparison = 16;  // these half as many, and the rest a quarter.
 inline constexpr int64_t kMaxSmallRecordBytes = 16;
 inline constexpr int64_t kSortLoadsInFlight = 4;
+inline constexpr int64_t kRadixBytesInThread = 128;
+// In the time that one launch of merges takes.
+inline constexpr double kTileSortCost = 4;
+inline constexpr double kRadixPassCost = 1.5;
 
 // Fourier transforms. A thread holds one point of each of the transforms that a pass joins.
 inline constexpr int64_t kMinFftPointsInBlock = 1024;
