@@ -132,13 +132,15 @@ ProductMatrices::Runs ProductMatrices::RunsOf(int side) const {
   const IndexExpr address = ProbeSource(context, side, across, along).address;
   Runs runs{.along_depth = StepOf(address, along) <= StepOf(address, across)};
   const int64_t length = runs.along_depth ? depth() : extent(side);
+  // The element emitter takes any run, such as one with two elements in each byte.
+  const bool is_computed = kernel_ != nullptr && kernel_->InputNumber(&Source(side)) < 0;
   for (int lanes = 2; lanes <= kGpuVectorBytes && length % lanes == 0; lanes *= 2) {
     const IndexExpr run = AnyRun(context, length, lanes);
     const Probe probe = runs.along_depth ? ProbeSource(context, side, across, run)
                                          : ProbeSource(context, side, run, along);
     const bool is_whole = std::ranges::all_of(
         probe.guards, [](const Guard& guard) { return guard.expr.lanes() == 1; });
-    if (!is_whole || !IsAlignedRun(probe.address, lanes)) break;
+    if (!is_whole || !(is_computed || IsAlignedRun(probe.address, lanes))) break;
     runs.lanes = lanes;
   }
   return runs;
