@@ -57,7 +57,8 @@ def products(size: Size) -> Iterator[Workload]:
     )
     yield replace(product("matmul_f16", "float16", 2 * side, side, 2 * side), tolerance=2e-3)
     yield replace(by_rows("matmul_int8", "int8", "int32"), tolerance=0)
-    yield by_rows("matmul_f8", "float8_e4m3fn", BF16)
+    # XLA sums f8 products with the few bits of the tensor cores, which --fp=fast allows too.
+    yield replace(by_rows("matmul_f8", "float8_e4m3fn", BF16), flags=FAST)
     exact = product("matmul_f32", F32, side, side, side, precision="highest")
     yield replace(exact, tolerance=1e-5)
     yield replace(product("matmul_tf32", F32, side, side, side), tolerance=2e-3, flags=FAST)

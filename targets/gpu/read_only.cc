@@ -12,8 +12,12 @@ bool IsOnlyLoaded(const llvm::Argument& pointer) {
   while (!pending.empty()) {
     const llvm::Value* address = pending.back();
     pending.pop_back();
-    for (const llvm::User* user : address->users()) {
-      if (llvm::isa<llvm::LoadInst>(user)) continue;
+    for (const llvm::Use& use : address->uses()) {
+      const llvm::User* user = use.getUser();
+      const auto* call = llvm::dyn_cast<llvm::CallInst>(user);
+      const bool is_hint = call != nullptr && call->isInlineAsm() &&
+                           call->paramHasAttr(use.getOperandNo(), llvm::Attribute::ReadOnly);
+      if (is_hint || llvm::isa<llvm::LoadInst>(user)) continue;
       if (!llvm::isa<llvm::GetElementPtrInst, llvm::PHINode, llvm::SelectInst>(user)) return false;
       if (seen.insert(user).second) pending.push_back(user);
     }

@@ -202,7 +202,6 @@ class Accessor {
   // Lanes at known distances from each other, as at the border of a padded row, come from a load
   // for each cluster of them. Null if the distances are not known, or the clusters are many.
   llvm::Value* LoadKnownLanes(const IndexExpr& offset) {
-    if (!loops_.target().has_shuffles) return nullptr;
     const int lanes = offset.lanes();
     const int width = RegisterLanes(lanes);
     const std::optional<IndexExpr> first = loops_.indices().AtLane(offset, 0);
@@ -228,7 +227,7 @@ class Accessor {
       const IndexRange inside{-first->Range().lo, Product(array_.sizes) - 1 - first->Range().hi};
       const int64_t start = std::min(cluster.lo, inside.hi + 1 - width);
       const IndexRange whole{start, start + width - 1};
-      if (cluster.hi > cluster.lo && inside.Contains(whole) && whole.Contains(cluster))
+      if (loops_.target().has_shuffles && cluster.hi > cluster.lo && inside.Contains(whole) && whole.Contains(cluster))
         cluster = whole;
       llvm::Value* run = SliceLanes(
           b_, LoadRun(*first + cluster.lo, static_cast<int>(cluster.hi - cluster.lo + 1)), 0,

@@ -16,12 +16,12 @@
 #include "targets/gpu/kernels/group_mma.h"
 #include "targets/gpu/kernels/product_epilogue.h"
 #include "targets/gpu/kernels/product_staging.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
-constexpr int64_t kWarpRows = kGroupRows / kGroupWarps;  // Of one instruction.
-constexpr int64_t kQuarters = 4;                         // The threads that share a row of sums.
+constexpr int64_t kQuarters = 4;  // The threads that share a row of sums.
 
 class GroupEmitter {
  public:
@@ -32,8 +32,7 @@ class GroupEmitter {
         matrices_(matrices),
         plan_(plan),
         rings_{Ring(0), Ring(1)},
-        staged_(f, plan.staged_type, plan.threads() / kWarpSize, kWarpRows, plan.staged_columns,
-                {.lines = kGpuVectorBytes / ByteWidth(plan.staged_type)}),
+        staged_(NewStaging()),
         full_(f, plan.stages()),
         empty_(f, plan.stages()),
         lane_(AsVariable(loops_, f.indices().Mod(f.thread(), kWarpSize), kWarpSize)) {
@@ -86,6 +85,15 @@ class GroupEmitter {
     return NewRing(f_, plan_, side, {.lines = kSwizzleLines}, plan_.slab_depth);
   }
 
+  // A warp's sums for one instruction's rows, and some of its columns.
+  SharedTile NewStaging() {
+    const int64_t warps = plan_.threads() / kWarpSize;
+    if (plan_.stepped_side == 1)
+      return {f_, plan_.staged_type, warps, plan_.staged_lines, kWarpRows, {}};
+    return {f_, plan_.staged_type, warps, kWarpRows, plan_.staged_lines,
+            {.lines = kGpuVectorBytes / ByteWidth(plan_.staged_type)}};
+  }
+
   IndexExpr AsIndex(llvm::Value* value, int64_t count) {
     return loops_.Bind(loops_.Here(b_.CreateZExt(value, b_.getInt64Ty())), {0, count - 1});
   }
@@ -132,7 +140,9 @@ class GroupEmitter {
                  const IndexExpr& mover, const IndexExpr& slab, const RingPlace& place) {
     const IndexExpr stage = AsIndex(place.stage, plan_.stages());
     for (OperandStager& stager : stagers) {
-      if (!stager.is_async()) stager.Fetch(slab, stage);
+      if (stager.is_async()) continue;
+      stager.Fetch(slab, stage);
+      if (plan_.slabs > gpu_tuning::kPrefetchedSlabs) stager.Prefetch(slab + gpu_tuning::kPrefetchedSlabs);
     }
     empty_.Wait(place);
     if (bulk_bytes_ > 0) {
@@ -146,6 +156,8 @@ class GroupEmitter {
     for (OperandStager& stager : stagers) {
       if (stager.is_async()) stager.Fetch(slab, stage);
     }
+    // As in CUTLASS, no fence stands between these copies and wgmma: one would wait for the stores
+    // of the last epilogue.
     if (has_copies_) full_.ArriveAfterCopies(place.stage);
     if (!has_stores_) return;
     for (OperandStager& stager : stagers) stager.Deposit();
@@ -155,16 +167,19 @@ class GroupEmitter {
 
   // `warp` counts those that multiply.
   void Multiply(const IndexExpr& warp) {
-    const Sides<int64_t> groups = plan_.groups();
-    const Index at = AsVariables(loops_, warp, {groups[0], groups[1], kGroupWarps});
-    const Sides<IndexExpr> origin = {at[0] * plan_.group_tile()[0], at[1] * plan_.group_tile()[1]};
+    const Index at = AsVariables(loops_, warp,
+                                 {plan_.warps[0] / plan_.WarpsOfGroup(0),
+                                  plan_.warps[1] / plan_.WarpsOfGroup(1), kGroupWarps});
+    Sides<IndexExpr> origin;
+    for (int side : {0, 1}) origin[side] = at[side] * (plan_.WarpsOfGroup(side) * plan_.warp_tile[side]);
     GroupMultiplier multiplier(f_, plan_, rings_, origin);
+    origin[plan_.stepped_side] = origin[plan_.stepped_side] + at[2] * kWarpRows;
     Values carried = {b_.getInt32(0), b_.getInt32(0)};
     ForEachTile(carried, [&](const ProductBlock& block) {
       RingPlace place{carried[0], carried[1]};
       const Values sums = SumTile(multiplier, place);
       carried = {place.stage, place.phase};
-      FinishRows(block, multiplier, warp, {origin[0] + at[2] * kWarpRows, origin[1]}, sums);
+      FinishRows(block, multiplier, warp, origin, sums);
     });
   }
 
@@ -196,7 +211,6 @@ class GroupEmitter {
     loops_.ForEach(nest, carried, in_block, [&](std::span<const Index>) {
       const RingPlace here{carried[count], carried[count + 1]};
       full_.Wait(here);
-      if (has_copies_) FenceForAsyncReads(f_);
       multiplier.Multiply(here.stage, sums());
       release(here.stage);
       const RingPlace next = here.Next(b_, plan_.stages());
@@ -214,28 +228,28 @@ class GroupEmitter {
   void FinishRows(const ProductBlock& block, const GroupMultiplier& multiplier,
                   const IndexExpr& warp, const Sides<IndexExpr>& origin, const Values& sums) {
     const Index holder = AsVariables(loops_, lane_, {kWarpSize / kQuarters, kQuarters});
-    const Sides<Spread> spread = {
-        Spread{0, holder[0], kWarpSize / kQuarters, 1, 2},
-        Spread{0, holder[1], kQuarters, 2, plan_.staged_columns / kQuarters}};
-    const Dims pieces = {plan_.warp_tile[0] / kWarpRows, plan_.warp_tile[1] / plan_.staged_columns};
+    const int stepped = plan_.stepped_side;
+    const int whole = plan_.whole_side();
+    Sides<Spread> spread;
+    spread[stepped] = {0, holder[0], kWarpSize / kQuarters, 1, 2};
+    spread[whole] = {0, holder[1], kQuarters, 2, plan_.staged_lines / kQuarters};
+    const Dims pieces = {plan_.warp_tile[stepped] / kWarpRows,
+                         plan_.warp_tile[whole] / plan_.staged_lines};
     auto meet = [&] {
       b_.CreateIntrinsic(llvm::Intrinsic::nvvm_bar_warp_sync, {b_.getInt32(~0U)});
     };
     llvm::Value* needs_repair = NeedsRepair(block, sums);
     loops_.For(Product(pieces), [&](const IndexExpr& piece) {
       const Index at = AsVariables(loops_, piece, pieces);
-      const StagedSums staged{
-          block,
-          staged_,
-          warp,
-          {origin[0] + at[0] * kGroupRows, origin[1] + at[1] * plan_.staged_columns},
-          spread};
+      StagedSums staged{block, staged_, warp, origin, spread};
+      staged.origin[stepped] = origin[stepped] + at[0] * kGroupRows;
+      staged.origin[whole] = origin[whole] + at[1] * plan_.staged_lines;
       for (int64_t n = 0; n < Product(pieces); ++n) {
         Values own;
         for (int64_t i = 0; i < spread[0].count * spread[1].count; ++i) {
-          own.push_back(
-              sums[multiplier.PositionOf(n / pieces[1], i / spread[1].count,
-                                         n % pieces[1] * spread[1].count + i % spread[1].count)]);
+          const Sides<int64_t> in = {i / spread[1].count, i % spread[1].count};
+          own.push_back(sums[multiplier.PositionOf(
+              n / pieces[1], in[stepped], n % pieces[1] * spread[whole].count + in[whole])]);
         }
         loops_.If(IsFirst(piece - n), [&] { staged.Store(own); });
       }

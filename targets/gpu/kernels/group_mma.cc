@@ -44,22 +44,22 @@ IndexExpr GroupMultiplier::Offset(int side, const IndexExpr& across, int64_t ste
 }
 
 int64_t GroupMultiplier::PositionOf(int64_t part, int64_t row, int64_t column) const {
-  return part * plan_.warp_tile[1] / 2 + column / 2 * 4 + row * 2 + column % 2;
+  return part * plan_.warp_tile[plan_.whole_side()] / 2 + column / 2 * 4 + row * 2 + column % 2;
 }
 
 std::string GroupMultiplier::Mnemonic() const {
-  const ElementType type = plan_.operands[0].type;
-  return Format("wgmma.mma_async.sync.aligned.m{}n{}k{}.{}.{}.{}", kGroupRows, plan_.warp_tile[1],
+  const ElementType type = plan_.operands[plan_.stepped_side].type;
+  return Format("wgmma.mma_async.sync.aligned.m{}n{}k{}.{}.{}.{}", kGroupRows, plan_.warp_tile[plan_.whole_side()],
                 kMmaStepBytes / plan_.element_bytes(), IsInteger(type) ? "s32" : "f32",
-                OperandName(type), OperandName(plan_.operands[1].type));
+                OperandName(type), OperandName(plan_.operands[plan_.whole_side()].type));
 }
 
 // Add to the sums; negate neither side; transpose those that lie across the depth.
 std::string GroupMultiplier::Modifiers() const {
   if (IsInteger(plan_.operands[0].type)) return "1";
   if (plan_.element_bytes() != 2) return "1, 1, 1";
-  return Format("1, 1, 1, {:d}, {:d}", !plan_.operands[0].along_depth,
-                !plan_.operands[1].along_depth);
+  return Format("1, 1, 1, {:d}, {:d}", !plan_.operands[plan_.stepped_side].along_depth,
+                !plan_.operands[plan_.whole_side()].along_depth);
 }
 
 void GroupMultiplier::Update(std::span<llvm::Value*> sums, const std::string& text,
@@ -88,7 +88,7 @@ void GroupMultiplier::Multiply(llvm::Value* stage, std::span<llvm::Value*> sums)
         b_.CreateAdd(low[side], b_.getInt32(Offset(side, across, step).constant() / kUnitBytes));
     return b_.CreateOr(b_.CreateZExt(moved, b_.getInt64Ty()), kHighHalf);
   };
-  const int64_t count = plan_.warp_tile[1] / 2;
+  const int64_t count = plan_.warp_tile[plan_.whole_side()] / 2;
   const std::string text = Format("{} {{${}}}, ${}, ${}, {};", Mnemonic(),
                                   fmt::join(Iota(count), ", $"), count, count + 1, Modifiers());
   // The sums pass through the fence, so that nothing which sets them can come after it.
@@ -96,7 +96,7 @@ void GroupMultiplier::Multiply(llvm::Value* stage, std::span<llvm::Value*> sums)
   for (int64_t step = 0; step < kSwizzleBytes / kMmaStepBytes; ++step) {
     for (int64_t part = 0; part < std::ssize(sums) / count; ++part) {
       Update(sums.subspan(part * count, count), text,
-             {descriptor(0, part * kGroupRows, step), descriptor(1, 0, step)});
+             {descriptor(plan_.stepped_side, part * kGroupRows, step), descriptor(plan_.whole_side(), 0, step)});
     }
   }
   f_.Ptx(b_.getVoidTy(), "wgmma.commit_group.sync.aligned;\n\twgmma.wait_group.sync.aligned 1;",

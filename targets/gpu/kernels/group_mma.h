@@ -1,6 +1,7 @@
 // Multiplies a group's part of a slab with wgmma.
 //
-// One instruction takes 64 rows, all the group's columns, and 32 bytes of the depth. Warp w has
+// One instruction takes 64 lines of one side as its rows, all the group's lines of the other as its
+// columns, and 32 bytes of the depth. Warp w has
 // rows 16 * w on, of which thread 4 * g + t has rows g and g + 8, and of every eight columns 2 * t
 // and 2 * t + 1. The instructions run while the warps go on, and own the sums until they are
 // awaited.

@@ -38,12 +38,8 @@ void OperandStager::Fetch(const IndexExpr& slab, const IndexExpr& stage) {
     const IndexExpr first = (thread_ + i * plan.movers) * operand_.lanes;
     const SharedTile::Place place = {indices.FloorDiv(first, ring_.width()),
                                      indices.Mod(first, ring_.width()), stage};
-    const IndexExpr across =
-        operand_.along_depth
-            ? place.line
-            : indices.FloorDiv(place.line, plan.slab_depth) * ring_.width() + place.position;
-    const IndexExpr depth =
-        start + (operand_.along_depth ? place.position : indices.Mod(place.line, plan.slab_depth));
+    auto [across, depth] = InSlab(place);
+    depth = depth + start;
     Read read = block_.ReadRun(side_, across, depth, operand_.lanes,
                                operand_.is_input ? 1 : operand_.lanes);
     if (operand_.is_async) {
@@ -53,6 +49,45 @@ void OperandStager::Fetch(const IndexExpr& slab, const IndexExpr& stage) {
     } else {
       held_.push_back({place, Load(read), f_.loops().Holds(read.guards).value});
     }
+  }
+}
+
+Sides<IndexExpr> OperandStager::InSlab(const SharedTile::Place& place) {
+  if (operand_.along_depth) return {place.line, place.position};
+  const Index in = f_.indices().Delinearize(
+      place.line, {ring_.lines() / block_.plan.slab_depth, block_.plan.slab_depth});
+  return {in[0] * ring_.width() + place.position, in[1]};
+}
+
+// One element of each line of the slab, or of each cache line that bytes would fill.
+void OperandStager::Prefetch(const IndexExpr& slab) {
+  const GpuProductPlan& plan = block_.plan;
+  IndexContext& indices = f_.indices();
+  const IndexExpr start = indices.Clamp(slab, {0, plan.slabs - 1}) * plan.slab_depth;
+  const Dims sizes = {ring_.lines(), CeilDiv(ring_.width(), kCacheLineBytes)};
+  for (int64_t first = 0; first < Product(sizes); first += plan.movers) {
+    const Index at = indices.Delinearize(indices.Mod(thread_ + first, Product(sizes)), sizes);
+    const auto [across, depth] = InSlab({at[0], at[1] * kCacheLineBytes});
+    const Read read = block_.ReadRun(side_, across, start + depth, 1, 1);
+    PrefetchInputs({read.operand, read.index});
+  }
+}
+
+void OperandStager::PrefetchInputs(const Element& element) {
+  // Weights have at least two bits each, and their scales fewer.
+  const Instruction& inst = *element.inst;
+  if (4 * inst.shape().byte_size() < block_.matrices.Source(side_).shape().element_count()) return;
+  if (!prefetched_.insert(element).second) return;
+  if (f_.job().kernel.InputNumber(&inst) >= 0) {
+    llvm::Value* address = InputPointer({&inst, element.index});
+    llvm::cast<llvm::CallInst>(f_.Ptx(f_.ir().getVoidTy(), "prefetch.global.L2 [$0];", "l", {address}))
+        ->addParamAttr(0, llvm::Attribute::ReadOnly);
+  } else if (HasIndexMap(inst) && !IsFold(inst)) {
+    auto read_index = [&](const Instruction* array, const Index& index, int64_t limit) {
+      return f_.emitter().ReadIndex(array, index, limit);
+    };
+    for (const Read& read : ReadsOf(f_.indices(), inst, element.index, read_index))
+      PrefetchInputs({read.operand, read.index});
   }
 }
 

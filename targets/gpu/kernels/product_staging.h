@@ -6,6 +6,8 @@
 // and what lies past the ends of the matrix, becomes zero.
 #pragma once
 
+#include <absl/container/flat_hash_set.h>
+
 #include "targets/gpu/kernels/product_block.h"
 
 namespace hlocc {
@@ -24,6 +26,8 @@ class OperandStager {
 
   // Starts to read a slab, which may be past the block's last.
   void Fetch(const IndexExpr& slab, const IndexExpr& stage);
+  // Asks the second-level cache for a later slab that will go through registers.
+  void Prefetch(const IndexExpr& slab);
   // Stores what the last Fetch left in registers.
   void Deposit();
 
@@ -34,6 +38,9 @@ class OperandStager {
     llvm::Value* is_inside;
   };
 
+  // The line and the position along the depth of an element of the ring.
+  Sides<IndexExpr> InSlab(const SharedTile::Place& place);
+  void PrefetchInputs(const Element& element);
   llvm::Value* InputPointer(const Read& read);
   // `first` is where the run starts in its line of the matrix.
   void Copy(const Read& read, const IndexExpr& first, const SharedTile::Place& place);
@@ -48,6 +55,7 @@ class OperandStager {
   SharedTile& ring_;
   IndexExpr thread_;
   std::vector<Held> held_;
+  absl::flat_hash_set<Element> prefetched_;
 };
 
 }  // namespace hlocc

@@ -11,7 +11,7 @@ namespace {
 
 namespace t = gpu_tuning;
 
-constexpr int64_t kColumnStep = 16;     // Of a tile whose second side lies along the depth.
+constexpr int64_t kLineStep = 16;  // Of a whole side that lies along the depth.
 constexpr int64_t kMaxBoxLines = 256;   // Of one bulk copy.
 constexpr int64_t kMaxGroups = 2;       // That multiply.
 constexpr int64_t kBarrierBytes = 256;  // Two of 8 bytes for each stage.
@@ -41,14 +41,11 @@ class GroupPlanner {
   std::optional<GroupPlan> Choose(double to_beat) {
     best_cycles_ = to_beat;
     for (const Dims& groups : {Dims{1, 1}, Dims{2, 1}, Dims{1, 2}}) {
-      for (int64_t rows : {kGroupRows, 2 * kGroupRows}) {
-        for (int64_t columns : {16, 32, 64, 96, 128, 160, 192, 224, 256}) {
-          GroupPlan plan{.groups = groups, .tile = {rows, columns}};
-          TrySplits(plan);
-          for (int side : {0, 1}) {
-            if (CanCopyInBulk(side)) plan.bulk.push_back(side);
-          }
-          if (!plan.bulk.empty()) TrySplits(plan);
+      for (int64_t stepped : {kGroupRows, 2 * kGroupRows}) {
+        for (int64_t whole : {16, 32, 48, 64, 96, 128, 160, 192, 224, 256}) {
+          TryCopies({.groups = groups, .tile = {stepped, whole}});
+          if (whole % kGroupRows != 0 || whole > stepped)
+            TryCopies({.groups = groups, .tile = {whole, stepped}});
         }
       }
     }
@@ -91,8 +88,8 @@ class GroupPlanner {
   }
 
   int64_t MostStages(const GroupProductPlan& plan) const {
-    const int64_t staged = plan.warps[0] * plan.warps[1] * (kGroupRows / kGroupWarps) *
-                           plan.staged_columns * ByteWidth(plan.staged_type);
+    const int64_t staged = plan.warps[0] * plan.warps[1] * kWarpRows *
+                           plan.staged_lines * ByteWidth(plan.staged_type);
     return (device_.shared_bytes - staged - kBarrierBytes) / SlabBytes(plan);
   }
 
@@ -100,11 +97,17 @@ class GroupPlanner {
   std::string_view LayOut(const GroupPlan& given, GroupProductPlan& plan) const {
     if (given.groups.size() != 2 || given.tile.size() != 2 || Product(given.groups) > kMaxGroups)
       return "'groups' and 'tile' have two sizes each, and there are at most 2 groups";
-    plan.warps = {given.groups[0] * kGroupWarps, given.groups[1]};
-    plan.warp_tile = {given.tile[0] / kGroupWarps, given.tile[1]};
-    const int64_t column_step = plan.operands[1].along_depth ? kColumnStep : plan.slab_depth;
-    if (given.tile[0] % kGroupRows != 0 || given.tile[1] % column_step != 0)
-      return "a 'tile' has a multiple of 64 rows, and of 16 columns, or 64 if those are contiguous";
+    // An instruction is the faster, the more lines of the whole side it takes.
+    const bool steps_rows = given.tile[0] % kGroupRows == 0 &&
+                            (given.tile[0] <= given.tile[1] || given.tile[1] % kGroupRows != 0);
+    plan.stepped_side = steps_rows ? 0 : 1;
+    for (int side : {0, 1}) {
+      plan.warps[side] = given.groups[side] * plan.WarpsOfGroup(side);
+      plan.warp_tile[side] = given.tile[side] / plan.WarpsOfGroup(side);
+      const bool may_be_short = side == plan.whole_side() && plan.operands[side].along_depth;
+      if (given.tile[side] % (may_be_short ? kLineStep : kGroupRows) != 0)
+        return "the sizes of a 'tile' are multiples of 64, but one along the depth may be of 16";
+    }
     if (plan.sums() > t::kMaxGroupSums || std::max(plan.tile(0), plan.tile(1)) > kMaxBoxLines)
       return "such tiles are too large";
     plan.Split(matrices_, std::min(given.splits, t::kMaxSplits));
@@ -140,9 +143,19 @@ class GroupPlanner {
     const ElementType result = matrices_.product().type();
     const bool rounds_first = plan.splits == 1 && IsFloat(result) && BitWidth(result) == 16;
     plan.staged_type = rounds_first ? result : matrices_.sum_type();
-    plan.staged_columns =
-        std::min(given.tile[1] & -given.tile[1], t::kSumLineBytes / ByteWidth(plan.staged_type));
+    const int64_t whole = given.tile[plan.whole_side()];
+    plan.staged_lines = std::min(whole & -whole, t::kSumLineBytes / ByteWidth(plan.staged_type));
     return "";
+  }
+
+  void TryCopies(GroupPlan given) {
+    TrySplits(given);
+    for (int side : {0, 1}) {
+      // The engine is slow to fill in zeros.
+      const bool is_filled = 4 * matrices_.extent(side) >= 3 * given.groups[side] * given.tile[side];
+      if (CanCopyInBulk(side) && is_filled) given.bulk.push_back(side);
+    }
+    if (!given.bulk.empty()) TrySplits(given);
   }
 
   void TrySplits(GroupPlan given) {
@@ -167,13 +180,14 @@ class GroupPlanner {
     const auto bytes = static_cast<double>(SlabBytes(plan));
     const double arithmetic =
         static_cast<double>(plan.tile(0) * plan.tile(1) * kSwizzleBytes) / t::kGroupBytesRate;
-    // Each instruction reads its own rows, and all the columns.
-    const int64_t instructions = plan.tile(0) / kGroupRows * plan.warps[1];
-    const double shared =
-        static_cast<double>(instructions * (kGroupRows + plan.warp_tile[1]) * kSwizzleBytes) /
+    // Each instruction reads its own lines of one side, and all of the other.
+    const int64_t instructions =
+        plan.tile(plan.stepped_side) / kGroupRows * plan.warps[plan.whole_side()];
+    const double shared = static_cast<double>(instructions * kSwizzleBytes *
+                                              (kGroupRows + plan.warp_tile[plan.whole_side()])) /
         t::kSharedBytesPerCycle;
     const double cache = bytes / std::min(t::kGroupCacheBytes, t::kDeviceCacheBytes / active);
-    double fetch = 0;
+    double fetch = t::kGroupSlabCycles;
     for (int side : {0, 1}) {
       const GpuProductPlan::Operand& operand = plan.operands[side];
       if (plan.is_bulk[side]) continue;
@@ -191,9 +205,11 @@ class GroupPlanner {
     const auto sums = static_cast<double>(plan.tile(0) * plan.tile(1));
     const auto sum_bytes = static_cast<double>(ByteWidth(matrices_.sum_type()));
     const bool is_split = plan.splits > 1;
+    // A warp that has 16 columns writes only short pieces of rows.
+    const double stored = (is_split ? sum_bytes : static_cast<double>(epilogue_.bytes)) *
+                          (plan.stepped_side == 0 ? 1 : t::kCostOfShortRows);
     const double epilogue =
-        sums * std::max((is_split ? sum_bytes : static_cast<double>(epilogue_.bytes)) /
-                            t::kGroupStoreBytes,
+        sums * std::max(stored / t::kGroupStoreBytes,
                         static_cast<double>(is_split ? 1 : epilogue_.size) /
                             static_cast<double>(plan.threads() / 2));
     double tile =
@@ -206,12 +222,12 @@ class GroupPlanner {
     }
     const bool has_maps = plan.is_bulk[0] || plan.is_bulk[1];
     double cycles =
-        WithMemoryTime(matrices_,
+        plan.WithMemoryTime(matrices_,
                        static_cast<double>(CeilDiv(Items(plan), device_.multiprocessors)) * tile) +
         t::kGroupStartCycles + (has_maps ? t::kTensorMapCycles : 0);
     if (is_split) {
       cycles += t::kLaunchCycles +
-                static_cast<double>(Items(plan)) * sums * sum_bytes / t::kDeviceMemoryBytes +
+                static_cast<double>(matrices_.product().shape().element_count()) * (static_cast<double>(plan.splits) * sum_bytes + static_cast<double>(epilogue_.bytes)) / t::kDeviceMemoryBytes +
                 static_cast<double>(plan.splits) * t::kLoadCycles / t::kPartialSumsInFlight;
     }
     return cycles;

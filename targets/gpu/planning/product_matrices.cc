@@ -1,6 +1,7 @@
 #include "targets/gpu/planning/product_matrices.h"
 
 #include <algorithm>
+#include <climits>
 
 #include "lib/analysis/interval.h"
 #include "lib/analysis/reducer.h"
@@ -23,9 +24,16 @@ IndexExpr AnyRun(IndexContext& context, int64_t extent, int lanes) {
   return AnyOf(context, extent / lanes) * lanes + context.Lane(lanes);
 }
 
-// How far `address` moves with one step of `variable`, short of the end of a dimension.
+// How far `address` moves with one step of `variable`, short of the end of a dimension. Where
+// neighbours share a byte, it is the step between those that do not.
 int64_t StepOf(const IndexExpr& address, const IndexExpr& variable) {
-  const int64_t step = address.WithoutClamps().CoefficientOf(variable.AsAtom());
+  const IndexExpr plain = address.WithoutClamps();
+  int64_t step = plain.CoefficientOf(variable.AsAtom());
+  for (const auto [atom, coefficient] : plain.terms()) {
+    if (step == 0 && atom->kind == Atom::kFloorDiv && atom->operand == variable &&
+        atom->divisor <= CHAR_BIT)
+      step = coefficient;
+  }
   return step != 0 && kAnyIndex.Contains({step, step}) ? std::abs(step) : INT64_MAX;
 }
 

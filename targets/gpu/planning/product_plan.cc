@@ -17,6 +17,8 @@ namespace t = gpu_tuning;
 
 // The warps along a side, and the multiples of the least tile and slab, that the emitter can take.
 constexpr int64_t kScales[] = {1, 2, 4};
+constexpr int64_t kSteps[] = {1, 2, 4, 8};
+constexpr int64_t kMaxSlabDepth = 128;
 
 class Planner {
  public:
@@ -57,8 +59,8 @@ class Planner {
     const Sides<int64_t> least = LeastTile();
     const int64_t step = kMmaStepBytes / base_.element_bytes();
     if (!Contains(kScales, given.tile[0] / least[0]) ||
-        !Contains(kScales, given.tile[1] / least[1]) || !Contains(kScales, given.slab / step)) {
-      return Error("'tile' must be 1, 2 or 4 times {} by {}, and 'slab' as many times {}", least[0],
+        !Contains(kScales, given.tile[1] / least[1]) || !Contains(kSteps, given.slab / step)) {
+      return Error("'tile' must be 1, 2 or 4 times {} by {}, and 'slab' 1 to 8 times {}", least[0],
                    least[1], step);
     }
     GpuProductPlan plan = base_;
@@ -87,9 +89,9 @@ class Planner {
       for (int64_t columns : kScales) {
         if (rows * columns > t::kMaxWarps) continue;
         plan.warps = {rows, columns};
-        for (int64_t steps : kScales) {
+        for (int64_t steps : kSteps) {
           plan.slab_depth = steps * kMmaStepBytes / plan.element_bytes();
-          TrySplits(plan);
+          if (plan.slab_depth <= kMaxSlabDepth) TrySplits(plan);
         }
       }
     }
@@ -175,6 +177,7 @@ class Planner {
     const auto warps = static_cast<double>(plan.warps[0] * plan.warps[1]);
     const auto line_bytes = static_cast<double>(plan.slab_depth * plan.element_bytes());
     double instructions = t::kLoopInstructions;  // Of a warp, other than to multiply.
+    double transits = 0;
     double cache = 0;
     double shared = 0;
     for (int side : {0, 1}) {
@@ -187,6 +190,7 @@ class Planner {
                            : t::kTransitInstructions +
                                  (operand.is_plain ? 0 : t::kConvertInstructions * operand.lanes);
       instructions += static_cast<double>(plan.Runs(side) * (address + transit));
+      transits += static_cast<double>(plan.Runs(side) * transit);
       const double requests = operand.along_depth ? kCacheLineBytes / line_bytes : 1;
       cache += bytes / t::kCacheBytesPerCycle * std::lerp(1, requests, t::kRequestShare);
       // Threads that read the same element share only half of the cost.
@@ -206,9 +210,10 @@ class Planner {
                      1 - t::kSlabShareAwaited,
                  t::kMinSlabsAhead);
     const double stalls = 1 + 1 / std::max(warps, t::kSchedulers);
+    // What goes through registers is converted and stored only after it has come.
+    const double loads = t::kLoadCycles / ahead + transits * t::kCyclesOfLoneInstruction;
     return {busy, t::kBarrierCycles +
-                      std::max({busy * stalls, arithmetic * stalls * t::kSchedulers / warps,
-                                t::kLoadCycles / ahead})};
+                      std::max({busy * stalls, arithmetic * stalls * t::kSchedulers / warps, loads})};
   }
 
   double Cycles(const GpuProductPlan& plan) const {
@@ -223,7 +228,7 @@ class Planner {
     const double throughput = static_cast<double>(each) * (slabs * busy + store);
     const double latency =
         static_cast<double>(CeilDiv(each, resident)) * (slabs * alone + store + 2 * t::kLoadCycles);
-    const double first = WithMemoryTime(
+    const double first = plan.WithMemoryTime(
         matrices_, std::lerp(std::max(throughput, latency), throughput + latency, t::kSerialShare));
     if (plan.splits == 1) return first;
     return first + t::kLaunchCycles + static_cast<double>(each) * store +
@@ -238,9 +243,8 @@ class Planner {
   double best_cycles_ = HUGE_VAL;
 };
 
-int64_t ChooseEpilogueRuns(const Kernel& kernel, const Instruction& product) {
-  const int64_t size = EpilogueOf(kernel, product).size;
-  return PowerOfTwoBelow(std::min(t::kMaxSizeTogether / size, t::kMaxRunsTogether));
+int64_t ChooseEpilogueRuns(const Kernel& kernel, const Instruction& product, int64_t most) {
+  return PowerOfTwoBelow(std::min(t::kMaxSizeTogether / EpilogueOf(kernel, product).size, most));
 }
 
 }  // namespace
@@ -255,10 +259,10 @@ absl::Status PlanProductKernel(const GpuRequest& request, KernelPlan& plan) {
   const Kernel& kernel = request.kernel;
   const GpuDevice& device = request.device;
   const ProductMatrices matrices(kernel);
-  auto finish = [&](auto& chosen, int64_t tile_rows) {
+  auto finish = [&](auto& chosen, int64_t tile_rows, int64_t most_runs) {
     chosen.band = std::min(CeilDiv(matrices.extent(0), tile_rows), t::kMaxBand);
     chosen.epilogue_runs =
-        chosen.splits > 1 ? t::kMaxRunsTogether : ChooseEpilogueRuns(kernel, matrices.product());
+        chosen.splits > 1 ? most_runs : ChooseEpilogueRuns(kernel, matrices.product(), most_runs);
   };
   if (request.given.warp_tiles) {
     plan.warp_tiles = request.given.warp_tiles;
@@ -269,9 +273,11 @@ absl::Status PlanProductKernel(const GpuRequest& request, KernelPlan& plan) {
     const WarpPlan by_warps = planner.Choose();
     plan.warp_groups = ChooseGroupPlan(kernel, matrices, device, request.fp, planner.best_cycles());
     if (plan.warp_groups) {
-      finish(*plan.warp_groups, plan.warp_groups->groups[0] * plan.warp_groups->tile[0]);
+      GroupPlan& chosen = *plan.warp_groups;
+      // Groups that fetch by bulk copies leave the others more registers.
+      finish(chosen, chosen.groups[0] * chosen.tile[0], t::kMaxRunsTogether * (chosen.bulk.size() == 2 ? 2 : 1));
     } else {
-      finish(plan.warp_tiles.emplace(by_warps), by_warps.warps[0] * by_warps.tile[0]);
+      finish(plan.warp_tiles.emplace(by_warps), by_warps.warps[0] * by_warps.tile[0], t::kMaxRunsTogether);
     }
   }
   if (plan.warp_groups) {

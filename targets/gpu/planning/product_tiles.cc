@@ -50,6 +50,23 @@ int64_t GpuProductPlan::SlabsInBlock(const Instruction& product) const {
   return roundings / (slab_depth * element_bytes() / kMmaStepBytes * kRoundingsOfMma);
 }
 
+double GpuProductPlan::WithMemoryTime(const ProductMatrices& matrices, double cycles) const {
+  double bytes = 0;
+  for (int side : {0, 1}) {
+    const Operand& operand = operands[side];
+    const double read = static_cast<double>(matrices.batches() * matrices.extent(side)) *
+                        static_cast<double>(matrices.depth());
+    const int64_t line = operand.along_depth ? matrices.depth() : matrices.extent(side);
+    const int64_t piece = operand.along_depth ? slab_depth : tile(side);
+    const double pieces =
+        piece >= line ? 1 : kCacheLineBytes / (static_cast<double>(piece) * operand.stored_bytes);
+    bytes += std::min(read, static_cast<double>(matrices.Source(side).shape().element_count())) *
+             operand.stored_bytes * (1 + gpu_tuning::kCostOfPiece * std::max(pieces - 1, 0.0));
+  }
+  const double memory = bytes / gpu_tuning::kDeviceMemoryBytes;
+  return std::lerp(std::max(cycles, memory), cycles + memory, gpu_tuning::kSerialShare);
+}
+
 void GpuProductPlan::Split(const ProductMatrices& matrices, int64_t most) {
   const int64_t all = CeilDiv(matrices.depth(), slab_depth);
   slabs = CeilDiv(all, most);
@@ -114,7 +131,8 @@ Sides<GpuProductPlan::Operand> OperandsOf(const Kernel& kernel, const ProductMat
             .is_input = is_input,
             .is_plain = is_plain,
             .pitch = is_plain ? matrices.PitchOf(side) : std::nullopt,
-            .whole_lanes = std::min(runs.lanes, most)};
+            .whole_lanes = std::min(runs.lanes, most),
+ .stored_bytes = is_input ? ByteWidth(source.type()) : 1.0};  // As of quantized weights.
   };
   return {of_side(0), of_side(1)};
 }
@@ -128,19 +146,6 @@ EpilogueCost EpilogueOf(const Kernel& kernel, const Instruction& product) {
     if (load.source != &product) bytes += load.source->shape().byte_size();
   }
   return {footprint.size, bytes / product.shape().element_count()};
-}
-
-double WithMemoryTime(const ProductMatrices& matrices, double cycles) {
-  double bytes = 0;
-  for (int side : {0, 1}) {
-    const double read = static_cast<double>(matrices.batches() * matrices.extent(side)) *
-                        static_cast<double>(matrices.depth());
-    const Instruction& source = matrices.Source(side);
-    bytes += std::min(read, static_cast<double>(source.shape().element_count())) *
-             ByteWidth(source.type());
-  }
-  const double memory = bytes / gpu_tuning::kDeviceMemoryBytes;
-  return std::lerp(std::max(cycles, memory), cycles + memory, gpu_tuning::kSerialShare);
 }
 
 std::optional<ScratchArray> PartialSums(const ProductMatrices& matrices, int64_t splits) {

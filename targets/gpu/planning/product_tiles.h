@@ -29,6 +29,7 @@ struct GpuProductPlan {
     bool is_plain;                 // Whether that also has the same type.
     std::optional<int64_t> pitch;  // Of one that is plain: see ProductMatrices::PitchOf.
     int whole_lanes;               // The longest run that never passes the end of a line.
+    double stored_bytes;  // What memory holds for each element.
     int lanes = 1;                 // What a thread moves at once.
     bool is_async = false;         // Copied by cp.async, rather than through registers.
     int64_t stages = 1;            // Slabs in the ring.
@@ -58,6 +59,8 @@ struct GpuProductPlan {
   }
   // How many slabs a float sum may take before it drifts too far (sum_blocks.h).
   int64_t SlabsInBlock(const Instruction& product) const;
+  // The time of a product that would take `cycles` if its operands were in the cache.
+  double WithMemoryTime(const ProductMatrices& matrices, double cycles) const;
 
   // Into at most `most` parts, all of which have work.
   void Split(const ProductMatrices& matrices, int64_t most);
@@ -83,9 +86,6 @@ struct EpilogueCost {
   int64_t bytes;  // Read and written.
 };
 EpilogueCost EpilogueOf(const Kernel& kernel, const Instruction& product);
-
-// The cycles of a product that would take `cycles` if its operands were in the cache.
-double WithMemoryTime(const ProductMatrices& matrices, double cycles);
 
 // The sums of each split of the depth, if there are several.
 std::optional<ScratchArray> PartialSums(const ProductMatrices& matrices, int64_t splits);

@@ -156,6 +156,9 @@ inline constexpr int64_t kConvertInstructions = 4;  // and more for each element
 inline constexpr double kRequestShare = 0.1;
 // The units overlap, but not quite: this part of the time of the others is added to the busiest's.
 inline constexpr double kSerialShare = 0.2;
+inline constexpr double kCyclesOfLoneInstruction = 2.7;  // Of a warp that has no other beside it.
+// Memory is slower by this part for each further piece in which a line of the cache is read.
+inline constexpr double kCostOfPiece = 0.25;
 inline constexpr double kSlabShareAwaited = 0.25;  // A load is awaited before the last step.
 inline constexpr double kMinSlabsAhead = 0.75;
 
@@ -164,6 +167,7 @@ inline constexpr int64_t kMaxGroupSums = 128;     // Of a thread,
 inline constexpr int64_t kMaxSumsWithCopy = 96;   // or as many as leave room for a second set.
 inline constexpr int64_t kMaxHeldRegisters = 64;  // Of a slab on its way through registers.
 inline constexpr int64_t kMaxGroupStages = 8;
+inline constexpr int64_t kPrefetchedSlabs = 4;  // Ahead of the one that goes through registers.
 inline constexpr int64_t kSumLineBytes =
     256;  // Of the sums that pass through shared memory at once.
 // Tensor cores keep only about 14 bits of a sum of f8 products, so those are added up this deep.
@@ -177,8 +181,10 @@ inline constexpr double kGroupStoreBytes = 24;
 inline constexpr double kGroupStartCycles = 1500;
 inline constexpr double kTensorMapCycles = 900;
 inline constexpr double kGroupTileCycles = 500;
-inline constexpr double kSlabInRegistersCycles = 900;
-inline constexpr double kCyclesOfRun = 28;  // For each that a thread fetches.
+inline constexpr double kSlabInRegistersCycles = 600;
+inline constexpr double kGroupSlabCycles = 190;  // The least for fetching one,
+inline constexpr double kCyclesOfRun = 15;  // and more for each run that a thread copies.
+inline constexpr double kCostOfShortRows = 1.5;
 inline constexpr double kGroupSerialShare = 0.05;
 
 // Attention: what is fused.
