@@ -57,6 +57,7 @@ OpMaker RowChainMaker();
 
 // Each of these is the heart of a module of its own kind.
 Value LongChain(Generator& g);
+Value TiledProduct(Generator& g);
 Instruction* LongSum(Generator& g);
 
 class Generator : public Chance {
@@ -120,6 +121,7 @@ class Generator : public Chance {
   void ChooseChainSizes();
   void AddMixedOps();
   void AddChain();
+  void AddProduct();
   Instruction* Results();
   void Donate();
   void AddLayouts();

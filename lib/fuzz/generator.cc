@@ -386,13 +386,27 @@ void Generator::AddChain() {
   AddOps(Between(0, 2));
 }
 
+void Generator::AddProduct() {
+  const Value product = TiledProduct(*this);
+  max_elements_ = std::max(max_elements_, product->shape().element_count());
+  scopes_.back().values = {product};
+  makers_.clear();
+  for (const OpMaker& maker : ElementwiseMakers())
+    makers_.insert(makers_.end(), maker.weight, maker);
+  AddOps(Between(0, 2));
+}
+
 TestCase Generator::Run() {
   constexpr size_t kMaxDepth = 8;
   scopes_.reserve(kMaxDepth);  // References to a builder outlive calls to Nest.
   Module& module = *test_.module;
   module.set_entry(Nest("main", [&] {
     if (kind_ == ModuleKind::kLongSum) return LongSum(*this);
-    kind_ == ModuleKind::kChain ? AddChain() : AddMixedOps();
+    if (kind_ == ModuleKind::kProduct) {
+      AddProduct();
+    } else {
+      kind_ == ModuleKind::kChain ? AddChain() : AddMixedOps();
+    }
     return Results();
   }));
   RemoveDeadCode(module);

@@ -45,8 +45,9 @@ struct KindInfo {
   int weight;
 };
 
-constexpr KindInfo kKinds[] = {{ModuleKind::kMixed, "mixed", 73},
+constexpr KindInfo kKinds[] = {{ModuleKind::kMixed, "mixed", 70},
                                {ModuleKind::kChain, "chain", 5},
+                               {ModuleKind::kProduct, "product", 3},
                                {ModuleKind::kLongSum, "long-sum", 2},
                                {ModuleKind::kNearMiss, "near-miss", 20}};
 constexpr uint64_t kSeedOfKinds = uint64_t{1} << 63;  // Not the numbers that make a module.
@@ -133,7 +134,8 @@ class FuzzSession {
     flags.Add("--target", "T", "A target to check; repeatable (default: cpu,interpreter)",
               StoreCommaSeparated(targets));
     std::vector<std::string> kinds;
-    flags.Add("--kind", "K", "Only these modules: mixed, chain, long-sum, near-miss; repeatable",
+    flags.Add("--kind", "K",
+              "Only these modules: mixed, chain, product, long-sum, near-miss; repeatable",
               StoreCommaSeparated(kinds));
     flags.Add("--seed", "N", "The seed of the first module (default: 0)",
               Store(seed_, 0, INT64_MAX));

@@ -203,7 +203,8 @@ class Planner {
         static_cast<double>(plan.tile(0) * plan.tile(1) * plan.slab_depth) / Rate() +
         warps * instructions / t::kSchedulers;
     const double busy = std::lerp(std::max({arithmetic, shared, cache}),
-                                  arithmetic + shared + cache, t::kSerialShare);
+                                  arithmetic + shared + cache, t::kSerialShare) +
+                        (transits > 0 ? t::kTransitSlabCycles : 0);
     // The slabs during which a load is on its way.
     const double ahead =
         std::max(static_cast<double>(std::min(plan.operands[0].stages, plan.operands[1].stages)) -
@@ -212,8 +213,9 @@ class Planner {
     const double stalls = 1 + 1 / std::max(warps, t::kSchedulers);
     // What goes through registers is converted and stored only after it has come.
     const double loads = t::kLoadCycles / ahead + transits * t::kCyclesOfLoneInstruction;
-    return {busy, t::kBarrierCycles +
-                      std::max({busy * stalls, arithmetic * stalls * t::kSchedulers / warps, loads})};
+    return {busy,
+            t::kBarrierCycles +
+                std::max({busy * stalls, arithmetic * stalls * t::kSchedulers / warps, loads})};
   }
 
   double Cycles(const GpuProductPlan& plan) const {
@@ -275,9 +277,11 @@ absl::Status PlanProductKernel(const GpuRequest& request, KernelPlan& plan) {
     if (plan.warp_groups) {
       GroupPlan& chosen = *plan.warp_groups;
       // Groups that fetch by bulk copies leave the others more registers.
-      finish(chosen, chosen.groups[0] * chosen.tile[0], t::kMaxRunsTogether * (chosen.bulk.size() == 2 ? 2 : 1));
+      finish(chosen, chosen.groups[0] * chosen.tile[0],
+             t::kMaxRunsTogether * (chosen.bulk.size() == 2 ? 2 : 1));
     } else {
-      finish(plan.warp_tiles.emplace(by_warps), by_warps.warps[0] * by_warps.tile[0], t::kMaxRunsTogether);
+      finish(plan.warp_tiles.emplace(by_warps), by_warps.warps[0] * by_warps.tile[0],
+             t::kMaxRunsTogether);
     }
   }
   if (plan.warp_groups) {

@@ -156,6 +156,7 @@ inline constexpr int64_t kConvertInstructions = 4;  // and more for each element
 inline constexpr double kRequestShare = 0.1;
 // The units overlap, but not quite: this part of the time of the others is added to the busiest's.
 inline constexpr double kSerialShare = 0.2;
+inline constexpr double kTransitSlabCycles = 200;  // For each slab that passes through registers.
 inline constexpr double kCyclesOfLoneInstruction = 2.7;  // Of a warp that has no other beside it.
 // Memory is slower by this part for each further piece in which a line of the cache is read.
 inline constexpr double kCostOfPiece = 0.25;
@@ -183,7 +184,7 @@ inline constexpr double kTensorMapCycles = 900;
 inline constexpr double kGroupTileCycles = 500;
 inline constexpr double kSlabInRegistersCycles = 600;
 inline constexpr double kGroupSlabCycles = 190;  // The least for fetching one,
-inline constexpr double kCyclesOfRun = 15;  // and more for each run that a thread copies.
+inline constexpr double kCyclesOfRun = 15;       // and more for each run that a thread copies.
 inline constexpr double kCostOfShortRows = 1.5;
 inline constexpr double kGroupSerialShare = 0.05;
 
