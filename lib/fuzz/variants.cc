@@ -1,5 +1,7 @@
 #include "lib/fuzz/variants.h"
 
+#include <absl/strings/str_replace.h>
+
 #include "lib/fuzz/chance.h"
 
 namespace hlocc {
@@ -18,13 +20,14 @@ enum Kind : uint8_t {
   kSse4,
   kAvx2,
   kSmallCode,
+  kTinyGpu,
   kFirstGpu,
 };
 
 constexpr std::string_view kKindNames[] = {
     "the default pipeline", "--no-opt", "a varied pipeline", "random passes", "1 and 3 threads",
     "--cpu=native", "--features=+wide-vectors", "--features=+microcontroller", "--cpu=x86-64",
-    "--cpu=x86-64-v2", "--cpu=x86-64-v3", "-Os",
+    "--cpu=x86-64-v2", "--cpu=x86-64-v3", "-Os", "plans for a tiny GPU",
     // One for each amount of shared memory, and each set of matrix instructions.
     "--gpu-arch=sm_75", "--gpu-arch=sm_80", "--gpu-arch=sm_89", "--gpu-arch=sm_90",
     "--gpu-arch=sm_120"};
@@ -101,17 +104,12 @@ std::string ValueOf(int kind) {
 }
 
 // Mostly the card's own architecture, and otherwise an older one, whose code it must run too.
-void DrawForInstalledGpu(std::string_view installed, Chance& chance, Variant& variant) {
+std::string DrawArchitecture(std::string_view installed, Chance& chance) {
   const auto order = [](std::string_view name) { return std::pair(name.size(), name); };
-  std::string& architecture = variant.options.machine.gpu_arch = installed;
-  if (chance.OneIn(4)) {
-    // An empty name gives the default: sm_80, with no more shared memory than any later GPU has.
-    const bool runs_default = order(installed) >= order("sm_80");
-    architecture = runs_default && !chance.OneIn(3) ? "" : ValueOf(kFirstGpu);
-  }
-  for (int kind = kFirstGpu; kind < std::ssize(kKindNames); ++kind) {
-    if (ValueOf(kind) == architecture) variant.kinds.push_back(kind);
-  }
+  if (!chance.OneIn(4)) return std::string(installed);
+  // An empty name gives the default: sm_80, with no more shared memory than any later GPU has.
+  const bool runs_default = order(installed) >= order("sm_80");
+  return runs_default && !chance.OneIn(3) ? "" : ValueOf(kFirstGpu);
 }
 
 }  // namespace
@@ -131,7 +129,7 @@ std::string Variant::Flags() const {
 }
 
 Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise,
-                    std::string_view installed_gpu) {
+                    const GpuArchitectures& gpus) {
   Chance chance(~seed);  // Not the numbers that made the module.
   Variant variant;
   variant.compiler = &compiler;
@@ -155,15 +153,28 @@ Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise,
     }
   }
   if (compiler.name() == "gpu-sim") {
-    variant.kinds.push_back(
-        static_cast<int>(chance.Between(kFirstGpu, std::ssize(kKindNames) - 1)));
-    options.machine.gpu_arch = ValueOf(variant.kinds.back());
+    options.machine.gpu_arch =
+        ValueOf(static_cast<int>(chance.Between(kFirstGpu, std::ssize(kKindNames) - 1)));
   }
-  if (compiler.name() == "gpu") DrawForInstalledGpu(installed_gpu, chance, variant);
+  if (compiler.name() == "gpu") options.machine.gpu_arch = DrawArchitecture(gpus.installed, chance);
+  const bool is_gpu = compiler.name().starts_with("gpu");
+  if (is_gpu && !gpus.only.empty()) options.machine.gpu_arch = gpus.only;
+  for (int kind = kFirstGpu; kind < std::ssize(kKindNames); ++kind) {
+    if (ValueOf(kind) == options.machine.gpu_arch) variant.kinds.push_back(kind);
+  }
   options.optimize = pipeline != kNoOptimization;
   if (pipeline == kRandomPasses) options.pipeline.passes = RandomPasses(compiler.passes(), chance);
   if (pipeline == kVariedPipeline)
     options.pipeline.passes = VariedPipeline(compiler, options, chance);
+  // On a tiny GPU, small kernels get the plans of large ones.
+  if (is_gpu && options.optimize && pipeline != kRandomPasses && chance.OneIn(2)) {
+    const std::string passes =
+        absl::StrReplaceAll(compiler.OptimizationPipeline(options).value().ToString(),
+                            {{"arrange-operands,", "arrange-operands(min-reuse=4,min-work=1),"}});
+    options.pipeline.passes =
+        Format("{},plan-kernels(multiprocessors={})", passes, chance.Between(1, 3));
+    variant.kinds.push_back(kTinyGpu);
+  }
   return variant;
 }
 

@@ -22,9 +22,13 @@ struct Variant : Configuration {
 
 std::span<const std::string_view> VariantKinds();
 
-// The same seed gives the same variant on the same kind of processor. `installed_gpu` is the
-// architecture that the target `gpu` runs on, such as "sm_90".
+struct GpuArchitectures {
+  std::string installed;  // That the target `gpu` runs on, such as "sm_90".
+  std::string only;       // If not empty, every GPU target is compiled for it.
+};
+
+// The same seed gives the same variant on the same kind of processor.
 Variant DrawVariant(const Compiler& compiler, uint64_t seed, Promise promise,
-                    std::string_view installed_gpu);
+                    const GpuArchitectures& gpus);
 
 }  // namespace hlocc

@@ -50,6 +50,7 @@ void AddLaunch(const Launch& launch, const PlanStep& step, JsonObject& object) {
       .Add("shared_bytes", launch.shared_bytes)
       .Add("pointers", DescribeEach(step.arrays))
       .Add("scalars", std::vector<int64_t>(launch.scalars.begin(), launch.scalars.end()));
+  if (launch.role == Launch::kPersistent) object.Add("persistent", true);
 }
 
 void AddLoop(const LaunchPlan& plan, const PlanStep& step, JsonObject& object) {

@@ -127,6 +127,7 @@ class Encoder {
     hlocc_gpu_step& step = out_.steps.back();
     step.number = NumberOfFunction(launch);
     std::ranges::copy(launch.grid, step.grid);
+    step.is_persistent = launch.role == Launch::kPersistent ? 1 : 0;
     step.threads = launch.threads;
     step.shared_bytes = launch.shared_bytes;
   }

@@ -137,6 +137,8 @@ class FuzzSession {
     flags.Add("--kind", "K",
               "Only these modules: mixed, chain, product, long-sum, near-miss; repeatable",
               StoreCommaSeparated(kinds));
+    flags.Add("--gpu-arch", "ARCH", "The one architecture of GPU targets (default: several)",
+              Store(gpus_.only));
     flags.Add("--seed", "N", "The seed of the first module (default: 0)",
               Store(seed_, 0, INT64_MAX));
     flags.Add("--count", "N", "How many modules (default: 100, or no limit with --seconds)",
@@ -162,6 +164,10 @@ class FuzzSession {
     for (const std::string& name : targets) {
       auto compiler = CreateCompiler(CanonicalTargetName(name));
       if (!compiler.ok()) ExitWithUsageError(MessageOf(compiler.status()));
+      CompileOptions options;
+      if ((*compiler)->name().starts_with("gpu")) options.machine.gpu_arch = gpus_.only;
+      if (const auto pipeline = (*compiler)->OptimizationPipeline(options); !pipeline.ok())
+        ExitWithUsageError(MessageOf(pipeline.status()));
       const auto is_same = [&](auto& other) { return other->name() == (*compiler)->name(); };
       if (std::ranges::none_of(compilers_, is_same)) compilers_.push_back(*std::move(compiler));
     }
@@ -174,7 +180,7 @@ class FuzzSession {
       Report(architecture.status());
       Exit(kBadInput);
     }
-    installed_gpu_ = *architecture;
+    gpus_.installed = *architecture;
   }
 
   uint64_t seed() const { return static_cast<uint64_t>(seed_) + progress_.done; }
@@ -186,7 +192,7 @@ class FuzzSession {
   TestCase Generate() const { return GenerateTestCase(seed(), kind().kind); }
 
   Variant VariantFor(int64_t target, const TestCase& test) const {
-    Variant variant = DrawVariant(*compilers_[target], seed(), test.promise, installed_gpu_);
+    Variant variant = DrawVariant(*compilers_[target], seed(), test.promise, gpus_);
     variant.compile_seconds = compile_seconds_;
     return variant;
   }
@@ -306,7 +312,7 @@ class FuzzSession {
   std::optional<double> seconds_;
   std::optional<double> compile_seconds_ = 10;
   std::string directory_;
-  std::string installed_gpu_;
+  GpuArchitectures gpus_;
   bool print_ = false;
   Stopwatch clock_;
   Progress& progress_ = NewSharedProgress();

@@ -20,6 +20,7 @@ struct Launch {
   // Any launcher can run these as they are, but hlocc's own executor knows more of some.
   enum Role : uint8_t {
     kOrdinary,
+    kPersistent,  // Its blocks take work in turn, so one for each multiprocessor is enough.
     kRngStream,   // The launch of rng_kernel.h.
     kFirstSlice,  // Of a resident kernel of unknown length (resident_kernel.h),
     kLaterSlice,  // and the body of the loop that follows it.

@@ -90,8 +90,9 @@ class GroupEmitter {
     const int64_t warps = plan_.threads() / kWarpSize;
     if (plan_.stepped_side == 1)
       return {f_, plan_.staged_type, warps, plan_.staged_lines, kWarpRows, {}};
-    return {f_, plan_.staged_type, warps, kWarpRows, plan_.staged_lines,
-            {.lines = kGpuVectorBytes / ByteWidth(plan_.staged_type)}};
+    return {
+        f_,        plan_.staged_type,  warps,
+        kWarpRows, plan_.staged_lines, {.lines = kGpuVectorBytes / ByteWidth(plan_.staged_type)}};
   }
 
   IndexExpr AsIndex(llvm::Value* value, int64_t count) {
@@ -106,11 +107,15 @@ class GroupEmitter {
 
   void ForEachTile(Values& carried, absl::FunctionRef<void(const ProductBlock&)> body) {
     const int64_t items = plan_.Tiles(matrices_) * plan_.splits;
-    if (items == plan_.blocks) return body(PlaceBlock(f_, matrices_, plan_, f_.block()));
-    const IndexExpr rounds = f_.indices().FloorDiv(items - 1 - f_.block(), plan_.blocks) + 1;
-    loops_.For(0, rounds, {0, (items - 1) / plan_.blocks}, carried, [&](const IndexExpr& round) {
-      const IndexExpr item = AsVariable(loops_, round * plan_.blocks + f_.block(), items);
-      body(PlaceBlock(f_, matrices_, plan_, item));
+    if (!plan_.is_persistent) return body(PlaceBlock(f_, matrices_, plan_, f_.block()));
+    // A GPU with fewer multiprocessors than the plan counts on is given fewer blocks.
+    llvm::Value* blocks = b_.CreateIntrinsic(llvm::Intrinsic::nvvm_read_ptx_sreg_nctaid_x, {});
+    llvm::Value* first = b_.CreateTrunc(loops_.Evaluate(f_.block()).value, b_.getInt32Ty());
+    llvm::Value* last = b_.CreateUDiv(b_.CreateSub(b_.getInt32(items - 1), first), blocks);
+    loops_.For(0, AsIndex(last, items) + 1, {0, items - 1}, carried, [&](const IndexExpr& round) {
+      llvm::Value* number = b_.CreateTrunc(loops_.Evaluate(round).value, b_.getInt32Ty());
+      llvm::Value* item = b_.CreateAdd(b_.CreateMul(number, blocks), first);
+      body(PlaceBlock(f_, matrices_, plan_, AsIndex(item, items)));
     });
   }
 
@@ -142,7 +147,8 @@ class GroupEmitter {
     for (OperandStager& stager : stagers) {
       if (stager.is_async()) continue;
       stager.Fetch(slab, stage);
-      if (plan_.slabs > gpu_tuning::kPrefetchedSlabs) stager.Prefetch(slab + gpu_tuning::kPrefetchedSlabs);
+      if (plan_.slabs > gpu_tuning::kPrefetchedSlabs)
+        stager.Prefetch(slab + gpu_tuning::kPrefetchedSlabs);
     }
     empty_.Wait(place);
     if (bulk_bytes_ > 0) {
@@ -171,7 +177,8 @@ class GroupEmitter {
                                  {plan_.warps[0] / plan_.WarpsOfGroup(0),
                                   plan_.warps[1] / plan_.WarpsOfGroup(1), kGroupWarps});
     Sides<IndexExpr> origin;
-    for (int side : {0, 1}) origin[side] = at[side] * (plan_.WarpsOfGroup(side) * plan_.warp_tile[side]);
+    for (int side : {0, 1})
+      origin[side] = at[side] * (plan_.WarpsOfGroup(side) * plan_.warp_tile[side]);
     GroupMultiplier multiplier(f_, plan_, rings_, origin);
     origin[plan_.stepped_side] = origin[plan_.stepped_side] + at[2] * kWarpRows;
     Values carried = {b_.getInt32(0), b_.getInt32(0)};
@@ -294,6 +301,7 @@ void EmitGroupProduct(GpuJob& job) {
   SharedMemory(job.module)->setAlignment(llvm::Align(kSwizzleLines * kSwizzleBytes));
   GroupEmitter(f, matrices, plan).Emit();
   f.Finish();
+  if (plan.is_persistent) job.launches.back().role = Launch::kPersistent;
   if (plan.partials) FinishSplits(job, matrices, *plan.partials);
 }
 

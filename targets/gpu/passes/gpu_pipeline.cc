@@ -64,12 +64,16 @@ PassRegistry GpuPasses() {
        MarkResidentKernels},
       {"legalize-blocks", "Takes apart the tile fusions that do not fit a thread block",
        with_device(LegalizeBlocks), kRequired},
-      {"plan-kernels", "Chooses or checks each kernel's threads, lanes and tiles",
-       [](Module& module, const CompileOptions& options) -> absl::StatusOr<bool> {
-         HLOCC_ASSIGN_OR_RETURN(const GpuDevice device, FindGpuDevice(options.machine));
-         return PlanGpuKernels(module, device, options.fp);
+      {"plan-kernels",
+       "Chooses or checks each kernel's threads, lanes and tiles",
+       [](Module& module, const PassContext& context) -> absl::StatusOr<bool> {
+         HLOCC_ASSIGN_OR_RETURN(GpuDevice device, FindGpuDevice(context.options.machine));
+         if (const int64_t count = context.Get("multiprocessors"); count > 0)
+           device.multiprocessors = std::min(count, gpu_tuning::kMaxMultiprocessors);
+         return PlanGpuKernels(module, device, context.options.fp);
        },
-       kRequired},
+       kRequired,
+       {{"multiprocessors", 0, "Those of the GPU to plan for, if not the largest of its kind"}}},
   });
 }
 

@@ -11,7 +11,7 @@ namespace {
 
 namespace t = gpu_tuning;
 
-constexpr int64_t kLineStep = 16;  // Of a whole side that lies along the depth.
+constexpr int64_t kLineStep = 16;       // Of a whole side that lies along the depth.
 constexpr int64_t kMaxBoxLines = 256;   // Of one bulk copy.
 constexpr int64_t kMaxGroups = 2;       // That multiply.
 constexpr int64_t kBarrierBytes = 256;  // Two of 8 bytes for each stage.
@@ -62,6 +62,7 @@ class GroupPlanner {
       return Error("only {} of its 'blocks' can have work", Items(plan));
     if (given.stages > MostStages(plan))
       return Error("only {} of its 'stages' fit the shared memory", MostStages(plan));
+    plan.is_persistent = plan.blocks < Items(plan);
     WorkspaceLayout workspace;
     if (const auto sums = PartialSums(matrices_, plan.splits))
       plan.partials = workspace.Reserve(sums->shape);
@@ -88,8 +89,8 @@ class GroupPlanner {
   }
 
   int64_t MostStages(const GroupProductPlan& plan) const {
-    const int64_t staged = plan.warps[0] * plan.warps[1] * kWarpRows *
-                           plan.staged_lines * ByteWidth(plan.staged_type);
+    const int64_t staged =
+        plan.warps[0] * plan.warps[1] * kWarpRows * plan.staged_lines * ByteWidth(plan.staged_type);
     return (device_.shared_bytes - staged - kBarrierBytes) / SlabBytes(plan);
   }
 
@@ -111,6 +112,7 @@ class GroupPlanner {
     if (plan.sums() > t::kMaxGroupSums || std::max(plan.tile(0), plan.tile(1)) > kMaxBoxLines)
       return "such tiles are too large";
     plan.Split(matrices_, std::min(given.splits, t::kMaxSplits));
+    if (Items(plan) > INT32_MAX) return "it has too many tiles";
     plan.band = given.band;
     plan.blocks = given.blocks;
     plan.epilogue_runs = given.epilogue_runs;
@@ -152,7 +154,8 @@ class GroupPlanner {
     TrySplits(given);
     for (int side : {0, 1}) {
       // The engine is slow to fill in zeros.
-      const bool is_filled = 4 * matrices_.extent(side) >= 3 * given.groups[side] * given.tile[side];
+      const bool is_filled =
+          4 * matrices_.extent(side) >= 3 * given.groups[side] * given.tile[side];
       if (CanCopyInBulk(side) && is_filled) given.bulk.push_back(side);
     }
     if (!given.bulk.empty()) TrySplits(given);
@@ -185,7 +188,7 @@ class GroupPlanner {
         plan.tile(plan.stepped_side) / kGroupRows * plan.warps[plan.whole_side()];
     const double shared = static_cast<double>(instructions * kSwizzleBytes *
                                               (kGroupRows + plan.warp_tile[plan.whole_side()])) /
-        t::kSharedBytesPerCycle;
+                          t::kSharedBytesPerCycle;
     const double cache = bytes / std::min(t::kGroupCacheBytes, t::kDeviceCacheBytes / active);
     double fetch = t::kGroupSlabCycles;
     for (int side : {0, 1}) {
@@ -194,7 +197,8 @@ class GroupPlanner {
       fetch += static_cast<double>(plan.Runs(side)) * t::kCyclesOfRun;
       if (operand.is_async) continue;
       fetch += t::kSlabInRegistersCycles +
-               static_cast<double>(plan.Runs(side) * operand.lanes * t::kConvertInstructions);
+               static_cast<double>(plan.Runs(side) * operand.lanes * t::kConvertInstructions) *
+                   t::kCyclesOfLoneInstruction;
     }
     const double latency = 2 * t::kLoadCycles / static_cast<double>(stages - 1);
     const double most = std::max({arithmetic, shared, cache, fetch, latency});
@@ -208,10 +212,9 @@ class GroupPlanner {
     // A warp that has 16 columns writes only short pieces of rows.
     const double stored = (is_split ? sum_bytes : static_cast<double>(epilogue_.bytes)) *
                           (plan.stepped_side == 0 ? 1 : t::kCostOfShortRows);
-    const double epilogue =
-        sums * std::max(stored / t::kGroupStoreBytes,
-                        static_cast<double>(is_split ? 1 : epilogue_.size) /
-                            static_cast<double>(plan.threads() / 2));
+    const double epilogue = sums * std::max(stored / t::kGroupStoreBytes,
+                                            static_cast<double>(is_split ? 1 : epilogue_.size) /
+                                                static_cast<double>(plan.threads() / 2));
     double tile =
         static_cast<double>(plan.slabs) * SlabCycles(plan, stages) + epilogue + t::kGroupTileCycles;
     if (IsFloat(matrices_.sum_type())) {
@@ -222,12 +225,15 @@ class GroupPlanner {
     }
     const bool has_maps = plan.is_bulk[0] || plan.is_bulk[1];
     double cycles =
-        plan.WithMemoryTime(matrices_,
-                       static_cast<double>(CeilDiv(Items(plan), device_.multiprocessors)) * tile) +
+        plan.WithMemoryTime(
+            matrices_, static_cast<double>(CeilDiv(Items(plan), device_.multiprocessors)) * tile) +
         t::kGroupStartCycles + (has_maps ? t::kTensorMapCycles : 0);
     if (is_split) {
       cycles += t::kLaunchCycles +
-                static_cast<double>(matrices_.product().shape().element_count()) * (static_cast<double>(plan.splits) * sum_bytes + static_cast<double>(epilogue_.bytes)) / t::kDeviceMemoryBytes +
+                static_cast<double>(matrices_.product().shape().element_count()) *
+                    (static_cast<double>(plan.splits) * sum_bytes +
+                     static_cast<double>(epilogue_.bytes)) /
+                    t::kDeviceMemoryBytes +
                 static_cast<double>(plan.splits) * t::kLoadCycles / t::kPartialSumsInFlight;
     }
     return cycles;

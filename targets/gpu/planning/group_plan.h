@@ -12,7 +12,7 @@ namespace hlocc {
 
 inline constexpr int64_t kGroupWarps = 4;
 inline constexpr int64_t kGroupThreads = kGroupWarps * kWarpSize;
-inline constexpr int64_t kGroupRows = 64;  // Of one instruction,
+inline constexpr int64_t kGroupRows = 64;                       // Of one instruction,
 inline constexpr int64_t kWarpRows = kGroupRows / kGroupWarps;  // and of one warp in it.
 // Of a line of a slab in shared memory. Its 16-byte units are permuted, alike every eight lines.
 inline constexpr int64_t kSwizzleBytes = 128;
@@ -24,6 +24,7 @@ struct GroupProductPlan : GpuProductPlan {
   int stepped_side = 0;
   Sides<bool> is_bulk;  // Fetched by the copy engine, which needs a tensor map.
   int64_t blocks = 1;
+  bool is_persistent = false;  // Whether some take several tiles.
   // A warp's sums go through shared memory a few lines of the whole side at a time.
   ElementType staged_type = ElementType::kF32;
   int64_t staged_lines = 0;

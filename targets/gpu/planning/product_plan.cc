@@ -18,7 +18,6 @@ namespace t = gpu_tuning;
 // The warps along a side, and the multiples of the least tile and slab, that the emitter can take.
 constexpr int64_t kScales[] = {1, 2, 4};
 constexpr int64_t kSteps[] = {1, 2, 4, 8};
-constexpr int64_t kMaxSlabDepth = 128;
 
 class Planner {
  public:
@@ -91,7 +90,11 @@ class Planner {
         plan.warps = {rows, columns};
         for (int64_t steps : kSteps) {
           plan.slab_depth = steps * kMmaStepBytes / plan.element_bytes();
-          if (plan.slab_depth <= kMaxSlabDepth) TrySplits(plan);
+          // Only operands that are narrower in memory need the deepest slabs to fill cache lines.
+          const bool widens =
+              plan.uses_mma && plan.element_bytes() == 2 &&
+              !std::ranges::all_of(plan.operands, &GpuProductPlan::Operand::is_plain);
+          if (widens || Contains(kScales, steps)) TrySplits(plan);
         }
       }
     }

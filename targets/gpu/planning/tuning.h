@@ -11,6 +11,8 @@ namespace hlocc::gpu_tuning {
 inline constexpr int64_t kOpsInLoad = 32;
 inline constexpr int64_t kMaxRepeats = 8;
 
+inline constexpr int64_t kMaxMultiprocessors = 1024;
+
 // Loops.
 inline constexpr int64_t kMaxCodeSize = 512;      // Of the lanes of one item,
 inline constexpr int64_t kMaxUnrolledSize = 256;  // and of copies of them.
@@ -179,10 +181,10 @@ inline constexpr double kGroupBytesRate = 4096;    // Multiply-adds, times an el
 inline constexpr double kGroupCacheBytes = 84;     // That one fetches in a cycle,
 inline constexpr double kDeviceCacheBytes = 7000;  // and all of them together.
 inline constexpr double kGroupStoreBytes = 24;
-inline constexpr double kGroupStartCycles = 1500;
+inline constexpr double kGroupStartCycles = 1000;
 inline constexpr double kTensorMapCycles = 900;
 inline constexpr double kGroupTileCycles = 500;
-inline constexpr double kSlabInRegistersCycles = 600;
+inline constexpr double kSlabInRegistersCycles = 200;
 inline constexpr double kGroupSlabCycles = 190;  // The least for fetching one,
 inline constexpr double kCyclesOfRun = 15;       // and more for each run that a thread copies.
 inline constexpr double kCostOfShortRows = 1.5;

@@ -72,11 +72,13 @@ static int Launch(const Run* run, const hlocc_gpu_step* step) {
     values[i] = AddressOf(run, ArraysOf(run, step) + i);
     parameters[i] = &values[i];
   }
-  const hlocc_cu_launch launch = {.function = run->loaded->functions[step->number],
-                                  .grid = {step->grid[0], step->grid[1], step->grid[2]},
-                                  .block = {step->threads, 1, 1},
-                                  .shared_bytes = (unsigned)step->shared_bytes,
-                                  .parameters = parameters};
+  const unsigned most = step->is_persistent ? run->loaded->multiprocessors : step->grid[0];
+  const hlocc_cu_launch launch = {
+      .function = run->loaded->functions[step->number],
+      .grid = {step->grid[0] < most ? step->grid[0] : most, step->grid[1], step->grid[2]},
+      .block = {step->threads, 1, 1},
+      .shared_bytes = (unsigned)step->shared_bytes,
+      .parameters = parameters};
   return Submit(run, &launch);
 }
 

@@ -58,6 +58,7 @@ typedef struct hlocc_gpu_step {
   uint32_t grid[3];
   uint32_t threads;
   int64_t shared_bytes;
+  int64_t is_persistent; /* Whether it needs no more blocks than the GPU has multiprocessors. */
 } hlocc_gpu_step;
 
 /* A module compiled for the CPU. */

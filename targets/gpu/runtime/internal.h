@@ -52,6 +52,7 @@ typedef struct hlocc_gpu_loaded {
   hlocc_cu_module module;
   hlocc_cu_function* functions;
   hlocc_cu_pointer constants;
+  int multiprocessors;
   hlocc_gpu_graph* graphs;
   uint64_t clock;
 } hlocc_gpu_loaded;

@@ -65,6 +65,10 @@ static int Upload(const hlocc_cuda* cuda, hlocc_cu_pointer to, const void* from,
 
 static int Load(const hlocc_gpu_program* program, const hlocc_cuda* cuda, hlocc_gpu_loaded* loaded,
                 hlocc_context* context) {
+  int device = 0;
+  TRY(CU(cuCtxGetDevice, (&device)));
+  TRY(CU(cuDeviceGetAttribute,
+         (&loaded->multiprocessors, HLOCC_CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, device)));
   TRY(LoadModule(program, cuda, &loaded->module, context));
   TRY(FindFunctions(program, cuda, loaded, context));
   const size_t bytes = program->sizes->constant_bytes;

@@ -84,7 +84,7 @@ void Driver::cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUde
       {7, 65535},               // MAX_GRID_DIM_Z
       {8, 48 << 10},            // MAX_SHARED_MEMORY_PER_BLOCK
       {10, kLanes},             // WARP_SIZE
-      {16, 1},                  // MULTIPROCESSOR_COUNT
+      {16, 2},                  // MULTIPROCESSOR_COUNT
       {75, architecture / 10},  // COMPUTE_CAPABILITY_MAJOR
       {76, architecture % 10},  // COMPUTE_CAPABILITY_MINOR
       {97, shared},             // MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
