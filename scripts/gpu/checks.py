@@ -67,8 +67,8 @@ def check_tests(stage: Stage) -> None:
 
 
 def sanitizer_batches() -> list[Command]:
-    """Flags and modules: the small workloads, which have every kind of product and attention that
-    is planned for this GPU, and then the tests that are one module."""
+    """Flags and modules: the small workloads, and then the tests that are one module. Both are
+    planned for this GPU."""
     groups: dict[tuple[str, ...], list[Path]] = {}
     for workload in packed_workloads("small"):
         if workload.stem.parent.name == "small":

@@ -1,7 +1,8 @@
 """The programs that are timed on a GPU, the most telling first.
 
 Each takes some 50 microseconds or more on an H100, which is longer than a host takes to start it.
-Each also has a small size, for the simulator and the sanitizer.
+Each also has a small size, for the simulator and the sanitizer, at which most products and
+attentions still get the same kinds of kernel.
 """
 
 from collections.abc import Callable, Iterator
@@ -36,15 +37,15 @@ def products(size: Size) -> Iterator[Workload]:
 
     def by_rows(name: str, dtype: str, result: str) -> Workload:
         """Both operands have the depth last, as 8-bit tensor cores want."""
-        side, bound = size(8192, 128), 127 if dtype == "int8" else 1
+        side, bound = size(8192, 768), 127 if dtype == "int8" else 1
         function = partial(jnp.einsum, "mk,nk->mn", preferred_element_type=result)
         return Workload(name, function, (Random(dtype, (side, side), -bound, bound),) * 2)
 
-    side, rows, width, hidden = size((4096, 4096, 4096, 14336), (128, 192, 128, 264))
+    side, rows, width, hidden = size((4096, 4096, 4096, 14336), (512, 448, 512, 1032))
     yield product("matmul_bf16", BF16, side, side, side)
     yield product("matmul_bf16_llm", BF16, rows, width, hidden)
-    yield product("matmul_bf16_few_rows", BF16, size(300, 30), width, hidden)
-    yield product("matmul_bf16_odd_width", BF16, rows, size(768, 64), size(50257, 131))
+    yield product("matmul_bf16_few_rows", BF16, size(300, 200), width, hidden)
+    yield product("matmul_bf16_odd_width", BF16, rows, size(768, 512), size(50257, 1031))
     yield Workload(
         "matmul_bf16_transposed",
         lambda x, y: x.T @ y,
@@ -98,7 +99,7 @@ def transformers(size: Size) -> Iterator[Workload]:
 
 
 def convolutions(size: Size) -> Iterator[Workload]:
-    batch, side, channels = size((64, 56, 128), (2, 9, 64))
+    batch, side, channels = size((64, 56, 128), (8, 23, 64))
     kernel = weight(3, 3, channels, channels)
     yield Workload(
         "conv_nhwc", models.convolve, (Random(BF16, (batch, side, side, channels)), kernel)
