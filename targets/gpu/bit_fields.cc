@@ -149,24 +149,22 @@ Lanes ToFloat(const lanes::Context& context, const Field& field) {
   return FromBits(bits) - (base - static_cast<double>(field.lowest()));
 }
 
-// The same for two fields at the same place in their bytes, as a pair of f16 or bf16.
+// The same for two fields of one kind, as a pair of f16 or bf16.
 std::optional<Lanes> ToPair(const lanes::Context& context, const Field& low, const Field& high,
                             ElementType type) {
   const FloatFormat& format = GetTypeInfo(type).format;
   const int64_t base = int64_t{1} << format.mantissa_bits;
-  const int offset = low.offset % 8;
-  auto form = [](const Field& f) {
-    return std::tuple(f.offset % 8, f.width, f.is_signed, f.addend);
-  };
-  if (form(low) != form(high) || offset + low.width > 8 || low.width > format.mantissa_bits ||
+  auto form = [](const Field& f) { return std::tuple(f.width, f.is_signed, f.addend); };
+  if (form(low) != form(high) || low.width > std::min<int>(format.mantissa_bits, 8) ||
       std::abs(low.lowest()) > base) {
     return std::nullopt;
   }
-  auto byte = [](const Field& field) { return field.offset % kWordBits / 8; };
-  const Lanes first = WordOf(context, low);
+  // One shift brings the fields of all four bytes to their starts.
+  auto word = [&](const Field& f) { return ShiftRightLogical(WordOf(context, f), f.offset % 8); };
+  auto byte = [](const Field& f) { return f.offset % kWordBits / 8; };
+  const Lanes first = word(low);
   const Lanes bytes = lanes::ptx::Map(
-      "prmt.b32",
-      {first, WordOf(context, high), lanes::Term(byte(low) | (4 + byte(high)) << 8).Like(first)});
+      "prmt.b32", {first, word(high), lanes::Term(byte(low) | (4 + byte(high)) << 8).Like(first)});
   auto pair = [&](int64_t number) {
     llvm::IRBuilder<>& b = context.b;
     const Lanes x(context, llvm::ConstantFP::get(b.getFloatTy(), static_cast<double>(number)));
@@ -174,7 +172,7 @@ std::optional<Lanes> ToPair(const lanes::Context& context, const Field& low, con
     return Resize(Bits(x.With(b.CreateFPTrunc(x.value(), half))), kWordBits) * 0x10001;
   };
   const auto base_bits = llvm::cast<llvm::ConstantInt>(pair(base).value())->getSExtValue();
-  const Lanes biased = Implant(ShiftRightLogical(bytes, offset), low, 0x10001, base_bits);
+  const Lanes biased = Implant(bytes, low, 0x10001, base_bits);
   return lanes::ptx::Map(Format("fma.rn.{}x2", type), {biased, pair(1), pair(low.lowest() - base)});
 }
 

@@ -2,6 +2,7 @@
 
 #include <llvm/IR/Module.h>
 
+#include "passes/planning/aligned_run.h"
 #include "targets/codegen/arithmetic/elementwise.h"
 
 namespace hlocc {
@@ -57,6 +58,7 @@ class Accessor {
   llvm::Value* Load(const IndexExpr& offset) {
     const int lanes = offset.lanes();
     const int width = RegisterLanes(lanes);
+    if (llvm::Value* picked = LoadAlignedRun(offset)) return picked;
     const std::optional<StridedOffset> strided = AsStrided(offset);
     if (!strided) {
       if (llvm::Value* shuffled = LoadKnownLanes(offset)) return shuffled;
@@ -68,7 +70,6 @@ class Accessor {
     }
     const auto stride = strided->stride;
     if (stride == 1 && lanes > 1) PrefetchCompanions(strided->first, lanes);
-    if (llvm::Value* picked = LoadAlignedRun(*strided, lanes)) return picked;
     if (std::abs(stride) <= loops_.target().max_shuffled_stride) {
       const int span = static_cast<int>((lanes - 1) * std::abs(stride) + 1);
       const int first = stride < 0 ? span - 1 : 0;
@@ -182,21 +183,19 @@ class Accessor {
         });
   }
 
-  // A GPU loads only aligned vectors. Strided lanes come from the whole run that they lie in, which
-  // the lanes between them then share. Null if that is not aligned, or on another target.
-  llvm::Value* LoadAlignedRun(const StridedOffset& strided, int lanes) {
-    constexpr int64_t kMaxStride = 8;
-    const int64_t stride = strided.stride;
-    if (!b_.GetInsertBlock()->getModule()->getTargetTriple().isNVPTX() || stride < 2 ||
-        stride > kMaxStride || stride * lanes != RegisterLanes(stride * lanes)) {
+  // On a GPU, lanes that are no plain vector come from the aligned run that they lie in. Strided
+  // loads of its other elements then share it. Null if there is none, or on another target.
+  llvm::Value* LoadAlignedRun(const IndexExpr& offset) {
+    constexpr int64_t kMaxSpread = 8;
+    const std::optional<StridedOffset> strided = AsStrided(offset);
+    if ((strided && strided->stride == 1) ||
+        !b_.GetInsertBlock()->getModule()->getTargetTriple().isNVPTX()) {
       return nullptr;
     }
-    const int span = static_cast<int>(stride) * lanes;
-    const int skipped = static_cast<int>(strided.first.constant() & (stride - 1));
-    const IndexExpr start = strided.first - skipped;
-    if (KnownMultiple(start, span) != span || Product(array_.sizes) % span != 0) return nullptr;
-    return PickLanes(LoadRun(start, span), nullptr, lanes,
-                     [&](int i) { return skipped + i * static_cast<int>(stride); });
+    const auto run = FindAlignedRun(loops_.indices(), offset, Product(array_.sizes), kMaxSpread);
+    if (!run) return nullptr;
+    return PickLanes(LoadRun(run->start, run->length), nullptr, offset.lanes(),
+                     [&](int i) { return static_cast<int>(run->places[i]); });
   }
 
   // Lanes at known distances from each other, as at the border of a padded row, come from a load

@@ -8,6 +8,7 @@
 #include "targets/codegen/elements/fold_emitter.h"
 #include "targets/gpu/kernels/emitters.h"
 #include "targets/gpu/planning/scan_plan.h"
+#include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
@@ -46,9 +47,7 @@ class Segment {
       return item * plan_.lanes + context.Lane(static_cast<int>(plan_.lanes));
     };
     RunningTotal total(f_.loops(), combiner_, std::move(start));
-    total.Walk(LoopNest::Plain({stretches}), [&](std::span<const Index> stretch) {
-      const IndexExpr item = (number() * stretches + stretch[0][0]) * plan_.threads + rank_;
-      Values x = read(position(context.Clamp(item, items)));
+    auto take = [&](const IndexExpr& item, Values x) {
       if (!items.Contains(item.Range())) {
         x[0] = Select(f_.ir(), f_.loops().Holds({{Guard{item, items}}}).value, x[0],
                       combiner_.Neutral()[0]);
@@ -63,6 +62,18 @@ class Segment {
       if (!write) return;
       f_.IfIn(item, items,
               [&](const IndexExpr& own) { write(position(own), total.Complete(running)); });
+    };
+    // Several stretches are read before the first is written, so that their loads overlap.
+    const bool is_short = std::ssize(f_.job().kernel.body()) <= gpu_tuning::kMaxUnrolledScan;
+    const int64_t together = is_short ? gpu_tuning::kMaxUnroll : 1;
+    const LoopNest nest{{stretches}, {{.dims = {0}, .extent = stretches, .step = together}}};
+    total.Walk(nest, [&](std::span<const Index> some) {
+      std::vector<std::pair<IndexExpr, Values>> loaded;
+      for (const Index& stretch : some) {
+        const IndexExpr item = (number() * stretches + stretch[0]) * plan_.threads + rank_;
+        loaded.emplace_back(item, read(position(context.Clamp(item, items))));
+      }
+      for (const auto& [item, x] : loaded) take(item, x);
     });
     return total.values();
   }

@@ -3,12 +3,15 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "lib/analysis/reducer.h"
+#include "passes/planning/aligned_run.h"
 #include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
 namespace t = gpu_tuning;
+
+constexpr int64_t kMaxSpread = 2;  // Of the lanes of a load that counts as a vector.
 
 // The variable of the innermost dimension that has one.
 const Atom* Innermost(const Index& index) {
@@ -205,7 +208,9 @@ class Planner {
 
   bool LoadsVectors(std::span<const Element> elements) {
     return std::ranges::all_of(Trace(context_, kernel_, elements).loads, [&](auto& load) {
-      return !IsStreamed(load) || IsOneAccess(load.Address());
+      const int64_t size = load.source->shape().element_count();
+      return !IsStreamed(load) || IsOneAccess(load.Address()) ||
+             FindAlignedRun(context_, load.Address(), size, kMaxSpread);
     });
   }
 

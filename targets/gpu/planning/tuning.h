@@ -68,6 +68,7 @@ inline constexpr int64_t kMinStretchesInSegment = 8;
 inline constexpr int64_t kMinSegments = 4;
 inline constexpr int64_t kMaxSegments = 2048;  // One warp runs through their totals.
 inline constexpr int64_t kMaxScanLanes = 4;
+inline constexpr int64_t kMaxUnrolledScan = 16;  // Instructions of the kernel.
 
 // Tile fusions. A tile is a block, and many must share a multiprocessor.
 inline constexpr int64_t kWantedTileElements = 2048;  // Of the largest array.

@@ -4,6 +4,7 @@ import itertools
 from pathlib import Path
 
 K, N, GROUP = 1024, 512, 32
+APART = {"pairs": 1, "blocks": GROUP // 2, "halves": K // 2, "columns": 1}
 
 
 def module(form: str, depth_first: bool, rows: int) -> str:
@@ -16,15 +17,19 @@ def module(form: str, depth_first: bool, rows: int) -> str:
     axis = 0 if depth_first else 1
     stored = shape(form, K)
     lines = [f"whole = {shape('bf16', K)} convert(w)"]
-    if form in ("pairs", "blocks", "halves"):
-        # The high nibble of a byte is so many steps after the low one.
-        apart = {"pairs": 1, "blocks": GROUP // 2, "halves": K // 2}[form]
-        stored = shape("u8", K // 2)
-        part, both = (shape("u8", K // 2 // apart, n, apart) for n in (1, 2))
+    if form in APART:
+        # The high nibble of a byte is so many elements after the low one.
+        stored, apart = shape("u8", K // 2), APART[form]
+        if form == "columns":
+            stored = f"u8[{K},{N // 2}]" if depth_first else f"u8[{N // 2},{K}]"
+            apart = 1 if depth_first else K
+        elif depth_first:
+            apart *= N
+        part, both = (f"u8[{K * N // 2 // apart},{n},{apart}]" for n in (1, 2))
         lines = [
             f"low = {part} reshape(and(w, {splat(stored, 15)}))",
             f"high = {part} reshape(shift-right-logical(w, {splat(stored, 4)}))",
-            f"both = {both} concatenate(low, high), dimensions={{{axis + 1}}}",
+            f"both = {both} concatenate(low, high), dimensions={{1}}",
             f"signed = {shape('s8', K)} convert({shape('u8', K)} reshape(both))",
             f"whole = {shape('bf16', K)} convert(subtract(signed, {splat(shape('s8', K), 8)}))",
         ]
@@ -48,7 +53,7 @@ def module(form: str, depth_first: bool, rows: int) -> str:
     )
 
 
-FORMS = ("bf16", "f8e4m3fn", "s8", "s4", "pairs", "blocks", "halves")
+FORMS = ("bf16", "f8e4m3fn", "s8", "s4", *APART)
 for form, depth_first, rows in itertools.product(FORMS, (True, False), (1, 3)):
     name = f"{form}_{'kn' if depth_first else 'nk'}_{rows}.hlo"
     Path(name).write_text(module(form, depth_first, rows))
