@@ -43,7 +43,8 @@ struct Costs {
   double large_op;        // Of a simple op on an element of an array in memory.
   double large_repeats;   // In place of kFewRepeats, for such an element.
   double expanded_reuse;  // The most uses of each element that a dot computes from narrower arrays.
-  bool shares_rows;       // Whether a fold does once what all of a few rows of its result need.
+  bool folds_across;  // Whether a fold can read one array along its rows and another across them.
+  bool shares_rows;   // Whether a fold does once what all of a few rows of its result need.
 };
 
 struct Group {
@@ -65,9 +66,10 @@ struct Use {
   bool one_to_one = false;  // Through only elementwise ops, reshapes and transposes.
   bool in_fold = false;
   bool feeds_product = false;
-  bool may_expand = false;    // That product could compute the operand from narrower arrays,
-  bool in_expansion = false;  // and does.
-  bool in_windows = false;    // Of a gather or a scatter, whose vectors can only run along them.
+  bool may_expand = false;     // That product could compute the operand from narrower arrays,
+  bool in_expansion = false;   // and does.
+  bool in_windows = false;     // Of a gather or a scatter, whose vectors can only run along them.
+  bool beside_stream = false;  // A fold reads another array of its size along with it.
 };
 
 struct Node {
@@ -174,6 +176,9 @@ class Fuser {
       cost += is_smaller ? std::min(own, 0.25) : is_stored ? kLoadCost : own;
     }
     if (IsFold(inst)) cost = (cost + 1) * static_cast<double>(Product(FoldSizes(inst)));
+    // Where memory is the limit, a narrower array is that much cheaper to load again.
+    if (op_cost < kOpCost && IsWidening(inst))
+      cost *= static_cast<double>(ByteWidth(inst.operand(0)->type())) / ByteWidth(inst.type());
     if (OnlyReindexes(inst)) return cost;
     return cost + op_cost * static_cast<double>(std::max<int64_t>(ElementCost(inst), 1));
   }
@@ -250,7 +255,7 @@ class Fuser {
 
   // Whether a kernel could read the operand of a transpose only an element at a time.
   bool IsReadAcross(const Instruction& transpose, const Use& use) {
-    if (use.in_windows) return true;
+    if (use.in_windows || (use.beside_stream && !costs_.folds_across)) return true;
     const Reads reads =
         ReadsOf(context_, transpose, use.index, [](auto&&...) { return IndexExpr(); });
     return use.feeds_product && EndsInBatch(reads[0].index, groups_[use.group].batch);
@@ -380,6 +385,7 @@ class Fuser {
     same->may_expand &= use.may_expand;
     same->in_expansion &= use.in_expansion;
     same->in_windows |= use.in_windows;
+    same->beside_stream |= use.beside_stream;
   }
 
   // Makes `inst` a member of the kernel, which then reads its operands instead.
@@ -420,6 +426,7 @@ class Fuser {
                       });
     }
     next.in_windows |= GathersRows(*inst);
+    next.beside_stream |= next.in_fold && !next.feeds_product && ReadsTwoStreams(*inst, trips);
     for (const Read& read : reads) {
       if (inst->Is(Opcode::kDot) && IsMatrixProduct(*inst)) {
         // With so few uses, all those of an element are in one tile, which computes it once.
@@ -440,6 +447,15 @@ class Fuser {
         NeedStored(operand, *inst);
       }
     }
+  }
+
+  // Whether it has two operands that each come from a large array, a new element at every trip.
+  bool ReadsTwoStreams(const Instruction& inst, double trips) {
+    auto is_stream = [&](const Instruction* x) {
+      return node(x).bytes >= trips && Elements(*x) >= trips;
+    };
+    return trips >= kMinElementsInMemory && inst.operand_count() == 2 &&
+           inst.operand(0) != inst.operand(1) && std::ranges::all_of(inst.operands(), is_stream);
   }
 
   static bool VariesAlongRows(const Index& index, const Group& group) {
@@ -512,6 +528,7 @@ absl::StatusOr<bool> Fuse(Module& module, const PassContext& context) {
   const Costs costs{.large_op = kLoadCost / std::max(option("ops-in-load"), 1.0),
                     .large_repeats = option("repeats"),
                     .expanded_reuse = option("expanded-reuse"),
+                    .folds_across = option("folds-across") != 0,
                     .shares_rows = option("shares-rows") != 0};
   bool changed = false;
   for (Computation* computation : SequentialComputations(module)) {

@@ -30,6 +30,7 @@ PassRegistry WithKernelPasses(const PassRegistry& own) {
          "The most uses of each element of an operand that a dot computes from narrower arrays"},
         {"ops-in-load", 4, "The ops on an element of a large array that take as long as its load"},
         {"repeats", 4, "How often a cheap element of a large array may be computed"},
+        {"folds-across", 1, "Whether a fold may read a large transpose beside a plain array"},
         {"shares-rows", 0,
          "Whether the few rows of a product share the work on its other operand"}}},
       {"schedule", "Orders kernels so that few large arrays are live at once", Schedule},

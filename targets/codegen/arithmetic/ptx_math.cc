@@ -1,6 +1,7 @@
-// Math functions on a GPU's special function units, which give 2^x, 1 / x and 1 / sqrt(x) to about
-// 22 bits in one instruction. That is far more than a 16-bit result needs to stay within 0.51 ULP.
-// Their plain forms take denormals for zero, so the formulas keep them in the normal range.
+// Math functions on a GPU's special function units, which give 2^x, log2(x), 1 / x and 1 / sqrt(x)
+// to about 22 bits in one instruction. That is far more than a 16-bit result needs to stay within
+// 0.51 ULP. Their plain forms take denormals for zero, so the formulas keep them in the normal
+// range.
 #include <numbers>
 
 #include "targets/codegen/arithmetic/math_formulas.h"
@@ -47,6 +48,14 @@ Lanes HalfTanh(Lanes x) {
   return Select(Abs(x) < 0.025, x, CopySign(size, x));
 }
 
+// log(x), given x - 1 too. Near 1 the unit's error is too large beside the result, so a series
+// takes its place.
+Lanes HalfLog(Lanes x, Lanes f) {
+  const Lanes near = f * Polynomial(f, {{1, -1.0 / 2, 1.0 / 3, -1.0 / 4, 1.0 / 5}});
+  const Lanes far = Map("lg2.approx.f32", {x}) * std::numbers::ln2;
+  return Select(Abs(f) < 0.0625, near, far);
+}
+
 // The product with a well-rounded reciprocal rounds as the quotient does, since a quotient of such
 // short numbers is never that close to a tie. A denormal one may be the tie itself. It is then made
 // a denormal float, which is too coarse to show the error. A divisor that many lanes share leaves
@@ -72,6 +81,8 @@ std::optional<Lanes> Approximate(Opcode opcode, ElementType type, std::span<cons
   if (opcode == Opcode::kExponential) return is_half ? HalfExp(x[0], type) : SingleExp(x[0]);
   if (!is_half) return std::nullopt;
   if (opcode == Opcode::kLogistic) return HalfLogistic(x[0]);
+  if (opcode == Opcode::kLog) return HalfLog(x[0], x[0] - 1);
+  if (opcode == Opcode::kLogPlusOne) return HalfLog(x[0] + 1, x[0]);
   if (opcode == Opcode::kTanh) return HalfTanh(x[0]);
   if (opcode == Opcode::kDivide) return HalfQuotient(x[0], x[1], type);
   return std::nullopt;

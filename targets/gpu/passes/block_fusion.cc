@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "lib/ir/rewrite.h"
 #include "passes/kernels/kernel_passes.h"
 #include "passes/kernels/plan_kernels.h"
 #include "passes/kernels/tile_fusion.h"
@@ -89,11 +90,33 @@ class BlockSizer {
   const GpuDevice& device_;
 };
 
+// A run ends at the first outside use of one of its arrays. A reshape is one, though it does no
+// work, so each waits until just before it is needed.
+bool DelayReshapes(Computation& computation) {
+  const Users users(computation);
+  absl::flat_hash_set<const Instruction*> waiting;
+  for (const Instruction* inst : computation.instructions()) {
+    if (inst->Is(Opcode::kReshape) && !users.Of(inst).empty()) waiting.insert(inst);
+  }
+  const std::vector<Instruction*> before = computation.TakeInstructions();
+  for (Instruction* inst : before) {
+    for (Instruction* operand : inst->operands()) {
+      if (waiting.erase(operand) > 0) computation.Append(operand);
+    }
+    if (!waiting.contains(inst)) computation.Append(inst);
+  }
+  return computation.instructions() != before;
+}
+
 }  // namespace
 
 absl::StatusOr<bool> FuseBlocks(Module& module, const GpuDevice& device) {
+  bool moved = false;
+  for (Computation* computation : SequentialComputations(module))
+    moved |= DelayReshapes(*computation);
   auto choose_tiles = [&](Tiling& tiling, int64_t) { return BlockSizer(tiling, device).Choose(); };
-  return FuseTiles(module, {.choose_tiles = choose_tiles});
+  HLOCC_ASSIGN_OR_RETURN(const bool fused, FuseTiles(module, {.choose_tiles = choose_tiles}));
+  return moved || fused;
 }
 
 absl::StatusOr<bool> LegalizeBlocks(Module& module, const GpuDevice& device) {

@@ -93,9 +93,9 @@ void AddGpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options)
   pipeline.Add("attention-fusion");  // Before the scores are copied for their products.
   pipeline.Add("arrange-operands,while-loop-invariant-code-motion,constant-folding");
   pipeline.Add("merge-reductions,tuple-simplifier,dce");
-  pipeline.Add(Format("fusion(expanded-reuse={},ops-in-load={},repeats={},shares-rows=1)",
-                      gpu_tuning::kMaxExpandedReuse, gpu_tuning::kOpsInLoad,
-                      gpu_tuning::kMaxRepeats));
+  pipeline.Add(
+      Format("fusion(expanded-reuse={},ops-in-load={},repeats={},folds-across=0,shares-rows=1)",
+             gpu_tuning::kMaxExpandedReuse, gpu_tuning::kOpsInLoad, gpu_tuning::kMaxRepeats));
   pipeline.Add("schedule,block-fusion");  // Blocks join kernels that follow each other.
   pipeline.Add("resident-kernels");       // Last, when the sizes are final.
 }

@@ -290,7 +290,13 @@ class Planner {
         in_block_ ? PowerOfTwoBelow(available_ / items) : PowerOfTwoBelow(2 * available_ / items);
     plan.fold_threads = std::min({to_fill, PowerOfTwoBelow(steps / t::kMinStepsInThread), most});
     if (plan.along_fold) {
-      plan.fold_threads = std::max(plan.fold_threads, std::min(PowerOfTwoAbove(steps), kWarpSize));
+      // Each total is merged with shuffles, so a thread that has several must take several steps.
+      const int64_t sharers =
+          plan.lanes * problem_.rows > 1
+              ? std::max(PowerOfTwoBelow(steps / t::kMinStepsInThread), t::kMinBusyGroup)
+              : kWarpSize;
+      plan.fold_threads =
+          std::max(plan.fold_threads, std::min({PowerOfTwoAbove(steps), sharers, kWarpSize}));
     }
     // A larger group leaves more of its merging to shuffles.
     while (!HasRoomToExchange(plan) && plan.fold_threads < kWarpSize) plan.fold_threads *= 2;
@@ -337,7 +343,9 @@ PartialResults::PartialResults(const Kernel& kernel, const ThreadPlan& plan) {
 }
 
 ThreadPlan PlanMerger(const ThreadPlan& plan, int64_t count) {
-  const int64_t groups = std::min(PowerOfTwoAbove(count), kWarpSize);
+  // With many parts, a block takes only a sector of each, so that a thread has fewer to add.
+  const int64_t most_groups = plan.parts > kWarpSize ? kSectorBytes / 4 : kWarpSize;
+  const int64_t groups = std::min(PowerOfTwoAbove(count), most_groups);
   // No more threads exchange their results than did in the first launch, which had room for them.
   const int64_t most =
       plan.fold_threads > kWarpSize || !plan.along_fold ? PowerOfTwoBelow(plan.threads) : kWarpSize;

@@ -36,6 +36,7 @@ inline constexpr int64_t kMaxIdleSizeOfByte = 3;
 inline constexpr int64_t kBusyBlockThreads = 128;
 inline constexpr int64_t kBusyGroups =
     16;  // In a block. Their vectors make two lines of the cache.
+inline constexpr int64_t kMinBusyGroup = 4;  // Along a fold.
 inline constexpr int64_t kBytesInFlight = 64;
 inline constexpr int64_t kMaxUnrolledSteps = 3072;  // The code of a large fold's loop.
 inline constexpr int64_t kMaxTotals = 32;           // Of a thread, in all its lanes and rows.
