@@ -20,9 +20,11 @@ class Tracer {
     if (inst->Is(Opcode::kConstant) && inst->rank() == 0) return;
     divisions_ = std::max(divisions_, NestedDivisions(index));
     if (!fits() || !seen_.insert({inst, index}).second) return;
-    if (kernel_.InputNumber(inst) >= 0 || inst->Is(Opcode::kIota) || inst == stop_at_) {
+    const bool is_input = kernel_.InputNumber(inst) >= 0;
+    if (is_input || inst->Is(Opcode::kIota) || inst == stop_at_) {
       const int level = std::min<int>(LevelOf(index), nests_.size() - 1);
-      footprint.loads.push_back({inst, index, nests_[level].trips, fold_});
+      footprint.loads.push_back(
+          {inst, index, nests_[level].trips, fold_, !is_input && inst->Is(Opcode::kIota)});
       Count(1, nests_[level]);
     } else if (inst->Is(Opcode::kGetTupleElement)) {
       Visit(inst->operand(0), index);
@@ -162,8 +164,7 @@ int64_t ElementCost(const Instruction& inst) {
 }
 
 IndexExpr Footprint::Load::Address() const {
-  return source->Is(Opcode::kIota) ? index[source->Get(attr::kIotaDimension)]
-                                   : Linearize(index, source->dims());
+  return is_count ? index[source->Get(attr::kIotaDimension)] : Linearize(index, source->dims());
 }
 
 Footprint Trace(IndexContext& context, const Kernel& kernel, std::span<const Element> elements,

@@ -57,10 +57,11 @@ struct Footprint {
   struct Load {
     const Instruction* source;  // An input, an iota, or the instruction at which tracing stopped.
     Index index;
-    double trips;  // How often it happens, once it is hoisted out of the folds that it ignores.
-    int fold;      // The outermost long fold around it, or -1.
+    double trips;   // How often it happens, once it is hoisted out of the folds that it ignores.
+    int fold;       // The outermost long fold around it, or -1.
+    bool is_count;  // Whether it is an iota that the kernel computes, rather than one in memory.
 
-    // Its position in the array; for an iota, its value.
+    // Its position in the array; for a count, its value.
     IndexExpr Address() const;
   };
   struct Fold {

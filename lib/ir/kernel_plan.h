@@ -55,7 +55,9 @@ struct ProductPlan {
   int64_t rows = 1;         // Of a tile in registers,
   int64_t vectors = 1;      // and the vectors in each.
   int64_t lanes = 1;
-  LoopNest depth;  // Each loop's step is how much of it one block covers.
+  int64_t steps = 1;        // Of the depth, that one instruction multiplies and adds up.
+  bool prefetches = false;  // Whether the tile asks for the columns that it will soon need.
+  LoopNest depth;           // Each loop's step is how much of it one block covers.
   int64_t row_blocks = 1;
   int64_t column_blocks = 1;
   Packing pack_rows = Packing::kNone;
@@ -72,6 +74,8 @@ struct ProductPlan {
     field("rows", &ProductPlan::rows, UpTo(16));
     field("vectors", &ProductPlan::vectors, UpTo(8));
     field("lanes", &ProductPlan::lanes, PowersOfTwoUpTo(kMaxLanes));
+    field("steps", &ProductPlan::steps, PowersOfTwoUpTo(8));
+    field("prefetches", &ProductPlan::prefetches);
     field("depth", &ProductPlan::depth);
     field("row_blocks", &ProductPlan::row_blocks, UpTo(INT64_MAX));
     field("column_blocks", &ProductPlan::column_blocks, UpTo(INT64_MAX));
@@ -80,6 +84,26 @@ struct ProductPlan {
     field("epilogue_vectors", &ProductPlan::epilogue_vectors, PowersOfTwoUpTo(4));
     field("epilogue_in_registers", &ProductPlan::epilogue_in_registers);
     field("epilogue_along_rows", &ProductPlan::epilogue_along_rows);
+  }
+};
+
+// How a CPU runs attention (targets/cpu/planning/attention_plan.h).
+struct SweepPlan {
+  int64_t lanes = 1;    // The rows in a vector,
+  int64_t vectors = 1;  // the vectors in a panel,
+  int64_t panels = 1;   // and the most panels that share each chunk of keys.
+  int64_t keys = 1;     // In a chunk.
+  int64_t steps = 1;    // The keys, or columns of the values, in a tile in registers.
+  bool skips = false;   // Whether chunks that a mask hides are passed over.
+
+  bool operator==(const SweepPlan&) const = default;
+  static void Fields(auto&& field) {
+    field("lanes", &SweepPlan::lanes, PowersOfTwoUpTo(kMaxLanes));
+    field("vectors", &SweepPlan::vectors, UpTo(8));
+    field("panels", &SweepPlan::panels, UpTo(64));
+    field("keys", &SweepPlan::keys, UpTo(1024));
+    field("steps", &SweepPlan::steps, UpTo(16));
+    field("skips", &SweepPlan::skips);
   }
 };
 
@@ -167,9 +191,8 @@ struct GroupPlan {
   int64_t stages = 2;  // The slabs in the ring.
   int64_t splits = 1;
   int64_t band = 1;
-  int64_t blocks = 1;   // Which take the tiles in turn.
-  int64_t cluster = 1;  // The blocks that share each copy of a slab.
-  Dims bulk;            // The sides that the copy engine fetches.
+  int64_t blocks = 1;  // Which take the tiles in turn.
+  Dims bulk;           // The sides that the copy engine fetches.
   int64_t epilogue_runs = 1;
 
   bool operator==(const GroupPlan&) const = default;
@@ -180,7 +203,6 @@ struct GroupPlan {
     field("splits", &GroupPlan::splits, UpTo(1024));
     field("band", &GroupPlan::band, UpTo(1024));
     field("blocks", &GroupPlan::blocks, UpTo(1 << 16));
-    field("cluster", &GroupPlan::cluster, UpTo(2));
     field("bulk", &GroupPlan::bulk, PlanBounds{0, 1});
     field("epilogue_runs", &GroupPlan::epilogue_runs, PowersOfTwoUpTo(8));
   }
@@ -219,6 +241,7 @@ struct KernelPlan {
   std::optional<LoopNest> loops;
   std::vector<LoopNest> folds;  // For each of OuterFolds.
   std::optional<ProductPlan> product;
+  std::optional<SweepPlan> sweep;
   std::optional<ScanPlan> scan;
   std::optional<ScatterPlan> scatter;
 
@@ -248,6 +271,7 @@ struct KernelPlan {
     field("loops", &KernelPlan::loops);
     field("folds", &KernelPlan::folds);
     field("product", &KernelPlan::product);
+    field("sweep", &KernelPlan::sweep);
     field("scan", &KernelPlan::scan);
     field("scatter", &KernelPlan::scatter);
     field("threads", &KernelPlan::threads);

@@ -10,7 +10,6 @@ void EmitKernel(KernelJob job) {
 #define HLOCC_KERNEL(Name, spelling) \
   if (job.plan().kind == KernelKind::k##Name) return Emit##Name##Kernel(job);
 #define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)
-#define HLOCC_GPU_KERNEL(Name, spelling)
 #include "lib/ir/kernel_kinds.def"
   EmitLibraryKernel(job);
 }

@@ -40,7 +40,6 @@ void EmitKernel(KernelJob job);
 
 #define HLOCC_KERNEL(Name, spelling) void Emit##Name##Kernel(KernelJob& job);
 #define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)
-#define HLOCC_GPU_KERNEL(Name, spelling)
 #include "lib/ir/kernel_kinds.def"
 void EmitLibraryKernel(KernelJob& job);
 

@@ -98,7 +98,6 @@ absl::Status PlanKernel(const CpuRequest& request, KernelPlan& plan) {
 #define HLOCC_KERNEL(Name, spelling) \
   if (plan.kind == KernelKind::k##Name) return Plan##Name##Kernel(request, plan);
 #define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)
-#define HLOCC_GPU_KERNEL(Name, spelling)
 #include "lib/ir/kernel_kinds.def"
   plan.scratch_bytes = PlanLibraryCall(*plan.kind, request.kernel.instruction()).scratch_bytes;
   return absl::OkStatus();

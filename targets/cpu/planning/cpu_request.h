@@ -18,7 +18,6 @@ using WorkerLayout = ScratchLayout<kArenaAlignment>;
 #define HLOCC_KERNEL(Name, spelling) \
   absl::Status Plan##Name##Kernel(const CpuRequest& request, KernelPlan& plan);
 #define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)
-#define HLOCC_GPU_KERNEL(Name, spelling)
 #include "lib/ir/kernel_kinds.def"
 
 }  // namespace hlocc

@@ -129,9 +129,8 @@ class LoopPlanner {
       bytes = std::max(bytes, IsNarrowFloat(type) ? 4 : ByteWidth(ComponentType(type)));
     };
     for (const Footprint::Load& load : footprint_.loads) {
-      const bool is_iota = kernel_.InputNumber(load.source) < 0;
-      accesses_.push_back({load.Address(), load.trips, load.fold, is_iota});
-      if (!is_iota && load.source->rank() > 0) widen(load.source->type());
+      accesses_.push_back({load.Address(), load.trips, load.fold, load.is_count});
+      if (!load.is_count && load.source->rank() > 0) widen(load.source->type());
     }
     for (const Element& element : work.elements) widen(element.inst->shape().Leaves()[0].type());
     for (const IndexExpr& store : work.stores) accesses_.push_back({store});

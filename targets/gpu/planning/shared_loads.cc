@@ -11,9 +11,7 @@ namespace {
 
 namespace t = gpu_tuning;
 
-bool IsInFold(const Footprint::Load& load) {
-  return load.fold >= 0 && !load.source->Is(Opcode::kIota);
-}
+bool IsInFold(const Footprint::Load& load) { return load.fold >= 0 && !load.is_count; }
 
 // Short dimensions along which some load stays the same, though it changes along a long one.
 Dims FindRows(const Footprint& footprint, const Index& point, const Dims& sizes) {
@@ -46,7 +44,7 @@ bool ReadsOneWord(const Kernel& kernel, const Footprint& footprint, const Instru
     Index steps;
     for (int64_t i = 0; i < shared.strands; ++i) steps.push_back(shared.Step(context, word, i));
     auto is_word = [&](const Footprint::Load& load) {
-      return !load.source->Is(Opcode::kIota) && load.source->shape() == source.shape();
+      return !load.is_count && load.source->shape() == source.shape();
     };
     const std::vector<Element> inputs = InputsOfSteps(context, *fold.inst, steps);
     return std::ranges::count_if(Trace(context, kernel, inputs).loads, is_word) == 1;

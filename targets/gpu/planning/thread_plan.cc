@@ -43,7 +43,7 @@ class Planner {
       step_size_ += fold.size;
     }
     for (const Footprint::Load& load : footprint_.loads) {
-      if (load.fold >= 0 && !load.source->Is(Opcode::kIota))
+      if (load.fold >= 0 && !load.is_count)
         largest_ = std::max(largest_, load.source->shape().element_count());
     }
   }
@@ -128,7 +128,7 @@ class Planner {
     double along_results = 0;
     double along_folds = 0;
     for (const Footprint::Load& load : footprint_.loads) {
-      if (load.fold < 0 || load.source->Is(Opcode::kIota)) continue;
+      if (load.fold < 0 || load.is_count) continue;
       const int64_t width = ByteWidth(load.source->type());
       auto bytes = [&](const Index& direction) {
         const int64_t stride = std::abs(load.Address().CoefficientOf(Innermost(direction)));
@@ -151,8 +151,7 @@ class Planner {
     const int64_t points = IsLargeFold()                ? largest_
                            : load.fold < 0 || in_block_ ? count_
                                                         : count_ * t::kMinStepsInThread;
-    return !load.source->Is(Opcode::kIota) &&
-           load.source->shape().element_count() * t::kNegligible > points;
+    return !load.is_count && load.source->shape().element_count() * t::kNegligible > points;
   }
 
   // Of the widest element that moves.
@@ -182,7 +181,7 @@ class Planner {
   // Whether neighbouring results need the same element in some step, as those of a product do.
   bool SharesOperand() const {
     return std::ranges::any_of(footprint_.loads, [&](const Footprint::Load& load) {
-      return load.fold >= 0 && load.source->rank() > 0 && !load.source->Is(Opcode::kIota) &&
+      return load.fold >= 0 && load.source->rank() > 0 && !load.is_count &&
              !load.Address().DependsOn(Innermost(point_));
     });
   }
