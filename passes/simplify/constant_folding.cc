@@ -1,8 +1,10 @@
 // Replaces an instruction whose operands are all known with its value, which the evaluator gives.
 //
-// Broadcasts and iotas are already the cheapest way to write their values, so they are never
-// folded themselves, and are expanded as operands only when that takes no more room than the real
-// constants beside them: `iota[1000000] * 2` stays, while the 6x6 identity matrix is folded.
+// Except for tiny arrays, that never makes a constant larger. Broadcasts and iotas are already the
+// cheapest way to write their values, so they are never folded themselves, and are expanded as
+// operands only when that takes no more room than the real constants beside them: `iota[1000000] *
+// 2` stays, while the 6x6 identity matrix is folded. Narrow weights stay narrow, since neither a
+// widening convert is folded nor the unpacking of bit fields, as in `w & 15` and `w >> 4`.
 
 #include "lib/analysis/cost.h"
 #include "lib/eval/evaluator.h"
@@ -33,29 +35,64 @@ bool IsFoldable(const Instruction& inst, const SideEffects& effects) {
   return inst.shape().is_array() || std::ranges::all_of(inst.shape().Leaves(), &Shape::is_array);
 }
 
-int64_t ElementCount(const Shape& shape) {
-  if (!shape.is_tuple()) return shape.element_count();
-  int64_t count = 0;
-  for (const Shape& leaf : shape.Leaves()) count += leaf.element_count();
-  return count;
+// An element that is narrower than a byte may be stored in either way, so both sizes count.
+struct Size {
+  void Add(const Shape& shape) {
+    if (shape.is_tuple()) {
+      for (const Shape& leaf : shape.Leaves()) Add(leaf);
+    } else if (shape.is_array()) {
+      elements += shape.element_count();
+      bytes += static_cast<double>(shape.byte_size());
+      bits += static_cast<double>(shape.element_count()) * BitWidth(shape.type());
+    }
+  }
+
+  int64_t elements = 0;
+  double bytes = 0;
+  double bits = 0;
+};
+
+Size SizeOf(const Shape& shape) {
+  Size size;
+  size.Add(shape);
+  return size;
 }
 
-// Nothing if the result, or an operand once expanded, is too large.
-std::optional<double> WorkToFold(const Instruction& inst, int64_t max_elements) {
-  int64_t stored = 0;
-  int64_t largest = ElementCount(inst.shape());
-  for (const Instruction* operand : inst.operands()) {
-    const int64_t count = ElementCount(operand->shape());
-    largest = std::max(largest, count);
-    if (IsConstant(operand)) stored += count;
+using InstructionSet = absl::flat_hash_set<const Instruction*>;
+
+InstructionSet WithSeveralUsers(const Computation& computation) {
+  const Users users(computation);
+  InstructionSet found;
+  for (const Instruction* inst : computation.instructions()) {
+    if (users.Of(inst).size() > 1) found.insert(inst);
   }
-  if (largest > std::max(max_elements, stored)) return std::nullopt;
+  return found;
+}
+
+// Whether the result, or an operand once expanded, is larger than the constants that it replaces.
+bool Grows(const Instruction& inst, const InstructionSet& shared, int64_t max_elements) {
+  const Size result = SizeOf(inst.shape());
+  int64_t largest = result.elements;
+  Size replaced;
+  for (const Instruction* operand : inst.operands()) {
+    largest = std::max(largest, SizeOf(operand->shape()).elements);
+    if (!IsConstant(operand)) continue;
+    // Each field of packed integers would be as large as all of them are together.
+    if (inst.IsElementwise() && IsInteger(operand->type()) && shared.contains(operand)) continue;
+    replaced.Add(operand->shape());
+  }
+  return largest > max_elements && (largest > replaced.elements || result.bytes > replaced.bytes ||
+                                    result.bits > replaced.bits);
+}
+
+double WorkToFold(const Instruction& inst) {
+  const auto elements = static_cast<double>(SizeOf(inst.shape()).elements);
   if (inst.Is(Opcode::kReshape)) return 1;  // The result shares the operand's bytes.
   // Laying weights out costs little more than writing them to the object, which happens anyway.
   constexpr double kElementsMovedForOneOp = 256;
-  if (inst.Is(Opcode::kTranspose)) return static_cast<double>(largest) / kElementsMovedForOneOp;
+  if (inst.Is(Opcode::kTranspose)) return elements / kElementsMovedForOneOp;
   const Cost cost = CostOf(inst);
-  return cost.flops + cost.transcendentals + static_cast<double>(ElementCount(inst.shape()));
+  return cost.flops + cost.transcendentals + elements;
 }
 
 absl::StatusOr<Literal> ValueOf(const Instruction& inst, const EvalOptions& options) {
@@ -87,15 +124,28 @@ absl::StatusOr<bool> FoldConstants(Module& module, const FoldingBudget& budget) 
   auto work_left = static_cast<double>(budget.max_total_work);
   EvalOptions options;
   options.max_instructions = budget.max_work;  // A reducer may hold an endless loop.
-  return Rewrite(module, [&](Builder& b, Instruction* inst) -> Instruction* {
-    if (!IsFoldable(*inst, effects)) return nullptr;
-    const std::optional<double> work = WorkToFold(*inst, budget.max_elements);
-    if (!work || *work > std::min(work_left, static_cast<double>(budget.max_work))) return nullptr;
-    work_left -= *work;
-    // What the evaluator cannot do is left for the back end to do or to report.
-    const absl::StatusOr<Literal> value = ValueOf(*inst, options);
-    return value.ok() ? Materialize(b, *value) : nullptr;
-  });
+  bool changed = false;
+  for (Computation* computation : module.Computations()) {
+    const auto is_foldable = [&](const Instruction* inst) { return IsFoldable(*inst, effects); };
+    if (std::ranges::none_of(computation->instructions(), is_foldable)) continue;
+    InstructionSet shared = WithSeveralUsers(*computation);
+    const auto fold = [&](Builder& b, Instruction* inst) -> Instruction* {
+      if (!is_foldable(inst) || Grows(*inst, shared, budget.max_elements)) return nullptr;
+      const double work = WorkToFold(*inst);
+      if (work > std::min(work_left, static_cast<double>(budget.max_work))) return nullptr;
+      work_left -= work;
+      // What the evaluator cannot do is left for the back end to do or to report.
+      const absl::StatusOr<Literal> value = ValueOf(*inst, options);
+      if (!value.ok()) return nullptr;
+      Instruction* constant = Materialize(b, *value);
+      if (shared.erase(inst) || (inst->Is(Opcode::kReshape) && shared.contains(inst->operand(0))))
+        shared.insert(constant);
+      return constant;
+    };
+    HLOCC_ASSIGN_OR_RETURN(const bool folded, Rewrite(*computation, fold));
+    changed |= folded;
+  }
+  return changed;
 }
 
 }  // namespace hlocc
