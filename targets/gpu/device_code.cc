@@ -51,14 +51,10 @@ void MarkForInlining(llvm::Module& ir) {
 
 LlvmTarget DeviceTarget(int sm, const llvm::Module* ir) {
   int isa = OldestIsa(sm);
-  const bool is_specific = ir != nullptr && AnyFunctionHas(*ir, kUsesWarpGroups);
-  if (is_specific) isa = std::max(isa, 80);
   if (ir != nullptr && llvm::any_of(*ir, HasLongParameterList)) isa = std::max(isa, 81);
   if (ir != nullptr) isa = std::max(isa, lanes::ptx::NeededIsa(*ir));
-  // 8.3 has the instructions, but its assemblers take a stride in other units.
-  if (ir != nullptr && AnyFunctionHas(*ir, kUsesTensorMaps)) isa = std::max(isa, 85);
-  return {llvm::Triple("nvptx64-nvidia-cuda"), ArchitectureName(sm, is_specific),
-          Format("+ptx{}", isa)};
+  return {llvm::Triple("nvptx64-nvidia-cuda"),
+          ArchitectureName(sm, ir != nullptr && IsSpecific(*ir)), Format("+ptx{}", isa)};
 }
 
 void OptimizeKernels(llvm::Module& ir, llvm::TargetMachine& machine, FpMode fp) {

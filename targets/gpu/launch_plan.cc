@@ -72,7 +72,7 @@ absl::StatusOr<LaunchPlan> BuildLaunchPlan(const Module& module, Signature signa
   }
   plan.steps = EmitLaunches(std::move(program.steps), kernels, plan);
   HLOCC_RETURN_IF_ERROR(kernels.status());
-  plan.is_specific = AnyFunctionHas(kernels.module(), kUsesWarpGroups);
+  plan.is_specific = IsSpecific(kernels.module());
   if (const std::optional<PlanStep>& stream = program.rng_stream) {
     plan.steps.insert(plan.steps.begin(), plan.AddLaunch(stream->instruction, stream->arrays,
                                                          EmitRngKernel(kernels.module())));

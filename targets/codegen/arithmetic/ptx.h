@@ -13,6 +13,7 @@ void SetArchitecture(llvm::Module& module, int sm);
 int Architecture(Lanes x);  // 0 if it is not for a GPU.
 // The oldest PTX ISA, times ten, that has the instructions which were emitted.
 int NeededIsa(const llvm::Module& module);
+void NeedIsa(llvm::Module& module, int isa);
 
 // `instruction result, operands...;` in each lane, unless the instruction names its own operands as
 // $0, $1 and so on. They have 16 or 32 bits.

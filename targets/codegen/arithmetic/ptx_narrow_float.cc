@@ -57,7 +57,7 @@ Lanes ConvertPairs(std::string_view instruction, Lanes x, int bits) {
 
 bool ConvertsF8(Lanes x, ElementType type) {
   if (Architecture(x) < 89 || (type != kF8E4M3FN && type != kF8E5M2)) return false;
-  if (Architecture(x) == 89) x.context().module().setModuleFlag(llvm::Module::Max, kIsaFlag, 81);
+  if (Architecture(x) == 89) NeedIsa(x.context().module(), 81);
   return true;
 }
 
@@ -126,6 +126,10 @@ void SetArchitecture(llvm::Module& module, int sm) {
 int Architecture(Lanes x) { return Flag(x.context().module(), kArchitectureFlag); }
 
 int NeededIsa(const llvm::Module& module) { return Flag(module, kIsaFlag); }
+
+void NeedIsa(llvm::Module& module, int isa) {
+  module.setModuleFlag(llvm::Module::Max, kIsaFlag, std::max(isa, NeededIsa(module)));
+}
 
 Lanes Map(std::string_view instruction, llvm::Type* result, std::initializer_list<Lanes> operands) {
   auto constraint = [](const llvm::Type* type) {

@@ -2,6 +2,7 @@
 
 #include <llvm/IR/IntrinsicsNVPTX.h>
 
+#include "targets/codegen/arithmetic/ptx.h"
 #include "targets/gpu/kernels/group_barriers.h"
 
 namespace hlocc {
@@ -24,7 +25,8 @@ BulkCopier::BulkCopier(GpuFunction& f, const ProductMatrices& matrices,
       side_(side),
       operand_(plan.operands[side]),
       ring_(ring) {
-  b_.GetInsertBlock()->getParent()->addFnAttr(kUsesTensorMaps);
+  // 8.3 has the instructions, but its assemblers take a stride in other units.
+  lanes::ptx::NeedIsa(f.job().module, 85);
   const IndexExpr end = (f.block() * 2 + side + 1) * kTensorMapBytes - 1;
   llvm::Value* inside =
       f.loops().Address(f.Workspace(*plan.tensor_maps).base, b_.getInt8Ty(), end).value;

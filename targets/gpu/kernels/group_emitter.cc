@@ -295,7 +295,7 @@ void EmitGroupProduct(GpuJob& job) {
   GpuFunction f(job, Format("{}x{}x{}", plan.tile(0), plan.tile(1), plan.slab_depth), plan.blocks,
                 kGroupThreads + plan.threads());
   llvm::Function& function = *f.ir().GetInsertBlock()->getParent();
-  function.addFnAttr(kUsesWarpGroups);
+  MarkAsSpecific(function);
   function.addFnAttr("nvvm.minctasm", "1");
   // The swizzle goes by the bits of an address.
   SharedMemory(job.module)->setAlignment(llvm::Align(kSwizzleLines * kSwizzleBytes));

@@ -3,6 +3,7 @@
 // bits 32 on that between sets of eight lines. The top two bits name the swizzle.
 #include "targets/gpu/kernels/group_mma.h"
 
+#include "targets/codegen/arithmetic/ptx.h"
 #include "targets/gpu/kernels/group_barriers.h"
 
 namespace hlocc {
@@ -24,6 +25,8 @@ std::string_view OperandName(ElementType type) {
 GroupMultiplier::GroupMultiplier(GpuFunction& f, const GroupProductPlan& plan,
                                  Sides<SharedTile>& rings, const Sides<IndexExpr>& origin)
     : f_(f), b_(f.ir()), plan_(plan) {
+  const bool mixes_signs = IsSigned(plan.operands[0].type) != IsSigned(plan.operands[1].type);
+  lanes::ptx::NeedIsa(f.job().module, mixes_signs ? 84 : 80);
   const int64_t panel_units = plan.slab_depth * kSwizzleBytes / kUnitBytes;
   for (int side : {0, 1}) {
     llvm::Value* start =
@@ -49,9 +52,10 @@ int64_t GroupMultiplier::PositionOf(int64_t part, int64_t row, int64_t column) c
 
 std::string GroupMultiplier::Mnemonic() const {
   const ElementType type = plan_.operands[plan_.stepped_side].type;
-  return Format("wgmma.mma_async.sync.aligned.m{}n{}k{}.{}.{}.{}", kGroupRows, plan_.warp_tile[plan_.whole_side()],
-                kMmaStepBytes / plan_.element_bytes(), IsInteger(type) ? "s32" : "f32",
-                OperandName(type), OperandName(plan_.operands[plan_.whole_side()].type));
+  return Format("wgmma.mma_async.sync.aligned.m{}n{}k{}.{}.{}.{}", kGroupRows,
+                plan_.warp_tile[plan_.whole_side()], kMmaStepBytes / plan_.element_bytes(),
+                IsInteger(type) ? "s32" : "f32", OperandName(type),
+                OperandName(plan_.operands[plan_.whole_side()].type));
 }
 
 // Add to the sums; negate neither side; transpose those that lie across the depth.
@@ -96,7 +100,8 @@ void GroupMultiplier::Multiply(llvm::Value* stage, std::span<llvm::Value*> sums)
   for (int64_t step = 0; step < kSwizzleBytes / kMmaStepBytes; ++step) {
     for (int64_t part = 0; part < std::ssize(sums) / count; ++part) {
       Update(sums.subspan(part * count, count), text,
-             {descriptor(plan_.stepped_side, part * kGroupRows, step), descriptor(plan_.whole_side(), 0, step)});
+             {descriptor(plan_.stepped_side, part * kGroupRows, step),
+              descriptor(plan_.whole_side(), 0, step)});
     }
   }
   f_.Ptx(b_.getVoidTy(), "wgmma.commit_group.sync.aligned;\n\twgmma.wait_group.sync.aligned 1;",

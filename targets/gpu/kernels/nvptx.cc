@@ -8,6 +8,8 @@ namespace hlocc {
 namespace {
 
 constexpr size_t kMaxNameLength = 48;
+constexpr char kSpecificAttribute[] = "hlocc.specific";
+constexpr int64_t kNumberedBarriers = 15;  // Besides that of the whole block.
 constexpr int64_t kSharedAlignment = 128;  // One row of the banks.
 
 llvm::Value* ReadRegister(llvm::IRBuilder<>& b, llvm::Intrinsic::ID id, int64_t count) {
@@ -36,8 +38,11 @@ void MarkAsKernel(llvm::Function& function, int64_t threads) {
   function.addFnAttr("nvvm.reqntid", std::to_string(threads));
 }
 
-bool AnyFunctionHas(const llvm::Module& module, std::string_view attribute) {
-  return llvm::any_of(module, [&](const llvm::Function& f) { return f.hasFnAttribute(attribute); });
+void MarkAsSpecific(llvm::Function& function) { function.addFnAttr(kSpecificAttribute); }
+
+bool IsSpecific(const llvm::Module& module) {
+  return llvm::any_of(module,
+                      [](const llvm::Function& f) { return f.hasFnAttribute(kSpecificAttribute); });
 }
 
 llvm::GlobalVariable* SharedMemory(llvm::Module& module) {
@@ -61,8 +66,10 @@ llvm::Value* EmitBlockNumber(llvm::IRBuilder<>& b, int64_t count) {
 
 void EmitBarrier(llvm::IRBuilder<>& b, std::optional<int64_t> threads) {
   if (threads) {  // An aligned barrier would promise that the whole block comes to it.
+    // compute-sanitizer finds false races where one barrier is used with two counts.
+    const int64_t number = 1 + (*threads / kWarpSize - 1) % kNumberedBarriers;
     b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_count,
-                      {b.getInt32(1), b.getInt32(*threads)});
+                      {b.getInt32(number), b.getInt32(*threads)});
   } else {
     b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
   }

@@ -16,10 +16,9 @@ std::string NewFunctionName(const llvm::Module& module, const Instruction& inst,
                             std::string_view role);
 void MarkAsKernel(llvm::Function& function, int64_t threads);
 
-// What a function needs beyond its architecture: wgmma, and tensor maps that it makes itself.
-inline constexpr char kUsesWarpGroups[] = "hlocc-warp-groups";
-inline constexpr char kUsesTensorMaps[] = "hlocc-tensor-maps";
-bool AnyFunctionHas(const llvm::Module& module, std::string_view attribute);
+// For a kernel that uses wgmma, which only its own architecture has.
+void MarkAsSpecific(llvm::Function& function);
+bool IsSpecific(const llvm::Module& module);
 
 // The start of a block's dynamic shared memory.
 llvm::GlobalVariable* SharedMemory(llvm::Module& module);

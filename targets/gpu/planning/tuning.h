@@ -1,6 +1,6 @@
-// The numbers by which the GPU's passes and planners choose, with the reason for each. They come
-// from the published rates and latencies of the A100 and H100, and from the simulator's counts of
-// traffic. None has been tuned on a card. Sizes of code are in the units of Footprint::size.
+// The numbers by which the GPU's passes and planners choose, with the reason for each. Those
+// for products, attention, sorts and memory-bound kernels are tuned on an H100. The rest come from
+// published rates and latencies. Sizes of code are in the units of Footprint::size.
 #pragma once
 
 #include <cstdint>
