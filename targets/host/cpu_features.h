@@ -27,6 +27,7 @@ struct CpuFeatures {
   bool has_threads = true;         // Sharing out tasks takes atomic additions of 64 bits.
   bool has_little_memory = false;  // Kilobytes, as in a microcontroller.
   bool wants_small_code = false;
+  uint32_t multiply_instructions = 0;  // A bit for each row of kMultiplyInstructions that it has.
 
   // Of elements of this size in a register.
   int64_t Lanes(int64_t bytes) const {

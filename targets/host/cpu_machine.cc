@@ -12,6 +12,7 @@
 
 #include "lib/support/diagnostic.h"
 #include "targets/host/arm_processor.h"
+#include "targets/host/multiply_instructions.h"
 #include "targets/host/riscv_processor.h"
 
 namespace hlocc {
@@ -155,6 +156,10 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options, FpMode
 
   HLOCC_ASSIGN_OR_RETURN(const auto processor, CheckTarget(target));
   HLOCC_ASSIGN_OR_RETURN(machine.features, DescribeProcessor(target, *processor, fp));
+  if (target.triple.isX86() || target.triple.isAArch64()) {
+    for (auto [i, row] : llvm::enumerate(kMultiplyInstructions))
+      machine.features.multiply_instructions |= uint32_t{HasFeature(*processor, row.feature)} << i;
+  }
   if (microcontroller) {
     machine.features = {.vector_bytes = 16,
                         .has_fma = machine.features.has_fma,

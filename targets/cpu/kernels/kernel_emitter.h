@@ -3,6 +3,7 @@
 
 #include "passes/planning/plan_request.h"
 #include "targets/codegen/elements/element_emitter.h"
+#include "targets/host/cpu_features.h"
 
 namespace hlocc {
 
@@ -10,6 +11,7 @@ namespace hlocc {
 struct KernelJob {
   LoopBuilder& loops;
   const ArithmeticOptions& arithmetic;
+  const CpuFeatures& features;
   const Kernel& kernel;
   std::vector<ArrayRef> inputs;
   std::vector<ArrayRef> outputs;

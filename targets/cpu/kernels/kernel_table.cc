@@ -17,7 +17,7 @@ void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Valu
                         .max_shuffled_stride = features_.max_shuffled_stride});
   const Kernel kernel(inst);
   const int64_t tasks = PlanOf(inst).tasks;
-  KernelJob job{loops, arithmetic_, kernel, {}, {}, scratch};
+  KernelJob job{loops, arithmetic_, features_, kernel, {}, {}, scratch};
   auto buffer = buffers.begin();
   for (const Instruction* operand : inst.operands()) {
     job.inputs.push_back(ArrayRef::Of(*buffer++, operand->shape()));

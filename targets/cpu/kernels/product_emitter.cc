@@ -12,6 +12,7 @@
 // added to those before it.
 
 #include "targets/cpu/kernels/kernel_emitter.h"
+#include "targets/cpu/kernels/register_tile.h"
 #include "targets/cpu/planning/product_plan.h"
 #include "targets/cpu/planning/tuning.h"
 
@@ -30,8 +31,10 @@ class ProductEmitter {
         emitter_(loops_, job.arithmetic, job.kernel, job.inputs),
         plan_(*job.plan().product),
         space_(SpaceOf(product, plan_.transposed, job.RegionOf(product.dims()))),
-        layout_(space_, plan_, job.carried_tile.has_value()),
+        multiplier_(FindMultiplier(product, job.features, plan_).value()),
+        layout_(space_, plan_, multiplier_, job.carried_tile.has_value()),
         lanes_(static_cast<int>(plan_.lanes)),
+        steps_(static_cast<int>(plan_.steps)),
         depth_(Product(layout_.depth_block)),
         packed_columns_(Scratch(layout_.packed_columns)),
         packed_rows_(Scratch(layout_.packed_rows)),
@@ -49,6 +52,7 @@ class ProductEmitter {
         EnterDepthBlock(depth_block);
         if (plan_.pack_columns != Packing::kNone) PackColumns();
         Walk(tiles, [&](const IndexExpr& tile, const IndexExpr& local) {
+          if (plan_.prefetches) ahead_ = DistanceToPrefetch(block[2], local);
           EmitTileOfRows(tile, IsDeep() ? first_strip + local : 0);
         });
       };
@@ -130,7 +134,7 @@ class ProductEmitter {
     overlap_ = 0;
     for (size_t i = 0; i < depth_origin_.size(); ++i) {
       const int64_t length = layout_.depth_block[i];
-      const int64_t last = plan_.depth.loops[i].extent - length;
+      const int64_t last = layout_.depth_extents[i] - length;
       const IndexExpr start = depth_origin_[i] * length;
       depth_origin_[i] = start;
       if (last % length == 0) continue;
@@ -166,44 +170,83 @@ class ProductEmitter {
   }
   IndexExpr Depth(const Index& local) const { return Linearize(local, layout_.depth_block); }
 
-  // The read of one operand at a point of the current block of the depth.
-  Read ReadOf(int operand, const IndexExpr& row, const IndexExpr& column, const Index& local) {
+  // The read of one operand at a point of the current block of the depth, and a step of its group.
+  Read ReadOf(int operand, const IndexExpr& row, const IndexExpr& column, const Index& local,
+              const IndexExpr& in_group = 0) {
     const Dims sizes = FoldSizes(space_.product());
     Index step(sizes.size());
+    std::optional<Guard> inside;
     for (size_t i = 0; i < plan_.depth.loops.size(); ++i) {
-      const Dims& dims = plan_.depth.loops[i].dims;
-      const Index parts = indices_.Delinearize(depth_origin_[i] + local[i], Pick(sizes, dims));
-      for (size_t j = 0; j < dims.size(); ++j) step[dims[j]] = parts[j];
+      const Loop& loop = plan_.depth.loops[i];
+      IndexExpr position = depth_origin_[i] + local[i];
+      if (&loop == &plan_.depth.loops.back()) {
+        position = position * steps_ + in_group;
+        if (loop.extent % steps_ != 0 && position.Range().hi >= loop.extent) {
+          inside = {position, {0, loop.extent - 1}};
+          position = indices_.Clamp(position, inside->bounds);
+        }
+      }
+      const Index parts = indices_.Delinearize(position, Pick(sizes, loop.dims));
+      for (size_t j = 0; j < parts.size(); ++j) step[loop.dims[j]] = parts[j];
     }
-    return FoldReadsOf(indices_, space_.product(), space_.At(indices_, batch_, row, column),
-                       step)[operand];
+    Read read = FoldReadsOf(indices_, space_.product(), space_.At(indices_, batch_, row, column),
+                            step)[operand];
+    if (inside) read.guards.push_back(*inside);
+    return read;
   }
 
-  // The operand's elements at several points, in the type of the sums.
-  Values Elements(int operand, const IndexExpr& row, const IndexExpr& column,
-                  std::span<const Index> locals) {
+  // In the type that the instruction takes.
+  Values Elements(int operand, std::span<const Read> reads) {
     std::vector<Element> elements;
-    std::vector<std::vector<Guard>> guards;
-    for (const Index& local : locals) {
-      Read read = ReadOf(operand, row, column, local);
-      elements.push_back({read.operand, std::move(read.index)});
-      guards.push_back(std::move(read.guards));
-    }
+    for (const Read& read : reads) elements.push_back({read.operand, read.index});
     Values values;
     for (const Placed& element : emitter_.EmitTogether(elements)) {
-      llvm::Value* value =
-          emitter_.arithmetic().Convert(element.value, elements[0].inst->type(), layout_.type);
-      const std::vector<Guard>& inside = guards[values.size()];
+      llvm::Value* value = emitter_.arithmetic().Convert(element.value, elements[0].inst->type(),
+                                                         multiplier_.TypeOf(operand));
+      const std::vector<Guard>& inside = reads[values.size()].guards;
       values.push_back(inside.empty() ? value
-                                      : Select(b_, loops_.Holds(inside).value, value, Zero(1)));
+                                      : Select(b_, loops_.Holds(inside).value, value,
+                                               llvm::Constant::getNullValue(value->getType())));
     }
     return values;
   }
-  llvm::Value* RowElement(const IndexExpr& row, const Index& local) {
-    return Elements(space_.row_operand(), row, 0, {&local, 1})[0];
+
+  // The operand's groups at one point, where the steps of each are neighbours in memory.
+  llvm::Value* Groups(int operand, const IndexExpr& row, const IndexExpr& column,
+                      const Index& local) {
+    const int groups = std::max({row.lanes(), column.lanes(), LanesOf(local)});
+    const IndexExpr lane = indices_.Lane(groups * steps_);
+    auto spread = [&](const auto& e) {
+      return steps_ == 1 ? e : indices_.AtLane(e, indices_.FloorDiv(lane, steps_)).value();
+    };
+    const Read read =
+        ReadOf(operand, spread(row), spread(column), spread(local), indices_.Mod(lane, steps_));
+    return Elements(operand, {&read, 1})[0];
   }
-  Values ColumnElements(const IndexExpr& column, std::span<const Index> locals) {
-    return Elements(1 - space_.row_operand(), 0, column, locals);
+
+  // Its groups at several points, from a vector for each step.
+  Values InterleavedGroups(int operand, const IndexExpr& row, const IndexExpr& column,
+                           std::span<const Index> locals) {
+    std::vector<Read> reads;
+    for (const Index& local : locals) {
+      for (int step = 0; step < steps_; ++step)
+        reads.push_back(ReadOf(operand, row, column, local, step));
+    }
+    const Values elements = Elements(operand, reads);
+    if (steps_ == 1) return elements;
+    Values groups;
+    const int lanes = RegisterLanes(std::max(row.lanes(), column.lanes()));
+    for (auto first = elements.begin(); first != elements.end(); first += steps_) {
+      // Interleave takes only vectors.
+      llvm::Value* all = Interleave(b_, Values(first, first + steps_), std::max(lanes, 2));
+      groups.push_back(SliceLanes(b_, all, 0, lanes * steps_));
+    }
+    return groups;
+  }
+
+  // Where so many groups from `first` on lie along a packed array.
+  IndexExpr Packed(const IndexExpr& first, int groups) {
+    return first * steps_ + indices_.Lane(groups * steps_);
   }
 
   llvm::Value* Zero(int lanes) {
@@ -215,32 +258,35 @@ class ProductEmitter {
     if (space_.columns() % width != 0) {
       // Stale bytes past the last column would do no harm, except as slow denormals.
       const IndexExpr last = packed_columns_.Offset({panel_part_.count - 1, 0, 0});
-      llvm::Type* type = StorageType(b_.getContext(), layout_.type);
+      llvm::Type* type = StorageType(b_.getContext(), packed_columns_.type);
       loops_.If(IsLastBlock(), [&] {
         b_.CreateMemSet(loops_.Address(packed_columns_.base, type, last).value, b_.getInt8(0),
-                        depth_ * width * ByteWidth(layout_.type), llvm::MaybeAlign());
+                        depth_ * width * multiplier_.GroupBytes(), llvm::MaybeAlign());
       });
     }
+    const int operand = 1 - space_.row_operand();
+    // With a loop of their own, the steps of a group come from `interleave-weights`.
+    const bool is_interleaved = steps_ > 1 && plan_.pack_columns == Packing::kAcross &&
+                                plan_.depth.loops.back().extent == steps_;
     auto pack = [&](const IndexExpr& column, const IndexExpr& local, std::span<const Index> steps) {
-      const Values values = ColumnElements(column, steps);
-      const IndexExpr lane = indices_.Lane(column.lanes());
+      const Values values = is_interleaved ? Values{Groups(operand, 0, column, steps[0])}
+                                           : InterleavedGroups(operand, 0, column, steps);
+      const IndexExpr place = Packed(indices_.Mod(local, width), column.lanes());
       for (size_t i = 0; i < steps.size(); ++i) {
-        emitter_.Write(
-            packed_columns_,
-            {indices_.FloorDiv(local, width), Depth(steps[i]), indices_.Mod(local, width) + lane},
-            values[i]);
+        emitter_.Write(packed_columns_, {indices_.FloorDiv(local, width), Depth(steps[i]), place},
+                       values[i]);
       }
     };
     if (plan_.pack_columns == Packing::kAlong) {
       return ForEachVector(lanes_, [&](const IndexExpr& column, const IndexExpr& local) {
-        loops_.ForEach(DepthNest(column.lanes() == lanes_ ? lanes_ : 1), Share{},
+        loops_.ForEach(DepthNest(column.lanes() == lanes_ ? CeilDiv(lanes_, steps_) : 1), Share{},
                        [&](std::span<const Index> steps) { pack(column, local, steps); });
       });
     }
     loops_.ForEach(DepthNest(), Share{}, [&](std::span<const Index> steps) {
       ForEachVector(lanes_, [&](const IndexExpr& column, const IndexExpr& local) {
         pack(column, local, steps);
-        if (column.lanes() == lanes_) PrefetchColumns(column, steps[0]);
+        if (column.lanes() == lanes_ && steps_ == 1) PrefetchColumns(column, steps[0]);
       });
     });
   }
@@ -253,44 +299,88 @@ class ProductEmitter {
     emitter_.Prefetch({read.operand, read.index});
   }
 
+  // The elements by which a tile's prefetches advance in each step, so that all the tiles of a
+  // block of rows cover the columns once.
+  int64_t PrefetchStride() const {
+    return CeilDiv(plan_.panel_width() * steps_, layout_.tiles / plan_.row_blocks);
+  }
+
+  // From where a panel starts in this block to a tile's share of the same panel in the next. Panels
+  // follow each other, each with all of its depth.
+  IndexExpr DistanceToPrefetch(const IndexExpr& row_block, const IndexExpr& tile) {
+    const int64_t width = plan_.panel_width() * steps_;
+    const int64_t last_share = CeilDiv(width, PrefetchStride()) - 1;
+    const int64_t blocks = Product(layout_.depth_blocks);
+    const IndexExpr moves_on = blocks == 1 ? 1 : indices_.FloorDiv(row_block + 1, plan_.row_blocks);
+    const IndexExpr next_columns =
+        loops_.Bind(loops_.Here(b_.CreateMul(loops_.Evaluate(panel_part_.count).value,
+                                             loops_.Evaluate(moves_on).value)),
+                    {0, layout_.block_panels}) *
+            Product(layout_.depth_extents) -
+        Linearize(depth_origin_, layout_.depth_extents);
+    llvm::Value* steps = b_.CreateSelect(Equals(depth_block_, blocks - 1),
+                                         loops_.Evaluate(next_columns).value, b_.getInt64(depth_));
+    const int64_t all = layout_.panels * Product(layout_.depth_extents);
+    return loops_.Bind(loops_.Here(steps), {-all, all}) * width +
+           indices_.Clamp(tile, {0, last_share}) * (depth_ * PrefetchStride());
+  }
+
+  void PrefetchNextBlock(const IndexExpr& panel, const Index& step) {
+    Read read =
+        ReadOf(1 - space_.row_operand(), 0, panel * plan_.panel_width(), Index(step.size()));
+    while (job_.kernel.InputNumber(read.operand) < 0) {
+      if (!HasIndexMap(*read.operand) || IsFold(*read.operand)) return;
+      const Reads reads = ReadsOf(indices_, *read.operand, read.index,
+                                  std::bind_front(&ElementEmitter::ReadIndex, &emitter_));
+      if (reads.size() != 1) return;
+      read = reads[0];
+    }
+    const ArrayRef& array = emitter_.input(read.operand);
+    const IndexExpr first = array.Offset(read.index) + ahead_ + Depth(step) * PrefetchStride();
+    const int64_t line = cpu_tuning::kCacheLineBytes / ByteWidth(array.type);
+    for (int64_t i = 0; i < PrefetchStride(); i += line)
+      Prefetch(loops_, array, first + i, /*soon=*/false);
+  }
+
   void PackRows(const IndexExpr& first_row) {
+    const int operand = space_.row_operand();
     if (plan_.pack_rows == Packing::kAcross) {
-      const int lanes = RegisterLanes(plan_.rows);
+      const IndexExpr rows = first_row + indices_.Lane(static_cast<int>(plan_.rows));
       return loops_.ForEach(DepthNest(), Share{}, [&](std::span<const Index> steps) {
-        emitter_.Write(
-            packed_rows_, {Depth(steps[0]), indices_.Lane(lanes)},
-            RowElement(first_row + indices_.Lane(static_cast<int>(plan_.rows)), steps[0]));
+        emitter_.Write(packed_rows_, {Depth(steps[0]), Packed(0, RegisterLanes(plan_.rows))},
+                       InterleavedGroups(operand, rows, 0, steps)[0]);
       });
     }
     loops_.For(plan_.rows, [&](const IndexExpr& row) {
       loops_.ForEach(DepthNest(lanes_, true), Share{}, [&](std::span<const Index> steps) {
-        emitter_.Write(packed_rows_, {row, Depth(steps[0])}, RowElement(first_row + row, steps[0]));
+        const IndexExpr groups = Depth(steps[0]);
+        emitter_.Write(packed_rows_,
+                       {row, Packed(indices_.AtLane(groups, 0).value(), groups.lanes())},
+                       Groups(operand, first_row + row, 0, steps[0]));
       });
     });
   }
 
-  // Adds one step of the depth to the tile's sums, which are in row-major order.
+  // Adds one step of the depth, or one group of them, to the tile's sums.
   void MultiplyStep(const IndexExpr& first_row, const IndexExpr& panel,
-                    const IndexExpr& local_panel, const Index& step, Values& sums) {
+                    const IndexExpr& local_panel, const Index& step, RegisterTile& sums) {
+    const int operand = space_.row_operand();
     Values columns;
-    for (int64_t j = 0; j < plan_.vectors; ++j) {
-      const IndexExpr column = j * lanes_ + indices_.Lane(lanes_);
-      columns.push_back(plan_.pack_columns == Packing::kNone
-                            ? ColumnElements(panel * plan_.panel_width() + column, {&step, 1})[0]
-                            : emitter_.Read(packed_columns_, {local_panel, Depth(step), column}));
+    for (int64_t first = 0; first < plan_.panel_width(); first += lanes_) {
+      const IndexExpr column = panel * plan_.panel_width() + first + indices_.Lane(lanes_);
+      columns.push_back(
+          plan_.pack_columns == Packing::kNone
+              ? Groups(1 - operand, 0, column, step)
+              : emitter_.Read(packed_columns_, {local_panel, Depth(step), Packed(first, lanes_)}));
     }
-    for (int64_t i = 0; i < plan_.rows; ++i) {
-      llvm::Value* row = plan_.pack_rows == Packing::kNone ? RowElement(first_row + i, step)
-                         : plan_.pack_rows == Packing::kAlong
-                             ? emitter_.Read(packed_rows_, {i, Depth(step)})
-                             : emitter_.Read(packed_rows_, {Depth(step), i});
-      row = Splat(b_, row, lanes_);
-      for (int64_t j = 0; j < plan_.vectors; ++j) {
-        llvm::Value*& sum = sums[i * plan_.vectors + j];
-        sum =
-            emitter_.arithmetic().Accumulate(layout_.type, row, Splat(b_, columns[j], lanes_), sum);
-      }
-    }
+    if (plan_.prefetches) PrefetchNextBlock(panel, step);
+    auto row = [&](int64_t i) {
+      if (plan_.pack_rows == Packing::kNone) return Groups(operand, first_row + i, 0, step);
+      return emitter_.Read(packed_rows_, plan_.pack_rows == Packing::kAlong
+                                             ? Index{i, Packed(Depth(step), 1)}
+                                             : Index{Depth(step), Packed(i, 1)});
+    };
+    sums.Multiply(row, columns);
   }
 
   void Finish(const IndexExpr& row, const IndexExpr& column, llvm::Value* sum) {
@@ -357,23 +447,20 @@ class ProductEmitter {
       });
     }
     Walk(panel_part_, [&](const IndexExpr& panel, const IndexExpr& local_panel) {
-      // The place of sum number i, given the panel's.
-      auto row = [&](size_t i) { return static_cast<int64_t>(i / plan_.vectors); };
-      auto column = [&](const IndexExpr& first, size_t i) {
-        return first * plan_.panel_width() + static_cast<int64_t>(i % plan_.vectors) * lanes_ +
-               indices_.Lane(lanes_);
-      };
-      Values sums(static_cast<size_t>(plan_.rows * plan_.vectors), Zero(lanes_));
-      ForEachNewStep(sums, [&](const Index& step) {
+      RegisterTile sums(b_, emitter_.arithmetic(), plan_, multiplier_);
+      ForEachNewStep(sums.registers(), [&](const Index& step) {
         MultiplyStep(first_row, panel, local_panel, step, sums);
       });
-      for (size_t i = 0; i < sums.size(); ++i) {
-        if (plan_.epilogue_in_registers) {
-          Finish(first_row + row(i), column(panel, i), sums[i]);
-        } else {
-          const Index place = {strip, 0, row(i), column(local_panel, i)};
-          emitter_.Write(sums_, place,
-                         IsDeep() ? Add(emitter_.Read(sums_, place), sums[i]) : sums[i]);
+      for (int64_t row = 0; row < plan_.rows; ++row) {
+        for (int64_t vector = 0; vector < plan_.vectors; ++vector) {
+          const IndexExpr column = vector * lanes_ + indices_.Lane(lanes_);
+          llvm::Value* sum = sums.Sums(row, vector);
+          if (plan_.epilogue_in_registers) {
+            Finish(first_row + row, panel * plan_.panel_width() + column, sum);
+            continue;
+          }
+          const Index place = {strip, 0, row, local_panel * plan_.panel_width() + column};
+          emitter_.Write(sums_, place, IsDeep() ? Add(emitter_.Read(sums_, place), sum) : sum);
         }
       }
     });
@@ -400,8 +487,10 @@ class ProductEmitter {
   ElementEmitter emitter_;
   const ProductPlan& plan_;
   const ProductSpace space_;
+  const Multiplier multiplier_;
   const ProductLayout layout_;
   const int lanes_;
+  const int steps_;
   const int64_t depth_;  // Of one block.
   const ArrayRef packed_columns_;
   const ArrayRef packed_rows_;
@@ -412,6 +501,7 @@ class ProductEmitter {
   Span panel_part_{};
   IndexExpr depth_block_;
   Index depth_origin_;
+  IndexExpr ahead_;    // What DistanceToPrefetch gave.
   IndexExpr overlap_;  // The steps of its outermost loop that the block before it has taken.
 };
 

@@ -41,6 +41,7 @@ void EmitTile(KernelJob& job, const Tiling& tiling, const Index& numbers) {
     const Kernel kernel(*inst);
     KernelJob part{job.loops,
                    job.arithmetic,
+                   job.features,
                    kernel,
                    {},
                    {},

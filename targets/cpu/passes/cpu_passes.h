@@ -8,7 +8,9 @@
 namespace hlocc {
 
 absl::StatusOr<bool> ArrangeOperands(Module& module);
+absl::StatusOr<bool> NarrowProducts(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features);
+absl::StatusOr<bool> InterleaveWeights(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PackAttention(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PadConvolutions(Module& module);
 absl::StatusOr<bool> UseIntegerExtrema(Module& module);
@@ -17,5 +19,9 @@ absl::StatusOr<bool> SplitScatters(Module& module);
 absl::StatusOr<bool> FuseCpuTiles(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> AssignTasks(Module& module, int64_t max_tasks, int64_t task_cycles);
 absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features);
+
+// A convolution's input with the padding and the dilation that this takes out of its `window`.
+Instruction* PadForWindow(Builder& b, Instruction* input, const ConvLabels& labels,
+                          std::vector<WindowDim>& window);
 
 }  // namespace hlocc

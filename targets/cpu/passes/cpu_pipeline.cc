@@ -35,10 +35,14 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
        kRequired},
       {"arrange-operands", "Transposes the operands that would leave an op no vectors",
        ArrangeOperands},
+      {"narrow-products", "Gives integer operands the types that a multiply instruction takes",
+       with_features(NarrowProducts)},
       {"pack-weights", "Lays a constant or loop-invariant matrix out in panels",
        with_features(PackWeights)},
       {"pack-attention", "Does the same for the matrices that every tile of attention reads",
        with_features(PackAttention)},
+      {"interleave-weights", "Puts the steps that one instruction multiplies side by side",
+       with_features(InterleaveWeights)},
       {"pad-convolutions", "Gives convolutions an input that is already padded", PadConvolutions},
       {"integer-extrema", "Finds the maximum or minimum of 16-bit floats among integers",
        UseIntegerExtrema},
@@ -67,8 +71,8 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   pipeline.Add("decompose-ffts,widen-factorizations,split-complex-products,split-dilations");
   pipeline.Add("widen-narrow-folds," + WithF64("widen-long-folds", features.has_f64));
   // After the simplifier, which would fold these back.
-  pipeline.Add(
-      "arrange-operands,pack-weights,cse,while-loop-invariant-code-motion,constant-folding");
+  pipeline.Add("narrow-products,arrange-operands,pack-weights,interleave-weights");
+  pipeline.Add("cse,while-loop-invariant-code-motion,constant-folding");
   // After the last cse, which would merge what jax.checkpoint computes twice.
   pipeline.Add("barrier-removal,tuple-simplifier");
   pipeline.Add("narrow-positions,integer-extrema,pack-attention,pad-convolutions");

@@ -1,6 +1,7 @@
 #include "targets/cpu/planning/product_plan.h"
 
 #include <algorithm>
+#include <numeric>
 
 #include "lib/analysis/reducer.h"
 #include "passes/planning/sum_blocks.h"
@@ -19,6 +20,7 @@ constexpr SumLimits kBlockSumLimits = {.terms = 128, .above = kTileSumLimits.abo
 struct OperandAccess {
   std::vector<IndexExpr> addresses;
   bool is_plain = false;       // One load of the right type, with no padding to test for.
+  bool is_one_load = false;    // The same, of any type.
   bool vector_across = false;  // Neighbouring rows or columns are neighbours in memory.
   std::optional<int64_t> depth_stride;
 };
@@ -74,13 +76,17 @@ class ProductPlanner {
         step_(context_.Variables(fold_sizes_)),
         plan_{.transposed = transposed, .lanes = features_.Lanes(Bytes())} {
     batch_ = context_.Variables({space_.batches()})[0];
-    ChooseTile();
     rows_ = Inspect(space_.row_operand(), Vector(space_.rows()), 0);
     columns_ = Inspect(1 - space_.row_operand(), 0, Vector(space_.columns()));
+    MergeDepth();
+    const int64_t carried = request.is_carried ? request.fusion->tile.back() : 0;
+    ChooseMultiplier(carried);
+    ChooseTile();
     ChooseDepth();
-    if (request.is_carried) plan_.depth.loops[0].step = request.fusion->tile.back();
+    if (carried > 0) plan_.depth.loops[0].step = carried;
+    ChooseColumnPacking();
     ChooseBlocks();
-    ChoosePacking();
+    ChooseRowPacking();
     ChooseEpilogue();
   }
 
@@ -88,7 +94,7 @@ class ProductPlanner {
 
   // Roughly the cycles for one batch.
   double Cycles() const {
-    const auto depth = static_cast<double>(Product(fold_sizes_));
+    const auto depth = static_cast<double>(CeilDiv(Product(fold_sizes_), plan_.steps));
     const auto outputs = static_cast<double>(space_.rows() * space_.columns());
     return depth * (tile_cycles_ + static_cast<double>(plan_.row_blocks) * ColumnCycles() +
                     static_cast<double>(plan_.column_blocks) * RowCycles()) +
@@ -97,6 +103,7 @@ class ProductPlanner {
 
  private:
   int64_t Bytes() const { return ByteWidth(type_); }
+  int64_t OperandBytes() const { return ByteWidth(multiplier_.TypeOf(0)); }
   int64_t BlockDepth() const { return Product(BlockOf(plan_.depth)); }
   int64_t Panels() const { return CeilDiv(space_.columns(), plan_.panel_width()); }
 
@@ -120,16 +127,60 @@ class ProductPlanner {
     return each * static_cast<double>(space_.rows());
   }
 
+  void MergeDepth() {
+    std::vector<IndexExpr> addresses = rows_.addresses;
+    addresses.insert(addresses.end(), columns_.addresses.begin(), columns_.addresses.end());
+    plan_.depth = {fold_sizes_, MergeDimensions(fold_sizes_, step_, addresses)};
+  }
+
+  // `carried` is the length of a tile of the depth, if a tile fusion cuts it.
+  void ChooseMultiplier(int64_t carried) {
+    const std::vector<Loop>& loops = plan_.depth.loops;
+    const int64_t run = loops.empty() ? 1 : loops.back().extent;
+    std::vector<Multiplier> all = ExactMultipliersOf(product_, features_, plan_.lanes);
+    if (carried > 0)
+      std::erase_if(all, [&](const Multiplier& m) { return std::gcd(carried, run) % m.steps(); });
+    multiplier_ = std::ranges::min(all, {}, [&](const Multiplier& m) { return m.Cost(run); });
+    plan_.steps = multiplier_.steps();
+    auto has_type = [&](int i) { return product_.operand(i)->type() == multiplier_.TypeOf(i); };
+    rows_.is_plain = rows_.is_one_load && has_type(space_.row_operand());
+    columns_.is_plain = columns_.is_one_load && has_type(1 - space_.row_operand());
+    if (plan_.steps == 1) return;
+    // From here on, an element is a group.
+    rows_.is_plain &= rows_.depth_stride == 1 && run % plan_.steps == 0;
+    const auto across =
+        columns_.depth_stride == 1 ? AsStrided(columns_.addresses[0]) : std::nullopt;
+    if (run == plan_.steps && loops.size() > 1 && across && across->stride == plan_.steps) {
+      const std::optional<int64_t> stride =
+          StrideOf(columns_.addresses[0], step_[loops[loops.size() - 2].dims.back()]);
+      columns_.vector_across = true;
+      columns_.depth_stride = stride.value_or(INT32_MAX) / plan_.steps;
+    } else {
+      columns_.is_plain = columns_.is_one_load = false;
+    }
+  }
+
+  // Whether the columns lie in panels of that width, and a tile of so many rows can take them.
+  bool LiesInPanels(int64_t width, int64_t rows) const {
+    return columns_.vector_across && columns_.depth_stride == width &&
+           (columns_.is_plain ||
+            (columns_.is_one_load && CeilDiv(space_.rows(), rows) <= t::kMaxTilesToWiden));
+  }
+
   void ChooseTile() {
+    const MultiplyInstruction& instruction = *multiplier_.instruction;
+    const bool adds = plan_.steps == 1 ? features_.has_fma : instruction.adds;
     double best = HUGE_VAL;
     const bool is_small = features_.wants_small_code;
     const int64_t most_vectors = is_small ? t::kMaxSmallTileSide : t::kMaxTileVectors;
     const int64_t most_rows = is_small ? t::kMaxSmallTileSide : t::kMaxTileRows;
     for (int64_t vectors = 1; vectors <= most_vectors; ++vectors) {
       // One register holds a row's element, and without a multiply-add another holds the product.
-      const int64_t spare = features_.vector_registers - vectors - (features_.has_fma ? 1 : 2);
+      const int64_t spare =
+          features_.vector_registers - vectors * instruction.rows - (adds ? 1 : 2);
       const int64_t most = std::min({spare / vectors, most_rows, space_.rows()});
-      for (int64_t rows = 1; rows <= most; ++rows) {
+      for (int64_t rows = std::min<int64_t>(instruction.rows, most); rows > 0 && rows <= most;
+           rows += instruction.rows) {
         const int64_t slots = std::max({rows * vectors, rows + vectors, t::kSumsToHideLatency});
         const double step = static_cast<double>(slots) / t::kIssueWidth +
                             t::kCyclesOfVectorLoad * static_cast<double>(vectors) +
@@ -138,7 +189,8 @@ class ProductPlanner {
             step * static_cast<double>(CeilDiv(space_.rows(), rows) *
                                        CeilDiv(space_.columns(), vectors * plan_.lanes));
         // A matrix that is one panel can often be read where it lies.
-        const double packing = vectors * plan_.lanes == space_.columns()
+        const int64_t width = vectors * plan_.lanes;
+        const double packing = width == space_.columns() || LiesInPanels(width, rows)
                                    ? 0
                                    : t::kColumnAcrossCycles * static_cast<double>(space_.columns());
         if (cycles + packing >= best) continue;
@@ -160,8 +212,7 @@ class ProductPlanner {
       if (load.source->rank() > 0) access.addresses.push_back(load.Address());
     }
     if (access.addresses.empty()) return access;
-    access.is_plain = footprint.size == std::ssize(footprint.loads) && read.guards.empty() &&
-                      read.operand->type() == type_;
+    access.is_one_load = footprint.size == std::ssize(footprint.loads) && read.guards.empty();
     access.vector_across = IsContiguous(access.addresses[0]);
     auto innermost =
         std::find_if_not(step_.rbegin(), step_.rend(), std::mem_fn(&IndexExpr::is_constant));
@@ -170,17 +221,14 @@ class ProductPlanner {
   }
 
   void ChooseDepth() {
-    std::vector<IndexExpr> addresses = rows_.addresses;
-    addresses.insert(addresses.end(), columns_.addresses.begin(), columns_.addresses.end());
-    plan_.depth = {fold_sizes_, MergeDimensions(fold_sizes_, step_, addresses)};
     int64_t room =
         std::max(std::min(t::kDepthBlockBytes, features_.l1_bytes / t::kMaxTileRows),
                  features_.l2_bytes / t::kDeepPanelsShareOfL2 / (Panels() * plan_.panel_width())) /
-        Bytes();
+        OperandBytes();
     constexpr int64_t kSlack = t::kDepthBlockSlack;
     if (IsFloat(type_)) room = std::min(room, kTileSumLimits.terms * kSlack / (kSlack + 1));
     for (auto loop = plan_.depth.loops.rbegin(); loop != plan_.depth.loops.rend(); ++loop) {
-      const int64_t grain = loop == plan_.depth.loops.rbegin() ? plan_.lanes : 1;
+      const int64_t grain = loop == plan_.depth.loops.rbegin() ? plan_.lanes * plan_.steps : 1;
       const bool fits = loop->extent <= room + room / kSlack;
       loop->step =
           fits ? loop->extent : std::min(EvenBlock(loop->extent, room, grain), loop->extent);
@@ -191,9 +239,10 @@ class ProductPlanner {
   // Each block of rows packs the columns again, and each block of columns reads the rows again.
   void ChooseBlocks() {
     const int64_t depth = BlockDepth();
-    const int64_t panel_bytes = depth * plan_.panel_width() * Bytes();
-    const int64_t fewest = CeilDiv(
-        Panels(), std::max<int64_t>(features_.l2_bytes / t::kBlockShareOfL2 / panel_bytes, 1));
+    const int64_t panel_bytes = depth * plan_.panel_width() * OperandBytes();
+    const int64_t room =
+        features_.l2_bytes / (plan_.prefetches ? t::kFetchedShareOfL2 : t::kBlockShareOfL2);
+    const int64_t fewest = CeilDiv(Panels(), std::max<int64_t>(room / panel_bytes, 1));
     const int64_t most_rows = MostRowBlocks(space_, plan_);
     const double arithmetic = tile_cycles_;
     double best = HUGE_VAL;
@@ -207,8 +256,12 @@ class ProductPlanner {
               ? std::min(CeilDiv(sum_bytes, features_.l2_bytes / t::kBlockShareOfL2), most_rows)
               : 1;
       for (int64_t rows = fewest_rows; rows <= std::min(most_rows, fewest_rows + tasks_); ++rows) {
-        const double work = arithmetic + static_cast<double>(rows) * ColumnCycles() +
-                            static_cast<double>(columns) * RowCycles();
+        // If it prefetches, only the first block of each of two cores waits for its columns.
+        const double loads = plan_.prefetches
+                                 ? static_cast<double>(rows - 1) + 2 / static_cast<double>(columns)
+                                 : static_cast<double>(rows);
+        const double work =
+            arithmetic + loads * ColumnCycles() + static_cast<double>(columns) * RowCycles();
         const double cycles = work * Imbalance(space_.batches() * rows * columns);
         if (cycles >= best) continue;
         best = cycles;
@@ -231,19 +284,28 @@ class ProductPlanner {
     return sum / weights;
   }
 
-  void ChoosePacking() {
-    const int64_t depth = BlockDepth();
+  void ChooseColumnPacking() {
     const int64_t l1_bytes = features_.l1_bytes;
+    if (LiesInPanels(plan_.panel_width(), plan_.rows) && HasWholePanels(space_, plan_)) {
+      plan_.prefetches = !features_.wants_small_code && Panels() > 1 &&
+                         Product(fold_sizes_) * space_.columns() * OperandBytes() >
+                             features_.l2_bytes / t::kFetchedShareOfL2;
+      return;
+    }
     const int64_t stride = std::abs(columns_.depth_stride.value_or(INT32_MAX));
-    const bool is_compact = stride <= plan_.panel_width() || depth * stride * Bytes() <= l1_bytes;
+    const bool is_compact =
+        stride <= plan_.panel_width() || BlockDepth() * stride * OperandBytes() <= l1_bytes;
     if (!columns_.is_plain || !columns_.vector_across || !is_compact ||
         !HasWholePanels(space_, plan_)) {
       const bool along = !columns_.vector_across && columns_.depth_stride == 1;
       plan_.pack_columns = along ? Packing::kAlong : Packing::kAcross;
     }
+  }
+
+  void ChooseRowPacking() {
     const bool is_scattered =
         std::abs(rows_.depth_stride.value_or(0)) * Bytes() >= t::kScatteredRowBytes &&
-        depth > t::kMaxScatteredRowDepth &&
+        BlockDepth() > t::kMaxScatteredRowDepth &&
         Panels() >= t::kMinPanelsToPackRows * plan_.column_blocks;
     if (!rows_.is_plain || (is_scattered && rows_.vector_across)) {
       plan_.pack_rows =
@@ -301,7 +363,7 @@ class ProductPlanner {
       }
     }
     plan_.epilogue_in_registers = stores_vectors && footprint.size <= t::kMaxUnrolledEpilogueSize &&
-                                  Product(fold_sizes_) <= t::kMaxDepthInRegisters &&
+                                  Product(fold_sizes_) <= t::kMaxDepthInRegisters * plan_.steps &&
                                   BlockDepth() == Product(fold_sizes_) &&
                                   HasWholePanels(space_, plan_);
   }
@@ -317,6 +379,7 @@ class ProductPlanner {
   Index step_;
   IndexExpr batch_;
   ProductPlan plan_;
+  Multiplier multiplier_{};
   OperandAccess rows_;
   OperandAccess columns_;
   double tile_cycles_ = 0;   // For one step of the depth, over all tiles.
@@ -351,6 +414,13 @@ absl::Status CheckDepth(const LoopNest& depth, const Instruction& product) {
 
 absl::Status Check(const ProductSpace& space, const ProductPlan& plan) {
   HLOCC_RETURN_IF_ERROR(CheckDepth(plan.depth, space.product()));
+  if (const std::vector<Loop>& loops = plan.depth.loops; plan.steps > 1) {
+    if (loops.empty() ||
+        (loops.back().step < loops.back().extent && loops.back().step % plan.steps))
+      return Error("the last loop of 'depth' must take whole groups of {} steps", plan.steps);
+  }
+  if (plan.prefetches && plan.pack_columns != Packing::kNone)
+    return Error("only columns that are not packed can be fetched with 'prefetches'");
   if (plan.rows > space.rows()) return Error("its matrices have only {} rows", space.rows());
   const int64_t panels = CeilDiv(space.columns(), plan.panel_width());
   if (plan.row_blocks > MostRowBlocks(space, plan) || plan.column_blocks > panels) {
@@ -390,13 +460,21 @@ ProductSpace SpaceOf(const Instruction& product, bool transposed, Region region)
   return {product, dims, std::move(region.sizes), std::move(region.origin)};
 }
 
-ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan, bool is_carried)
-    : type(AccumulatorType(space.product())),
+ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan,
+                             const Multiplier& multiplier, bool is_carried)
+    : type(multiplier.sum),
       tiles(CeilDiv(space.rows(), plan.rows)),
       panels(CeilDiv(space.columns(), plan.panel_width())),
       block_panels(CeilDiv(panels, plan.column_blocks)),
       depth_block(BlockOf(plan.depth)) {
-  for (const Loop& loop : plan.depth.loops) depth_blocks.push_back(loop.Iterations());
+  for (const Loop& loop : plan.depth.loops) {
+    depth_extents.push_back(loop.extent);
+    depth_blocks.push_back(loop.Iterations());
+  }
+  if (plan.steps > 1) {
+    depth_extents.back() = CeilDiv(depth_extents.back(), plan.steps);
+    depth_block.back() = CeilDiv(depth_block.back(), plan.steps);
+  }
   const int64_t blocks = Product(depth_blocks);
   if (IsFloat(type) && blocks > 1)
     sum_periods = CutIntoBlocks(LoopNest::Plain({blocks}), kBlockSumLimits).loops[0].blocks;
@@ -404,12 +482,16 @@ ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan,
   auto reserve = [&](bool is_needed, const Dims& sizes) {
     return Reserve(Shape(type, is_needed ? sizes : Dims{0}));
   };
-  packed_columns =
-      reserve(plan.pack_columns != Packing::kNone, {block_panels, depth, plan.panel_width()});
+  auto reserve_packed = [&](int operand, Packing packing, Dims sizes) {
+    sizes.back() *= plan.steps;
+    return Reserve(Shape(multiplier.TypeOf(operand), packing != Packing::kNone ? sizes : Dims{0}));
+  };
+  packed_columns = reserve_packed(1 - space.row_operand(), plan.pack_columns,
+                                  {block_panels, depth, plan.panel_width()});
   packed_rows =
-      reserve(plan.pack_rows != Packing::kNone, plan.pack_rows == Packing::kAlong
-                                                    ? Dims{plan.rows, depth}
-                                                    : Dims{depth, PowerOfTwoAbove(plan.rows)});
+      reserve_packed(space.row_operand(), plan.pack_rows,
+                     plan.pack_rows == Packing::kAlong ? Dims{plan.rows, depth}
+                                                       : Dims{depth, PowerOfTwoAbove(plan.rows)});
   if (blocks > 1) strips = CeilDiv(tiles, plan.row_blocks);
   const int64_t kept = is_carried ? space.batches() * plan.column_blocks * plan.row_blocks : 1;
   square = reserve(plan.epilogue_along_rows, Dims(2, PowerOfTwoAbove(plan.rows)));
@@ -428,7 +510,17 @@ absl::Status PlanProductKernel(const CpuRequest& request, KernelPlan& plan) {
   if (given) HLOCC_RETURN_IF_ERROR(Check(space, *given));
   if (request.is_carried && BlockOf(plan.product->depth) != Dims{request.fusion->tile.back()})
     return Error("the 'step' of its 'depth' must be the length of a tile");
-  plan.scratch_bytes = ProductLayout(space, *plan.product, request.is_carried).scratch_bytes;
+  const std::optional<Multiplier> multiplier =
+      FindMultiplier(product, request.features, *plan.product);
+  if (!multiplier) {
+    return Error("this processor has no instruction for {} 'steps' of {} by {} in {} lanes",
+                 plan.product->steps, product.operand(0)->type(), product.operand(1)->type(),
+                 plan.product->lanes);
+  }
+  if (request.is_carried && plan.product->depth.loops[0].extent % plan.product->steps != 0)
+    return Error("its 'steps' must divide a depth that is cut into tiles");
+  plan.scratch_bytes =
+      ProductLayout(space, *plan.product, *multiplier, request.is_carried).scratch_bytes;
   return absl::OkStatus();
 }
 

@@ -5,12 +5,20 @@
 // broadcast element for each row. A block of panels is packed once, sized to stay in the
 // second-level cache, and then used for many tiles of rows, which are read where they lie.
 //
+// An instruction for narrow integers takes several `steps` at once (multiplier.h). The innermost
+// loop of the depth then goes by such groups, the last of which is filled with zeros, and each
+// element of a packed operand is a group.
+//
+// Weights that are already in panels are not packed. They often come from memory, so while the
+// tiles work on one block, each `prefetches` its share of the next.
+//
 // At most one loop of the depth is cut anywhere but into single steps, and its last block overlaps
 // the one before it. So does the last tile of rows.
 #pragma once
 
 #include "passes/planning/product_space.h"
 #include "targets/cpu/planning/cpu_request.h"
+#include "targets/cpu/planning/multiplier.h"
 
 namespace hlocc {
 
@@ -20,14 +28,16 @@ ProductSpace SpaceOf(const Instruction& product, bool transposed, Region region)
 // What follows from a ProductPlan.
 struct ProductLayout : WorkerLayout {
   // If it `is_carried`, each block of its depth is a tile of a tile fusion, and all its sums wait.
-  ProductLayout(const ProductSpace& space, const ProductPlan& plan, bool is_carried);
+  ProductLayout(const ProductSpace& space, const ProductPlan& plan, const Multiplier& multiplier,
+                bool is_carried);
 
-  ElementType type;  // Of the sums and of what is packed.
+  ElementType type;  // Of the sums.
   int64_t tiles;     // Of rows.
   int64_t panels;
   int64_t block_panels;  // The most that a block has.
   int64_t strips = 1;    // The tiles of rows whose sums wait in one block.
-  Dims depth_block;      // The steps of each loop of the depth in one block,
+  Dims depth_extents;    // The steps, or groups of them, in each loop of the depth,
+  Dims depth_block;      // those in one block,
   Dims depth_blocks;     // and the blocks of each.
   // Sums go into those of a further level after this many blocks; see sum_blocks.h.
   Dims sum_periods;

@@ -168,6 +168,10 @@ inline constexpr int64_t kMaxScatteredRowDepth = 32;
 inline constexpr int64_t kMinPanelsToPackRows = 3;
 // How many steps of the depth ahead packing asks for the columns, which often come from far away.
 inline constexpr int64_t kPrefetchSteps = 8;
+// Columns that are read where they lie: up to so many tiles of rows widen them each for itself, and
+// a block takes this part of the second-level cache, since the next is fetched beside it.
+inline constexpr int64_t kMaxTilesToWiden = 3;
+inline constexpr int64_t kFetchedShareOfL2 = 4;
 // A small operand of a skinny product is transposed first if each element is used this often.
 inline constexpr int64_t kUsesToTranspose = 16;
 // Operands that are packed ahead: the most padding, and the tiles of rows that share attention's

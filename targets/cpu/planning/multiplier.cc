@@ -1,0 +1,52 @@
+#include "targets/cpu/planning/multiplier.h"
+
+#include "lib/analysis/interval.h"
+#include "lib/analysis/reducer.h"
+
+namespace hlocc {
+
+double Multiplier::Cost(int64_t depth) const {
+  if (steps() == 1) return HUGE_VAL;  // Any other is quicker than products of 32 bits.
+  return static_cast<double>(CeilDiv(depth, steps())) / instruction->bytes;
+}
+
+std::vector<Multiplier> MultipliersOf(const Instruction& product, const CpuFeatures& features,
+                                      int64_t lanes) {
+  const ElementType sum = AccumulatorType(product);
+  const bool takes_integers = IsInteger(sum) && IsIntegerOrPred(product.operand(0)->type()) &&
+                              IsIntegerOrPred(product.operand(1)->type());
+  std::vector<Multiplier> all;
+  for (size_t i = 0; takes_integers && i < kMultiplyInstructions.size(); ++i) {
+    const MultiplyInstruction& row = kMultiplyInstructions[i];
+    if ((features.multiply_instructions >> i & 1) == 0 || BitWidth(row.sum) != BitWidth(sum) ||
+        row.bytes > lanes * ByteWidth(sum)) {
+      continue;
+    }
+    all.push_back({&row, sum});
+    if (row.operands[0] != row.operands[1]) all.push_back({&row, sum, /*is_swapped=*/true});
+  }
+  all.push_back({&kMultiplyAdd, sum});
+  return all;
+}
+
+std::vector<Multiplier> ExactMultipliersOf(const Instruction& product, const CpuFeatures& features,
+                                           int64_t lanes) {
+  std::vector<Multiplier> all = MultipliersOf(product, features, lanes);
+  std::erase_if(all, [&](const Multiplier& multiplier) {
+    auto takes = [&](int i) {
+      return Interval::Of(multiplier.TypeOf(i)).Holds(Interval::Of(product.operand(i)->type()));
+    };
+    return multiplier.steps() > 1 && !(takes(0) && takes(1));
+  });
+  return all;
+}
+
+std::optional<Multiplier> FindMultiplier(const Instruction& product, const CpuFeatures& features,
+                                         const ProductPlan& plan) {
+  for (const Multiplier& multiplier : ExactMultipliersOf(product, features, plan.lanes)) {
+    if (multiplier.steps() == plan.steps) return multiplier;
+  }
+  return std::nullopt;
+}
+
+}  // namespace hlocc

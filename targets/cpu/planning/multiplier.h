@@ -1,0 +1,41 @@
+// Which of the machine's multiply instructions (multiply_instructions.h) a product can use.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "lib/ir/kernel_plan.h"
+#include "targets/host/cpu_features.h"
+#include "targets/host/multiply_instructions.h"
+
+namespace hlocc {
+
+// An instruction, and the way round that it takes a product's operands.
+struct Multiplier {
+  const MultiplyInstruction* instruction;
+  ElementType sum;
+  bool is_swapped = false;
+
+  int steps() const { return instruction->steps; }
+  // The type in which it takes an operand of the product.
+  ElementType TypeOf(int operand) const {
+    return steps() == 1 ? sum : instruction->operands[is_swapped ? 1 - operand : operand];
+  }
+  // Those of one row or column that it takes at once.
+  int64_t GroupBytes() const { return int64_t{steps()} * ByteWidth(TypeOf(0)); }
+  // What to compare for a run of so many steps. The last group is filled with zeros.
+  double Cost(int64_t depth) const;
+};
+
+// Those that give the product's sums in vectors of at most `lanes`, whatever its operands hold. The
+// last is the plain multiply-add.
+std::vector<Multiplier> MultipliersOf(const Instruction& product, const CpuFeatures& features,
+                                      int64_t lanes);
+// Those of them that take every value of its operands' types.
+std::vector<Multiplier> ExactMultipliersOf(const Instruction& product, const CpuFeatures& features,
+                                           int64_t lanes);
+// The one of those that takes `plan.steps`.
+std::optional<Multiplier> FindMultiplier(const Instruction& product, const CpuFeatures& features,
+                                         const ProductPlan& plan);
+
+}  // namespace hlocc

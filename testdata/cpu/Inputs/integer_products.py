@@ -1,0 +1,95 @@
+"""Prints a module with no arguments, whose result is a checksum of each of many integer products.
+
+Their operands take every value of their types.
+"""
+
+import math
+import random
+
+lines: list[str] = []
+checksums: list[str] = []
+Dims = tuple[int, ...]
+
+
+def add(kind: str, dims: Dims, text: str) -> str:
+    name = f"v{len(lines)}"
+    lines.append(f"  {name} = {kind}[{','.join(map(str, dims))}] {text}")
+    return name
+
+
+def splat(kind: str, dims: Dims, value: int) -> str:
+    return add(kind, dims, f"broadcast({add(kind, (), f'constant({value})')}), dimensions={{}}")
+
+
+def noise(kind: str, dims: Dims) -> str:
+    flat = (math.prod(dims),)
+    counts = add("u32", flat, "iota(), iota_dimension=0")
+    x = add("u32", flat, f"multiply({counts}, {splat('u32', flat, 2654435761 + 2 * len(lines))})")
+    x = add("u32", flat, f"multiply({x}, {x})")
+    x = add("u32", flat, f"shift-right-logical({x}, {splat('u32', flat, 13)})")
+    return add(kind, dims, f"reshape({add(kind, flat, f'convert({x})')})")
+
+
+def constant(kind: str, dims: Dims, low: int, high: int) -> str:
+    values = ",".join(str(random.randint(low, high)) for _ in range(math.prod(dims)))
+    return add(kind, dims, f"reshape({add(kind, (math.prod(dims),), f'constant({{{values}}})')})")
+
+
+def less(x: str, dims: Dims, zero: int) -> str:
+    wide = add("s32", dims, f"convert({x})")
+    return add("s32", dims, f"subtract({wide}, {splat('s32', dims, zero)})")
+
+
+def check(dims: Dims, text: str, kind: str = "s32") -> None:
+    result = add("s32", dims, f"convert({add(kind, dims, text)})")
+    mixed = add("s32", dims, f"xor({result}, {noise('s32', dims)})")
+    axes = ",".join(map(str, range(len(dims))))
+    zero = add("s32", (), "constant(0)")
+    total = add("s32", (), f"reduce({mixed}, {zero}), dimensions={{{axes}}}, to_apply=sum")
+    checksums.append(add("s32", (1,), f"reshape({total})"))
+
+
+def dot(dims: Dims, x: str, y: str, left: int = 1, right: int = 0, kind: str = "s32") -> None:
+    summed = f"lhs_contracting_dims={{{left}}}, rhs_contracting_dims={{{right}}}"
+    check(dims, f"dot({x}, {y}), {summed}", kind)
+
+
+random.seed(1)
+# Each pair of signs, with depths that do and do not make whole groups, in each layout.
+dot((13, 70), noise("s8", (13, 64)), noise("s8", (64, 70)))
+dot((9, 33), noise("u8", (9, 37)), noise("u8", (33, 37)), right=1)
+dot((21, 19), noise("u8", (26, 21)), noise("s8", (26, 19)), left=0)
+dot((7, 16), noise("s8", (7, 9001)), noise("u8", (9001, 16)))
+dot((30, 24), noise("s16", (30, 11)), noise("s16", (11, 24)))
+dot((30, 24), noise("s8", (30, 4)), noise("s8", (4, 24)))
+dot((30, 24), noise("u8", (30, 3)), noise("u8", (3, 24)), kind="u8")
+dot((30, 24), noise("s8", (30, 4)), noise("u8", (4, 24)))
+# The one pair whose sum does not fit in 32 bits.
+lowest = add("s16", (20, 20), f"and({noise('s16', (20, 20))}, {splat('s16', (20, 20), -32768)})")
+dot((20, 20), lowest, lowest)
+# Weights that are laid out ahead, and zero points.
+dot((11, 128), noise("s8", (11, 272)), constant("s8", (272, 128), -128, 127))
+dot((40, 20), less(noise("u8", (40, 24)), (40, 24), 3), constant("s32", (20, 24), -9, 246), right=1)
+dot((12, 20), less(noise("u8", (12, 18)), (12, 18), 7), less(noise("u8", (18, 20)), (18, 20), 99))
+check(
+    (3, 10, 17),
+    f"dot({noise('s8', (10, 3, 20))}, {noise('s8', (17, 20, 3))}), lhs_batch_dims={{1}},"
+    " rhs_batch_dims={2}, lhs_contracting_dims={2}, rhs_contracting_dims={1}",
+)
+# Padding stays zero when the input is moved.
+check(
+    (2, 7, 7, 24),
+    f"convolution({noise('s8', (2, 7, 7, 3))}, {constant('s8', (3, 3, 3, 24), -128, 127)}),"
+    " window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f",
+)
+check(
+    (1, 20, 6, 5),
+    f"convolution({noise('u8', (1, 16, 6, 9))}, {noise('u8', (20, 8, 3, 3))}),"
+    " window={size=3x3 stride=1x2 pad=1_1x1_1}, dim_labels=bf01_oi01->bf01, feature_group_count=2",
+)
+
+print("HloModule integer_products")
+print("sum {\n  a = s32[] parameter(0)\n  b = s32[] parameter(1)\n  ROOT s = s32[] add(a, b)\n}")
+print("ENTRY main {", *lines, sep="\n")
+print(f"  ROOT all = s32[{len(checksums)}] concatenate({', '.join(checksums)}), dimensions={{0}}")
+print("}")
