@@ -1,6 +1,7 @@
-# libhlocc_runtime.a: the thread pool, for users' programs and for `hlocc run` alike.
+# libhlocc_runtime.a: the thread pool, for users' programs and for `hlocc run` alike, and helpers.
 set(hlocc_runtime_dir ${PROJECT_SOURCE_DIR}/targets/runtime)
-add_library(hlocc_runtime STATIC ${hlocc_runtime_dir}/pool.c ${hlocc_runtime_dir}/status.c)
+add_library(hlocc_runtime STATIC ${hlocc_runtime_dir}/pool.c ${hlocc_runtime_dir}/status.c
+            ${hlocc_runtime_dir}/weights.c)
 set_target_properties(hlocc_runtime PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF
                       POSITION_INDEPENDENT_CODE ON)
 target_include_directories(hlocc_runtime PRIVATE ${PROJECT_SOURCE_DIR})

@@ -1,6 +1,7 @@
 # hlocc_add_library(<target> SOURCES <module>... [STATIC | SHARED]
 #                   [NAME <symbol>] [BIND [<key>=]<weights>...] [TARGET <cpu|gpu>] [GPU_ARCH <sm>]
-#                   [TRIPLE <triple>] [CPU <name>...] [FEATURES <feature>...] [OPTIONS <flag>...])
+#                   [TRIPLE <triple>] [CPU <name>...] [FEATURES <feature>...] [OPTIONS <flag>...]
+#                   [WEIGHTS_FILE <output>])
 #
 # Makes a library of HLO modules. Each gives a function and a header named after its file, or after
 # NAME if there is one module. Targets that link the library find the headers. The library is
@@ -177,8 +178,28 @@ function(_hlocc_bind entries out_flags out_files)
   set(${out_files} "${files}" PARENT_SCOPE)
 endfunction()
 
+# Adds the command that makes `object` of `sources`, with the caller's `flags` and `weights`. Each of
+# `headers` declares all of its functions. Further arguments are other outputs.
+function(_hlocc_compile sources object headers)
+  set(outputs ${object} ${headers} ${ARGN})
+  list(POP_FRONT headers first)
+  set(copies)
+  foreach(header IN LISTS headers)
+    list(APPEND copies COMMAND ${CMAKE_COMMAND} -E copy ${first} ${header})
+  endforeach()
+  cmake_path(GET object STEM LAST_ONLY stem)
+  add_custom_command(
+    OUTPUT ${outputs}
+    COMMAND hlocc::hlocc compile ${sources} -o ${object} --header=${first} ${flags}
+    ${copies}
+    DEPENDS hlocc::hlocc ${sources} ${weights}
+    COMMENT "Compiling HLO module ${stem}"
+    VERBATIM)
+  set_source_files_properties(${object} PROPERTIES EXTERNAL_OBJECT ON)
+endfunction()
+
 function(hlocc_add_library target)
-  cmake_parse_arguments(PARSE_ARGV 1 ARG "STATIC;SHARED" "NAME;TARGET;GPU_ARCH;TRIPLE"
+  cmake_parse_arguments(PARSE_ARGV 1 ARG "STATIC;SHARED" "NAME;TARGET;GPU_ARCH;TRIPLE;WEIGHTS_FILE"
                         "SOURCES;BIND;CPU;FEATURES;OPTIONS")
   list(LENGTH ARG_SOURCES count)
   if(ARG_UNPARSED_ARGUMENTS)
@@ -219,45 +240,54 @@ function(hlocc_add_library target)
   endforeach()
   _hlocc_bind("${ARG_BIND}" bind_flags weights)
   list(APPEND flags ${bind_flags})
-  # Modules are compiled one by one, so what one leaves may be for another.
   if(count GREATER 1 AND bind_flags)
     list(APPEND flags --allow-unused-weights)
+  endif()
+  if(DEFINED ARG_NAME)
+    list(APPEND flags --name=${ARG_NAME})
+  endif()
+  if(ARG_WEIGHTS_FILE)
+    cmake_path(ABSOLUTE_PATH ARG_WEIGHTS_FILE BASE_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    list(APPEND flags --weights-file=${ARG_WEIGHTS_FILE})
   endif()
 
   set(directory ${CMAKE_CURRENT_BINARY_DIR}/${target}_hlocc)
   file(MAKE_DIRECTORY ${directory})
-  set(outputs)
+  set(sources)
+  set(objects)
+  set(headers)
   set(symbols)
   foreach(source IN LISTS ARG_SOURCES)
     _hlocc_locate(source)
     cmake_path(GET source STEM LAST_ONLY stem)
-    set(name_flag)
     if(DEFINED ARG_NAME)
       set(stem ${ARG_NAME})
-      set(name_flag --name=${ARG_NAME})
     endif()
     string(MAKE_C_IDENTIFIER "${stem}" symbol)
     if(symbol IN_LIST symbols)
       message(FATAL_ERROR "hlocc_add_library: two modules of ${target} would be named ${symbol}")
     endif()
     list(APPEND symbols ${symbol})
-    set(object ${directory}/${stem}.o)
-    set(header ${directory}/${stem}.h)
-    add_custom_command(
-      OUTPUT ${object} ${header}
-      COMMAND hlocc::hlocc compile ${source} -o ${object} --header=${header} ${name_flag} ${flags}
-      DEPENDS hlocc::hlocc ${source} ${weights}
-      COMMENT "Compiling HLO module ${stem}"
-      VERBATIM)
-    set_source_files_properties(${object} PROPERTIES EXTERNAL_OBJECT ON)
-    list(APPEND outputs ${object} ${header})
+    list(APPEND sources ${source})
+    list(APPEND objects ${directory}/${stem}.o)
+    list(APPEND headers ${directory}/${stem}.h)
   endforeach()
+
+  # Modules for a CPU share weights if they are compiled together. Others are rebuilt one by one.
+  if((bind_flags OR ARG_WEIGHTS_FILE) AND NOT ARG_TARGET STREQUAL "gpu")
+    list(GET objects 0 objects)
+    _hlocc_compile("${sources}" ${objects} "${headers}" ${ARG_WEIGHTS_FILE})
+  else()
+    foreach(module IN ZIP_LISTS sources objects headers)
+      _hlocc_compile(${module_0} ${module_1} ${module_2})
+    endforeach()
+  endif()
 
   set(type STATIC)
   if(ARG_SHARED)
     set(type SHARED)
   endif()
-  add_library(${target} ${type} ${outputs})
+  add_library(${target} ${type} ${objects} ${headers})
   # Not ENABLED_LANGUAGES, which also has those that only a subproject can use.
   if(CMAKE_C_COMPILER_LOADED)
     set_target_properties(${target} PROPERTIES LINKER_LANGUAGE C)

@@ -186,9 +186,9 @@ absl::StatusOr<std::unique_ptr<Executable>> Compiler::LoadImage(std::string_view
   return UnsupportedError("the {} target cannot load an executable", name());
 }
 
-absl::StatusOr<AotResult> Compiler::CompileAheadOfTime(std::unique_ptr<Module> module,
-                                                       const AotOptions& options) const {
-  return Contain([&]() -> absl::StatusOr<AotResult> {
+absl::StatusOr<std::vector<Compiler::Version>> Compiler::LowerForEachMachine(
+    std::unique_ptr<Module> module, const CompileOptions& options) const {
+  return Contain([&]() -> absl::StatusOr<std::vector<Version>> {
     HLOCC_RETURN_IF_ERROR(CheckNoElidedConstants(*module));
     HLOCC_ASSIGN_OR_RETURN(const auto machines, ListMachines(options.machine));
     ExpectCodeGeneration(machines[0]);
@@ -206,9 +206,50 @@ absl::StatusOr<AotResult> Compiler::CompileAheadOfTime(std::unique_ptr<Module> m
       if (options.module_entry_layout) copy->header.entry_layout = entry_layout;
       for_version.dump.on_hlo = nullptr;  // Dumps follow the first version.
     }
-    const Activity activity("generating code for " + versions[0].module->name());
-    return GenerateAheadOfTime(versions, options);
+    return versions;
   });
+}
+
+absl::StatusOr<AotResult> Compiler::CompileAheadOfTime(std::unique_ptr<Module> module,
+                                                       const AotOptions& options) const {
+  std::vector<Job<AotOptions>> jobs;
+  jobs.push_back({std::move(module), options});
+  return CompileTogether(std::move(jobs), options);
+}
+
+absl::StatusOr<AotResult> Compiler::CompileTogether(std::vector<Job<AotOptions>> jobs,
+                                                    const AotOptions& options,
+                                                    size_t* culprit) const {
+  if (jobs.empty()) return Error("there is no module to compile");
+  return Contain([&] {
+    for (Job<AotOptions>& job : jobs) job.options.machine = options.machine;
+    size_t unwanted = 0;
+    return GenerateTogether(std::move(jobs), options, culprit != nullptr ? *culprit : unwanted);
+  });
+}
+
+absl::StatusOr<AotResult> Compiler::GenerateTogether(std::vector<Job<AotOptions>> jobs,
+                                                     const AotOptions& options,
+                                                     size_t& culprit) const {
+  if (options.write_weights)
+    return UnsupportedError("the {} target cannot keep its weights in a file", name());
+  std::vector<absl::StatusOr<AotResult>> results(jobs.size());
+  ParallelForEach(std::ssize(jobs), [&](int64_t i) {
+    results[i] = Contain([&]() -> absl::StatusOr<AotResult> {
+      auto& [module, own] = jobs[i];
+      own.output = jobs.size() == 1 ? options.output : OutputKind::kObject;
+      HLOCC_ASSIGN_OR_RETURN(const auto versions, LowerForEachMachine(std::move(module), own));
+      const Activity activity("generating code for " + versions[0].module->name());
+      return GenerateAheadOfTime(versions, own);
+    });
+  });
+  std::vector<AotResult> objects;
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (!results[i].ok()) return culprit = i, results[i].status();
+    objects.push_back(*std::move(results[i]));
+  }
+  if (objects.size() == 1) return std::move(objects[0]);
+  return Link(std::move(objects), options);
 }
 
 absl::StatusOr<AotResult> Compiler::GenerateAheadOfTime(std::span<const Version>,

@@ -41,6 +41,9 @@ struct AotOptions : CompileOptions {
   // The function's name, and the prefix of every other global symbol. If empty, the module's name.
   std::string symbol;
   OutputKind output = OutputKind::kObject;
+  // If set, large constants go to a weights file rather than into the code. This gets the file's
+  // bytes, a piece at a time and in order.
+  std::function<absl::Status(std::string_view bytes)> write_weights;
 };
 
 struct AotResult {
@@ -85,6 +88,12 @@ class Compiler {
                                                       const CompileOptions& options = {}) const;
   absl::StatusOr<AotResult> CompileAheadOfTime(std::unique_ptr<Module> module,
                                                const AotOptions& options) const;
+  // One output, with one header, that has a function for each of one or more jobs. On a CPU, equal
+  // constants are stored once. The machine, the kind of output and the weights file are those of
+  // `options`. If an error is one job's, `culprit` gets its index.
+  absl::StatusOr<AotResult> CompileTogether(std::vector<Job<AotOptions>> jobs,
+                                            const AotOptions& options,
+                                            size_t* culprit = nullptr) const;
   // Compile in two steps, with bytes between them that can be kept. Only a compiler with the same
   // Identity loads them. The executable's module then has its large constants elided.
   absl::StatusOr<std::string> CompileToImage(std::unique_ptr<Module> module,
@@ -94,7 +103,7 @@ class Compiler {
   // Differs with the build of hlocc, and with the machine that it runs on.
   virtual std::string Identity() const { return ""; }
   // Makes one object or library, with one header, out of modules that were each compiled to an
-  // object for the triple of `options`.
+  // object for the triple of `options`. They share no constants.
   virtual absl::StatusOr<AotResult> Link(std::vector<AotResult> objects,
                                          const AotOptions& options) const;
 
@@ -139,9 +148,15 @@ class Compiler {
       const MachineOptions& options) const {
     return std::vector{options};
   }
+  absl::StatusOr<std::vector<Version>> LowerForEachMachine(std::unique_ptr<Module> module,
+                                                           const CompileOptions& options) const;
   // Unless a target overrides it, an error.
   virtual absl::StatusOr<AotResult> GenerateAheadOfTime(std::span<const Version> versions,
                                                         const AotOptions& options) const;
+  // Unless a target overrides it, each job is compiled alone and the objects are linked.
+  virtual absl::StatusOr<AotResult> GenerateTogether(std::vector<Job<AotOptions>> jobs,
+                                                     const AotOptions& options,
+                                                     size_t& culprit) const;
 
   // Takes a module that has been through the back-end pipeline. Only constants larger than this
   // may be elided. Unless a target overrides it, an error.

@@ -167,6 +167,7 @@ std::vector<Shape> ResolveSizes(const Op& entry, std::span<const ArraySlot> slot
     }
     shapes.back() = Shape(slot.shape.type(), sizes);
   }
+  if (sources.names != nullptr) *sources.names = names;
   if (missing.ok()) return shapes;  // A spare name may be for another module.
   for (const auto& [name, size] : given) {
     if (Contains(names, name)) continue;

@@ -20,6 +20,8 @@ struct SizeSources {
   std::span<const StoredArray> inputs;
   // These will become constants, so `inputs` are for the slots that they leave.
   std::span<const StoredArray> bound;
+  // If set, this gets every name by which `sizes` could give one.
+  std::vector<std::string>* names = nullptr;
 };
 
 // The shapes of `slots`, which are the arguments of `entry`, with no `?`.

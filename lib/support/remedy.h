@@ -26,6 +26,7 @@ enum class Remedy : uint8_t {
   kTargetCpu,
   kChooseEntry,
   kGiveDimensions,
+  kWriteWeightsFile,
 };
 
 absl::Status WithRemedy(Remedy remedy, absl::Status status);

@@ -140,20 +140,21 @@ absl::StatusOr<std::string> LlvmCompiler::CompileUnseenIr(llvm::Module& ir,
                                                           std::span<const DataBlock> data,
                                                           const LlvmTarget& target) const {
   InlineAndPrune(ir);
-  if (target.triple.isOSBinFormatELF())
-    return CompileInParts(ir, data, target, *machines_, nullptr);
-  return CompileWhole(ir, data, target, OutputKind::kObject, nullptr);
+  return CompileIr(ir, data, target, OutputKind::kObject);
+}
+
+absl::Status LlvmCompiler::PrepareIr(llvm::Module& ir, const LlvmTarget& target,
+                                     const DumpHooks& dump) const {
+  HLOCC_RETURN_IF_ERROR(ShowAndVerify(ir, dump));
+  InlineAndPrune(ir);
+  const std::vector<ModuleHook> hooks = PostOptimizationHooks(dump);
+  return hooks.empty() ? absl::OkStatus() : ShowOptimized(ir, target, hooks, dump);
 }
 
 absl::StatusOr<std::string> LlvmCompiler::CompileIr(llvm::Module& ir,
                                                     std::span<const DataBlock> data,
                                                     const LlvmTarget& target, OutputKind output,
-                                                    const DumpHooks& dump, Frames* frames) const {
-  HLOCC_RETURN_IF_ERROR(ShowAndVerify(ir, dump));
-  InlineAndPrune(ir);
-  if (const auto hooks = PostOptimizationHooks(dump); !hooks.empty()) {
-    HLOCC_RETURN_IF_ERROR(ShowOptimized(ir, target, hooks, dump));
-  }
+                                                    Frames* frames) const {
   if (IsText(output) || !target.triple.isOSBinFormatELF())
     return CompileWhole(ir, data, target, output, frames);
   return CompileInParts(ir, data, target, *machines_, frames);

@@ -35,12 +35,14 @@ class LlvmCompiler : public Compiler {
   absl::Status RemovePostOptimizationHook() { return after_.Remove(); }
 
  protected:
-  // Optimizes `ir`, which only declares the symbols of `data`, and returns it as IR text, as
+  // Verifies the IR of one HLO module, shows it to the hooks, and drops what it does not use.
+  absl::Status PrepareIr(llvm::Module& ir, const LlvmTarget& target, const DumpHooks& dump) const;
+  // Optimizes prepared IR, which only declares the symbols of `data`, and returns it as IR text, as
   // assembly, or for any other kind of output as an object. Leaves `ir` fit only for destruction.
   // If `frames` is given and there is machine code, it gets those of all functions.
   absl::StatusOr<std::string> CompileIr(llvm::Module& ir, std::span<const DataBlock> data,
                                         const LlvmTarget& target, OutputKind output,
-                                        const DumpHooks& dump, Frames* frames = nullptr) const;
+                                        Frames* frames = nullptr) const;
 
   // The same steps, for a target that has its own way from IR to code. The first calls the
   // pre-optimization hooks. The last is for IR that is no kernel's, which no hook sees.

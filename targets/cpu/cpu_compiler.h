@@ -6,9 +6,14 @@
 
 #include "targets/codegen/llvm_compiler.h"
 
+namespace llvm {
+class LLVMContext;
+}
+
 namespace hlocc {
 
-struct LoweredModule;
+class ConstantPool;
+struct ProgramIr;
 
 class CpuCompiler : public LlvmCompiler {
  public:
@@ -32,19 +37,21 @@ class CpuCompiler : public LlvmCompiler {
                                             const CompileOptions& options) const override;
   absl::StatusOr<std::vector<MachineOptions>> ListMachines(
       const MachineOptions& options) const override;
-  absl::StatusOr<AotResult> GenerateAheadOfTime(std::span<const Version> versions,
-                                                const AotOptions& options) const override;
+  absl::StatusOr<AotResult> GenerateTogether(std::vector<Job<AotOptions>> jobs,
+                                             const AotOptions& options,
+                                             size_t& culprit) const override;
 
   absl::StatusOr<int64_t> ScratchBytesOf(const Module& module,
                                          const CompileOptions& options) const override;
 
  private:
   struct Generated;
-  absl::StatusOr<Generated> Generate(std::span<const LoweredModule> versions,
-                                     const CompileOptions& options, const std::string& symbol,
-                                     OutputKind output) const;
-  absl::StatusOr<Generated> GenerateForHost(const Module& module,
-                                            const CompileOptions& options) const;
+  absl::StatusOr<Generated> GenerateForHost(const Module& module, const CompileOptions& options,
+                                            ConstantPool& pool) const;
+  absl::StatusOr<ProgramIr> BuildIr(std::span<const Version> versions, const AotOptions& options,
+                                    ConstantPool& pool, llvm::LLVMContext& context) const;
+  absl::StatusOr<AotResult> CompileGroup(const std::vector<ProgramIr*>& group,
+                                         const ConstantPool& pool, OutputKind output) const;
 };
 
 }  // namespace hlocc

@@ -35,10 +35,11 @@ bool WantsSerialLapack(const Module& module) {
 class CpuExecutable : public Executable {
  public:
   CpuExecutable(std::unique_ptr<Module> module, std::unique_ptr<LoadedObject> code,
-                CInterface interface, bool is_profiled)
+                CInterface interface, bool is_profiled, Literal weights)
       : Executable(std::move(module), MemoryKind::kHost),
         code_(std::move(code)),
         interface_(std::move(interface)),
+        weights_(std::move(weights)),
         call_(reinterpret_cast<CallFunction>(code_->Find(interface_.signature.symbol + "_call"))),
         wants_serial_lapack_(WantsSerialLapack(this->module())) {
     if (is_profiled) profile_.emplace(this->module());
@@ -62,6 +63,10 @@ class CpuExecutable : public Executable {
   absl::Status CallCode(const CallFrame& frame, hlocc_pool* pool, const RunContext& run) const {
     CallContext context(run);
     context.pool = pool;
+    if (weights_.shape().is_array()) {
+      context.weights = weights_.data();
+      context.weights_bytes = weights_.shape().byte_size();
+    }
     std::byte* const scratch = frame.scratch.get();
     if (profile_) std::memset(scratch, 0, profile_->bytes());
     std::optional<SerialLapack> serial;
@@ -76,6 +81,7 @@ class CpuExecutable : public Executable {
 
   std::unique_ptr<LoadedObject> code_;
   CInterface interface_;
+  Literal weights_;
   CallFunction call_;
   bool wants_serial_lapack_;
   std::optional<ProfileCounters> profile_;
@@ -86,11 +92,12 @@ class CpuExecutable : public Executable {
 absl::StatusOr<std::unique_ptr<Executable>> LoadCpuExecutable(std::unique_ptr<Module> module,
                                                               std::string_view object,
                                                               const CInterface& interface,
-                                                              const CompileOptions& options) {
+                                                              const CompileOptions& options,
+                                                              Literal weights) {
   HLOCC_ASSIGN_OR_RETURN(std::unique_ptr<LoadedObject> code,
                          LoadHostCode(object, *module, options));
   return std::make_unique<CpuExecutable>(std::move(module), std::move(code), interface,
-                                         options.profile);
+                                         options.profile, std::move(weights));
 }
 
 }  // namespace hlocc

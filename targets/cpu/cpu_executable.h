@@ -14,6 +14,7 @@ namespace hlocc {
 absl::StatusOr<std::unique_ptr<Executable>> LoadCpuExecutable(std::unique_ptr<Module> module,
                                                               std::string_view object,
                                                               const CInterface& interface,
-                                                              const CompileOptions& options);
+                                                              const CompileOptions& options,
+                                                              Literal weights = {});
 
 }  // namespace hlocc

@@ -1,6 +1,5 @@
 #include "targets/cpu/program_builder.h"
 
-#include <absl/container/flat_hash_map.h>
 #include <llvm/Analysis/CFG.h>
 #include <llvm/IR/InstIterator.h>
 #include <llvm/IR/IntrinsicInst.h>
@@ -67,16 +66,16 @@ void DropAtomics(llvm::Function& function) {
 
 class ProgramBuilder {
  public:
-  ProgramBuilder(const CompileOptions& options, const std::string& symbol,
+  ProgramBuilder(const CompileOptions& options, const std::string& symbol, ConstantPool& pool,
                  llvm::LLVMContext& context)
-      : options_(options), symbol_(symbol), context_(context) {}
+      : options_(options), symbol_(symbol), pool_(pool), context_(context) {}
 
   // Each version is emitted into a module of its own, since helpers are found there by name.
   absl::Status AddVersion(const LoweredModule& version, const std::string& prefix) {
     const LlvmTarget& target = version.machine.target;
     std::unique_ptr<llvm::Module> ir = NewIrModule(target, symbol_, context_);
-    HLOCC_ASSIGN_OR_RETURN(CpuProgram program,
-                           EmitProgram(*version.module, options_, version.machine.features, *ir));
+    HLOCC_ASSIGN_OR_RETURN(CpuProgram program, EmitProgram(*version.module, options_,
+                                                           version.machine.features, pool_, *ir));
     HLOCC_RETURN_IF_ERROR(LinkLibraryRoutines(*ir, version.machine.features, options_.fp));
     if (!version.machine.features.has_threads) llvm::for_each(*ir, DropAtomics);
     OptimizeGlue(*ir, version.machine.features);
@@ -90,7 +89,6 @@ class ProgramBuilder {
       global.setName(prefix + global.getName().str());
       global.setComdat(nullptr);
     }
-    for (const ExternalConstant& constant : program.constants) AddConstant(*ir, constant);
 
     CInterface& interface = result_.interface;
     interface.shared_bytes = std::max(interface.shared_bytes, program.shared_bytes);
@@ -119,6 +117,7 @@ class ProgramBuilder {
     if (!best.target.abi.empty()) processors.push_back(best.target.abi);
     interface.machine = Format("{} ({})", triple.getArchName().str(), fmt::join(processors, ", "));
     if (CallsLapack(ir, custom_calls)) interface.libraries.push_back("lapack");
+    interface.weights_trailer = pool_.TrailerSymbol();
     interface.custom_calls = std::move(custom_calls);
     HLOCC_RETURN_IF_ERROR(CheckSizes(versions[0].module->header.location));
 
@@ -137,34 +136,10 @@ class ProgramBuilder {
   }
 
  private:
-  // Equal constants, such as the same weights in each version, are stored once.
-  void AddConstant(llvm::Module& ir, const ExternalConstant& constant) {
-    llvm::GlobalVariable* variable = ir.getNamedGlobal(constant.symbol);
-    if (variable == nullptr) return;
-    const std::string_view bytes(reinterpret_cast<const char*>(constant.value.data()),
-                                 constant.value.shape().byte_size());
-    constexpr size_t kHashedBytes = 1024;
-    std::vector<size_t>& alike = data_by_start_[{bytes.size(), bytes.substr(0, kHashedBytes)}];
-    auto same = llvm::find_if(alike, [&](size_t i) { return result_.data[i].bytes == bytes; });
-    if (same == alike.end()) {
-      same = alike.insert(same, result_.data.size());
-      result_.data.push_back({Format("{}.data.{}", symbol_, *same), bytes});
-      result_.constants.push_back(constant.value);
-    }
-    const std::string& name = result_.data[*same].symbol;
-    if (llvm::GlobalVariable* declared = ir.getNamedGlobal(name)) {
-      variable->replaceAllUsesWith(declared);
-      variable->eraseFromParent();
-    } else {
-      variable->setName(name);
-      variable->setVisibility(llvm::GlobalValue::HiddenVisibility);
-    }
-  }
-
   absl::Status CheckSizes(Location location) const {
-    HLOCC_RETURN_IF_ERROR(CheckConstantBytes(result_.data, location));
     const CInterface& interface = result_.interface;
-    uint64_t largest = interface.ScratchBytes(1);
+    const int64_t file_bytes = pool_.file() != nullptr ? pool_.file()->size() : 0;
+    uint64_t largest = std::max(interface.ScratchBytes(1), file_bytes);
     for (const auto* arrays : {&interface.signature.arguments, &interface.signature.results}) {
       for (const SignatureArray& array : *arrays) {
         largest = std::max<uint64_t>(largest, array.shape.byte_size());
@@ -176,9 +151,9 @@ class ProgramBuilder {
                           largest, result_.target.triple.getArchName().str());
     }
     // Arguments may overlap each other, and a donated one its result.
-    WideInt total = interface.ScratchBytes(1);
+    WideInt total = WideInt{interface.ScratchBytes(1)} + file_bytes;
     int64_t argument = 0;
-    for (const DataBlock& block : result_.data) total += block.bytes.size();
+    for (const DataBlock& block : pool_.data()) total += block.bytes.size();
     for (const SignatureArray& array : interface.signature.results)
       total += array.shape.byte_size();
     for (const SignatureArray& array : interface.signature.arguments) {
@@ -194,20 +169,20 @@ class ProgramBuilder {
 
   const CompileOptions& options_;
   const std::string& symbol_;
+  ConstantPool& pool_;
   llvm::LLVMContext& context_;
   ProgramIr result_;
   std::vector<std::pair<std::string, ProcessorBits>> entries_;
-  absl::flat_hash_map<std::pair<size_t, std::string_view>, std::vector<size_t>> data_by_start_;
 };
 
 }  // namespace
 
 absl::StatusOr<ProgramIr> BuildProgram(std::span<const LoweredModule> versions,
                                        const CompileOptions& options, const std::string& symbol,
-                                       llvm::LLVMContext& context) {
+                                       ConstantPool& pool, llvm::LLVMContext& context) {
   HLOCC_ASSIGN_OR_RETURN(std::vector<std::string> custom_calls,
                          CustomCallSymbols(*versions[0].module, symbol));
-  ProgramBuilder builder(options, symbol, context);
+  ProgramBuilder builder(options, symbol, pool, context);
   for (const LoweredModule& version : versions) {
     const std::string processor = versions.size() > 1 ? version.machine.target.cpu + "." : "";
     HLOCC_RETURN_IF_ERROR(builder.AddVersion(version, Format("{}.{}", symbol, processor)));

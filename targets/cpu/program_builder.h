@@ -3,9 +3,8 @@
 
 #include <memory>
 #include <span>
-#include <vector>
 
-#include "targets/codegen/elf_merge.h"
+#include "targets/cpu/constant_pool.h"
 #include "targets/host/c_interface.h"
 #include "targets/host/cpu_machine.h"
 
@@ -21,13 +20,11 @@ struct ProgramIr {
   std::unique_ptr<llvm::Module> ir;
   LlvmTarget target;  // That of the object as a whole.
   CInterface interface;
-  std::vector<DataBlock> data;
-  std::vector<Literal> constants;  // They own the bytes of `data`.
 };
 
-// Takes the versions in order of preference.
+// Takes the versions in order of preference. The result does not refer to their modules.
 absl::StatusOr<ProgramIr> BuildProgram(std::span<const LoweredModule> versions,
                                        const CompileOptions& options, const std::string& symbol,
-                                       llvm::LLVMContext& context);
+                                       ConstantPool& pool, llvm::LLVMContext& context);
 
 }  // namespace hlocc

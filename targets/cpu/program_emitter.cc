@@ -14,6 +14,7 @@
 #include "targets/cpu/planning/scratch_plan.h"
 #include "targets/cpu/planning/tuning.h"
 #include "targets/cpu/profile.h"
+#include "targets/host/abi.h"
 #include "targets/host/runtime_calls.h"
 
 namespace hlocc {
@@ -25,8 +26,9 @@ class ProgramEmitter {
  public:
   ProgramEmitter(const ProgramPlan& plan, const ArithmeticOptions& arithmetic,
                  const CpuFeatures& features, std::optional<ProfileCounters> profile,
-                 llvm::Module& out)
+                 ConstantPool& pool, llvm::Module& out)
       : plan_(plan),
+        pool_(pool),
         out_(out),
         b_(out.getContext()),
         features_(features),
@@ -48,6 +50,11 @@ class ProgramEmitter {
   }
 
  private:
+  struct StoredConstant {
+    llvm::Value* global = nullptr;
+    int64_t offset_in_file = 0;
+  };
+
   struct Alternating {
     llvm::PHINode* current;
     llvm::PHINode* next;
@@ -87,24 +94,22 @@ class ProgramEmitter {
     return memory;
   }
 
-  llvm::Value* Global(const Instruction& constant) {
+  StoredConstant Store(const Instruction& constant) {
     llvm::GlobalVariable* global = nullptr;
     const int64_t bytes = constant.shape().byte_size();
-    auto* type = llvm::ArrayType::get(b_.getInt8Ty(), bytes);
     if (bytes <= kMaxConstantInIr) {
       const llvm::StringRef data(reinterpret_cast<const char*>(constant.literal().data()), bytes);
-      global = new llvm::GlobalVariable(
-          out_, type, true, llvm::GlobalValue::PrivateLinkage,
-          llvm::ConstantDataArray::getRaw(data, bytes, b_.getInt8Ty()), "constant.small");
+      llvm::Constant* value = llvm::ConstantDataArray::getRaw(data, bytes, b_.getInt8Ty());
+      global = new llvm::GlobalVariable(out_, value->getType(), true,
+                                        llvm::GlobalValue::PrivateLinkage, value, "constant.small");
     } else {
-      global =
-          new llvm::GlobalVariable(out_, type, true, llvm::GlobalValue::ExternalLinkage, nullptr,
-                                   Format("constant.large.{}", program_.constants.size()));
-      program_.constants.push_back({global->getName().str(), constant.literal()});
+      const ConstantPool::Place place = pool_.Add(constant.literal());
+      if (place.symbol.empty()) return {.offset_in_file = place.offset};
+      global = DeclareData(out_, place.symbol, bytes);
     }
     const int64_t alignment = bytes < kArenaAlignment ? 16 : kArenaAlignment;
     global->setAlignment(llvm::Align(features_.has_vectors ? alignment : 8));
-    return global;
+    return {global};
   }
 
   llvm::Value* Offset(llvm::Value* base, int64_t bytes) {
@@ -121,8 +126,9 @@ class ProgramEmitter {
                              Offset(Argument(array.buffer == PlanArray::kArgument ? 0 : 1),
                                     i * out_.getDataLayout().getPointerSize()));
       case PlanArray::kConstants:
-        if (constants_[i] == nullptr) constants_[i] = Global(*plan_.constants[i]);
-        return constants_[i];
+        if (!constants_[i]) constants_[i] = Store(*plan_.constants[i]);
+        if (constants_[i]->global != nullptr) return constants_[i]->global;
+        return Offset(LoadWeights(b_, Argument(3)), constants_[i]->offset_in_file);
       case PlanArray::kStack:
         if (stack_[i] == nullptr) stack_[i] = Alloca(plan_.stack_bytes[i]);
         return stack_[i];
@@ -334,6 +340,7 @@ class ProgramEmitter {
   }
 
   const ProgramPlan& plan_;
+  ConstantPool& pool_;
   llvm::Module& out_;
   llvm::IRBuilder<> b_;
   const CpuFeatures& features_;
@@ -341,7 +348,7 @@ class ProgramEmitter {
   std::optional<ProfileCounters> profile_;
   int64_t arena_;  // Where it starts in the scratch: after the profile's counters.
   CpuProgram program_;
-  Values constants_;
+  std::vector<std::optional<StoredConstant>> constants_;
   Values stack_;
   std::vector<Alternating> alternating_;
   std::vector<llvm::Function*> functions_;
@@ -357,7 +364,8 @@ class ProgramEmitter {
 }  // namespace
 
 absl::StatusOr<CpuProgram> EmitProgram(const Module& module, const CompileOptions& options,
-                                       const CpuFeatures& features, llvm::Module& out) {
+                                       const CpuFeatures& features, ConstantPool& pool,
+                                       llvm::Module& out) {
   HLOCC_ASSIGN_OR_RETURN(const ProgramPlan plan, PlanCpuProgram(module, options.dump, features));
   const ArithmeticOptions arithmetic = {.fp = options.fp,
                                         .has_fma = features.has_fma,
@@ -367,7 +375,7 @@ absl::StatusOr<CpuProgram> EmitProgram(const Module& module, const CompileOption
                                         .wants_small_code = features.wants_small_code};
   return ProgramEmitter(plan, arithmetic, features,
                         options.profile ? std::optional(ProfileCounters(module)) : std::nullopt,
-                        out)
+                        pool, out)
       .Emit();
 }
 

@@ -1,11 +1,9 @@
 // Turns a module that has been through the back-end passes into LLVM IR.
 #pragma once
 
-#include <string>
-#include <vector>
-
 #include "lib/compiler/options.h"
 #include "lib/ir/module.h"
+#include "targets/cpu/constant_pool.h"
 #include "targets/host/cpu_features.h"
 
 namespace llvm {
@@ -15,12 +13,6 @@ class Module;
 
 namespace hlocc {
 
-// A constant that bypasses LLVM IR: the IR only declares `symbol`, aligned to 64 bytes.
-struct ExternalConstant {
-  std::string symbol;
-  Literal value;
-};
-
 struct CpuProgram {
   // i32 (ptr args, ptr results, ptr scratch, ptr context, i64 mode), internal like all else.
   // `args` and `results` hold a pointer for each array leaf. `scratch` is aligned to 64 bytes and
@@ -29,11 +21,12 @@ struct CpuProgram {
   llvm::Function* entry = nullptr;
   int64_t shared_bytes = 0;
   int64_t worker_bytes = 0;
-  std::vector<ExternalConstant> constants;
 };
 
 // `out` already has its triple and data layout. The caller sets each function's target attributes.
+// Large constants go to `pool`. If that has a file, `context` must have it too.
 absl::StatusOr<CpuProgram> EmitProgram(const Module& module, const CompileOptions& options,
-                                       const CpuFeatures& features, llvm::Module& out);
+                                       const CpuFeatures& features, ConstantPool& pool,
+                                       llvm::Module& out);
 
 }  // namespace hlocc

@@ -38,7 +38,7 @@ absl::StatusOr<std::unique_ptr<GpuObject>> GpuObject::Build(const GpuProgram& pr
   }
   std::unique_ptr<GpuObject> object(new GpuObject(program, std::move(host)));
   object->EmitFunctions();
-  HLOCC_RETURN_IF_ERROR(CheckConstantBytes(object->data_, {}));
+  HLOCC_RETURN_IF_ERROR(CheckConstantBytes(object->data_));
   llvm::Module& ir = object->ir();
   HLOCC_RETURN_IF_ERROR(LinkBitcodeLibrary(
       ir, {hlocc_gpu_executor_bitcode, hlocc_gpu_executor_bitcode_size}, "the GPU's executor"));

@@ -57,9 +57,10 @@ absl::StatusOr<HostIr> BuildHostCalls(const LaunchPlan& plan,
     const std::unique_ptr<Module> module = ModuleAround(*plan.host_calls[i]);
     HLOCC_RETURN_IF_ERROR(PlanCpuKernels(*module, versions[0].machine.features).status());
     for (LoweredModule& version : versions) version.module = module.get();
-    HLOCC_ASSIGN_OR_RETURN(ProgramIr program,
-                           BuildProgram(versions, {.fp = fp}, HostCallSymbol(plan, i), context));
-    HLOCC_CHECK(program.data.empty());
+    ConstantPool pool("");
+    HLOCC_ASSIGN_OR_RETURN(ProgramIr program, BuildProgram(versions, {.fp = fp},
+                                                           HostCallSymbol(plan, i), pool, context));
+    HLOCC_CHECK(pool.data().empty());
     HLOCC_CHECK(!llvm::Linker::linkModules(*host.ir, std::move(program.ir)));
     AddMissing(host.custom_calls, program.interface.custom_calls);
     AddMissing(host.libraries, program.interface.libraries);

@@ -11,7 +11,7 @@ llvm::StructType* ContextType(const llvm::Module& module) {
   llvm::Type* size = SizeType(module);
   llvm::Type* pointer = llvm::PointerType::getUnqual(module.getContext());
   return llvm::StructType::get(size, pointer, pointer, pointer, pointer, pointer, size, pointer,
-                               pointer, pointer, pointer);
+                               pointer, pointer, pointer, pointer, size);
 }
 
 // As far as `device`.
@@ -47,6 +47,11 @@ llvm::Value* HasField(llvm::IRBuilder<>& b, llvm::Value* context, ContextField f
                          llvm::ConstantInt::get(SizeType(module), end));
 }
 
+llvm::Value* ContextWith(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field) {
+  return b.CreateSelect(HasField(b, context, field), context,
+                        llvm::Constant::getNullValue(b.getPtrTy()));
+}
+
 llvm::Value* LoadField(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field) {
   return LoadOrZero(b, ContextType(*b.GetInsertBlock()->getModule()), context,
                     static_cast<int>(field));
@@ -65,6 +70,12 @@ llvm::Value* LoadDevice(llvm::IRBuilder<>& b, llvm::Value* collectives) {
   return LoadOrZero(b, CollectivesType(b), collectives, kPrimitiveCount);
 }
 
+llvm::Value* LoadWeights(llvm::IRBuilder<>& b, llvm::Value* context) {
+  llvm::StructType* type = ContextType(*b.GetInsertBlock()->getModule());
+  return b.CreateLoad(b.getPtrTy(),
+                      b.CreateStructGEP(type, context, static_cast<int>(ContextField::kWeights)));
+}
+
 llvm::Constant* EmitConstant(llvm::Module& module, llvm::Constant* value, const llvm::Twine& name) {
   return new llvm::GlobalVariable(module, value->getType(), /*isConstant=*/true,
                                   llvm::GlobalValue::PrivateLinkage, value, name);
@@ -73,6 +84,14 @@ llvm::Constant* EmitConstant(llvm::Module& module, llvm::Constant* value, const 
 llvm::Constant* EmitString(llvm::Module& module, std::string_view text) {
   return EmitConstant(module, llvm::ConstantDataArray::getString(module.getContext(), text),
                       "hlocc.string");
+}
+
+llvm::GlobalVariable* DeclareData(llvm::Module& module, const std::string& symbol, int64_t bytes) {
+  llvm::GlobalVariable* variable = module.getOrInsertGlobal(
+      symbol, llvm::ArrayType::get(llvm::Type::getInt8Ty(module.getContext()), bytes));
+  variable->setConstant(true);
+  variable->setVisibility(llvm::GlobalValue::HiddenVisibility);
+  return variable;
 }
 
 llvm::Constant* EmitShape(llvm::Module& module, const Shape& array) {

@@ -19,7 +19,9 @@ enum class ContextField : uint8_t {
   kErrorMessageBytes,
   kCollectives,
   kSeed = 9,
-  kPythonCallback
+  kPythonCallback,
+  kWeights,
+  kWeightsBytes
 };
 enum class PoolField : uint8_t { kWorkers, kParallelFor };
 
@@ -27,16 +29,22 @@ llvm::IntegerType* SizeType(const llvm::Module& module);
 
 // Whether the context's size says that it has the field. One from an older header may not.
 llvm::Value* HasField(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field);
+// The context if it has the field, and otherwise null.
+llvm::Value* ContextWith(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field);
 
 // Each reads a field without a branch. All fields of a null pointer are zero.
 llvm::Value* LoadField(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field);
 llvm::Value* LoadField(llvm::IRBuilder<>& b, llvm::Value* pool, PoolField field);
 llvm::Value* LoadField(llvm::IRBuilder<>& b, llvm::Value* collectives, Primitive field);
 llvm::Value* LoadDevice(llvm::IRBuilder<>& b, llvm::Value* collectives);
+// From a context that has passed the check of its weights.
+llvm::Value* LoadWeights(llvm::IRBuilder<>& b, llvm::Value* context);
 
 // Each returns the address of new read-only data.
 llvm::Constant* EmitConstant(llvm::Module& module, llvm::Constant* value, const llvm::Twine& name);
 llvm::Constant* EmitString(llvm::Module& module, std::string_view text);
+// A DataBlock, which is declared once for a module.
+llvm::GlobalVariable* DeclareData(llvm::Module& module, const std::string& symbol, int64_t bytes);
 // An `hlocc_shape`, which is emitted once for a module.
 llvm::Constant* EmitShape(llvm::Module& module, const Shape& array);
 

@@ -133,6 +133,12 @@ int {}_release(hlocc_context* context);
 )",
                    interface.signature.symbol);
   }
+  if (!interface.weights_trailer.empty()) {
+    text += R"(
+/* Every call needs a context with the weights file that was written with this header. Set its
+   `weights` and `weights_bytes`, or call hlocc_weights_map. */
+)";
+  }
   if (!interface.custom_calls.empty()) {
     text += "\n/* The module's custom calls, which the program must define. */\n";
   }

@@ -4,6 +4,7 @@
 
 #include "targets/host/abi.h"
 #include "targets/host/float_mode.h"
+#include "targets/host/weights_file.h"
 #include "targets/runtime/hlocc_runtime.h"
 
 namespace hlocc {
@@ -48,6 +49,13 @@ class InterfaceEmitter {
     EmitReturnIf(
         b_, b_.CreateOr(b_.CreateIsNull(scratch), b_.CreateICmpULT(function->getArg(3), needed)),
         b_.getInt32(HLOCC_ERROR_SCRATCH));
+
+    if (!interface_.weights_trailer.empty()) {
+      llvm::Value* status = b_.CreateCall(
+          EmitWeightsCheck(module_, interface_.weights_trailer, interface_.signature.symbol),
+          {context});
+      EmitReturnIf(b_, b_.CreateIsNotNull(status), status);
+    }
 
     llvm::Value* padding = b_.CreateAnd(b_.CreateNeg(b_.CreatePtrToInt(scratch, size)),
                                         CInterface::kScratchAlignment - 1);

@@ -21,6 +21,9 @@ struct CInterface {
     return kScratchAlignment + shared_bytes + workers * worker_bytes;
   }
 
+  // For a function with a weights file, the symbol of the trailer that the file must have.
+  std::string weights_trailer;
+
   // What only the header tells.
   std::string machine;
   std::string stack_note;

@@ -12,20 +12,10 @@
 namespace hlocc {
 namespace {
 
-absl::Status CheckDistinctNames(const std::vector<AotResult>& objects) {
-  absl::flat_hash_set<std::string> names;
-  for (const AotResult& object : objects) {
-    for (const char* suffix : kSymbolSuffixes) {
-      // Without regard to case, since the header's macros are in capitals.
-      if (names.insert(llvm::StringRef(object.symbol).lower() + suffix).second) continue;
-      return Error("two of the modules would both define '{}{}'", object.symbol, suffix);
-    }
-  }
-  return absl::OkStatus();
-}
-
 absl::StatusOr<AotResult> Link(std::vector<AotResult> objects, const AotOptions& options) {
-  HLOCC_RETURN_IF_ERROR(CheckDistinctNames(objects));
+  std::vector<std::string> symbols;
+  for (const AotResult& object : objects) symbols.push_back(object.symbol);
+  HLOCC_RETURN_IF_ERROR(CheckDistinctNames(symbols));
   HLOCC_ASSIGN_OR_RETURN(const llvm::Triple triple, ResolveTriple(options.machine));
   AotResult linked;
   if (objects.size() == 1) linked.symbol = objects[0].symbol;
@@ -75,16 +65,26 @@ void SetHostAttributes(llvm::Function& function, const LlvmTarget& target) {
     function.addFnAttr(kBranchTargetsFlag);
 }
 
-absl::Status CheckConstantBytes(std::span<const DataBlock> data, Location location) {
-  // Code reaches its constants by 32-bit offsets.
-  constexpr int64_t kMaxBytes = (int64_t{1} << 31) - (int64_t{1} << 26);
+absl::Status CheckDistinctNames(std::span<const std::string> symbols) {
+  absl::flat_hash_set<std::string> names;
+  for (const std::string& symbol : symbols) {
+    for (const char* suffix : kSymbolSuffixes) {
+      // Without regard to case, since the header's macros are in capitals.
+      if (names.insert(llvm::StringRef(symbol).lower() + suffix).second) continue;
+      return Error("two of the modules would both define '{}{}'", symbol, suffix);
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::Status CheckConstantBytes(std::span<const DataBlock> data) {
   int64_t bytes = 0;
   for (const DataBlock& block : data) bytes += std::ssize(block.bytes);
-  if (bytes <= kMaxBytes) return absl::OkStatus();
-  return LimitErrorAt(location,
-                      "the module has {} bytes of constants, and one object can hold {}; pass the "
-                      "largest as arguments",
-                      bytes, kMaxBytes);
+  if (bytes <= kMaxConstantBytes) return absl::OkStatus();
+  return LimitError(
+      "there are {} bytes of constants, and one object can hold {}; pass the "
+      "largest as arguments",
+      bytes, kMaxConstantBytes);
 }
 
 absl::StatusOr<AotResult> LinkHostObjects(std::vector<AotResult> objects,

@@ -12,8 +12,13 @@ namespace hlocc {
 
 // What every function of an object gets.
 void SetHostAttributes(llvm::Function& function, const LlvmTarget& target);
+// Whether one output can have functions of all these names.
+absl::Status CheckDistinctNames(std::span<const std::string> symbols);
+
+// Code reaches its constants by 32-bit offsets.
+inline constexpr int64_t kMaxConstantBytes = (int64_t{1} << 31) - (int64_t{1} << 26);
 // Whether one object can hold `data`.
-absl::Status CheckConstantBytes(std::span<const DataBlock> data, Location location);
+absl::Status CheckConstantBytes(std::span<const DataBlock> data);
 
 // Compiler::Link, for such objects.
 absl::StatusOr<AotResult> LinkHostObjects(std::vector<AotResult> objects,

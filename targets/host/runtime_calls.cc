@@ -198,19 +198,6 @@ llvm::Function* GetSetMessage(llvm::Module& module) {
   return function;
 }
 
-// Does nothing if `context` is null.
-void EmitSetMessage(llvm::IRBuilder<>& b, llvm::Value* context, std::string_view text) {
-  llvm::Module& module = *b.GetInsertBlock()->getModule();
-  b.CreateCall(GetSetMessage(module), {context, EmitString(module, text),
-                                       llvm::ConstantInt::get(SizeType(module), text.size())});
-}
-
-// The context, or null if it is from a header that was older than the field.
-llvm::Value* ContextWith(llvm::IRBuilder<>& b, llvm::Value* context, ContextField field) {
-  return b.CreateSelect(HasField(b, context, field), context,
-                        llvm::Constant::getNullValue(b.getPtrTy()));
-}
-
 llvm::Value* DeclareCustomCall(llvm::IRBuilder<>& b, llvm::Module& module,
                                const std::string& name) {
   llvm::GlobalValue* other = module.getNamedValue(name);
@@ -289,6 +276,12 @@ void EmitParallelFor(llvm::IRBuilder<>& b, const Host& host, llvm::Function* tas
                      llvm::Value* worker_bytes) {
   b.CreateCall(GetParallelFor(*task->getParent(), host.has_threads),
                {host.context, task, closure, count, worker_scratch, worker_bytes, host.float_mode});
+}
+
+void EmitSetMessage(llvm::IRBuilder<>& b, llvm::Value* context, std::string_view text) {
+  llvm::Module& module = *b.GetInsertBlock()->getModule();
+  b.CreateCall(GetSetMessage(module), {context, EmitString(module, text),
+                                       llvm::ConstantInt::get(SizeType(module), text.size())});
 }
 
 llvm::Value* EmitWorkers(llvm::IRBuilder<>& b, const Host& host, int64_t most) {

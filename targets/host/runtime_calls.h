@@ -23,6 +23,9 @@ void EmitParallelFor(llvm::IRBuilder<>& b, const Host& host, llvm::Function* tas
                      llvm::Value* closure, llvm::Value* count, llvm::Value* worker_scratch,
                      llvm::Value* worker_bytes);
 
+// Writes to the context's error_message, if there is a context and it has one.
+void EmitSetMessage(llvm::IRBuilder<>& b, llvm::Value* context, std::string_view text);
+
 // An i64 from 1 to `most`: those of the context's pool. Stays in one basic block.
 llvm::Value* EmitWorkers(llvm::IRBuilder<>& b, const Host& host, int64_t most);
 

@@ -26,7 +26,9 @@ enum {
   HLOCC_ERROR_ALIGNMENT = 8, /* An argument or a result is null or not aligned to 16 bytes. */
   HLOCC_ERROR_GPU = 9,       /* Any other failure of the CUDA driver. */
   /* A check in the module does not hold. The context's error_message says which. */
-  HLOCC_ERROR_ASSERTION = 10
+  HLOCC_ERROR_ASSERTION = 10,
+  /* The context lacks the function's weights file, or has another. Its error_message says how. */
+  HLOCC_ERROR_WEIGHTS = 11
 };
 
 /* Element types. Those narrower than a byte take the low bits of one, and a pred is 0 or 1. */
@@ -134,10 +136,13 @@ typedef struct hlocc_context {
   uint64_t* seed;
   /* Stands in for each of the module's Python callbacks, such as jax.debug.print's. */
   hlocc_callback python_callback;
+  /* For a function that was compiled with a weights file: its bytes, aligned to 64. Only read. */
+  const void* weights;
+  size_t weights_bytes;
 } hlocc_context;
 
 #define HLOCC_CONTEXT_INIT \
-  {sizeof(hlocc_context), NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL}
+  {sizeof(hlocc_context), NULL, NULL, NULL, NULL, NULL, 0, NULL, NULL, NULL, NULL, NULL, 0}
 
 /* These are in libhlocc_runtime.a, which compiled code itself never needs. */
 
@@ -147,6 +152,11 @@ typedef struct hlocc_context {
    counts as that many cores. The child of a fork may use and destroy its parent's pool. */
 hlocc_pool* hlocc_pool_create(int workers);
 void hlocc_pool_destroy(hlocc_pool* pool);
+
+/* Maps a weights file, reads it once to see that it is whole, and sets the context's `weights`; or
+   returns an error and sets its error_message. A function checks that the file is its own. */
+int hlocc_weights_map(hlocc_context* context, const char* path);
+void hlocc_weights_unmap(hlocc_context* context);
 
 /* A sentence for what a compiled function returned. */
 const char* hlocc_status_text(int status);

@@ -25,6 +25,8 @@ const char* hlocc_status_text(int status) {
       return "the CUDA driver reported a failure";
     case HLOCC_ERROR_ASSERTION:
       return "a check in the program does not hold";
+    case HLOCC_ERROR_WEIGHTS:
+      return "the weights file is missing, or is not the one that was written with the code";
     default:
       return "unknown status";
   }

@@ -122,6 +122,19 @@ def test_the_command_writes_a_library_of_several_functions(tmp_path):
     assert_allclose(down(up(X)), X, atol=1e-6)
 
 
+def test_a_library_with_a_weights_file(tmp_path):
+    (tmp_path / "shift.mlir").write_text(jax.jit(jnp.add).lower(np.zeros(2000, "f"), 1.0).as_text())
+    for name, step in (("own", 1), ("other", 2)):
+        np.save(tmp_path / "w.npy", step * np.arange(2000, dtype="f"))
+        flags = ["--bind=arg0=w.npy", "-o", f"{name}.so", f"--weights-file={name}.weights"]
+        subprocess.check_call(["hlocc", "compile", "shift.mlir", *flags], cwd=tmp_path)
+    assert hlocc.load(tmp_path / "own.so", weights=tmp_path / "own.weights")(0.5)[1999] == 1999.5
+    with pytest.raises(RuntimeError, match="were not written with its code"):
+        hlocc.load(tmp_path / "own.so", weights=tmp_path / "other.weights")(0.5)
+    with pytest.raises(OSError, match="not a file that hlocc has packed"):
+        hlocc.load(tmp_path / "own.so", weights=tmp_path / "w.npy")
+
+
 def test_cmake_finds_the_package(tmp_path):
     example = ROOT / "docs/examples/cmake"
     prefix = f"-DCMAKE_PREFIX_PATH={hlocc.__path__[0]}"

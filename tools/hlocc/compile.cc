@@ -20,9 +20,9 @@ namespace fs = std::filesystem;
 constexpr CommandHelp kHelp = {
     "compile", "FILE... -o OUT",
     "Compiles modules to code that needs only libc and libm, and writes their C header.",
-    "  hlocc compile mlp.hlo -o mlp.o && cc main.c mlp.o -lm\n"
-    "  hlocc compile mlp.hlo -o mlp.o --bind weights.safetensors --cpu=x86-64,x86-64-v3\n"
+    "  hlocc compile mlp.hlo -o mlp.o --cpu=x86-64,x86-64-v3 && cc main.c mlp.o -lm\n"
     "  hlocc compile encode.hlo decode.hlo -o libmodel.a --triple=aarch64-linux-gnu\n"
+    "  hlocc compile lm.mlir --dim length=16,64 --bind lm.npz -o lm.o --weights-file lm.weights\n"
     "  hlocc compile mlp.hlo --target=gpu --gpu-arch=sm_90 -o mlp.ptx\n"};
 
 OutputKind KindOfSuffix(const std::string& suffix) {
@@ -63,6 +63,9 @@ class Compilation {
     flags.Add("--header", "OUT.h", "Where the header goes (default: beside OUT)", Store(header_))
         .Alias("--out_header");
     driver_.AddWeightFlags();
+    flags.Add("--weights-file", "OUT", "Pack large constants into a file that the program maps",
+              Store(weights_file_));
+    driver_.AllowSizeLists();
     flags
         .Add("--depfile", "OUT.d", "Write the files that were read as a rule for Make or Ninja",
              Store(depfile_))
@@ -73,15 +76,17 @@ class Compilation {
 
   [[noreturn]] void Run() {
     SettleOutputs();
-    const AotResult result = Compile();
-    if (!driver_.Check(Write(result))) driver_.Finish();
+    size_t culprit = SIZE_MAX;
+    const absl::StatusOr<std::vector<std::string>> libraries = CompileAndWrite(LoadJobs(), culprit);
+    if (!driver_.Check(libraries.status(), culprit < units_.size() ? &units_[culprit] : nullptr))
+      driver_.Finish();
     if (!user_calls_.empty()) {
       Report(Error("{} leaves these custom calls for your program to define: {}", output_,
                    fmt::join(user_calls_, ", ")),
              nullptr, Severity::kNote);
     }
     if (kind_ != OutputKind::kSharedLibrary) {
-      for (const std::string& library : result.libraries) {
+      for (const std::string& library : *libraries) {
         Report(Error("link {} with -l{}", output_, library), nullptr, Severity::kNote);
       }
     }
@@ -89,9 +94,24 @@ class Compilation {
   }
 
  private:
-  absl::Status Write(const AotResult& result) const {
+  // Returns the libraries that the output needs.
+  absl::StatusOr<std::vector<std::string>> CompileAndWrite(std::vector<Job<AotOptions>> jobs,
+                                                           size_t& culprit) {
     OutputSet outputs;
-    HLOCC_RETURN_IF_ERROR(outputs.Add(output_, result.code));
+    HLOCC_ASSIGN_OR_RETURN(OutputFile* const code, outputs.Add(output_));
+    AotOptions options{driver_.options(), "", *kind_};
+    if (weights_file_) {
+      HLOCC_ASSIGN_OR_RETURN(OutputFile* const weights, outputs.Add(*weights_file_));
+      options.write_weights = [weights](std::string_view bytes) { return weights->Write(bytes); };
+    }
+    HLOCC_ASSIGN_OR_RETURN(const AotResult result,
+                           driver_.compiler().CompileTogether(std::move(jobs), options, &culprit));
+    HLOCC_RETURN_IF_ERROR(code->Write(result.code));
+    HLOCC_RETURN_IF_ERROR(CommitWithCompanions(result, outputs));
+    return result.libraries;
+  }
+
+  absl::Status CommitWithCompanions(const AotResult& result, OutputSet& outputs) const {
     if (!header_.empty()) HLOCC_RETURN_IF_ERROR(outputs.Add(header_, result.header));
     if (!plan_.empty()) HLOCC_RETURN_IF_ERROR(outputs.Add(plan_, result.launch_plan));
     if (!constants_.empty() && !result.constants.empty())
@@ -152,6 +172,11 @@ class Compilation {
 
     for (const std::string& path : {output_, header_, plan_, constants_, depfile_})
       driver_.CheckOutput(path);
+    if (weights_file_) {
+      if (weights_file_->empty()) flags.ExitWithError("--weights-file needs a value");
+      if (*weights_file_ == output_) flags.ExitWithError("-o and --weights-file name one file");
+      driver_.CheckOutput(*weights_file_);
+    }
     if (depfile_.empty()) return;
     std::vector<std::string> inputs = driver_.files();
     std::ranges::move(driver_.weights().files(), std::back_inserter(inputs));
@@ -159,47 +184,41 @@ class Compilation {
     rule_ = driver_.ValueOrExit(DepfileRule(output_, inputs));
   }
 
+  // Also gives each job's unit, in `units_`.
   std::vector<Job<AotOptions>> LoadJobs() {
-    for (const std::string& file : driver_.files()) {
-      for (Unit& unit : driver_.Read(file)) units_.push_back(std::move(unit));
-    }
-    const bool alone = units_.size() == 1;
-    if (!alone && (IsText(*kind_) || IsDeviceCode(*kind_) || !symbol_.empty())) {
-      driver_.flags().ExitWithError(
-          "--name, assembly, LLVM IR and a GPU's kernels alone are for one module at a time");
-    }
-    if (alone && symbol_.empty()) symbol_ = SymbolOfPath(output_);
+    std::vector<Unit> units;
+    for (const std::string& file : driver_.files())
+      std::ranges::move(driver_.Read(file), std::back_inserter(units));
+    if (units.size() > 1 && !symbol_.empty())
+      driver_.flags().ExitWithError("--name is for one module at a time");
+    if (units.size() == 1 && symbol_.empty()) symbol_ = SymbolOfPath(output_);
     // The parts of a file have only their modules' names to tell them apart.
-    const bool named_by_file = !alone && units_.size() == driver_.files().size();
+    const bool named_by_file = units.size() > 1 && units.size() == driver_.files().size();
 
     std::vector<Job<AotOptions>> jobs;
-    for (size_t i = 0; i < units_.size(); ++i) {
-      std::unique_ptr<Module> module = driver_.ValueOrExit(driver_.Load(units_[i]), &units_[i]);
-      for (const Instruction* call : UserCalls(*module))
-        user_calls_.insert(call->Get(attr::kCustomCallTarget));
-      AotOptions options{driver_.OptionsFor(*module),
-                         named_by_file ? SymbolOfPath(driver_.files()[i]) : symbol_,
-                         alone ? *kind_ : OutputKind::kObject};
-      jobs.push_back({std::move(module), std::move(options)});
+    for (size_t i = 0; i < units.size(); ++i) {
+      for (auto& [module, sizes] : driver_.ValueOrExit(driver_.LoadEachSize(units[i]), &units[i])) {
+        for (const Instruction* call : UserCalls(*module))
+          user_calls_.insert(call->Get(attr::kCustomCallTarget));
+        AotOptions options{driver_.OptionsFor(*module),
+                           named_by_file ? SymbolOfPath(driver_.files()[i]) : symbol_};
+        if (options.symbol.empty()) options.symbol = SafeSymbol(module->name());
+        for (const auto& [name, size] : sizes)
+          options.symbol += '_' + SafeParameterName(Format("{}_{}", name, size));
+        jobs.push_back({std::move(module), std::move(options)});
+        units_.push_back(units[i]);
+      }
     }
     driver_.FinishLoading();
+    if (jobs.size() > 1 && driver_.targets_gpu() && (IsText(*kind_) || IsDeviceCode(*kind_)))
+      driver_.flags().ExitWithError("a GPU's kernels alone are for one module at a time");
     return jobs;
-  }
-
-  AotResult Compile() {
-    auto results = driver_.compiler().CompileAheadOfTime(LoadJobs());
-    std::vector<AotResult> objects;
-    for (size_t i = 0; i < results.size(); ++i) {
-      objects.push_back(driver_.ValueOrExit(std::move(results[i]), &units_[i]));
-    }
-    if (objects.size() == 1) return std::move(objects[0]);
-    return driver_.ValueOrExit(
-        driver_.compiler().Link(std::move(objects), {driver_.options(), "", *kind_}));
   }
 
   Driver driver_;
   std::string output_, symbol_, header_, plan_, constants_, depfile_, rule_;
   bool header_is_beside_ = false;  // Rather than where --header says.
+  std::optional<std::string> weights_file_;
   std::optional<OutputKind> kind_;
   std::vector<Unit> units_;
   std::set<std::string> user_calls_;

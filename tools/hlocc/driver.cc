@@ -1,7 +1,9 @@
 #include "tools/hlocc/driver.h"
 
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/ascii.h>
 #include <absl/strings/numbers.h>
+#include <absl/strings/str_split.h>
 
 #include "lib/debug/crash_report.h"
 #include "lib/io/random_values.h"
@@ -125,18 +127,32 @@ void Driver::AddMachineFlags(bool advanced) {
       .Advanced();
 }
 
+absl::Status Driver::SetSizes(const std::string& text) {
+  const size_t equals = text.rfind('=');
+  const absl::Status wrong =
+      allows_size_lists_ ? Error("a name and its different sizes, such as batch=8 or length=16,64")
+                         : Error("a name and one size, such as batch=8");
+  if (equals == 0 || equals == text.npos) return wrong;
+  SizeList list{text.substr(0, equals)};
+  for (absl::string_view word : absl::StrSplit(text.c_str() + equals + 1, ',')) {
+    int64_t size = -1;
+    if (!absl::SimpleAtoi(word, &size) || size < 0 || Contains(list.sizes, size)) return wrong;
+    list.sizes.push_back(size);
+  }
+  if (list.sizes.size() > 1 && !allows_size_lists_) return wrong;
+  import_.symbolic.sizes[list.name] = list.sizes[0];
+  std::erase_if(size_lists_, [&](const SizeList& earlier) { return earlier.name == list.name; });
+  if (list.sizes.size() > 1) size_lists_.push_back(std::move(list));
+  return absl::OkStatus();
+}
+
 void Driver::AddCommonFlags() {
   PipelineOptions& pipeline = options_.pipeline;
-  flags_.Add("--dim", "NAME=N", "A symbolic size of StableHLO, such as batch=8; repeatable",
-             [this](const std::string& text) {
-               const size_t equals = text.rfind('=');
-               int64_t size = -1;
-               if (equals == 0 || equals == text.npos ||
-                   !absl::SimpleAtoi(text.substr(equals + 1), &size) || size < 0)
-                 return Error("a name and a size, such as batch=8");
-               import_.symbolic.sizes[text.substr(0, equals)] = size;
-               return absl::OkStatus();
-             });
+  flags_.Add("--dim", "NAME=N",
+             allows_size_lists_
+                 ? "A symbolic size of StableHLO; length=16,64 gives a function for each"
+                 : "A symbolic size of StableHLO, such as batch=8; repeatable",
+             [this](const std::string& text) { return SetSizes(text); });
   flags_.AddSwitch("--no-opt", "Run only the passes that code generation needs",
                    Store(options_.optimize, false));
   flags_.Add("--passes", "LIST", "Optimize with these passes: inline,fixpoint(algsimp,dce)",
@@ -271,9 +287,45 @@ absl::StatusOr<ModuleFile> Driver::LoadFor(const Unit& unit, std::span<const Sto
   return file;
 }
 
+absl::StatusOr<std::vector<SizedModule>> Driver::LoadEachSize(const Unit& unit) {
+  constexpr int64_t kMaxCombinations = 1000;
+  const absl::Cleanup restore = [this, before = import_] { import_ = before; };
+  std::vector<std::string> names;
+  import_.symbolic.names = &names;
+  HLOCC_ASSIGN_OR_RETURN(std::unique_ptr<Module> first, Load(unit));
+
+  std::vector<const SizeList*> lists;
+  int64_t count = 1;
+  for (SizeList& list : size_lists_) {
+    if (!Contains(names, list.name)) continue;
+    list.is_used = true;
+    lists.push_back(&list);
+    if ((count *= std::ssize(list.sizes)) > kMaxCombinations)
+      return LimitError("the lists of --dim make more than {} functions", kMaxCombinations);
+  }
+  std::vector<SizedModule> modules(count);
+  modules[0].module = std::move(first);
+  for (int64_t i = 0; i < count; ++i) {
+    int64_t stride = count;
+    for (const SizeList* list : lists) {
+      stride /= std::ssize(list->sizes);
+      const int64_t size = list->sizes[i / stride % std::ssize(list->sizes)];
+      modules[i].sizes.emplace_back(list->name, size);
+      import_.symbolic.sizes[list->name] = size;
+    }
+    if (i == 0) continue;
+    HLOCC_ASSIGN_OR_RETURN(modules[i].module, Load(unit));
+  }
+  return modules;
+}
+
 void Driver::FinishLoading() {
   // A module that could not be read may have been the one to take them.
-  if (!failed_ && !Check(weights_.Finish())) Finish();
+  if (failed_) return;
+  for (const SizeList& list : size_lists_) {
+    if (!list.is_used) Check(Error("no module has a symbolic size named '{}'", list.name));
+  }
+  if (failed_ || !Check(weights_.Finish())) Finish();
 }
 
 absl::Status Driver::FillConstants(Module& module) const {

@@ -21,6 +21,12 @@ struct Unit {
   absl::StatusOr<std::shared_ptr<const SourceFile>> source;
 };
 
+// A module for one choice from the lists of --dim.
+struct SizedModule {
+  std::unique_ptr<Module> module;
+  std::vector<std::pair<std::string, int64_t>> sizes;  // Of the lists that it has a use for.
+};
+
 // As hlocc spells it; XLA's tools also say "CPU", "Host" and "CUDA".
 std::string CanonicalTargetName(std::string name);
 
@@ -34,6 +40,8 @@ class Driver {
   CompileOptions& options() { return options_; }
   // --triple, --cpu, --features, --gpu-arch and --cuda-path.
   void AddMachineFlags(bool advanced);
+  // Lets --dim take a list, for LoadEachSize.
+  void AllowSizeLists() { allows_size_lists_ = true; }
   // --bind, --cast-inputs and --allow-unused-weights.
   void AddWeightFlags() { weights_.AddFlags(flags_); }
 
@@ -58,7 +66,9 @@ class Driver {
   // The same, with the arguments that the file records. `inputs` give the symbolic sizes.
   absl::StatusOr<ModuleFile> LoadFor(const Unit& unit, std::span<const StoredArray> inputs,
                                      bool verify = true, bool verbatim = false);
-  // After the last module. Ends the process if no module took any of the bound weights.
+  // A module for each combination of sizes. The last list changes fastest.
+  absl::StatusOr<std::vector<SizedModule>> LoadEachSize(const Unit& unit);
+  // After the last module. Ends the process if none took any bound weight, or a list of sizes.
   void FinishLoading();
   // The options for compiling `module`, with its dumps.
   CompileOptions OptionsFor(const Module& module) const;
@@ -81,6 +91,13 @@ class Driver {
   [[noreturn]] void Finish(ExitStatus status = kDone);
 
  private:
+  struct SizeList {
+    std::string name;
+    Dims sizes;
+    bool is_used = false;
+  };
+
+  absl::Status SetSizes(const std::string& text);
   void AddCommonFlags();
   void CheckPipelineFlags() const;
   absl::Status FillConstants(Module& module) const;
@@ -89,6 +106,8 @@ class Driver {
   std::string target_;
   CompileOptions options_;
   stablehlo::ImportOptions import_;
+  bool allows_size_lists_ = false;
+  std::vector<SizeList> size_lists_;  // Of two or more.
   BoundWeights weights_;
   DumpOptions dump_;
   bool list_passes_ = false;

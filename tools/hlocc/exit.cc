@@ -54,6 +54,8 @@ std::string_view HintFor(Remedy remedy) {
       return "; choose one with --entry";
     case Remedy::kGiveDimensions:
       return "; give it with --dim NAME=SIZE";
+    case Remedy::kWriteWeightsFile:
+      return ", or use --weights-file";
   }
   return "";
 }

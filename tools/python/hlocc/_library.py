@@ -18,6 +18,8 @@ _ABI_VERSION = 1
 _MESSAGE_BYTES = 1024
 _MFD_CLOEXEC = 1
 
+_Path = str | os.PathLike[str]
+
 
 @functools.cache
 def _runtime() -> tuple[ctypes.CDLL, Any]:
@@ -31,13 +33,21 @@ def _runtime() -> tuple[ctypes.CDLL, Any]:
     return runtime, pool
 
 
+def _new_context(message: Any) -> Any:
+    return _native.Context(
+        size=ctypes.sizeof(_native.Context),
+        error_message=ctypes.addressof(message),
+        error_message_bytes=len(message),
+    )
+
+
 class Function:
     """A function of a shared library. `load` makes one.
 
     `arguments` and `results` map the name of each array to its shape and its dtype, in order.
     """
 
-    def __init__(self, library: ctypes.CDLL, name: str) -> None:
+    def __init__(self, library: ctypes.CDLL, name: str, weights: _Path | None = None) -> None:
         describe = library[f"{name}_signature"]
         describe.restype = ctypes.POINTER(_native.Signature)
         signature = describe().contents
@@ -57,6 +67,16 @@ class Function:
         scratch_bytes.restype = ctypes.c_size_t
         self._scratch_bytes = scratch_bytes(_runtime()[1].contents.workers)
         self._own = threading.local()
+        self._weights = (None, 0) if weights is None else self._map(weights)
+
+    def _map(self, path: _Path) -> tuple[Any, int]:
+        runtime = _runtime()[0]
+        message = ctypes.create_string_buffer(_MESSAGE_BYTES)
+        context = _new_context(message)
+        if runtime.hlocc_weights_map(ctypes.byref(context), os.fsencode(path)) != 0:
+            raise OSError(message.value.decode(errors="replace"))
+        weakref.finalize(self, runtime.hlocc_weights_unmap, ctypes.byref(context)).atexit = False
+        return context.weights, context.weights_bytes
 
     def _bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any]:
         import numpy
@@ -95,12 +115,9 @@ class Function:
             self._own.scratch = numpy.empty(self._scratch_bytes, numpy.uint8)
         runtime, pool = _runtime()
         message = ctypes.create_string_buffer(_MESSAGE_BYTES)
-        context = _native.Context(
-            size=ctypes.sizeof(_native.Context),
-            pool=pool,
-            error_message=ctypes.addressof(message),
-            error_message_bytes=_MESSAGE_BYTES,
-        )
+        context = _new_context(message)
+        context.pool = pool
+        context.weights, context.weights_bytes = self._weights
         status = self._call(
             *(
                 (ctypes.c_void_p * len(xs))(*(x.ctypes.data for x in xs))
@@ -150,8 +167,11 @@ def _open_copy(file: Any) -> ctypes.CDLL:
     return library
 
 
-def load(path: str | os.PathLike[str], name: str | None = None) -> Function:
-    """Opens a shared library that hlocc wrote for the CPU. `name` chooses among its functions."""
+def load(path: _Path, name: str | None = None, *, weights: _Path | None = None) -> Function:
+    """Opens a shared library that hlocc wrote for the CPU. `name` chooses among its functions.
+
+    `weights` is the file that `--weights-file` wrote with it.
+    """
     with open(path, "rb") as file:
         library = _open_copy(file)
         names = _function_names(file, library)
@@ -164,4 +184,4 @@ def load(path: str | os.PathLike[str], name: str | None = None) -> Function:
         )
     if hasattr(library, f"{name}_release"):
         raise ValueError(f"{name} is for a GPU, and takes arrays in the GPU's memory")
-    return Function(library, name)
+    return Function(library, name, weights)

@@ -98,7 +98,7 @@ class Pool(ctypes.Structure):
 
 
 class Context(ctypes.Structure):
-    """As far as the error message. The fields past `size` count as null."""
+    """An `hlocc_context`."""
 
     _fields_ = [
         ("size", ctypes.c_size_t),
@@ -109,4 +109,9 @@ class Context(ctypes.Structure):
         ("error_message", ctypes.c_void_p),
         ("error_message_bytes", ctypes.c_size_t),
         ("collectives", ctypes.c_void_p),
+        ("stream", ctypes.c_void_p),
+        ("seed", ctypes.c_void_p),
+        ("python_callback", ctypes.c_void_p),
+        ("weights", ctypes.c_void_p),
+        ("weights_bytes", ctypes.c_size_t),
     ]
