@@ -44,6 +44,12 @@ def agrees(got: list[Any], want: list[Any]) -> bool:
     )
 
 
+def print_table(header: list[str], lines: list[list[str]]) -> None:
+    for cells in [header, ["---"] + ["---:"] * (len(header) - 1), *lines]:
+        print("| " + " | ".join(cells) + " |")
+    print()
+
+
 def run(*command: Any, stdin: bytes | None = None) -> subprocess.CompletedProcess[bytes]:
     done = subprocess.run([str(c) for c in command], input=stdin, capture_output=True, check=False)
     if done.returncode != 0:
@@ -98,20 +104,32 @@ def hlocc_bench(job: Job) -> Timing:
     )
 
 
-def hlocc_object(job: Job) -> Timing:
-    """The compile time is that of the whole `hlocc compile` process."""
+def build_caller(job: Job, *flags: str) -> float:
+    """Links the job's object into a C program. Returns the time of the `hlocc compile` process."""
     source = job.lowered.as_text("hlo").encode()
     model, caller = job.folder / "model.o", job.folder / "caller"
-    command = (job.hlocc, "compile", "-", "--cpu=native", "-o", model)
+    command = (job.hlocc, "compile", "-", "--cpu=native", "-o", model, *flags)
     _, compile_seconds = timed(lambda: run(*command, stdin=source))
     runtime = job.hlocc.with_name("libhlocc_runtime.a")
     compile_c("-I", job.folder, HERE / "caller.c", model, runtime, "-pthread", "-lm", "-o", caller)
-    done = run(caller, job.seconds, THREADS, stdin=b"".join(a.tobytes() for a in job.arguments))
+    return compile_seconds
+
+
+def run_caller(job: Job, seconds: float) -> tuple[float, list[Any]]:
+    """The median time of a call, and its results."""
+    arguments = b"".join(a.tobytes() for a in job.arguments)
+    done = run(job.folder / "caller", seconds, THREADS, stdin=arguments)
     results, offset = [], 0
     for info in jax.tree.leaves(job.lowered.out_info):
         results.append(np.ndarray(info.shape, info.dtype, done.stdout, offset))
         offset += results[-1].nbytes
-    return Timing(float(done.stderr), compile_seconds, results)
+    return float(done.stderr), results
+
+
+def hlocc_object(job: Job) -> Timing:
+    compile_seconds = build_caller(job)
+    run_seconds, results = run_caller(job, job.seconds)
+    return Timing(run_seconds, compile_seconds, results)
 
 
 def iree(job: Job) -> Timing:

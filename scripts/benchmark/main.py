@@ -2,6 +2,7 @@
 
 import argparse
 import html
+import importlib
 import math
 import os
 import re
@@ -13,7 +14,18 @@ from pathlib import Path
 from typing import Any
 
 import jax
-from engines import ENGINES, HERE, THREADS, Job, Timing, agrees, bench_report, compile_c, run
+from engines import (
+    ENGINES,
+    HERE,
+    THREADS,
+    Job,
+    Timing,
+    agrees,
+    bench_report,
+    compile_c,
+    print_table,
+    run,
+)
 from sweep import sweep
 from workloads import WORKLOADS
 
@@ -74,12 +86,6 @@ def measure(name: str, options: argparse.Namespace, folder: Path) -> Row:
             kept.run_seconds = min(kept.run_seconds, timing.run_seconds)
             kept.compile_seconds = min(kept.compile_seconds, timing.compile_seconds)
     return Row(name, best, bench_report(job, "--profile")["kernels"])
-
-
-def print_table(header: list[str], lines: list[list[str]]) -> None:
-    for cells in [header, ["---"] + ["---:"] * (len(header) - 1), *lines]:
-        print("| " + " | ".join(cells) + " |")
-    print()
 
 
 def report(rows: list[Row], peaks: Peaks, each_kernel: bool) -> None:
@@ -162,11 +168,20 @@ def main() -> None:
     parser.add_argument("--kernels", action="store_true", help="also list every kernel")
     parser.add_argument("--chart", type=Path, metavar="SVG", help="draw the speed-ups")
     parser.add_argument("--sweep", action="store_true", help="hunt for slow sizes and spellings")
+    peers = parser.add_argument_group("networks, beside ONNX Runtime and OpenVINO")
+    peers.add_argument("--peers", action="store_true", help="needs onnx, onnxruntime and openvino")
+    peers.add_argument("--fp", choices=["strict", "default", "fast"], default="default")
+    peers.add_argument("--small", action="store_true", help="tiny sizes, to try the benchmark")
     options = parser.parse_args()
+    if not options.peers and (options.small or options.fp != "default"):
+        parser.error("--fp and --small are for --peers")
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_cpu_enable_async_dispatch", False)
     if options.sweep:
         sys.exit(int(sweep(options) > 0))
+    if options.peers:
+        importlib.import_module("peers").compare_with_peers(options)
+        return
     names = [name for name in WORKLOADS if re.search(options.filter, name)]
     if not names or options.rounds < 1:
         parser.error("there is nothing to run")
