@@ -134,8 +134,7 @@ class FuzzSession {
     flags.Add("--target", "T", "A target to check; repeatable (default: cpu,interpreter)",
               StoreCommaSeparated(targets));
     std::vector<std::string> kinds;
-    flags.Add("--kind", "K",
-              "Only these modules: mixed, chain, product, long-sum, near-miss; repeatable",
+    flags.Add("--kind", "K", "Only these: mixed, chain, product, long-sum, near-miss; repeatable",
               StoreCommaSeparated(kinds));
     flags.Add("--gpu-arch", "ARCH", "The one architecture of GPU targets (default: several)",
               Store(gpus_.only));
