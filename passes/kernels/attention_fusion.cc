@@ -73,10 +73,7 @@ class SweepPlanner {
     const Fold* total = nullptr;           // Which its terms are divided by, if any.
   };
 
-  bool ChooseType(const Instruction& dot, int64_t width) {
-    const ElementType narrow = NarrowSource(dot.operand(0))->type();
-    const bool agree = narrow == NarrowSource(dot.operand(1))->type();
-    const ElementType type = agree ? narrow : ElementType::kF32;
+  bool ChooseType(const Instruction& dot, int64_t width, ElementType type) {
     types_[&dot] = type;
     auto is_small = [](ElementType t) {
       return IsFloat(t) && BitWidth(t) >= 16 && BitWidth(t) <= 32;
@@ -85,19 +82,35 @@ class SweepPlanner {
            is_small(dot.operand(1)->type()) && target_.multiplies(dot, type, width);
   }
 
+  static ElementType CommonType(const Instruction& dot) {
+    const ElementType type = NarrowSource(dot.operand(0))->type();
+    return type == NarrowSource(dot.operand(1))->type() ? type : ElementType::kF32;
+  }
+
+  // That of the values, if they are narrow and weights in f32 can be cut into parts of it.
+  ElementType TypeOfValues(const Fold& fold) const {
+    const bool is_cut = NarrowSource(fold.terms)->type() == ElementType::kF32 &&
+                        NarrowSource(fold.values->inst())->type() == ElementType::kBF16 &&
+                        target_.fp != FpMode::kStrict;
+    return is_cut ? ElementType::kBF16 : CommonType(*fold.inst);
+  }
+
   // A chain of products with no reduction between them is left to the kernels made for products.
   bool IsWorthFusing() {
-    auto is_product = [](const Fold& fold) { return fold.values.has_value(); };
-    return space_.scores.size() <= kMaxScores && std::ranges::any_of(space_.folds, is_product) &&
-           !std::ranges::all_of(space_.folds, is_product) &&
-           std::ranges::all_of(
-               space_.scores,
-               [&](const auto& one) { return ChooseType(*one.first, one.second[0].width()); }) &&
-           std::ranges::all_of(space_.folds, [&](const Fold& fold) {
-             return (!fold.values || ChooseType(*fold.inst, fold.values->width())) &&
-                    target_.pays({Product(SizesOf(space_.batch)), space_.extent(fold.side),
-                                  space_.extent(1 - fold.side)});
-           });
+    for (const auto& [dot, matrices] : space_.scores) {
+      if (!ChooseType(*dot, matrices[0].width(), CommonType(*dot))) return false;
+    }
+    size_t products = 0;
+    std::vector<SweepSizes> sweeps;
+    for (const Fold& fold : space_.folds) {
+      sweeps.push_back(
+          {Product(SizesOf(space_.batch)), space_.extent(fold.side), space_.extent(1 - fold.side)});
+      if (!fold.values) continue;
+      if (!ChooseType(*fold.inst, fold.values->width(), TypeOfValues(fold))) return false;
+      ++products;
+    }
+    return space_.scores.size() <= kMaxScores && products > 0 && products < sweeps.size() &&
+           target_.pays(sweeps);
   }
 
   bool IsRounding(const Instruction& inst) const {

@@ -17,6 +17,8 @@
 
 #include <absl/functional/function_ref.h>
 
+#include <span>
+
 #include "lib/compiler/options.h"
 #include "lib/ir/module.h"
 
@@ -31,8 +33,8 @@ struct SweepSizes {
 struct AttentionTarget {
   // Whether its kernels can run a dot on operands of this type, and with vectors so wide.
   absl::FunctionRef<bool(const Instruction& dot, ElementType type, int64_t width)> multiplies;
-  // Whether such a sweep is quicker than to store the scores.
-  absl::FunctionRef<bool(const SweepSizes&)> pays;
+  // Whether a sweep for each of these folds is quicker than to store their scores.
+  absl::FunctionRef<bool(std::span<const SweepSizes>)> pays;
   int64_t max_product_width;  // Of all the products in one sweep.
   FpMode fp;
 };

@@ -100,7 +100,8 @@ class SweepBuilder {
   Instruction* AddProduct(const SweptFold& swept, Instruction*& replaced) {
     const ScoreSpace::Fold& fold = *swept.fold;
     Instruction* terms = Member(swept.weights != nullptr ? swept.weights : fold.terms);
-    const ElementType type = types_.at(fold.inst);
+    const bool is_wide = NarrowSource(fold.terms)->type() == ElementType::kF32;
+    const ElementType type = is_wide ? ElementType::kF32 : types_.at(fold.inst);
     if (WidensToF32(*terms) && terms->operand(0)->type() == type) terms = terms->operand(0);
     terms = b_.Convert(terms, type);
     Instruction* result = Dot(*fold.inst, terms, AddMatrix(*fold.values, 2), 1);

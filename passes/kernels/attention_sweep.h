@@ -17,7 +17,7 @@ struct SweptFold {
   const Instruction* total = nullptr;
 };
 
-// The type in which each dot multiplies.
+// The type of the matrices of each dot. Weights that are in f32 stay so.
 using OperandTypes = absl::flat_hash_map<const Instruction*, ElementType>;
 
 // Each instruction that the fusion stands for, with what replaces it. The new instructions are at

@@ -23,7 +23,7 @@ bool IsBatchedProduct(const Instruction& dot, int64_t summed) {
          dot.Get(attr::kLhsBatchDims) == Dims{0} && dot.Get(attr::kRhsBatchDims) == Dims{0} &&
          dot.Get(attr::kLhsContractingDims) == Dims{2} &&
          dot.Get(attr::kRhsContractingDims) == Dims{summed} && IsMatrix(dot.operand(1)) &&
-         dot.operand(0)->type() == dot.operand(1)->type() && SumsInF32(dot.operand(0)->type()) &&
+         SumsInF32(dot.operand(0)->type()) && SumsInF32(dot.operand(1)->type()) &&
          SumsInF32(dot.type());
 }
 
@@ -121,11 +121,20 @@ bool AttentionForm::AddWork(const Instruction* inst) {
     const Instruction* source = SourceOf(inst);
     return source->Is(Opcode::kParameter) || source->Is(Opcode::kIota) || IsScalarSplat(source);
   }
-  return std::ranges::all_of(inst->operands(), [&](const Instruction* operand) {
+  for (const Instruction* operand : inst->operands()) {
     if (!AddWork(operand)) return false;
     if (DependsOnScores(operand)) dependents_.insert(inst);
-    return true;
-  });
+  }
+  if (ShownBy(inst) != 0) masks.push_back(inst);
+  return true;
+}
+
+int AttentionForm::ShownBy(const Instruction* inst) const {
+  if (!inst->Is(Opcode::kSelect) || DependsOnScores(inst->operand(0)) ||
+      DependsOnScores(inst->operand(1)) == DependsOnScores(inst->operand(2))) {
+    return 0;
+  }
+  return DependsOnScores(inst->operand(1)) ? 1 : 2;
 }
 
 bool IsAttention(const Instruction& inst) {

@@ -52,12 +52,17 @@ class AttentionForm {
 
   bool DependsOnScores(const Instruction* inst) const { return dependents_.contains(inst); }
 
+  // If it is a select between a given and what depends on the scores, by a given: the number of the
+  // operand that does. Otherwise 0.
+  int ShownBy(const Instruction* inst) const;
+
   int64_t batches = 0;
   int64_t rows = 0;
   int64_t keys = 0;
   std::vector<const Instruction*> scores;
   std::vector<const Instruction*> givens;
-  std::vector<Fold> folds;  // One for each output, in their order.
+  std::vector<const Instruction*> masks;  // Those selects.
+  std::vector<Fold> folds;                // One for each output, in their order.
   // Whether a rescaled term is rounded to a narrow type, which rescaling does not commute with.
   bool rescales_roundings = false;
 

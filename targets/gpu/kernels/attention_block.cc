@@ -15,4 +15,18 @@ AttentionBlock::AttentionBlock(GpuFunction& function, const AttentionForm& form,
   quarter = holder[1];
 }
 
+Pairs AttentionBlock::Zeros(int64_t columns) const {
+  llvm::Type* pair = RegisterType(f.ir().getContext(), ElementType::kF32, kPair);
+  return {static_cast<size_t>(row_squares()),
+          Values(columns / kSquare, llvm::Constant::getNullValue(pair))};
+}
+
+Values ScalarsOf(llvm::IRBuilder<>& b, const Values& vectors) {
+  Values scalars;
+  for (llvm::Value* vector : vectors) {
+    for (int i = 0; i < LanesOf(vector); ++i) scalars.push_back(SliceLanes(b, vector, i, 1));
+  }
+  return scalars;
+}
+
 }  // namespace hlocc

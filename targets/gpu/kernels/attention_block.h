@@ -22,14 +22,17 @@ struct AttentionBlock {
 
   int64_t row_squares() const { return layout.rows / kSquare; }
   int64_t key_squares() const { return layout.keys / kSquare; }
-  // The thread's row in square `i`, and the first key of its pair in square `j` of a slab. Either
-  // may lie past the end.
-  IndexExpr Row(int64_t i) const {
-    return tile * layout.tile_rows() + warp * layout.rows + line + i * kSquare;
+  // The first line of the warp's row of squares `i` in the tile. Warps take turns, two at a time.
+  IndexExpr FirstRow(int64_t i) const {
+    return ((warp + i / 2 * layout.warps) * 2 + i % 2) * kSquare;
   }
+  // The thread's row in that, and the first key of its pair in square `j` of a slab. Either may lie
+  // past the end.
+  IndexExpr Row(int64_t i) const { return tile * layout.tile_rows() + FirstRow(i) + line; }
   IndexExpr Key(const IndexExpr& slab, int64_t j) const {
     return slab * layout.keys + quarter * kPair + j * kSquare;
   }
+  Pairs Zeros(int64_t columns) const;  // In f32.
 
   GpuFunction& f;
   const AttentionForm& form;
@@ -41,5 +44,8 @@ struct AttentionBlock {
   IndexExpr line;     // g
   IndexExpr quarter;  // t
 };
+
+// Each lane of each.
+Values ScalarsOf(llvm::IRBuilder<>& b, const Values& vectors);
 
 }  // namespace hlocc

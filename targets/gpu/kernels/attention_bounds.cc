@@ -4,7 +4,6 @@
 #include <numeric>
 
 #include "lib/analysis/interval.h"
-#include "targets/gpu/kernels/attention_terms.h"
 #include "targets/gpu/kernels/product_shared_tile.h"
 #include "targets/gpu/planning/product_matrices.h"
 #include "targets/gpu/planning/tuning.h"
@@ -144,6 +143,17 @@ llvm::Value* TileBounds::IsHidden() {
       conditions.push_back(b_.CreateFCmpOLT(Magnitude(fold.values(), kKeyMatrix), Real(HUGE_VAL)));
   }
   return b_.CreateAnd(conditions);
+}
+
+llvm::Value* TileBounds::IsOpen() {
+  llvm::Value* is_open = b_.getTrue();
+  for (const Instruction* mask : block_.form.masks) {
+    const Bounds condition = Of(mask->operand(0));
+    is_open = b_.CreateAnd(is_open, block_.form.ShownBy(mask) == 1
+                                        ? b_.CreateFCmpOEQ(condition.lo, Real(1))
+                                        : b_.CreateFCmpOEQ(condition.hi, Real(0)));
+  }
+  return is_open;
 }
 
 llvm::Value* TileBounds::Magnitude(const Instruction* matrix, Directions directions) {

@@ -26,6 +26,8 @@ class TileBounds {
   // Whether the terms of every sum are zero, their values finite, and the terms of every maximum
   // far below zero. What is rescaled goes by its maximum.
   llvm::Value* IsHidden();
+  // Whether every mask shows all of the scores.
+  llvm::Value* IsOpen();
 
  private:
   using Operation = absl::FunctionRef<llvm::Value*(const Values&)>;

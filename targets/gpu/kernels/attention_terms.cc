@@ -38,13 +38,12 @@ Values Distinct(const Pairs& pairs) {
 
 }  // namespace
 
-SlabTerms::SlabTerms(const AttentionBlock& block, IndexExpr slab,
-                     absl::FunctionRef<Pairs(const Instruction*)> scores)
+SlabTerms::SlabTerms(const AttentionBlock& block, IndexExpr slab, llvm::Value* is_open)
     : block_(block),
       b_(block.f.ir()),
       arithmetic_(block.f.emitter().arithmetic()),
       slab_(std::move(slab)),
-      scores_(scores) {
+      is_open_(is_open) {
   // These few loads are under way while the scores are multiplied.
   for (const Instruction* given : block.form.givens) {
     if (DirectionsOf(given)[0] == Along::kNothing) Of(given);
@@ -57,6 +56,15 @@ Pairs SlabTerms::Map(absl::FunctionRef<llvm::Value*(int64_t, int64_t)> pair) con
     for (int64_t i = 0; i < block_.row_squares(); ++i) pairs[i][j] = pair(i, j);
   }
   return pairs;
+}
+
+void SlabTerms::SetScores(const std::vector<Pairs>& sums) {
+  for (size_t number = 0; number < sums.size(); ++number) {
+    const Instruction* dot = block_.form.scores[number];
+    known_[dot] = Map([&](int64_t i, int64_t j) {
+      return arithmetic_.Convert(sums[number][i][j], ElementType::kF32, dot->type());
+    });
+  }
 }
 
 const Pairs& SlabTerms::Of(const Instruction* inst) {
@@ -85,25 +93,77 @@ Pairs SlabTerms::Within(const Instruction* inst, float neutral) {
   });
 }
 
-Pairs SlabTerms::Weights(const Instruction* inst) {
-  if (inst->type() == ElementType::kF32) return Within(inst, 0);
+llvm::Value* SlabTerms::Word(llvm::Value* pair, ElementType type) {
+  return b_.CreateBitCast(arithmetic_.ToStorage(Splat(b_, pair, kPair), type), b_.getInt32Ty());
+}
+
+std::vector<Pairs> SlabTerms::Weights(const Instruction* inst, int64_t parts) {
+  if (parts > 1) return Cut(Within(inst, 0), parts);
+  if (inst->type() == ElementType::kF32) return {Within(inst, 0)};
   const Pairs& terms = Of(inst);
+  return {Map([&](int64_t i, int64_t j) {
+    llvm::Value* mask = b_.CreateSExt(Splat(b_, Exists(j), kPair),
+                                      StorageType(b_.getContext(), inst->type(), kPair));
+    return b_.CreateAnd(Word(terms[i][j], inst->type()), b_.CreateBitCast(mask, b_.getInt32Ty()));
+  })};
+}
+
+// Each part but the last is the nearest bf16 that is smaller than what is left. So all have the
+// weight's sign and none is zero unless that is, and an infinite weight or value gives no NaN.
+std::vector<Pairs> SlabTerms::Cut(Pairs weights, int64_t parts) {
+  std::vector<Pairs> all;
+  while (std::ssize(all) + 1 < parts) {
+    all.push_back(Map([&](int64_t i, int64_t j) {
+      llvm::Value*& rest = weights[i][j];
+      llvm::Type* words = StorageType(b_.getContext(), ElementType::kU32, kPair);
+      llvm::Value* is_some = b_.CreateFCmpUNE(rest, llvm::Constant::getNullValue(rest->getType()));
+      llvm::Value* below =
+          b_.CreateSub(b_.CreateBitCast(rest, words), b_.CreateZExt(is_some, words));
+      llvm::Value* part = b_.CreateBitCast(b_.CreateAnd(below, 0xffff0000), rest->getType());
+      rest = b_.CreateFSub(rest, part);
+      return Word(part, ElementType::kBF16);
+    }));
+  }
+  all.push_back(Map([&](int64_t i, int64_t j) {
+    return Word(arithmetic_.Convert(weights[i][j], ElementType::kF32, ElementType::kBF16),
+                ElementType::kBF16);
+  }));
+  return all;
+}
+
+// Only a slab that is not open evaluates the mask.
+Pairs SlabTerms::Masked(const Instruction& mask) {
+  LoopBuilder& loops = block_.f.loops();
+  const int shown = block_.form.ShownBy(&mask);
+  const Pairs& scores = Of(mask.operand(shown));
+  const int64_t columns = block_.key_squares();
+  Values stored;
+  for (const Values& row : scores) {
+    for (llvm::Value* pair : row) stored.push_back(arithmetic_.ToStorage(pair, mask.type()));
+  }
+  loops.If(b_.CreateNot(is_open_), stored, [&] {
+    // With a copy of the slab's number that LLVM cannot see through, nothing is hoisted from here.
+    llvm::Value* copy =
+        block_.f.Ptx(b_.getInt32Ty(), "mov.b32 $0, $1;", "=r,r",
+                     {b_.CreateTrunc(loops.Evaluate(slab_).value, b_.getInt32Ty())});
+    const IndexExpr slab =
+        loops.Bind(loops.Here(b_.CreateSExt(copy, b_.getInt64Ty())), slab_.Range());
+    const Pairs conditions = Given(mask.operand(0), slab);
+    const Pairs fills = Given(mask.operand(3 - shown), slab);
+    for (int64_t n = 0; n < std::ssize(stored); ++n) {
+      llvm::Value* fill = arithmetic_.ToStorage(fills[n / columns][n % columns], mask.type());
+      stored[n] = Select(b_, conditions[n / columns][n % columns], shown == 1 ? stored[n] : fill,
+                         shown == 1 ? fill : stored[n]);
+    }
+  });
   return Map([&](int64_t i, int64_t j) {
-    llvm::Value* bits = arithmetic_.ToStorage(Splat(b_, terms[i][j], kPair), inst->type());
-    llvm::Value* mask = b_.CreateSExt(Splat(b_, Exists(j), kPair), bits->getType());
-    return b_.CreateAnd(b_.CreateBitCast(bits, b_.getInt32Ty()),
-                        b_.CreateBitCast(mask, b_.getInt32Ty()));
+    return arithmetic_.FromStorage(stored[i * columns + j], mask.type());
   });
 }
 
 Pairs SlabTerms::Compute(const Instruction* inst) {
-  if (!block_.form.DependsOnScores(inst)) return Given(inst);
-  if (inst->Is(Opcode::kDot)) {
-    const Pairs sums = scores_(inst);
-    return Map([&](int64_t i, int64_t j) {
-      return arithmetic_.Convert(sums[i][j], ElementType::kF32, inst->type());
-    });
-  }
+  if (!block_.form.DependsOnScores(inst)) return Given(inst, slab_);
+  if (is_open_ != nullptr && block_.form.ShownBy(inst) != 0) return Masked(*inst);
   std::vector<const Pairs*> operands;
   for (const Instruction* operand : inst->operands()) operands.push_back(&Of(operand));
   if (inst->Is(Opcode::kDivide) && inst->type() == ElementType::kF32)
@@ -119,12 +179,12 @@ Pairs SlabTerms::Compute(const Instruction* inst) {
   });
 }
 
-Pairs SlabTerms::Given(const Instruction* inst) {
+Pairs SlabTerms::Given(const Instruction* inst, const IndexExpr& slab) {
   IndexContext& indices = block_.f.indices();
   const AttentionForm& form = block_.form;
   return Map([&](int64_t i, int64_t j) {
     std::vector<Guard> unused;
-    const IndexExpr first = block_.Key(slab_, j);
+    const IndexExpr first = block_.Key(slab, j);
     const IndexExpr key =
         form.keys % kPair == 0
             ? Confine(indices, first, kPair, form.keys, unused) + indices.Lane(kPair)
@@ -210,14 +270,6 @@ llvm::Value* FoldInPairs(Values values,
   for (size_t i = 0; i + 1 < values.size(); i += 2)
     values.push_back(combine(values[i], values[i + 1]));
   return values.back();
-}
-
-Values ScalarsOf(llvm::IRBuilder<>& b, const Values& vectors) {
-  Values scalars;
-  for (llvm::Value* vector : vectors) {
-    for (int i = 0; i < LanesOf(vector); ++i) scalars.push_back(SliceLanes(b, vector, i, 1));
-  }
-  return scalars;
 }
 
 }  // namespace hlocc

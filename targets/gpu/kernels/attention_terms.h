@@ -14,22 +14,27 @@ namespace hlocc {
 
 class SlabTerms {
  public:
-  // `scores` gives the sums of a dot, in f32.
-  SlabTerms(const AttentionBlock& block, IndexExpr slab,
-            absl::FunctionRef<Pairs(const Instruction*)> scores);
+  // `is_open` may be null. Where it holds, every mask is known to show the scores.
+  SlabTerms(const AttentionBlock& block, IndexExpr slab, llvm::Value* is_open);
 
+  // Before any other call: the sums of each dot, in f32.
+  void SetScores(const std::vector<Pairs>& sums);
   const Pairs& Of(const Instruction* inst);
   // Makes an instruction one value for each row.
   void Supply(const Instruction* inst, const Values& rows);
   // With `neutral` for the keys past the end.
   Pairs Within(const Instruction* inst, float neutral);
-  // With zeros there, and a pair of 16-bit floats as the bits of one word.
-  Pairs Weights(const Instruction* inst);
+  // With zeros there, as so many parts that add up to the terms. A pair of 16-bit floats is the
+  // bits of one word.
+  std::vector<Pairs> Weights(const Instruction* inst, int64_t parts);
 
  private:
   llvm::Value* Exists(int64_t j);
   Pairs Compute(const Instruction* inst);
-  Pairs Given(const Instruction* inst);
+  Pairs Given(const Instruction* inst, const IndexExpr& slab);
+  Pairs Masked(const Instruction& mask);
+  std::vector<Pairs> Cut(Pairs weights, int64_t parts);
+  llvm::Value* Word(llvm::Value* pair, ElementType type);
   Pairs Divide(const Pairs& dividends, const Pairs& divisors);
   llvm::Value* AreOrdinary(const Pairs& dividends, const Pairs& divisors);
   llvm::Value* Reciprocal(llvm::Value* divisor);
@@ -39,7 +44,7 @@ class SlabTerms {
   llvm::IRBuilder<>& b_;
   ElementwiseEmitter& arithmetic_;
   IndexExpr slab_;
-  absl::FunctionRef<Pairs(const Instruction*)> scores_;
+  llvm::Value* is_open_;
   absl::node_hash_map<const Instruction*, Pairs> known_;
   absl::flat_hash_map<llvm::Value*, llvm::Value*> reciprocals_;
 };
@@ -51,7 +56,5 @@ llvm::Value* RescaledWeight(llvm::IRBuilder<>& b, llvm::Value* exponent);
 // Combines the values in pairs, and then those results, and so on.
 llvm::Value* FoldInPairs(Values values,
                          absl::FunctionRef<llvm::Value*(llvm::Value*, llvm::Value*)> combine);
-// Each lane of each, as a scalar.
-Values ScalarsOf(llvm::IRBuilder<>& b, const Values& vectors);
 
 }  // namespace hlocc

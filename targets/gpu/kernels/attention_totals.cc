@@ -10,6 +10,7 @@ namespace {
 
 using enum ElementType;
 
+constexpr unsigned kLocalSpace = 5;
 constexpr double kVanishingExponent = -105;  // Whose exponential is zero in f32.
 
 }  // namespace
@@ -20,9 +21,10 @@ AttentionTotals::AttentionTotals(const AttentionBlock& block)
       b_(block.f.ir()),
       arithmetic_(block.f.emitter().arithmetic()) {
   const AttentionLayout& layout = block.layout;
-  for (const Fold& fold : folds_) {
-    if (fold.values() == nullptr) continue;
-    const int64_t steps = layout.keys * ByteWidth(fold.values()->type()) / kMmaStepBytes;
+  for (size_t i = 0; i < folds_.size(); ++i) {
+    if (folds_[i].values() == nullptr) continue;
+    const int64_t bytes = layout.weight_parts[i] * ByteWidth(folds_[i].values()->type());
+    const int64_t steps = layout.keys * bytes / kMmaStepBytes;
     slabs_between_parkings_ =
         std::min(slabs_between_parkings_, kTileSumLimits.terms / (steps * kRoundingsOfMma));
   }
@@ -37,13 +39,17 @@ AttentionTotals::AttentionTotals(const AttentionBlock& block)
                                               fold.op == Opcode::kAdd ? 0 : -HUGE_VAL));
       continue;
     }
-    total.sums.assign(block.row_squares(), Values(fold.inst->dims()[2] / kSquare, zero));
+    total.sums = block.Zeros(fold.inst->dims()[2]);
     if (slabs_since_parking_ == nullptr) continue;
     if (fold.maximum >= 0) total.rows.assign(block.row_squares(), Real(1));
     llvm::BasicBlock& entry = b_.GetInsertBlock()->getParent()->getEntryBlock();
-    total.parked = llvm::IRBuilder<>(&entry, entry.begin())
-                       .CreateAlloca(llvm::ArrayType::get(
-                           zero->getType(), total.sums.size() * total.sums[0].size()));
+    llvm::Type* type =
+        llvm::ArrayType::get(zero->getType(), total.sums.size() * total.sums[0].size());
+    llvm::Value* array = llvm::IRBuilder<>(&entry, entry.begin()).CreateAlloca(type);
+    // Or LLVM would give the address of each pair a register of its own.
+    llvm::Type* pointer = b_.getPtrTy(kLocalSpace);
+    total.parked =
+        block.f.Ptx(pointer, "mov.b64 $0, $1;", "=l,l", {b_.CreateAddrSpaceCast(array, pointer)});
     for (size_t i = 0; i < total.sums.size(); ++i) {
       for (size_t j = 0; j < total.sums[i].size(); ++j)
         b_.CreateStore(zero, ParkedPair(total, i, j), /*isVolatile=*/true);
@@ -98,23 +104,27 @@ llvm::Value* AttentionTotals::Shift(llvm::Value* maximum) {
   return b_.CreateSelect(b_.CreateFCmpOEQ(maximum, Real(-HUGE_VAL)), Real(0), maximum);
 }
 
-void AttentionTotals::AddSlab(SlabTerms& terms, const IndexExpr& stage,
-                              absl::FunctionRef<StagedMatrix&(const Instruction*)> staged) {
+void AttentionTotals::AddSlab(SlabTerms& terms, AttentionMultiplier& multiplier,
+                              const IndexExpr& stage) {
   for (int64_t number = 0; number < std::ssize(folds_); ++number) {
     if (folds_[number].op != Opcode::kMaximum) continue;
     const Values before = totals_[number].rows;
     Reduce(terms, number);
     if (Rescales(number)) Rescale(terms, number, before);
   }
+  std::vector<SlabProduct> products;
   for (int64_t number = 0; number < std::ssize(folds_); ++number) {
     const Fold& fold = folds_[number];
     if (fold.op == Opcode::kMaximum) continue;
     if (fold.values() == nullptr) {
       Reduce(terms, number);
     } else {
-      staged(fold.values()).Accumulate(terms.Weights(fold.terms()), stage, totals_[number].sums);
+      products.push_back({fold.values(),
+                          terms.Weights(fold.terms(), block_.layout.weight_parts[number]),
+                          &totals_[number].sums});
     }
   }
+  multiplier.Accumulate(products, stage);
   if (slabs_since_parking_ != nullptr) ParkIfDue();
 }
 
@@ -154,17 +164,21 @@ llvm::Value* AttentionTotals::ParkedPair(const Total& total, size_t i, size_t j)
                                i * total.sums[i].size() + j);
 }
 
-// Adds the sums in local memory to those in registers.
-void AttentionTotals::Unpark(Total& total) {
+// Adds the sums in local memory and those in registers, and leaves them in the one or the other.
+void AttentionTotals::Join(Total& total, bool parks) {
   for (size_t i = 0; i < total.sums.size(); ++i) {
     for (size_t j = 0; j < total.sums[i].size(); ++j) {
       llvm::Value*& pair = total.sums[i][j];
-      llvm::Value* parked =
-          b_.CreateLoad(pair->getType(), ParkedPair(total, i, j), /*isVolatile=*/true);
+      llvm::Value* place = ParkedPair(total, i, j);
+      llvm::Value* parked = b_.CreateLoad(pair->getType(), place, /*isVolatile=*/true);
       if (!total.rows.empty()) parked = b_.CreateFMul(parked, Splat(b_, total.rows[i], kPair));
       pair = b_.CreateFAdd(parked, pair);
+      if (!parks) continue;
+      b_.CreateStore(pair, place, /*isVolatile=*/true);
+      pair = llvm::Constant::getNullValue(pair->getType());
     }
   }
+  std::ranges::fill(total.rows, Real(1));
 }
 
 void AttentionTotals::ParkIfDue() {
@@ -173,14 +187,7 @@ void AttentionTotals::ParkIfDue() {
   llvm::Value* is_due = b_.CreateICmpEQ(slabs_since_parking_, b_.getInt32(slabs_between_parkings_));
   block_.f.loops().If(is_due, state, [&] {
     for (Total& total : totals_) {
-      if (total.parked == nullptr) continue;
-      Unpark(total);
-      std::ranges::fill(total.rows, Real(1));
-      for (size_t i = 0; i < total.sums.size(); ++i) {
-        for (size_t j = 0; j < total.sums[i].size(); ++j)
-          b_.CreateStore(total.sums[i][j], ParkedPair(total, i, j), /*isVolatile=*/true);
-        std::ranges::fill(total.sums[i], Splat(b_, Real(0), kPair));
-      }
+      if (total.parked != nullptr) Join(total, /*parks=*/true);
     }
     slabs_since_parking_ = b_.getInt32(0);
     state = State();
@@ -215,7 +222,7 @@ void AttentionTotals::WriteOutputs() {
   GpuFunction& f = block_.f;
   for (size_t number = 0; number < folds_.size(); ++number) {
     Total& total = totals_[number];
-    if (total.parked != nullptr) Unpark(total);
+    if (total.parked != nullptr) Join(total, /*parks=*/false);
     if (folds_[number].values() != nullptr) continue;
     for (llvm::Value*& row : total.rows)
       row = b_.CreateFPCast(AcrossRow(folds_[number].op, row), b_.getFloatTy());

@@ -8,7 +8,7 @@
 // memory from time to time, and start again from zero.
 #pragma once
 
-#include "targets/gpu/kernels/attention_matrix.h"
+#include "targets/gpu/kernels/attention_multiplier.h"
 #include "targets/gpu/kernels/attention_terms.h"
 
 namespace hlocc {
@@ -21,8 +21,7 @@ class AttentionTotals {
   Values State();
   void SetState(const Values& state);
 
-  void AddSlab(SlabTerms& terms, const IndexExpr& stage,
-               absl::FunctionRef<StagedMatrix&(const Instruction*)> staged);
+  void AddSlab(SlabTerms& terms, AttentionMultiplier& multiplier, const IndexExpr& stage);
   // Whether, in the thread's rows, no term of maximum number `fold` up to `bound` would now change
   // that or what is rescaled by it.
   llvm::Value* Outweighs(int64_t fold, llvm::Value* bound);
@@ -46,7 +45,7 @@ class AttentionTotals {
   void Reduce(SlabTerms& terms, int64_t number);
   void Rescale(SlabTerms& terms, int64_t maximum, const Values& before);
   llvm::Value* ParkedPair(const Total& total, size_t i, size_t j);
-  void Unpark(Total& total);
+  void Join(Total& total, bool parks);
   void ParkIfDue();
   void Write(int64_t number, Index index, llvm::Value* value);
 

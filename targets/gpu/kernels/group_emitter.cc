@@ -294,11 +294,8 @@ void EmitGroupProduct(GpuJob& job) {
           .value();
   GpuFunction f(job, Format("{}x{}x{}", plan.tile(0), plan.tile(1), plan.slab_depth), plan.blocks,
                 kGroupThreads + plan.threads());
-  llvm::Function& function = *f.ir().GetInsertBlock()->getParent();
-  MarkAsSpecific(function);
-  function.addFnAttr("nvvm.minctasm", "1");
-  // The swizzle goes by the bits of an address.
-  SharedMemory(job.module)->setAlignment(llvm::Align(kSwizzleLines * kSwizzleBytes));
+  UseWarpGroups(f);
+  f.ir().GetInsertBlock()->getParent()->addFnAttr("nvvm.minctasm", "1");
   GroupEmitter(f, matrices, plan).Emit();
   f.Finish();
   if (plan.is_persistent) job.launches.back().role = Launch::kPersistent;

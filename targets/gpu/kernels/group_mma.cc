@@ -22,20 +22,36 @@ std::string_view OperandName(ElementType type) {
 
 }  // namespace
 
+void UseWarpGroups(GpuFunction& f) {
+  MarkAsSpecific(*f.ir().GetInsertBlock()->getParent());
+  lanes::ptx::NeedIsa(f.job().module, 80);
+  // The swizzle goes by the bits of an address.
+  SharedMemory(f.job().module)->setAlignment(llvm::Align(kSwizzleLines * kSwizzleBytes));
+}
+
+llvm::Value* DescriptorStart(llvm::IRBuilder<>& b, llvm::Value* pointer, int64_t panel_bytes) {
+  llvm::Value* units = b.CreateUDiv(SharedAddress(b, pointer), b.getInt32(kUnitBytes));
+  return b.CreateOr(b.CreateAnd(units, kAddressMask), std::max<int64_t>(panel_bytes / kUnitBytes, 1)
+                                                          << 16);
+}
+
+llvm::Value* Descriptor(llvm::IRBuilder<>& b, llvm::Value* start, int64_t bytes) {
+  llvm::Value* moved = b.CreateAdd(start, b.getInt32(bytes / kUnitBytes));
+  return b.CreateOr(b.CreateZExt(moved, b.getInt64Ty()), kHighHalf);
+}
+
 GroupMultiplier::GroupMultiplier(GpuFunction& f, const GroupProductPlan& plan,
                                  Sides<SharedTile>& rings, const Sides<IndexExpr>& origin)
     : f_(f), b_(f.ir()), plan_(plan) {
-  const bool mixes_signs = IsSigned(plan.operands[0].type) != IsSigned(plan.operands[1].type);
-  lanes::ptx::NeedIsa(f.job().module, mixes_signs ? 84 : 80);
-  const int64_t panel_units = plan.slab_depth * kSwizzleBytes / kUnitBytes;
+  if (IsSigned(plan.operands[0].type) != IsSigned(plan.operands[1].type))
+    lanes::ptx::NeedIsa(f.job().module, 84);
   for (int side : {0, 1}) {
     llvm::Value* start =
         f.loops()
             .Address(rings[side].Pointer({}), b_.getInt8Ty(), Offset(side, origin[side], 0))
             .value;
-    llvm::Value* units = b_.CreateUDiv(SharedAddress(b_, start), b_.getInt32(kUnitBytes));
-    first_[side] = b_.CreateOr(b_.CreateAnd(units, kAddressMask),
-                               (plan.operands[side].along_depth ? 1 : panel_units) << 16);
+    first_[side] = DescriptorStart(
+        b_, start, plan.operands[side].along_depth ? 0 : plan.slab_depth * kSwizzleBytes);
   }
 }
 
@@ -88,9 +104,7 @@ void GroupMultiplier::Multiply(llvm::Value* stage, std::span<llvm::Value*> sums)
     low[side] = b_.CreateAdd(first_[side], b_.CreateMul(stage, b_.getInt32(units)));
   }
   auto descriptor = [&](int side, int64_t across, int64_t step) {
-    llvm::Value* moved =
-        b_.CreateAdd(low[side], b_.getInt32(Offset(side, across, step).constant() / kUnitBytes));
-    return b_.CreateOr(b_.CreateZExt(moved, b_.getInt64Ty()), kHighHalf);
+    return Descriptor(b_, low[side], Offset(side, across, step).constant());
   };
   const int64_t count = plan_.warp_tile[plan_.whole_side()] / 2;
   const std::string text = Format("{} {{${}}}, ${}, ${}, {};", Mnemonic(),

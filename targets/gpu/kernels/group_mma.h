@@ -12,6 +12,14 @@
 
 namespace hlocc {
 
+// For every function that has wgmma.
+void UseWarpGroups(GpuFunction& f);
+
+// The low half of the descriptor of a matrix, with the distance between its panels if those lie
+// across the depth, and the whole descriptor of the part that starts so many bytes further on.
+llvm::Value* DescriptorStart(llvm::IRBuilder<>& b, llvm::Value* pointer, int64_t panel_bytes);
+llvm::Value* Descriptor(llvm::IRBuilder<>& b, llvm::Value* start, int64_t bytes);
+
 class GroupMultiplier {
  public:
   // `origin` is where the group's part starts in the tile.

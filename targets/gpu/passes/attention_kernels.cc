@@ -16,13 +16,20 @@ absl::StatusOr<bool> FuseGpuAttention(Module& module, const GpuDevice& device, F
   auto multiplies = [&](const Instruction& dot, ElementType type, int64_t width) {
     return CanMultiplyInSweep(dot, type, width, device, fp);
   };
-  auto pays = [&](const SweepSizes& sweep) {
-    const int64_t rows = sweep.batches * sweep.rows;
-    const bool is_quicker =
-        std::min(sweep.rows, sweep.keys) >= t::kMinSweptSide &&
-        rows * sweep.keys >= t::kMinSweptScores &&
-        (rows >= t::kSweptRowsToFill * device.multiprocessors || sweep.keys <= t::kMaxKeysIfIdle);
-    return sweep.keys <= t::kMaxSweptKeys && (always || is_quicker);
+  auto pays = [&](std::span<const SweepSizes> sweeps) {
+    const SweepSizes& any = sweeps[0];
+    const int64_t scores = any.batches * any.rows * any.keys;
+    int64_t keys = 0;
+    for (const SweepSizes& sweep : sweeps) {
+      if (sweep.keys > t::kMaxSweptKeys) return false;
+      keys += sweep.keys;
+    }
+    // A block could walk so many in the time that a fold of stored scores takes.
+    const int64_t affordable =
+        t::kKeysInLaunchTime + scores / (t::kSweptRowsToFill * device.multiprocessors);
+    return always || (std::min(any.rows, any.keys) >= t::kMinSweptSide &&
+                      any.rows * any.keys >= t::kMinSweptMatrix && scores >= t::kMinSweptScores &&
+                      keys <= affordable * std::ssize(sweeps));
   };
   return FuseAttention(module, {multiplies, pays, t::kMaxSweptWidth, fp});
 }

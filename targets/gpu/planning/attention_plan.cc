@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "targets/gpu/planning/product_tiles.h"
+#include "targets/gpu/planning/group_plan.h"
 #include "targets/gpu/planning/tuning.h"
 
 namespace hlocc {
@@ -15,10 +15,13 @@ constexpr int64_t kMmaColumns = 8;
 constexpr AttentionPlan kLeastPlan = {.warps = 1, .rows = kMmaRows, .keys = 16, .stages = 2};
 // Warps, rows, keys and stages, the best first.
 constexpr AttentionPlan kPlans[] = {{4, 16, 64, 2}, {4, 16, 32, 2}, {4, 16, 16, 2}, {2, 16, 16, 2}};
+constexpr AttentionPlan kTallPlan = {8, 16, 64, 2};
 
 IndexExpr AddressOf(IndexContext& context, const Instruction* inst, const Index& index) {
   const Element source = SourceOf(context, {inst, index});
-  return Footprint::Load{source.inst, source.index}.Address();
+  return Footprint::Load{
+      .source = source.inst, .index = source.index, .is_count = source.inst->Is(Opcode::kIota)}
+      .Address();
 }
 
 // Whether an array changes with the low, or else the high, part of a batch that is cut at `low`.
@@ -45,6 +48,7 @@ class SurveyPlanner {
       if (fold.maximum < 0) Visit(fold.terms());
       if (fold.values() != nullptr) Add(fold.values(), kKeyMatrix);
     }
+    for (const Instruction* mask : form_.masks) Visit(mask->operand(0));
     layout_.scratch_bytes = workspace_.scratch_bytes;
   }
 
@@ -64,12 +68,9 @@ class SurveyPlanner {
       if (directions != Directions{} && !SourceOf(inst)->Is(Opcode::kIota)) Add(inst, directions);
       return;
     }
-    auto is_given = [&](const Instruction* operand) { return !form_.DependsOnScores(operand); };
-    const bool is_mask = inst->Is(Opcode::kSelect) && is_given(inst->operand(0)) &&
-                         (is_given(inst->operand(1)) || is_given(inst->operand(2)));
-    has_mask_ |= is_mask;
+    has_mask_ |= inst->Is(Opcode::kSelect) && !form_.DependsOnScores(inst->operand(0));
     for (const Instruction* operand : inst->operands()) {
-      if (!is_mask || is_given(operand)) Visit(operand);
+      if (form_.ShownBy(inst) == 0 || !form_.DependsOnScores(operand)) Visit(operand);
     }
   }
 
@@ -114,43 +115,78 @@ class SurveyPlanner {
   bool has_mask_ = false;
 };
 
+// Three bf16 hold an f32, and two hold more of it than tf32 does.
+int64_t WeightParts(const AttentionForm::Fold& fold, FpMode fp) {
+  if (fold.values() == nullptr) return 0;
+  if (fold.terms()->type() == fold.values()->type()) return 1;
+  return Allows(*fold.inst, fp, DotAlgorithm::kTf32Tf32F32) ? 2 : 3;
+}
+
 // A thread's, by our estimate.
 int64_t Registers(const AttentionForm& form, const AttentionLayout& layout) {
-  int64_t words = layout.keys * (std::ssize(form.scores) + 1);  // For each row.
+  // For each row. Scores need a quarter more while they are worked on.
+  int64_t words = layout.keys * std::ssize(form.scores) * 5 / 4;
+  if (layout.uses_groups) words += layout.keys * (std::ranges::max(layout.weight_parts) / 2) / 2;
+  int64_t others = t::kSweepOverheadRegisters;
+  for (const Instruction* given : form.givens) {
+    const Directions directions = DirectionsOf(given);
+    if (directions[1] == Along::kNothing || SourceOf(given)->Is(Opcode::kIota)) continue;
+    if (directions[0] == Along::kNothing) others += layout.keys / 4;
+    if (directions[0] == Along::kRows) words += layout.keys / 2;
+  }
   for (const AttentionForm::Fold& fold : form.folds) {
     if (fold.values() != nullptr) words += fold.inst->dims()[2];
   }
   for (const Instruction* matrix : layout.row_matrices) {
     if (layout.holds_rows) words += PaddedLineBytes(matrix) / 4;
   }
-  return t::kSweepOverheadRegisters + layout.rows * words / kWarpSize;
+  return others + layout.rows * words / kWarpSize;
 }
 
 int64_t SharedBytes(const AttentionLayout& layout) {
   int64_t bytes = 0;
   for (const Instruction* matrix : layout.row_matrices)
-    bytes += layout.tile_rows() * LinePitch(matrix);
+    bytes += layout.tile_rows() * layout.Pitch(matrix);
   for (const Instruction* matrix : layout.key_matrices)
-    bytes += layout.stages * layout.keys * LinePitch(matrix);
+    bytes += layout.stages * layout.keys * layout.Pitch(matrix);
   return bytes;
 }
 
+// Whether so many blocks fit on a multiprocessor.
+bool Fits(const AttentionForm& form, const GpuDevice& device, FpMode fp, const AttentionPlan& plan,
+          int64_t blocks) {
+  const absl::StatusOr<AttentionLayout> layout = LayOutAttention(form, device, fp, plan);
+  return layout.ok() && Registers(form, *layout) <= t::kMaxRegisters &&
+         layout->resident_blocks >= blocks;
+}
+
+bool GainsBySkipping(const AttentionForm& form) {
+  AttentionLayout any;
+  SurveyPlanner surveys(form, any);
+  surveys.Run();
+  return surveys.has_mask() && form.keys >= t::kMinKeysToSkip;
+}
+
 // The largest tiles that fit, with room for a second block if that can be had.
-AttentionPlan Choose(const AttentionForm& form, const GpuDevice& device) {
+AttentionPlan Choose(const AttentionForm& form, const GpuDevice& device, FpMode fp) {
+  const bool skips = GainsBySkipping(form);
+  auto fitted = [&](AttentionPlan plan) {
+    const int64_t team = device.has_warp_groups() ? kGroupWarps : 1;
+    plan.warps = std::min(plan.warps, RoundUp(CeilDiv(form.rows, plan.rows), team));
+    plan.keys = std::clamp(PowerOfTwoAbove(form.keys), kLeastPlan.keys, plan.keys);
+    plan.skips = skips;
+    return plan;
+  };
+  const int64_t tall_tiles = form.rows / (kTallPlan.warps * kTallPlan.rows);
+  if (device.has_warp_groups() && tall_tiles >= t::kMinTallTiles &&
+      form.batches * tall_tiles >= t::kMaxSweepBlocks * device.multiprocessors &&
+      Fits(form, device, fp, fitted(kTallPlan), 2)) {
+    return fitted(kTallPlan);
+  }
   for (int64_t blocks : {2, 1}) {
-    for (AttentionPlan plan : kPlans) {
+    for (const AttentionPlan& plan : kPlans) {
       if (blocks > 1 && plan.warps * plan.keys < t::kMinWarpsTimesKeys) break;
-      plan.warps = std::min(plan.warps, CeilDiv(form.rows, plan.rows));
-      plan.keys = std::clamp(PowerOfTwoAbove(form.keys), kLeastPlan.keys, plan.keys);
-      absl::StatusOr<AttentionLayout> layout = LayOutAttention(form, device, plan);
-      if (!layout.ok() || Registers(form, *layout) > t::kMaxRegisters ||
-          blocks * SharedBytes(*layout) > device.multiprocessor_shared_bytes) {
-        continue;
-      }
-      SurveyPlanner surveys(form, *layout);
-      surveys.Run();
-      plan.skips = surveys.has_mask() && form.keys >= t::kMinKeysToSkip;
-      return plan;
+      if (Fits(form, device, fp, fitted(plan), blocks)) return fitted(plan);
     }
   }
   return kLeastPlan;
@@ -170,8 +206,14 @@ int64_t PaddedLineBytes(const Instruction* matrix) {
   return RoundUp(matrix->dims()[2] * ByteWidth(matrix->type()), kMmaStepBytes);
 }
 
+// One more vector puts any eight lines in different banks.
+int64_t AttentionLayout::Pitch(const Instruction* matrix) const {
+  return uses_groups ? RoundUp(PaddedLineBytes(matrix), kSwizzleBytes)
+                     : PaddedLineBytes(matrix) + kGpuVectorBytes;
+}
+
 absl::StatusOr<AttentionLayout> LayOutAttention(const AttentionForm& form, const GpuDevice& device,
-                                                const AttentionPlan& plan) {
+                                                FpMode fp, const AttentionPlan& plan) {
   if (plan.stages < 2) return Error("'stages' must be at least 2");
   if (plan.splits != 1) return Error("the keys of a row cannot be split");
   AttentionLayout layout{plan};
@@ -181,14 +223,19 @@ absl::StatusOr<AttentionLayout> LayOutAttention(const AttentionForm& form, const
   }
   for (const AttentionForm::Fold& fold : form.folds) {
     if (fold.values() != nullptr) AddOnce(layout.key_matrices, fold.values());
+    layout.weight_parts.push_back(WeightParts(fold, fp));
   }
+  layout.uses_groups = device.has_warp_groups() && plan.warps % kGroupWarps == 0 &&
+                       std::ranges::all_of(layout.key_matrices, [](const Instruction* matrix) {
+                         return IsNarrowFloat(matrix->type());
+                       });
   if (SharedBytes(layout) > device.shared_bytes)
     return Error("such tiles do not fit the shared memory of a block");
   const int64_t most = std::min(t::kMaxRegisters, t::kRegisterFile / layout.threads());
   if (Registers(form, layout) > 2 * most)
     return Error("such tiles do not fit the registers of a block");
-  layout.holds_rows = true;
-  layout.holds_rows = Registers(form, layout) <= most;
+  layout.holds_rows = !layout.uses_groups;
+  if (Registers(form, layout) > most) layout.holds_rows = false;
   layout.tiles = CeilDiv(form.rows, layout.tile_rows());
   layout.slabs = CeilDiv(form.keys, layout.keys);
   layout.resident_blocks =
@@ -216,7 +263,11 @@ absl::Status CheckAttention(const AttentionForm& form, const GpuDevice& device, 
   }
   for (const Instruction* dot : dots) {
     const Instruction* keys = dot->operand(1);
-    if (!CanMultiplyInSweep(*dot, keys->type(), keys->dims()[2], device, fp))
+    const bool is_cut = form.DependsOnScores(dot->operand(0)) && fp != FpMode::kStrict &&
+                        dot->operand(0)->type() == ElementType::kF32 &&
+                        keys->type() == ElementType::kBF16;
+    if ((dot->operand(0)->type() != keys->type() && !is_cut) ||
+        !CanMultiplyInSweep(*dot, keys->type(), keys->dims()[2], device, fp))
       return Error("tensor cores cannot take the type or the width of '{}' here", dot->name());
     for (const Instruction* matrix : dot->operands()) {
       if (form.DependsOnScores(matrix) ||
@@ -230,16 +281,16 @@ absl::Status CheckAttention(const AttentionForm& form, const GpuDevice& device, 
   if (form.rescales_roundings && fp != FpMode::kFast)
     return Error("only --fp=fast allows rounded terms to be rescaled");
   if (form.keys > t::kMaxSweptKeys) return Error("a row has over {} keys", t::kMaxSweptKeys);
-  return LayOutAttention(form, device, kLeastPlan).status();
+  return LayOutAttention(form, device, fp, kLeastPlan).status();
 }
 
 absl::Status PlanAttentionKernel(const GpuRequest& request, KernelPlan& plan) {
   if (plan.resident) return Error("attention cannot be resident");
   const AttentionForm form = AttentionForm::Of(request.kernel).value();
   plan.attention =
-      request.given.attention ? *request.given.attention : Choose(form, request.device);
+      request.given.attention ? *request.given.attention : Choose(form, request.device, request.fp);
   HLOCC_ASSIGN_OR_RETURN(const AttentionLayout layout,
-                         LayOutAttention(form, request.device, *plan.attention));
+                         LayOutAttention(form, request.device, request.fp, *plan.attention));
   plan.scratch_bytes = layout.scratch_bytes;
   return absl::OkStatus();
 }

@@ -36,7 +36,10 @@ struct Survey {
 struct AttentionLayout : AttentionPlan {
   std::vector<const Instruction*> row_matrices;
   std::vector<const Instruction*> key_matrices;
+  // With wgmma, which is so wherever the device, the types and the number of warps allow it.
+  bool uses_groups = false;
   bool holds_rows = false;  // Whether a warp keeps its part of the first in registers.
+  Dims weight_parts;        // For each fold: the narrow numbers into which a weight is cut.
   int64_t tiles = 0;
   int64_t slabs = 0;
   int64_t band = 1;             // The batches whose blocks take turns, tile by tile.
@@ -46,17 +49,14 @@ struct AttentionLayout : AttentionPlan {
 
   int64_t tile_rows() const { return warps * rows; }
   int64_t threads() const { return warps * kWarpSize; }
+  int64_t Pitch(const Instruction* matrix) const;  // The bytes of a line in shared memory.
 };
 
-// A line in shared memory is padded with zeros to whole steps of the tensor cores. One more vector
-// then puts any eight lines in different banks.
+// A line is padded with zeros to whole steps of the tensor cores.
 int64_t PaddedLineBytes(const Instruction* matrix);
-inline int64_t LinePitch(const Instruction* matrix) {
-  return PaddedLineBytes(matrix) + kGpuVectorBytes;
-}
 
 absl::StatusOr<AttentionLayout> LayOutAttention(const AttentionForm& form, const GpuDevice& device,
-                                                const AttentionPlan& plan);
+                                                FpMode fp, const AttentionPlan& plan);
 
 // Whether tensor cores can run a dot of attention, on vectors of this type and width.
 bool CanMultiplyInSweep(const Instruction& dot, ElementType type, int64_t width,

@@ -192,17 +192,19 @@ inline constexpr double kCyclesOfRun = 15;       // and more for each run that a
 inline constexpr double kCostOfShortRows = 1.5;
 inline constexpr double kGroupSerialShare = 0.05;
 
-// Attention: what is fused.
+// Attention: what is fused, as measured on an H100.
 inline constexpr int64_t kMinSweptSide = 32;  // With fewer rows, to read the keys again costs more.
-inline constexpr int64_t kMinSweptScores = 1 << 14;  // Fewer may share a resident kernel.
-inline constexpr int64_t kSweptRowsToFill = 48;      // For each multiprocessor,
-inline constexpr int64_t kMaxKeysIfIdle = 256;     // unless a sweep is as short as a few launches.
+inline constexpr int64_t kMinSweptMatrix = 64 * 64;  // Fewer scores leave a tile part empty,
+inline constexpr int64_t kMinSweptScores = 1 << 14;  // or in all batches, may be resident.
+inline constexpr int64_t kSweptRowsToFill = 60;      // On a multiprocessor, to match stored scores.
+inline constexpr int64_t kKeysInLaunchTime = 192;
 inline constexpr int64_t kMaxSweptKeys = 1 << 20;  // Two levels of sums keep their bound.
 inline constexpr int64_t kMaxSweptLineBytes = 512;
 inline constexpr int64_t kMaxSweptWidth = 256;  // Whose sums take half of a thread's registers.
 // Attention: its plans.
 inline constexpr int64_t kSweepOverheadRegisters = 32;
 inline constexpr int64_t kMaxSweepBlocks = 4;       // On a multiprocessor. More would need spills.
+inline constexpr int64_t kMinTallTiles = 16;        // Of two groups, which halve the loads of keys.
 inline constexpr int64_t kMinWarpsTimesKeys = 128;  // Less is not worth a second block.
 inline constexpr int64_t kMinKeysToSkip = 512;      // With fewer, a survey costs what it saves.
 inline constexpr int64_t kMaxSurveyedBytes = 1;     // Of a mask or a bias, for each score.

@@ -16,6 +16,8 @@ parser.add_argument("--bias", action="store_true")
 parser.add_argument("--cap", action="store_true")
 parser.add_argument("--scale", type=float, default=1)
 parser.add_argument("--nan", choices=["k", "v"], help="whose last line is NaN")
+parser.add_argument("--infinite", action="store_true", help="that line is infinite instead")
+parser.add_argument("--wide", action="store_true", help="weights stay in the softmax's type")
 parser.add_argument("--gradient", action="store_true")
 parser.add_argument("--weights", action="store_true", help="they are a result too")
 parser.add_argument("--direct", action="store_true", help="the operands are parameters")
@@ -59,8 +61,10 @@ def product(name: str, weights: str, values: str) -> str:
     for_queries = values in ("k", "v")
     shape = ROWS[:-1] if for_queries else f"[{args.batch},{args.heads},{args.keys}"
     left, right, order = ("4", "1", "0,2,1,3,4") if for_queries else ("2,3", "1,3", "0,2,1,3")
+    if not args.wide:
+        weights = f"{T}{ALL} convert({weights})"
     return (
-        f"{name}.t = f32{shape},{args.width}] dot({T}{ALL} convert({weights}), {values}), "
+        f"{name}.t = f32{shape},{args.width}] dot({weights}, {values}), "
         f"lhs_batch_dims={{0,1}}, rhs_batch_dims={{0,2}}, lhs_contracting_dims={{{left}}}, "
         f"rhs_contracting_dims={{{right}}}\n{name} = transpose({name}.t), dimensions={{{order}}}"
     )
@@ -73,7 +77,8 @@ for number, name in enumerate("kv", 1):
         lines += [
             f"key = s32{K} iota(), iota_dimension=1",
             f"is_last = compare(key, {splat(args.keys - 1, 's32' + K)}), direction=EQ",
-            f"{name} = select(is_last, {splat('nan', T + K)}, {name}.clean)",
+            f"poison = {splat('inf' if args.infinite else 'nan', T + K)}",
+            f"{name} = select(is_last, poison, {name}.clean)",
         ]
 lines += [scores("s", "q", "k"), f"scale = {splat(args.scale * args.width**-0.5)}"]
 x = "multiply(s, scale)"
