@@ -96,6 +96,10 @@ def check_under_sanitizer(stage: Stage) -> None:
         tool, batch = job
         command: Command = [sanitizer, f"--tool={tool}", "--error-exitcode=9", "--print-limit=10"]
         command += [HLOCC, "run", "--target=gpu", f"--output-suffix=.{tool}.npz", *batch]
+        if tool == "racecheck":
+            # It reports races across a barrier of the whole block if some warps waited there while
+            # others passed a barrier of their own. The simulator checks those kernels for races.
+            command.append("--disable-passes=resident-kernels")
         status, text = stage.call(command, SECONDS_FOR_A_SANITIZER, ONE_QUEUE)
         findings = re.findall(r"^=+ +((?!COMPUTE-SANITIZER|\w+ SUMMARY)\S.*)", text, re.MULTILINE)
         if status is not None or findings:

@@ -30,7 +30,9 @@ BulkCopier::BulkCopier(GpuFunction& f, const ProductMatrices& matrices,
   const IndexExpr end = (f.block() * 2 + side + 1) * kTensorMapBytes - 1;
   llvm::Value* inside =
       f.loops().Address(f.Workspace(*plan.tensor_maps).base, b_.getInt8Ty(), end).value;
-  map_ = b_.CreateAnd(b_.CreatePtrToInt(inside, b_.getInt64Ty()), -kTensorMapBytes);
+  map_ =
+      b_.CreateIntToPtr(b_.CreateAnd(b_.CreatePtrToInt(inside, b_.getInt64Ty()), -kTensorMapBytes),
+                        inside->getType());
 }
 
 void BulkCopier::DraftMap(llvm::Value* draft) {
@@ -65,6 +67,8 @@ void BulkCopier::MakeMap(const IndexExpr& lane) {
   auto meet = [&] { b_.CreateIntrinsic(llvm::Intrinsic::nvvm_bar_warp_sync, {b_.getInt32(~0U)}); };
   llvm::Value* start = ring_.Pointer({});
   b_.CreateStore(b_.getInt32(0), loops.Address(start, b_.getInt32Ty(), lane).value);
+  // The copy into the workspace swaps words, so compute-sanitizer wants to see them set.
+  b_.CreateStore(b_.getInt32(0), loops.Address(map_, b_.getInt32Ty(), lane).value);
   meet();
   llvm::Value* draft = SharedAddress(b_, start);
   loops.If(loops.Holds({{Guard{lane, {0, 0}}}}).value, [&] { DraftMap(draft); });

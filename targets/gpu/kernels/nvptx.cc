@@ -9,7 +9,6 @@ namespace {
 
 constexpr size_t kMaxNameLength = 48;
 constexpr char kSpecificAttribute[] = "hlocc.specific";
-constexpr int64_t kNumberedBarriers = 15;  // Besides that of the whole block.
 constexpr int64_t kSharedAlignment = 128;  // One row of the banks.
 
 llvm::Value* ReadRegister(llvm::IRBuilder<>& b, llvm::Intrinsic::ID id, int64_t count) {
@@ -66,10 +65,8 @@ llvm::Value* EmitBlockNumber(llvm::IRBuilder<>& b, int64_t count) {
 
 void EmitBarrier(llvm::IRBuilder<>& b, std::optional<int64_t> threads) {
   if (threads) {  // An aligned barrier would promise that the whole block comes to it.
-    // compute-sanitizer finds false races where one barrier is used with two counts.
-    const int64_t number = 1 + (*threads / kWarpSize - 1) % kNumberedBarriers;
     b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_count,
-                      {b.getInt32(number), b.getInt32(*threads)});
+                      {b.getInt32(1), b.getInt32(*threads)});
   } else {
     b.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_sync_aligned_all, {b.getInt32(0)});
   }
