@@ -58,6 +58,18 @@ std::vector<std::vector<Reach>> ReachOfOperands(const Kernel& kernel, const Foot
   return operands;
 }
 
+// Whether each value of the variable picks another operand of a concatenate. A trace counts them
+// all.
+bool IsStacked(const Footprint& footprint, const IndexExpr& variable) {
+  auto picks = [&](int64_t value) {
+    return std::ranges::any_of(footprint.borders, [&](const Footprint::Border& border) {
+      const auto& [expr, bounds] = border.guard;
+      return border.between_arrays && expr == variable - value && bounds.lo == 0 && bounds.hi == 0;
+    });
+  };
+  return !variable.is_constant() && picks(0) && picks(variable.Range().hi);
+}
+
 std::optional<TileMap> MapUpdate(const Kernel& kernel) {
   const Instruction& root = kernel.root();
   const Instruction* window = root.operand(1);
@@ -110,6 +122,9 @@ std::optional<TileMap> MapTiles(const Instruction& inst) {
   map.work =
       static_cast<double>(Product(map.sizes)) *
       (kind == KernelKind::kCumulative ? static_cast<double>(footprint.size) : footprint.work + 1);
+  for (size_t i = 0; i < point.size(); ++i) {
+    if (IsStacked(footprint, point[i])) map.work /= static_cast<double>(map.sizes[i]);
+  }
   if (product != nullptr) {
     const ProductDims dims = DimsOfProduct(*product);
     const Dims depth = FoldSizes(*product);

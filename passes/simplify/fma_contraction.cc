@@ -14,14 +14,14 @@
 namespace hlocc {
 namespace {
 
-// The computations that only control flow calls, from the entry down.
+// The computations that only control flow and fusions call, from the entry down.
 std::vector<Computation*> ComputationsOnArrays(const Module& module) {
   std::vector<Computation*> all = module.Computations();
   absl::flat_hash_set<const Computation*> applied;
   for (auto it = all.rbegin(); it != all.rend(); ++it) {
     const bool is_applied = applied.contains(*it);
     for (const Instruction* inst : (*it)->instructions()) {
-      if (inst->HasTrait(kControlFlow) && !is_applied) continue;
+      if ((inst->HasTrait(kControlFlow) || inst->Is(Opcode::kFusion)) && !is_applied) continue;
       for (const Computation* callee : inst->CalledComputations()) applied.insert(callee);
     }
   }

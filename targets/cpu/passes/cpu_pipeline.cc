@@ -4,6 +4,7 @@
 #include "passes/kernels/kernel_passes.h"
 #include "passes/lower/lowering.h"
 #include "passes/pipelines.h"
+#include "targets/cpu/passes/convolution_passes.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/planning/fft_plan.h"
 #include "targets/cpu/planning/tuning.h"
@@ -33,6 +34,20 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
                                MinCpuFftColumns, features.widens_functions});
        }),
        kRequired},
+      {"channels-last", "Runs convolutions, and what lies between them, with the channels last",
+       PutChannelsLast},
+      {"fold-normalization", "Makes one multiply-add of what scales and shifts a convolution",
+       FoldNormalization},
+      {"winograd",
+       "Runs convolutions with windows of 3 by Winograd's method, under --fp=fast",
+       [find_features](Module& module, const PassContext& context) -> absl::StatusOr<bool> {
+         HLOCC_ASSIGN_OR_RETURN(const CpuFeatures features, find_features(context.options));
+         return UseWinograd(module, context.options, features, context.Get("tile"));
+       },
+       kOptional,
+       {{"tile", 0, "The side of every tile, 2 or 4; with 0, cost decides"}}},
+      {"pack-convolutions", "Lays a convolution's constant kernel out in panels",
+       with_features(PackConvolutions)},
       {"arrange-operands", "Transposes the operands that would leave an op no vectors",
        ArrangeOperands},
       {"narrow-products", "Gives integer operands the types that a multiply instruction takes",
@@ -71,6 +86,9 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   pipeline.Add("decompose-ffts,widen-factorizations,split-complex-products,split-dilations");
   pipeline.Add("widen-narrow-folds," + WithF64("widen-long-folds", features.has_f64));
   // After the simplifier, which would fold these back.
+  if (features.has_vectors) pipeline.Add("channels-last");
+  if (options.fp == FpMode::kFast) pipeline.Add("fold-normalization,winograd");
+  pipeline.Add("pack-convolutions");
   pipeline.Add("narrow-products,arrange-operands,pack-weights,interleave-weights");
   pipeline.Add("cse,while-loop-invariant-code-motion,constant-folding");
   // After the last cse, which would merge what jax.checkpoint computes twice.

@@ -6,7 +6,7 @@
 #include "passes/kernels/tile_fusion.h"
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
-#include "targets/cpu/planning/tuning.h"
+#include "targets/cpu/planning/convolution_tuning.h"
 
 namespace hlocc {
 namespace {
@@ -14,6 +14,36 @@ namespace {
 namespace t = cpu_tuning;
 
 using Member = Tiling::Member;
+
+// Whether a product reads its weights where they lie, as pack-convolutions and winograd leave them.
+bool HasWeightsInPanels(const Member& member) {
+  const Kernel kernel(*member.inst);
+  const Instruction& product = *FindProduct(kernel);
+  if (product.Is(Opcode::kDot))
+    return member.map.product_columns.size() > 1 && product.Has(attr::kRhsBatchDims) &&
+           product.Get(attr::kRhsContractingDims) == Dims{product.operand(1)->rank() - 2};
+  const Instruction* weights = product.operand(1);
+  while (weights->operand_count() == 1 && !weights->IsElementwise()) weights = weights->operand(0);
+  const int64_t number = kernel.InputNumber(weights);
+  return number >= 0 && member.inst->operand(number)->Is(Opcode::kConstant);
+}
+
+// Those that one tile reads.
+int64_t WeightBytes(const Member& member) {
+  const Dims others = OtherDims(FindProduct(Kernel(*member.inst))->rank(), member.map.product_rows);
+  return Product(Pick(member.cut.TileSizes(), others)) * member.map.depth_bytes;
+}
+
+// Whether tiles part the operands of a concatenate, which may share their work.
+bool PartsPieces(const Member& member) {
+  const Dims tile = member.cut.TileSizes();
+  return member.map.has_borders && std::ranges::any_of(member.cut.dims, [&](int64_t dim) {
+           auto follows = [&](const auto& reach) { return reach[dim].dim != kNoDimension; };
+           return tile[dim] < member.map.sizes[dim] &&
+                  member.map.sizes[dim] <= t::kMaxSharingPieces &&
+                  std::ranges::none_of(member.map.operands, follows);
+         });
+}
 
 class TileSizer {
  public:
@@ -66,6 +96,15 @@ class TileSizer {
     const Dims& columns = member.map.product_columns;
     if (member.IsCarried() && sizes.back() < t::kMinTileProductRows) return false;
     if (!is_cut(rows) && !is_cut(columns)) return true;
+    if (!is_cut(columns) && HasWeightsInPanels(member)) {
+      const auto cache = static_cast<double>(features_.l2_bytes);
+      const auto [min_caches, min_rows] =
+          static_cast<double>(WeightBytes(member)) <= t::kCachedWeightsShare * cache
+              ? t::kTilesOfCachedWeights
+              : t::kTilesOfFetchedWeights;
+      return static_cast<double>(whole_bytes_) >= min_caches * cache &&
+             Product(Pick(sizes, rows)) >= min_rows;
+    }
     const Dims& cut = is_cut(rows) ? rows : columns;
     const int64_t others = Product(Pick(sizes, is_cut(rows) ? columns : rows));
     if (whole_bytes_ < t::kCachesToRepack * features_.l2_bytes ||
@@ -82,6 +121,7 @@ class TileSizer {
 
   bool StaysEfficient(const Member& member) const {
     if (!member.map.product_rows.empty()) return PacksEfficiently(member);
+    if (PartsPieces(member)) return false;
     const int64_t tiles = Product(tiling_.Counts());
     bool efficient = true;
     ForEachArray(member, [&](ElementType type, const Cut& cut) {

@@ -6,7 +6,7 @@
 #include "lib/analysis/reducer.h"
 #include "lib/ir/shape_inference.h"
 #include "passes/planning/kernel_kind.h"
-#include "targets/cpu/planning/tuning.h"
+#include "targets/cpu/planning/convolution_tuning.h"
 
 namespace hlocc {
 namespace {
@@ -87,7 +87,7 @@ class LoopPlanner {
     if (may_have_lanes && features_.has_vectors) ChooseVector();
     for (const Footprint::Fold& fold : footprint_.folds) ShapeFold(fold);
     if (!features_.wants_small_code) {
-      ChooseRows();
+      if (!JamPieces() && !JamWindows()) ChooseRows();
       for (const Footprint::Fold& fold : footprint_.folds) ChooseTotals(fold);
     }
     CutAtBorders();
@@ -350,6 +350,92 @@ class LoopPlanner {
       return load.source->shape().byte_size() >= t::kMinStreamedBytes &&
              stride * ByteWidth(load.source->type()) >= t::kMinStreamedRowBytes;
     });
+  }
+
+  // Whether each point of the loop is another operand of a concatenate, and those share much of
+  // their work, as the outputs of a small transform do.
+  bool HasSharingPieces(const Loop& loop) {
+    if (loop.vector || loop.dims.size() > 1 || loop.extent > t::kMaxSharingPieces) return false;
+    Loop cut = loop;
+    Cut(cut, VariableOf(loop), /*only_between_arrays=*/true);
+    if (std::ssize(cut.breaks) + 1 < loop.extent) return false;
+    // Lanes stand for the pieces, so that all of them have the same origin in a tile.
+    Index point = point_;
+    point[loop.dims[0]] = context_.Lane(static_cast<int>(loop.extent));
+    const PointWork work =
+        problem_.at(context_, context_.Reshape(point, plan_.nest.sizes, problem_.sizes));
+    auto loads = [&](std::span<const Element> elements) {
+      return static_cast<double>(Trace(context_, kernel_, elements).loads.size());
+    };
+    std::vector<Element> all;
+    double apart = 0;
+    for (int64_t i = 0; i < loop.extent; ++i) {
+      for (const Element& element : work.elements)
+        all.push_back({element.inst, context_.AtLane(element.index, i).value(), element.leaf});
+      apart += loads(std::span(all).last(work.elements.size()));
+    }
+    return apart > 0 && loads(all) <= t::kLoadsLeftByPieces * apart;
+  }
+
+  // Puts all the points of such loops side by side. Returns whether there are any.
+  bool JamPieces() {
+    if (vector_ == nullptr || vector_ != &loops().back() || !footprint_.folds.empty() ||
+        footprint_.size > t::kMaxSizeOfPieces)
+      return false;
+    int64_t copies = 1;
+    for (Loop& loop : loops()) {
+      if (copies * loop.extent > t::kMaxSharingPieces * t::kMaxSharingPieces) continue;
+      if (HasSharingPieces(loop)) copies *= loop.step = loop.extent;
+    }
+    if (copies > kMaxJammedDimension) vector_->step = std::min(vector_->step, native_);
+    return copies > 1;
+  }
+
+  // The kernel's one fold, if that has vectors across channels and a window that overlaps its
+  // neighbour along the loop outside them. Otherwise null.
+  const Instruction* FindSlidingFold() {
+    auto is_fold = [](const Instruction* inst) { return IsFold(*inst); };
+    if (loops().size() < 2 || vector_ != &loops().back() || has_rows_in_lanes_ ||
+        std::ranges::count_if(kernel_.body(), is_fold) != 1)
+      return nullptr;
+    const Instruction* fold = *std::ranges::find_if(kernel_.body(), is_fold);
+    const std::vector<WindowDim>& window = fold->Get(attr::kWindow);
+    const auto last = std::find_if(window.rbegin(), window.rend(),
+                                   [](const WindowDim& dim) { return dim.size > 1; });
+    if (last == window.rend() || last->size <= last->stride || last->size > kMaxUnrolledFold ||
+        last->base_dilation > 1 || last->window_dilation > 1)
+      return nullptr;
+    // A long fold must end with that window, which is then unrolled.
+    if (IsLongFold(*fold) &&
+        (footprint_.folds.size() != 1 || plan_.folds[fold].loops.back().extent != last->size))
+      return nullptr;
+    const bool slides = std::ranges::any_of(accesses_, [&](const Access& access) {
+      return access.trips > 1 && StrideOf(access.address, VariableOf(*vector_)) == 1 &&
+             StrideOf(access.address, VariableOf(loops().end()[-2])) ==
+                 last->stride * fold->operand(0)->dims().back();
+    });
+    return slides ? fold : nullptr;
+  }
+
+  // Neighbours of a depthwise convolution or a pool go side by side, to load what they share once.
+  bool JamWindows() {
+    const Instruction* fold = FindSlidingFold();
+    if (fold == nullptr) return false;
+    Loop& rows = loops().end()[-2];
+    int64_t most = t::kMaxSlidingRows;
+    int64_t size = footprint_.size;
+    if (IsLongFold(*fold)) {
+      const int64_t taps = plan_.folds[fold].loops.back().extent;
+      most = std::min<int64_t>(features_.vector_registers / 2,
+                               features_.vector_registers - taps - t::kSpareSlidingRegisters);
+      size += footprint_.folds[0].size * (taps - 1) / 2;  // Its loads and guards are shared.
+    }
+    most = std::min(most, t::kMaxSlidingSize / size);
+    if (most < 2) return false;
+    if (IsLongFold(*fold)) plan_.folds[fold].loops.back().unrolled = true;
+    rows.step = CeilDiv(rows.extent, CeilDiv(rows.extent, most));
+    vector_->step = std::min(vector_->step, native_);
+    return true;
   }
 
   // Picks a loop whose iterations are emitted side by side.
