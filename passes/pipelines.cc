@@ -26,6 +26,7 @@ absl::StatusOr<bool> Lower(Module& module, const CompileOptions& options) {
 
 void AddTargetIndependentPasses(Pipeline& pipeline, const PipelineTraits& traits) {
   AddLoweringPasses(pipeline, traits);
+  if (!traits.first_pass.empty()) pipeline.Add(traits.first_pass);
   // Half of what a front end writes is noise, and every later sweep is quicker without it.
   pipeline.Add("tuple-simplifier,dce,algsimp,cse,dce");
   pipeline.AddUntilStable({

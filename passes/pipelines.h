@@ -9,6 +9,7 @@ namespace hlocc {
 struct PipelineTraits {
   bool widens_functions = true;  // Whether formulas for narrower types are computed in f64.
   bool wants_small_code = false;
+  std::string first_pass;  // Its own, if any, that must see transposes before they are folded.
 };
 
 // The text for a pass that has the option `f64`.

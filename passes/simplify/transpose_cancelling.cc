@@ -29,12 +29,26 @@ bool FoldsInAnyOrder(const Instruction& inst) {
   return inst.shape().is_array() && SimpleReducerOps(*inst.Get(attr::kToApply));
 }
 
+// A gather that picks places along one dimension, and leaves them where it was: an upsampling.
+bool IsTake(const Instruction& inst) {
+  if (!inst.Is(Opcode::kGather) || inst.rank() != inst.operand(0)->rank()) return false;
+  const Dims& picked = inst.Get(attr::kStartIndexMap);
+  return picked.size() == 1 && inst.Get(attr::kCollapsedSliceDims) == picked &&
+         inst.Get(attr::kOperandBatchingDims).empty() &&
+         inst.Get(attr::kOffsetDims) == OtherDims(inst.rank(), picked);
+}
+
+// Whether an operand has the dimensions of the instruction, as a scalar and indices do not.
+bool FollowsOrder(const Instruction& inst, int64_t operand) {
+  return inst.operand(operand)->rank() > 0 && (operand == 0 || !IsTake(inst));
+}
+
 bool TakesAnyOrder(const Instruction* inst) {
   using enum Opcode;
   constexpr Opcode kMovements[] = {kPad,     kSlice,        kConcatenate,
                                    kReverse, kDynamicSlice, kDynamicUpdateSlice};
   return inst->shape().is_array() && inst->rank() > 1 && inst->control_predecessors().empty() &&
-         (IsPlainElementwise(inst) || Contains(kMovements, inst->opcode()) ||
+         (IsPlainElementwise(inst) || Contains(kMovements, inst->opcode()) || IsTake(*inst) ||
           (inst->Is(kReduceWindow) && FoldsInAnyOrder(*inst)));
 }
 
@@ -65,6 +79,13 @@ Instruction* Permuted(Builder& b, const Instruction& inst, Operands operands, co
   permute(attr::kSlice);
   permute(attr::kWindow);
   permute(attr::kDynamicSliceSizes);
+  if (inst.Is(Opcode::kGather)) {
+    const Dims picked = Pick(InversePermutation(order), inst.Get(attr::kStartIndexMap));
+    permute(attr::kSliceSizes);
+    result->Set(attr::kStartIndexMap(picked));
+    result->Set(attr::kCollapsedSliceDims(picked));
+    result->Set(attr::kOffsetDims(OtherDims(inst.rank(), picked)));
+  }
   if (inst.Has(attr::kDimensions))
     result->Set(attr::kDimensions(Pick(InversePermutation(order), inst.Get(attr::kDimensions))));
   return result;
@@ -118,9 +139,9 @@ class Canceller {
   absl::StatusOr<bool> Run() {
     std::iota(groups_.begin(), groups_.end(), 0);
     for (const Instruction* inst : computation_.instructions()) {
-      for (const Instruction* operand : inst->operands()) {
-        if (TakesAnyOrder(inst) && TakesAnyOrder(operand))
-          groups_[GroupOf(operand)] = GroupOf(inst);
+      for (int64_t i = 0; i < inst->operand_count(); ++i) {
+        if (TakesAnyOrder(inst) && FollowsOrder(*inst, i) && TakesAnyOrder(inst->operand(i)))
+          groups_[GroupOf(inst->operand(i))] = GroupOf(inst);
       }
     }
     for (const Instruction* inst : computation_.instructions()) FindEdges(inst);
@@ -146,8 +167,9 @@ class Canceller {
         return Transposed(b, inst->operand(0), inst->Get(attr::kDimensions));
       if (found == chosen.end()) return nullptr;
       Operands operands = inst->operands();
-      for (Instruction*& operand : operands) {
-        if (operand->rank() == 0) continue;
+      for (int64_t i = 0; i < inst->operand_count(); ++i) {
+        if (!FollowsOrder(*inst, i)) continue;
+        Instruction*& operand = operands[i];
         Instruction*& transposed = shared[{operand, found->second}];
         if (transposed == nullptr) transposed = Transposed(b, operand, found->second);
         operand = transposed;
@@ -175,8 +197,9 @@ class Canceller {
   }
 
   void FindEdges(const Instruction* inst) {
-    const bool is_member = TakesAnyOrder(inst);
-    for (const Instruction* operand : inst->operands()) {
+    for (int64_t i = 0; i < inst->operand_count(); ++i) {
+      const Instruction* operand = inst->operand(i);
+      const bool is_member = TakesAnyOrder(inst) && FollowsOrder(*inst, i);
       if (is_member == TakesAnyOrder(operand) || operand->rank() == 0) continue;
       if (!is_member && inst->Is(Opcode::kTranspose)) {
         AddEdge(operand, inst, inst->Get(attr::kDimensions));

@@ -14,7 +14,8 @@ namespace {
 
 PipelineTraits TraitsOf(const CpuFeatures& features) {
   return {.widens_functions = features.widens_functions,
-          .wants_small_code = features.wants_small_code};
+          .wants_small_code = features.wants_small_code,
+          .first_pass = features.has_vectors ? "channels-last" : ""};
 }
 
 }  // namespace

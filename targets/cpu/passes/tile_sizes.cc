@@ -15,13 +15,15 @@ namespace t = cpu_tuning;
 
 using Member = Tiling::Member;
 
-// Whether a product reads its weights where they lie, as pack-convolutions and winograd leave them.
-bool HasWeightsInPanels(const Member& member) {
+// Whether a product waits for its rows and results more than for arithmetic, and reads its weights
+// where they lie, as pack-convolutions and winograd leave them.
+bool GainsFromShortTiles(const Member& member) {
   const Kernel kernel(*member.inst);
   const Instruction& product = *FindProduct(kernel);
   if (product.Is(Opcode::kDot))
     return member.map.product_columns.size() > 1 && product.Has(attr::kRhsBatchDims) &&
            product.Get(attr::kRhsContractingDims) == Dims{product.operand(1)->rank() - 2};
+  if (member.map.depth_bytes > t::kMaxShallowBytes) return false;
   const Instruction* weights = product.operand(1);
   while (weights->operand_count() == 1 && !weights->IsElementwise()) weights = weights->operand(0);
   const int64_t number = kernel.InputNumber(weights);
@@ -57,8 +59,12 @@ class TileSizer {
         tiling_.members(), [](const Member& member) { return !member.map.product_rows.empty(); });
     const int64_t target =
         has_product ? features_.l2_bytes / t::kTileShareOfL2 : features_.l1_bytes;
-    // Work that is done twice pays only where the arrays would leave the cache.
-    const double most_work = whole_bytes_ >= t::kCachesForHalos * features_.l2_bytes
+    // Work that is done twice pays only where the arrays would leave the cache, and are quickly
+    // made.
+    const bool is_deep = std::ranges::any_of(tiling_.members(), [](const Member& member) {
+      return member.map.depth_dim == kNoDimension && member.map.depth_bytes > t::kMaxShallowBytes;
+    });
+    const double most_work = !is_deep && whole_bytes_ >= t::kCachesForHalos * features_.l2_bytes
                                  ? t::kMaxRedundancy
                                  : t::kMaxRedundancyInCache;
     for (size_t loop = 0; loop < tiling_.loops(); ++loop) {
@@ -96,7 +102,7 @@ class TileSizer {
     const Dims& columns = member.map.product_columns;
     if (member.IsCarried() && sizes.back() < t::kMinTileProductRows) return false;
     if (!is_cut(rows) && !is_cut(columns)) return true;
-    if (!is_cut(columns) && HasWeightsInPanels(member)) {
+    if (!is_cut(columns) && GainsFromShortTiles(member)) {
       const auto cache = static_cast<double>(features_.l2_bytes);
       const auto [min_caches, min_rows] =
           static_cast<double>(WeightBytes(member)) <= t::kCachedWeightsShare * cache
