@@ -287,9 +287,10 @@ class ProductPlanner {
   void ChooseColumnPacking() {
     const int64_t l1_bytes = features_.l1_bytes;
     if (LiesInPanels(plan_.panel_width(), plan_.rows) && HasWholePanels(space_, plan_)) {
-      plan_.prefetches = !features_.wants_small_code && Panels() > 1 &&
-                         Product(fold_sizes_) * space_.columns() * OperandBytes() >
-                             features_.l2_bytes / t::kFetchedShareOfL2;
+      const int64_t bytes = Product(fold_sizes_) * space_.columns() * OperandBytes();
+      plan_.prefetches = !features_.wants_small_code &&
+                         ((Panels() > 1 && bytes > features_.l2_bytes / t::kFetchedShareOfL2) ||
+                          (space_.batches() > 1 && space_.batches() * bytes > features_.l2_bytes));
       return;
     }
     const int64_t stride = std::abs(columns_.depth_stride.value_or(INT32_MAX));
