@@ -46,7 +46,7 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
          return UseWinograd(module, context.options, features, context.Get("tile"));
        },
        kOptional,
-       {{"tile", 0, "The side of every tile, 2 or 4; with 0, cost decides"}}},
+       {{"tile", 0, "The side of every tile, rounded to 2 or 4; with 0, cost decides"}}},
       {"pack-convolutions", "Lays a convolution's constant kernel out in panels",
        with_features(PackConvolutions)},
       {"arrange-operands", "Transposes the operands that would leave an op no vectors",

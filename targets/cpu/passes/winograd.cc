@@ -146,7 +146,7 @@ Axes ChooseAxes(const Instruction& conv, const CpuFeatures& features, int64_t gi
   if (windowed.empty()) return {};
   std::vector<Axes> choices;
   if (given_tile == 0) choices.emplace_back();
-  for (int64_t tile : given_tile == 0 ? Dims{2, 4} : Dims{given_tile}) {
+  for (int64_t tile : given_tile == 0 ? Dims{2, 4} : Dims{given_tile < 4 ? 2 : 4}) {
     Axes& axes = choices.emplace_back();
     for (int64_t spatial : windowed) {
       const int64_t dim = conv.Get(attr::kDimLabels).input_spatial[spatial];
@@ -400,7 +400,6 @@ absl::StatusOr<bool> Expand(Computation& computation, const CpuFeatures& feature
 
 absl::StatusOr<bool> UseWinograd(Module& module, const CompileOptions& options,
                                  const CpuFeatures& features, int64_t tile) {
-  if (tile != 0 && tile != 2 && tile != 4) return Error("the 'tile' of winograd is 2, 4 or 0");
   if (options.fp != FpMode::kFast || !features.has_vectors || features.wants_small_code ||
       !CanOptimize(module)) {
     return false;
