@@ -13,6 +13,7 @@ namespace {
 
 constexpr std::string_view kParameterPrefix = "arg";
 constexpr std::string_view kResultPrefix = "out";
+constexpr int kByteValues = 256;
 
 bool IsNumbered(std::string_view key, std::string_view prefix) {
   return key.size() > prefix.size() && key.starts_with(prefix) &&
@@ -46,8 +47,12 @@ class SlotIndex {
       Add(slots[i].key, -1, i);
       for (int rank = 0; rank < std::ssize(slots[i].names); ++rank)
         Add(slots[i].names[rank], rank, i);
-      if (const size_t root = slots[i].name.find_first_of("[."); root != std::string::npos)
-        AddPathBelow(slots[i].name.substr(root), i);
+      const std::string& name = slots[i].name;
+      const size_t root = name.find_first_of("[.");
+      if (root != std::string::npos) AddPathBelow(name.substr(root), i);
+      // Without metadata, JAX spells `weights['fc.weight']` as `weights__fc_weight__.1`.
+      if (const size_t bracket = name.find("__"); bracket < root)
+        AddPathBelow(WithoutNumericSuffix(name).substr(bracket), i);
     }
   }
 
@@ -86,7 +91,8 @@ class SlotIndex {
   void AddPathBelow(std::string_view rest, int64_t slot) {
     const std::string path = DottedPath(rest);
     if (path.find_first_not_of("0123456789") == std::string::npos) return;
-    if (const auto [entry, is_new] = paths_.try_emplace(path, slot); !is_new) entry->second = -1;
+    int64_t& claimant = paths_.try_emplace(path, slot).first->second;
+    if (claimant != slot) claimant = -1;
   }
 
   std::span<const ArraySlot> slots_;
@@ -99,29 +105,40 @@ bool IsSavedUntyped(ElementType type) {
   return ByteWidth(type) == 1 && (IsFloat(type) || (IsInteger(type) && BitWidth(type) < 8));
 }
 
+// Element `i` is the byte `i`, so a table can be made of what each byte means.
+Literal EveryByte(ElementType type) {
+  Literal all(Shape(type, {kByteValues}));
+  for (int i = 0; i < kByteValues; ++i) all.mutable_data()[i] = static_cast<std::byte>(i);
+  return all;
+}
+
 // Raw bytes do not say which type they were saved from, but those of a wider one give it away.
-absl::Status CheckRawBytesFit(const Literal& bytes, const ArraySlot& slot,
+absl::Status CheckRawBytesFit(const Literal& array, const ArraySlot& slot,
                               const std::string& origin) {
   if (BitWidth(slot.shape.type()) == 8) return absl::OkStatus();
-  const Literal values = bytes.Reshaped(slot.shape);
-  for (int64_t i = 0, n = slot.shape.element_count(); i < n; ++i) {
-    const uint64_t byte = bytes.GetBits(i);
-    if (byte == values.GetBits(i) || byte == static_cast<uint8_t>(values.GetInt(i))) continue;
-    return ErrorAt(slot.location,
-                   "{} is {}, but {} was saved from a wider type: element {} is the byte {:#04x}",
-                   slot.description, slot.shape, origin, i, byte);
-  }
-  return absl::OkStatus();
+  const Literal all = EveryByte(slot.shape.type());
+  std::array<bool, kByteValues> fits{};
+  for (uint64_t i = 0; i < kByteValues; ++i)
+    fits[i] = i == all.GetBits(i) || i == static_cast<uint8_t>(all.GetInt(i));
+  const std::string_view bytes = BytesOf(array);
+  const auto wide = std::ranges::find_if(bytes, [&](uint8_t byte) { return !fits[byte]; });
+  if (wide == bytes.end()) return absl::OkStatus();
+  return ErrorAt(
+      slot.location, "{} is {}, but {} was saved from a wider type: element {} is the byte {:#04x}",
+      slot.description, slot.shape, origin, wide - bytes.begin(), static_cast<uint8_t>(*wide));
 }
 
 // Files may have ones where a literal has zeros: above a narrow value, or in a true pred.
 Literal WithCleanBits(const Literal& array) {
-  if (ByteWidth(array.type()) * 8 == BitWidth(array.type()) && array.type() != ElementType::kPred) {
-    return array;
-  }
+  if (BitWidth(array.type()) >= 8) return array;
+  const Literal all = EveryByte(array.type());
+  std::array<uint8_t, kByteValues> cleaned{};
+  for (int i = 0; i < kByteValues; ++i) cleaned[i] = all.GetBits(i);
+  const std::string_view bytes = BytesOf(array);
+  if (std::ranges::all_of(bytes, [&](uint8_t byte) { return cleaned[byte] == byte; })) return array;
   Literal clean(array.shape());
-  for (int64_t i = 0, n = array.shape().element_count(); i < n; ++i)
-    clean.SetBits(i, array.GetBits(i));
+  std::ranges::transform(bytes, clean.mutable_data(),
+                         [&](uint8_t byte) { return std::byte{cleaned[byte]}; });
   return clean;
 }
 
