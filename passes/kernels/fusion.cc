@@ -23,6 +23,7 @@ constexpr double kLoadCost = 2;
 constexpr double kMaxCostToRepeat = 4;       // For a few consumers.
 constexpr double kMaxCostToBroadcast = 1.5;  // For any number.
 constexpr double kMaxCostToExpand = 24;      // Inside a matrix product.
+constexpr double kMaxCostOfScale = 8;        // Of what many of its weights share.
 constexpr double kFewRepeats = 4;
 constexpr int64_t kMaxJoinedOperands = 4;  // Of a concatenate inside a kernel.
 constexpr size_t kMaxUses = 64;
@@ -45,6 +46,8 @@ struct Costs {
   double expanded_reuse;  // The most uses of each element that a dot computes from narrower arrays.
   bool folds_across;  // Whether a fold can read one array along its rows and another across them.
   bool shares_rows;   // Whether a fold does once what all of a few rows of its result need.
+  bool streams_weights;  // Whether any dot unpacks its weights, once for all rows or a block of
+                         // them.
 };
 
 struct Group {
@@ -68,6 +71,7 @@ struct Use {
   bool feeds_product = false;
   bool may_expand = false;     // That product could compute the operand from narrower arrays,
   bool in_expansion = false;   // and does.
+  bool in_weights = false;     // Of a dot that streams them.
   bool in_windows = false;     // Of a gather or a scatter, whose vectors can only run along them.
   bool beside_stream = false;  // A fold reads another array of its size along with it.
 };
@@ -290,11 +294,25 @@ class Fuser {
            3 * n.bytes <= 2 * static_cast<double>(inst.shape().byte_size());
   }
 
+  // Whether `operand` is weights that are best read as they lie: narrow ones, or a view of strips.
+  bool StreamsWeights(const Instruction& dot, const Instruction& operand) {
+    if (!costs_.streams_weights || !IsFusible(operand) || Elements(operand) < kMinElementsToArrange)
+      return false;
+    const double rows =
+        Elements(dot) * static_cast<double>(Product(FoldSizes(dot))) / Elements(operand);
+    if (!IsMatrixProduct(dot) && rows > kMaxJammedDimension) return false;
+    const Instruction* source = &operand;
+    while (IsFusible(*source) && OnlyReindexes(*source)) source = source->operand(0);
+    return Expands(operand) || (!IsMatrixProduct(dot) && !IsFusible(*source));
+  }
+
   // A fold along rows gives one element at a time, so what follows it in its kernel is scalar code.
   static bool SuitsEpilogue(const Instruction& fold, const Group& group) {
     int64_t cost = 0;
     for (const Instruction* member : group.members) cost += ElementCost(*member);
-    return Elements(fold) < 8 || 8 * cost <= Product(FoldSizes(fold));
+    const Instruction& terms = *Viewed(fold.operand(0));
+    const int64_t steps = IsFold(terms) && !IsLongFold(terms) ? Product(FoldSizes(terms)) : 1;
+    return Elements(fold) < 8 || 8 * cost <= steps * Product(FoldSizes(fold));
   }
 
   bool ShouldFuse(const Instruction& inst) {
@@ -304,6 +322,9 @@ class Fuser {
       return false;
     }
     if (IsLongFold(inst) || IsMatrixProduct(inst)) return n.uses.size() == 1;
+    if (std::ranges::all_of(n.uses, &Use::in_weights) && n.uses.size() <= kMaxCopies &&
+        !IsFold(inst) && (OnlyReindexes(inst) || n.cost <= kMaxCostOfScale))
+      return true;
     double trips = 0;
     for (const Use& use : n.uses) trips += Trips(use);
     const double repeats = trips / Elements(inst);
@@ -384,6 +405,7 @@ class Fuser {
     same->feeds_product |= use.feeds_product;
     same->may_expand &= use.may_expand;
     same->in_expansion &= use.in_expansion;
+    same->in_weights &= use.in_weights;
     same->in_windows |= use.in_windows;
     same->beside_stream |= use.beside_stream;
   }
@@ -405,6 +427,7 @@ class Fuser {
     double trips = use.trips;
     if (IsFold(*inst)) {
       group.has_fold = next.in_fold = true;
+      next.in_weights = false;
       if (IsMatrixProduct(*inst)) {
         group.kind = KernelKind::kProduct;
         group.batch = BatchOf(*inst, use.index);
@@ -428,6 +451,12 @@ class Fuser {
     next.in_windows |= GathersRows(*inst);
     next.beside_stream |= next.in_fold && !next.feeds_product && ReadsTwoStreams(*inst, trips);
     for (const Read& read : reads) {
+      if (inst->Is(Opcode::kDot)) next.in_weights = StreamsWeights(*inst, *read.operand);
+      if (inst->Is(Opcode::kDot) && next.in_weights) {
+        next.may_expand = true;
+        add(read.operand, read.index, Elements(*read.operand));
+        continue;
+      }
       if (inst->Is(Opcode::kDot) && IsMatrixProduct(*inst)) {
         // With so few uses, all those of an element are in one tile, which computes it once.
         next.may_expand = trips <= costs_.expanded_reuse * Elements(*read.operand);
@@ -529,7 +558,8 @@ absl::StatusOr<bool> Fuse(Module& module, const PassContext& context) {
                     .large_repeats = option("repeats"),
                     .expanded_reuse = option("expanded-reuse"),
                     .folds_across = option("folds-across") != 0,
-                    .shares_rows = option("shares-rows") != 0};
+                    .shares_rows = option("shares-rows") != 0,
+                    .streams_weights = option("streams-weights") != 0};
   bool changed = false;
   for (Computation* computation : SequentialComputations(module)) {
     changed |= Fuser(*computation, costs).Run();

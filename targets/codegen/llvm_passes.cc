@@ -7,6 +7,7 @@
 
 #include <llvm/Analysis/TargetLibraryInfo.h>
 #include <llvm/Analysis/TargetTransformInfo.h>
+#include <llvm/CodeGen/TargetSubtargetInfo.h>
 #include <llvm/IR/Constants.h>
 #include <llvm/IR/DiagnosticInfo.h>
 #include <llvm/IR/DiagnosticPrinter.h>
@@ -23,6 +24,7 @@
 #include <mutex>
 
 #include "targets/codegen/llvm_failures.h"
+#include "targets/codegen/nibble_tables.h"
 #include "targets/codegen/strength_reduction.h"
 
 namespace hlocc {
@@ -173,6 +175,11 @@ void PromoteStackArrays(llvm::Module& module) {
 
 void OptimizeFunctions(llvm::Module& module, llvm::TargetMachine& machine) {
   PromoteStackArrays(module);
+  for (llvm::Function& function : module) {
+    if (function.isDeclaration() || module.getTargetTriple().isNVPTX()) continue;
+    ConvertNibbles(function, module.getTargetTriple().isX86() &&
+                                 machine.getSubtargetImpl(function)->checkFeatures("+avx512f"));
+  }
   auto passes = std::make_unique<llvm::legacy::PassManager>();
   const LeakOnFailure leak(passes);
   passes->add(new llvm::TargetLibraryInfoWrapperPass(module.getTargetTriple()));

@@ -71,7 +71,8 @@ Lanes EmitConvert(Lanes x, ElementType from, ElementType to) {
     return IsFloat(from) ? FloatToInteger(x, to) : WrapInteger(x, IsSigned(from), to);
   }
   // A bf16 holds every value of a type of up to 8 bits.
-  if (to == ElementType::kBF16 && BitWidth(from) <= 8 && ptx::Architecture(x) != 0)
+  if (to == ElementType::kBF16 && BitWidth(from) <= 8 &&
+      (IsInteger(from) || ptx::Architecture(x) != 0))
     return EmitConvert(x, from, ElementType::kF32);
   if (IsFloat(from)) return IsNarrowFloat(to) ? RoundToNarrowFloat(x, to) : Resize(x, BitWidth(to));
   if (from == ElementType::kPred) {

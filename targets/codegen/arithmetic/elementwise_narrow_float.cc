@@ -135,7 +135,19 @@ llvm::Value* SourceHalf(llvm::Value* x) {
              : nullptr;
 }
 
+// With the top bit of its exponent clear, an f8e4m3fn is the half of 1/256 of its value.
+Lanes DecodeE4M3AsHalf(Lanes stored) {
+  const Lanes bits = Resize(stored, 16, /*is_signed=*/true) << 7 & ~0x4000;
+  const Lanes half = Select(Equal(bits & 0x3f80, 0x3f80), bits ^ 0x4180, bits);  // A quiet NaN.
+  return Resize(FromBits(half), 32) * 256;
+}
+
 Lanes DecodePortably(Lanes bits, ElementType type) {
+  if (UsesHalfInstructions(bits, ElementType::kF16) && ptx::Architecture(bits) == 0) {
+    if (type == ElementType::kF8E4M3FN) return DecodeE4M3AsHalf(bits);
+    if (type == ElementType::kF8E5M2)
+      return DecodePortably(Resize(bits, 16) << 8, ElementType::kF16);
+  }
   if (type == ElementType::kBF16) return FromBits(Resize(bits, 32) << 16);
   if (type == ElementType::kF8E8M0FNU) return DecodePowerOfTwo(bits);
   if (!UsesHalfInstructions(bits, type)) return Decode(bits, Encoding(type));

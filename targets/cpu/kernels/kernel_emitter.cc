@@ -1,12 +1,25 @@
 #include "targets/cpu/kernels/kernel_emitter.h"
 
+#include "targets/cpu/planning/tuning.h"
+
 namespace hlocc {
+namespace {
+
+void StreamInputs(KernelJob& job) {
+  for (int64_t number : job.plan().prefetch) {
+    ArrayRef& array = job.inputs[number];
+    array.companions.push_back({array, cpu_tuning::kStreamAheadBytes / ByteWidth(array.type)});
+  }
+}
+
+}  // namespace
 
 llvm::Value* KernelJob::ScratchAt(int64_t offset) const {
   return loops.Address(worker_memory, loops.ir().getInt8Ty(), scratch_offset + offset).value;
 }
 
 void EmitKernel(KernelJob job) {
+  if (job.plan().kind != KernelKind::kTiles) StreamInputs(job);
 #define HLOCC_KERNEL(Name, spelling) \
   if (job.plan().kind == KernelKind::k##Name) return Emit##Name##Kernel(job);
 #define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)

@@ -11,6 +11,7 @@ absl::StatusOr<bool> ArrangeOperands(Module& module);
 absl::StatusOr<bool> NarrowProducts(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> InterleaveWeights(Module& module, const CpuFeatures& features);
+absl::StatusOr<bool> SplitGroups(Module& module);
 absl::StatusOr<bool> PackAttention(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PadConvolutions(Module& module);
 absl::StatusOr<bool> UseIntegerExtrema(Module& module);

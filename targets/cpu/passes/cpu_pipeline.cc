@@ -53,8 +53,11 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
        ArrangeOperands},
       {"narrow-products", "Gives integer operands the types that a multiply instruction takes",
        with_features(NarrowProducts)},
-      {"pack-weights", "Lays a constant or loop-invariant matrix out in panels",
+      {"pack-weights",
+       "Lays constant or loop-invariant weights out in strips, as narrow as they are",
        with_features(PackWeights)},
+      {"split-groups", "Cuts the depth of a product of few rows at the groups of quantized weights",
+       SplitGroups},
       {"pack-attention", "Does the same for the matrices that every tile of attention reads",
        with_features(PackAttention)},
       {"interleave-weights", "Puts the steps that one instruction multiplies side by side",
@@ -90,17 +93,18 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   if (features.has_vectors) pipeline.Add("channels-last");
   if (options.fp == FpMode::kFast) pipeline.Add("fold-normalization,winograd");
   pipeline.Add("pack-convolutions");
-  pipeline.Add("narrow-products,arrange-operands,pack-weights,interleave-weights");
-  pipeline.Add("cse,while-loop-invariant-code-motion,constant-folding");
+  pipeline.Add("narrow-products,arrange-operands,cse,constant-folding");
+  pipeline.Add("pack-weights,interleave-weights,while-loop-invariant-code-motion,constant-folding");
   // After the last cse, which would merge what jax.checkpoint computes twice.
   pipeline.Add("barrier-removal,tuple-simplifier");
+  pipeline.Add("split-groups");
   pipeline.Add("narrow-positions,integer-extrema,pack-attention,pad-convolutions");
   if (features.has_threads) pipeline.Add("split-reductions,split-scatters");
   pipeline.Add("tuple-simplifier,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.
   if (features.has_fma && options.fp != FpMode::kStrict)
     pipeline.Add(WithF64("fma-contraction", features.has_f64) + ",dce");
-  pipeline.Add("fusion");
+  pipeline.Add("fusion(streams-weights=1)");
   // Tiles join kernels that follow each other in the schedule.
   pipeline.Add("schedule,tile-fusion");
   // Last, when the costs are final.

@@ -200,9 +200,9 @@ Instruction* Narrow(Builder& b, Instruction* product, const IntegerRanges& range
   return b.Convert(result, product->type());
 }
 
-// Whether constant folding will give its value.
+// Whether it is a view of strips, or constant folding will give its value.
 bool IsLaidOutAhead(const Instruction* x) {
-  while (x->Is(Opcode::kTranspose) || x->Is(Opcode::kReshape)) x = x->operand(0);
+  while (IsView(*x) || x->Is(Opcode::kTranspose) || x->Is(Opcode::kSlice)) x = x->operand(0);
   return IsKnownConstant(x);
 }
 

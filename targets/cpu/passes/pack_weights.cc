@@ -1,19 +1,15 @@
 // A product reads its right side in panels of a few columns, which in a row-major matrix are short
-// pieces far apart. Where that matrix is a constant, or never changes in a loop, it is worth laying
-// the panels out once:
+// pieces far apart. Each tile of attention's rows would pack the keys and values again, so they are
+// laid out once:
 //
 //   dot(x, f32[K,N] w)  ->  reshape(dot(x, transpose(reshape(w, [K,N/P,P]), [N/P,K,P])))
 //
-// The transpose is an ordinary instruction, which constant folding or loop-invariant code motion
-// then takes away, and the emitters see from the strides that nothing is left to pack.
-//
-// So it is for the keys and values of attention, which each tile of rows would otherwise pack
-// again. A barrier keeps their transpose out of the product.
+// A barrier keeps the transpose out of the product, whose emitter sees from the strides that
+// nothing is left to pack.
 
 #include "lib/analysis/reducer.h"
 #include "passes/common/parts.h"
 #include "passes/planning/kernel_kind.h"
-#include "passes/simplify/control_flow.h"
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/planning/tuning.h"
@@ -126,34 +122,6 @@ absl::StatusOr<bool> PackAttention(Module& module, const CpuFeatures& features) 
     changed |= packed;
   }
   return changed;
-}
-
-absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features) {
-  absl::flat_hash_set<const Instruction*> invariant;
-  for (Computation* computation : SequentialComputations(module)) {
-    for (Instruction* inst : computation->instructions()) {
-      if (!inst->Is(Opcode::kWhile)) continue;
-      const std::optional<FlatLoop> loop = FlatLoop::Of(inst);
-      if (!loop) continue;
-      for (const Instruction* state : loop->body().instructions()) {
-        const int64_t element = ParameterElement(state);
-        if (element >= 0 && loop->IsInvariant(element)) invariant.insert(state);
-      }
-    }
-  }
-  return RewriteSequential(module, [&](Builder& b, Instruction* inst) -> Instruction* {
-    const std::optional<Matrices> m = Matrices::Of(*inst);
-    if (!m) return nullptr;
-    const Instruction* weights = inst->operand(1);
-    const bool is_fixed = weights->Is(Opcode::kConstant) || invariant.contains(weights);
-    const bool rows_stream = m->depth_dim > m->column_dim && !IsMatrixProduct(*inst);
-    if (!is_fixed || rows_stream || weights->rank() != 2 ||
-        weights->shape().byte_size() <= features.l1_bytes)
-      return nullptr;
-    // A pass over the result must cost little beside packing the weights.
-    return Pack(b, *inst, *m, features, /*may_pad=*/m->rows * t::kPaddedShareOfColumns <= m->depth,
-                /*needs_barrier=*/false);
-  });
 }
 
 }  // namespace hlocc

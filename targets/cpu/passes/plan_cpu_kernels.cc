@@ -93,6 +93,10 @@ absl::Status PlanKernel(const CpuRequest& request, KernelPlan& plan) {
     if (plan.is_inline && !CanBeInline(request.kernel.instruction(), *plan.kind, plan.tasks))
       return Error("only a loop, an update or a small matrix of one task can be 'inline'");
   }
+  const int64_t operands = request.kernel.instruction().operand_count();
+  if (plan.kind != KernelKind::kTiles &&
+      std::ranges::any_of(request.given.prefetch, [&](int64_t i) { return i >= operands; }))
+    return Error("'prefetch' must number some of its {} operand(s)", operands);
   if (const auto small = SmallMatrices::Match(request.kernel.instruction()))
     return PlanSmallMatrixKernel(request, *small, plan);
 #define HLOCC_KERNEL(Name, spelling) \

@@ -1,5 +1,7 @@
 #include "targets/cpu/planning/loop_plan.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include <algorithm>
 
 #include "lib/analysis/interval.h"
@@ -18,6 +20,7 @@ struct Access {
   double trips = 1;
   int fold = -1;
   bool is_iota = false;
+  const Atom* strip = nullptr;  // If it walks down a strip, the number of that.
 };
 
 // The coefficient of `variable`, unless it also stands inside an atom.
@@ -36,6 +39,23 @@ int64_t FindPeriod(const IndexExpr& e, const IndexExpr& variable, int64_t size) 
            atom.operand.CoefficientOf(variable.AsAtom()) == 1;
   });
   return division == nullptr ? 1 : division->divisor;
+}
+
+// In strips of P columns, column n at step k of a fold lies at n + P * k + c * (n floordiv P).
+const Atom* FindStrip(const IndexExpr& address) {
+  for (auto [atom, coefficient] : address.terms()) {
+    if (atom->kind != Atom::kFloorDiv || atom->level > 0 || atom->divisor > kMaxLanes ||
+        PowerOfTwoAbove(atom->divisor) != atom->divisor)
+      continue;
+    const IndexExpr inside = address - atom->operand - IndexExpr(atom) * coefficient;
+    if (std::ranges::all_of(inside.terms(),
+                            [&](auto& term) { return term.coefficient % atom->divisor == 0; }) &&
+        std::ranges::any_of(inside.terms(), [&](auto& term) {
+          return term.atom->level > 0 && term.coefficient == atom->divisor;
+        }))
+      return atom;
+  }
+  return nullptr;
 }
 
 // The widest power of two up to `most`, preferring one that leaves no remainder.
@@ -66,6 +86,7 @@ double MergeWork(const Footprint::Fold& fold) {
 struct LoopChoice {
   LoopNest nest;
   FoldNests folds;
+  Dims prefetch;
 };
 
 class LoopPlanner {
@@ -76,20 +97,9 @@ class LoopPlanner {
   }
 
   LoopChoice Run(bool may_have_lanes) && {
-    do {
-      Analyze();
-    } while (SplitDimension());
-    loops() = MergeDimensions(plan_.nest.sizes, point_, Addresses());
-    for (const Footprint::Fold& fold : footprint_.folds) {
-      const Dims sizes = FoldSizes(*fold.inst);
-      plan_.folds[fold.inst] = {sizes, MergeDimensions(sizes, fold.step, Addresses())};
-    }
-    if (may_have_lanes && features_.has_vectors) ChooseVector();
-    for (const Footprint::Fold& fold : footprint_.folds) ShapeFold(fold);
-    if (!features_.wants_small_code) {
-      if (!JamPieces() && !JamWindows()) ChooseRows();
-      for (const Footprint::Fold& fold : footprint_.folds) ChooseTotals(fold);
-    }
+    Analyze();
+    may_have_lanes &= features_.has_vectors;
+    if (!may_have_lanes || !StreamStrips()) ChooseLoops(may_have_lanes);
     CutAtBorders();
     int64_t size = std::max<int64_t>(footprint_.size, 1);
     for (const Loop& loop : loops()) size *= loop.vector ? loop.Iterations() : loop.extent;
@@ -105,6 +115,123 @@ class LoopPlanner {
  private:
   std::vector<Loop>& loops() { return plan_.nest.loops; }
   const IndexExpr& VariableOf(const Loop& loop) const { return point_[loop.dims.back()]; }
+
+  void MergeLoops() {
+    loops() = MergeDimensions(plan_.nest.sizes, point_, Addresses());
+    for (const Footprint::Fold& fold : footprint_.folds) {
+      const Dims sizes = FoldSizes(*fold.inst);
+      plan_.folds[fold.inst] = {sizes, MergeDimensions(sizes, fold.step, Addresses())};
+    }
+  }
+
+  void ChooseLoops(bool may_have_lanes) {
+    while (SplitDimension()) Analyze();
+    MergeLoops();
+    if (may_have_lanes) ChooseVector();
+    for (const Footprint::Fold& fold : footprint_.folds) ShapeFold(fold);
+    if (features_.wants_small_code) return;
+    if (!JamPieces() && !JamWindows()) ChooseRows();
+    for (const Footprint::Fold& fold : footprint_.folds) {
+      ChooseTotals(fold);
+      UnrollFields(fold);
+    }
+  }
+
+  // If every fold goes down strips of weights, a vector takes the width of one. A few rows share
+  // it.
+  bool StreamStrips() {
+    if (footprint_.folds.empty() || !problem_.scalar_dims.empty()) return false;
+    const std::vector<Access> whole = accesses_;
+    const Atom* strip = nullptr;
+    absl::flat_hash_set<int> streaming;
+    for (Access& access : accesses_) {
+      if (access.fold < 0 || access.is_iota) continue;
+      access.strip = FindStrip(access.address);
+      if (access.strip == nullptr || (strip != nullptr && access.strip != strip)) continue;
+      strip = access.strip;
+      access.address = access.address - IndexExpr(strip) * access.address.CoefficientOf(strip);
+      streaming.insert(access.fold);
+    }
+    if (streaming.size() == footprint_.folds.size()) {
+      MergeLoops();
+      ChooseStripLanes(*strip);
+    }
+    if (vector_ == nullptr) return accesses_ = whole, false;
+    if (features_.wants_small_code) return true;
+
+    int64_t totals = std::ssize(footprint_.folds);
+    int64_t rows = 1;
+    for (Loop& loop : loops()) {
+      auto moves = [&](const Access& access) {
+        return access.strip != nullptr && access.address.DependsOn(VariableOf(loop).AsAtom());
+      };
+      if (rows * loop.extent <= kMaxJammedDimension && std::ranges::none_of(accesses_, moves))
+        rows *= loop.step = loop.extent;
+    }
+    totals *= rows;
+    const auto registers =
+        static_cast<int64_t>(features_.vector_registers * t::kRegistersForTotals);
+    vector_->step = std::min(vector_->step, native_ * PowerOfTwoBelow(registers / totals));
+    totals *= CeilDiv(vector_->step, native_);
+    for (const Footprint::Fold& fold : footprint_.folds) {
+      Loop& last = plan_.folds[fold.inst].loops.back();
+      // A step that is a short sum of its own waits for no other.
+      if (fold.inst->Is(Opcode::kDot) && !HasInnerFold(fold)) {
+        last.step = std::min(
+            PowerOfTwoBelow(std::clamp<int64_t>(t::kTotalsUnderWay / totals, 1, t::kMaxTotals)),
+            last.extent);
+      }
+      UnrollFields(fold);
+    }
+    for (size_t i = 0; i < footprint_.loads.size(); ++i) {
+      const Instruction* array = footprint_.loads[i].source;
+      const int64_t number = kernel_.InputNumber(array);
+      if (accesses_[i].strip != nullptr && array->shape().byte_size() >= t::kMinPrefetchedBytes &&
+          !Contains(plan_.prefetch, number))
+        plan_.prefetch.push_back(number);
+    }
+    return true;
+  }
+
+  // No vector may straddle two strips.
+  void ChooseStripLanes(const Atom& strip) {
+    for (Loop& loop : loops()) {
+      if (LinearCoefficient(strip.operand, VariableOf(loop)) != 1) continue;
+      IndexExpr start = strip.operand;
+      for (int64_t dim : loop.dims)
+        start = start - point_[dim] * start.CoefficientOf(point_[dim].AsAtom());
+      const int64_t lanes = KnownMultiple(start, strip.divisor);
+      if (lanes < std::min(native_, strip.divisor)) return;
+      vector_ = &loop;
+      loop.vector = true;
+      loop.step = std::min(lanes, PowerOfTwoAbove(loop.extent));
+      return;
+    }
+  }
+
+  bool HasInnerFold(const Footprint::Fold& fold) const {
+    return std::ranges::any_of(accesses_, [&](const Access& access) {
+      return access.fold == &fold - footprint_.folds.data() &&
+             access.trips > static_cast<double>(Product(FoldSizes(*fold.inst)));
+    });
+  }
+
+  // A short loop that picks the fields of a word has constant shifts once it is unrolled.
+  void UnrollFields(const Footprint::Fold& fold) {
+    std::vector<Loop>& fold_loops = plan_.folds[fold.inst].loops;
+    if (fold_loops.size() < 2 || !fold.inst->Is(Opcode::kDot)) return;
+    for (Loop& loop : std::span(fold_loops).subspan(1)) {
+      const Atom* step = fold.step[loop.dims.back()].AsAtom();
+      auto counts = [&](const Access& a) { return a.is_iota && a.address.DependsOn(step); };
+      auto guards = [&](const Footprint::Border& b) { return b.guard.expr.DependsOn(step); };
+      if (!loop.vector && loop.extent <= kMaxUnrolledFold &&
+          (std::ranges::any_of(accesses_, counts) ||
+           std::ranges::any_of(footprint_.borders, guards))) {
+        loop.unrolled = true;
+        return;
+      }
+    }
+  }
 
   bool RunsLong() const {
     return static_cast<double>(Product(ResultDims(kernel_.root()))) * footprint_.work >
@@ -449,20 +576,46 @@ class LoopPlanner {
     }
     if (footprint_.folds.empty()) return ChooseTransposedRows();
     // Rows share the loads of a fold that do not depend on them. Vector loads are worth the most.
-    if (footprint_.size > t::kMaxSharingSize || has_rows_in_lanes_) return;
+    if (has_rows_in_lanes_) return;
+    const int64_t few = JamFewRows();
+    if (footprint_.size > t::kMaxSharingSize) return few > 1 ? LimitRegisters(few) : void();
+    const auto totals = static_cast<int64_t>(features_.vector_registers * t::kRegistersForTotals);
     for (auto loop = loops().rbegin(); loop != loops().rend(); ++loop) {
-      const bool shares = std::ranges::any_of(accesses_, [&](const Access& access) {
-        return access.fold >= 0 && access.trips > 1 && !access.is_iota &&
-               StrideOf(access.address, VariableOf(*loop)) == 0 &&
-               (vector_ == nullptr || StrideOf(access.address, VariableOf(*vector_)) != 0);
-      });
-      if (loop->vector || !shares) continue;
-      loop->step = t::kSharingRows;
+      if (loop->step > 1 || loop->vector || !SharesLoads(*loop) || (few > 1 && vector_ != nullptr))
+        continue;
+      loop->step = few == 1
+                       ? t::kSharingRows
+                       : std::min(t::kSharingRows,
+                                  PowerOfTwoBelow(totals / (few * std::ssize(footprint_.folds))));
       while (loop->extent < t::kMinExtentWithRemainder && loop->step > 2 &&
              loop->extent % loop->step != 0)
         --loop->step;
-      return LimitRegisters(loop->step);
+      return LimitRegisters(few * loop->step);
     }
+    if (few > 1) LimitRegisters(few);
+  }
+
+  bool SharesLoads(const Loop& loop, int64_t least_bytes = 0) const {
+    return std::ranges::any_of(footprint_.loads, [&](const Footprint::Load& load) {
+      const IndexExpr address = load.Address();
+      return load.fold >= 0 && load.trips > 1 && !load.is_count &&
+             load.source->shape().byte_size() >= least_bytes &&
+             StrideOf(address, VariableOf(loop)) == 0 &&
+             (vector_ == nullptr || StrideOf(address, VariableOf(*vector_)) != 0);
+    });
+  }
+
+  // The few rows of a skinny product read and unpack a large matrix once. Returns their number.
+  int64_t JamFewRows() {
+    int64_t rows = 1;
+    if (!footprint_.folds[0].inst->Is(Opcode::kDot) || footprint_.size > t::kMaxSizeOfRowsInLanes)
+      return rows;
+    for (Loop& loop : loops()) {
+      if (!loop.vector && rows * loop.extent <= kMaxJammedDimension &&
+          SharesLoads(loop, features_.l1_bytes))
+        rows *= loop.step = loop.extent;
+    }
+    return rows;
   }
 
   // With few results under way, each step of a sum would wait for the one before it.
@@ -661,6 +814,8 @@ void Complete(const CpuRequest& request, const LoopProblem& problem,
   const bool may_both_have_lanes = choice.nest.Lanes() > 1;
   plan.loops = given.loops.value_or(std::move(choice.nest));
   plan.folds = given.folds;
+  if (plan.kind == KernelKind::kLoop && request.fusion == nullptr)
+    plan.prefetch = given.loops || !given.prefetch.empty() ? given.prefetch : choice.prefetch;
   if (!given.folds.empty()) return;
   for (const Instruction* fold : folds) {
     const auto found = choice.folds.find(fold);

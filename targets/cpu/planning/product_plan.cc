@@ -23,6 +23,11 @@ struct OperandAccess {
   bool is_one_load = false;    // The same, of any type.
   bool vector_across = false;  // Neighbouring rows or columns are neighbours in memory.
   std::optional<int64_t> depth_stride;
+  // If it is narrow weights in strips: their width, the size of the code that unpacks a vector, and
+  // the operands of the kernel that are worth fetching ahead.
+  int64_t strip_width = 0;
+  int64_t size = 0;
+  Dims streams;
 };
 
 bool IsContiguous(const IndexExpr& address) {
@@ -91,6 +96,7 @@ class ProductPlanner {
   }
 
   const ProductPlan& plan() const { return plan_; }
+  Dims Streams() const { return plan_.prefetches ? Dims{} : columns_.streams; }
 
   // Roughly the cycles for one batch.
   double Cycles() const {
@@ -162,6 +168,10 @@ class ProductPlanner {
 
   // Whether the columns lie in panels of that width, and a tile of so many rows can take them.
   bool LiesInPanels(int64_t width, int64_t rows) const {
+    if (columns_.strip_width == width &&
+        CeilDiv(space_.rows(), rows) <=
+            std::min(t::kMaxTilesToWiden, t::kMaxSizeToUnpackInTiles / columns_.size))
+      return true;
     return columns_.vector_across && columns_.depth_stride == width &&
            (columns_.is_plain ||
             (columns_.is_one_load && CeilDiv(space_.rows(), rows) <= t::kMaxTilesToWiden));
@@ -217,7 +227,29 @@ class ProductPlanner {
     auto innermost =
         std::find_if_not(step_.rbegin(), step_.rend(), std::mem_fn(&IndexExpr::is_constant));
     access.depth_stride = StrideOf(access.addresses[0], *innermost);
+    if (access.vector_across && IsFloat(type_) && column.lanes() > 1 &&
+        (!access.is_one_load || read.operand->type() != type_))
+      InspectStrips(footprint, *innermost, access);
     return access;
+  }
+
+  void InspectStrips(const Footprint& footprint, const IndexExpr& step, OperandAccess& access) {
+    // Where several steps share a word, the strip moves on once for all of them.
+    for (auto [atom, coefficient] : access.addresses[0].terms()) {
+      if (IndexExpr(atom).DependsOn(step.AsAtom())) access.strip_width = coefficient;
+    }
+    if (access.strip_width > t::kNarrowStripVectors * plan_.lanes ||
+        access.strip_width < plan_.lanes) {
+      access.strip_width = 0;
+      return;
+    }
+    access.size = footprint.size;
+    for (const Footprint::Load& load : footprint.loads) {
+      const int64_t number = kernel_.InputNumber(load.source);
+      if (number >= 0 && load.source->shape().byte_size() >= t::kMinPrefetchedBytes &&
+          load.Address().DependsOn(step.AsAtom()) && !Contains(access.streams, number))
+        access.streams.push_back(number);
+    }
   }
 
   void ChooseDepth() {
@@ -288,7 +320,7 @@ class ProductPlanner {
     const int64_t l1_bytes = features_.l1_bytes;
     if (LiesInPanels(plan_.panel_width(), plan_.rows) && HasWholePanels(space_, plan_)) {
       const int64_t bytes = Product(fold_sizes_) * space_.columns() * OperandBytes();
-      plan_.prefetches = !features_.wants_small_code &&
+      plan_.prefetches = columns_.is_one_load && !features_.wants_small_code &&
                          ((Panels() > 1 && bytes > features_.l2_bytes / t::kFetchedShareOfL2) ||
                           (space_.batches() > 1 && space_.batches() * bytes > features_.l2_bytes));
       return;
@@ -298,7 +330,9 @@ class ProductPlanner {
         stride <= plan_.panel_width() || BlockDepth() * stride * OperandBytes() <= l1_bytes;
     if (!columns_.is_plain || !columns_.vector_across || !is_compact ||
         !HasWholePanels(space_, plan_)) {
-      const bool along = !columns_.vector_across && columns_.depth_stride == 1;
+      // A strip too is best walked down its depth.
+      const bool along =
+          columns_.strip_width > 0 || (!columns_.vector_across && columns_.depth_stride == 1);
       plan_.pack_columns = along ? Packing::kAlong : Packing::kAcross;
     }
   }
@@ -387,12 +421,16 @@ class ProductPlanner {
   double store_cycles_ = 0;  // For one sum.
 };
 
-ProductPlan Choose(const CpuRequest& request, const Instruction& product, int64_t tasks) {
-  const ProductPlanner straight(request, product, tasks, /*transposed=*/false);
-  if (!product.Is(Opcode::kDot)) return straight.plan();
+void Choose(const CpuRequest& request, const Instruction& product, KernelPlan& plan) {
+  auto take = [&](const ProductPlanner& planner) {
+    plan.product = planner.plan();
+    if (request.given.prefetch.empty()) plan.prefetch = planner.Streams();
+  };
+  const ProductPlanner straight(request, product, plan.tasks, /*transposed=*/false);
+  if (!product.Is(Opcode::kDot)) return take(straight);
   // The transposed product may store or pack whole vectors where this one cannot.
-  const ProductPlanner transposed(request, product, tasks, /*transposed=*/true);
-  return transposed.Cycles() < straight.Cycles() ? transposed.plan() : straight.plan();
+  const ProductPlanner transposed(request, product, plan.tasks, /*transposed=*/true);
+  take(transposed.Cycles() < straight.Cycles() ? transposed : straight);
 }
 
 absl::Status CheckDepth(const LoopNest& depth, const Instruction& product) {
@@ -503,7 +541,9 @@ ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan,
 absl::Status PlanProductKernel(const CpuRequest& request, KernelPlan& plan) {
   const Instruction& product = *FindProduct(request.kernel);
   const std::optional<ProductPlan>& given = request.given.product;
-  plan.product = given ? *given : Choose(request, product, plan.tasks);
+  plan.product = given;
+  plan.prefetch = request.given.prefetch;
+  if (!given) Choose(request, product, plan);
   if (plan.product->transposed && !product.Is(Opcode::kDot))
     return Error("only a dot can be 'transposed'");
   const ProductSpace space =

@@ -179,6 +179,20 @@ inline constexpr int64_t kUsesToTranspose = 16;
 inline constexpr int64_t kPaddedShareOfColumns = 8;
 inline constexpr int64_t kRowTilesToPackAhead = 8;
 
+// Weights. A strip is as wide as a tile in registers, or less if that saves padding. A tile that
+// unpacks narrow weights is tall, so that more rows share the work.
+inline constexpr int64_t kRegistersForStripVector = 8;
+inline constexpr int64_t kNarrowStripVectors = 2;
+inline constexpr int64_t kMaxSizeToUnpackInTiles = 12;  // Of all that share the weights.
+inline constexpr int64_t kPaddedShareOfWideStrips = 32;
+inline constexpr int64_t kMinElementsInWords = 1024;  // A smaller array saves less than the code.
+inline constexpr int64_t kMinElementsInGroups = 4096;
+inline constexpr int64_t kTermsForScale = 8;  // That are summed before they are scaled.
+inline constexpr int64_t kMinDepthToScaleSums = 128;
+// A processor's own prefetcher stops at each page, and starts slowly on the next.
+inline constexpr int64_t kStreamAheadBytes = 4096;
+inline constexpr int64_t kMinPrefetchedBytes = 8 << 10;
+
 // Products: the epilogue. A long one takes several registers at a time. A short one is unrolled
 // into the tile, where the product is too shallow to hide a trip through memory.
 inline constexpr int64_t kMinWideEpilogueSize = 17;
