@@ -54,7 +54,7 @@ static const char* map_file(int descriptor, hlocc_context* context) {
   if ((uint64_t)bytes != (uint64_t)file.st_size) return strerror(EFBIG);
   void* const start = mmap(NULL, bytes, PROT_READ, MAP_PRIVATE, descriptor, 0);
   if (start == MAP_FAILED) return strerror(errno);
-  const char* const fault = find_fault(start, bytes);
+  const char* const fault = find_fault((const char*)start, bytes);
   if (fault != NULL) {
     munmap(start, bytes);
     return fault;
