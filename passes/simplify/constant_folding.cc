@@ -60,26 +60,36 @@ Size SizeOf(const Shape& shape) {
 
 using InstructionSet = absl::flat_hash_set<const Instruction*>;
 
-InstructionSet WithSeveralUsers(const Computation& computation) {
-  const Users users(computation);
-  InstructionSet found;
-  for (const Instruction* inst : computation.instructions()) {
-    if (users.Of(inst).size() > 1) found.insert(inst);
+// As the computation stands before the sweep.
+struct Uses {
+  explicit Uses(const Computation& computation) {
+    const Users users(computation);
+    const auto is_dot = [](const Instruction* user) { return user->Is(Opcode::kDot); };
+    for (const Instruction* inst : computation.instructions()) {
+      if (users.Of(inst).size() > 1) shared.insert(inst);
+      if (inst->Is(Opcode::kTranspose) && !users.Of(inst).empty() &&
+          std::ranges::all_of(users.Of(inst), is_dot))
+        transposes_for_dots.insert(inst);
+    }
   }
-  return found;
-}
+
+  InstructionSet shared;
+  InstructionSet transposes_for_dots;
+};
 
 // Whether the result, or an operand once expanded, is larger than the constants that it replaces.
-bool Grows(const Instruction& inst, const InstructionSet& shared, int64_t max_elements) {
+bool Grows(const Instruction& inst, const Uses& uses, int64_t max_elements) {
   const Size result = SizeOf(inst.shape());
   int64_t largest = result.elements;
   Size replaced;
   for (const Instruction* operand : inst.operands()) {
     largest = std::max(largest, SizeOf(operand->shape()).elements);
     if (!IsConstant(operand)) continue;
-    // Each field of packed integers would be as large as all of them are together.
-    if (inst.IsElementwise() && IsInteger(operand->type()) && shared.contains(operand)) continue;
-    replaced.Add(operand->shape());
+    // Each field of packed integers would be as large as all of them are together. A dot reads a
+    // tied embedding in either order, so that needs no second copy.
+    const bool adds_a_copy = (inst.IsElementwise() && IsInteger(operand->type())) ||
+                             uses.transposes_for_dots.contains(&inst);
+    if (!adds_a_copy || !uses.shared.contains(operand)) replaced.Add(operand->shape());
   }
   return largest > max_elements && (largest > replaced.elements || result.bytes > replaced.bytes ||
                                     result.bits > replaced.bits);
@@ -128,9 +138,10 @@ absl::StatusOr<bool> FoldConstants(Module& module, const FoldingBudget& budget) 
   for (Computation* computation : module.Computations()) {
     const auto is_foldable = [&](const Instruction* inst) { return IsFoldable(*inst, effects); };
     if (std::ranges::none_of(computation->instructions(), is_foldable)) continue;
-    InstructionSet shared = WithSeveralUsers(*computation);
+    Uses uses(*computation);
+    InstructionSet& shared = uses.shared;
     const auto fold = [&](Builder& b, Instruction* inst) -> Instruction* {
-      if (!is_foldable(inst) || Grows(*inst, shared, budget.max_elements)) return nullptr;
+      if (!is_foldable(inst) || Grows(*inst, uses, budget.max_elements)) return nullptr;
       const double work = WorkToFold(*inst);
       if (work > std::min(work_left, static_cast<double>(budget.max_work))) return nullptr;
       work_left -= work;
