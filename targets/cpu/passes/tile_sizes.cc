@@ -59,14 +59,7 @@ class TileSizer {
         tiling_.members(), [](const Member& member) { return !member.map.product_rows.empty(); });
     const int64_t target =
         has_product ? features_.l2_bytes / t::kTileShareOfL2 : features_.l1_bytes;
-    // Work that is done twice pays only where the arrays would leave the cache, and are quickly
-    // made.
-    const bool is_deep = std::ranges::any_of(tiling_.members(), [](const Member& member) {
-      return member.map.depth_dim == kNoDimension && member.map.depth_bytes > t::kMaxShallowBytes;
-    });
-    const double most_work = !is_deep && whole_bytes_ >= t::kCachesForHalos * features_.l2_bytes
-                                 ? t::kMaxRedundancy
-                                 : t::kMaxRedundancyInCache;
+    const double most_work = MostWork();
     for (size_t loop = 0; loop < tiling_.loops(); ++loop) {
       RefineTiles(
           tiling_, loop,
@@ -92,6 +85,22 @@ class TileSizer {
   }
 
  private:
+  // Work that is done twice pays only where the arrays would leave the cache, and among
+  // convolutions only as far as the trips to memory would have taken longer.
+  double MostWork() const {
+    double work = 0;
+    bool has_convolution = false;
+    for (const Member& member : tiling_.members()) {
+      work += member.map.work;
+      has_convolution |= !member.map.product_rows.empty() && member.map.depth_dim == kNoDimension;
+    }
+    const double most = whole_bytes_ >= t::kCachesForHalos * features_.l2_bytes
+                            ? t::kMaxRedundancy
+                            : t::kMaxRedundancyInCache;
+    if (!has_convolution) return most;
+    return std::min(most, 1 + t::kWorkOfStoredByte * static_cast<double>(whole_bytes_) / work);
+  }
+
   // A product packs one operand again for each tile of the other.
   bool PacksEfficiently(const Member& member) const {
     const Dims sizes = member.cut.TileSizes();

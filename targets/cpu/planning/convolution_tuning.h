@@ -32,6 +32,7 @@ struct TilesOfWeights {
   int64_t min_rows;
 };
 inline constexpr int64_t kMaxShallowBytes = 1024;  // Of the depth of a convolution that gains.
+inline constexpr double kWorkOfStoredByte = 8;     // In the units of Footprint.
 inline constexpr double kCachedWeightsShare = 0.6;
 inline constexpr TilesOfWeights kTilesOfCachedWeights = {0.5, 12};
 inline constexpr TilesOfWeights kTilesOfFetchedWeights = {3, 28};
