@@ -451,8 +451,9 @@ class ProductEmitter {
       ForEachNewStep(sums.registers(), [&](const Index& step) {
         MultiplyStep(first_row, panel, local_panel, step, sums);
       });
-      for (int64_t row = 0; row < plan_.rows; ++row) {
-        for (int64_t vector = 0; vector < plan_.vectors; ++vector) {
+      // A column at a time, so that few registers hold what its rows share.
+      for (int64_t vector = 0; vector < plan_.vectors; ++vector) {
+        for (int64_t row = 0; row < plan_.rows; ++row) {
           const IndexExpr column = vector * lanes_ + indices_.Lane(lanes_);
           llvm::Value* sum = sums.Sums(row, vector);
           if (plan_.epilogue_in_registers) {

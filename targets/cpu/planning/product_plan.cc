@@ -397,10 +397,14 @@ class ProductPlanner {
         plan_.epilogue_vectors = vectors;
       }
     }
-    plan_.epilogue_in_registers = stores_vectors && footprint.size <= t::kMaxUnrolledEpilogueSize &&
-                                  Product(fold_sizes_) <= t::kMaxDepthInRegisters * plan_.steps &&
-                                  BlockDepth() == Product(fold_sizes_) &&
-                                  HasWholePanels(space_, plan_);
+    // What is loaded for each column, such as a bias, serves all the rows of a tile.
+    const int64_t shared = std::ranges::count_if(footprint.loads, [&](const Footprint::Load& load) {
+      return load.source->shape().element_count() <= space_.columns();
+    });
+    plan_.epilogue_in_registers =
+        stores_vectors && footprint.size - shared <= t::kMaxUnrolledEpilogueSize &&
+        Product(fold_sizes_) <= t::kMaxDepthInRegisters * plan_.steps &&
+        BlockDepth() == Product(fold_sizes_) && HasWholePanels(space_, plan_);
   }
 
   const Kernel& kernel_;
