@@ -38,6 +38,7 @@ class ProductEmitter {
         depth_(Product(layout_.depth_block)),
         packed_columns_(Scratch(layout_.packed_columns)),
         packed_rows_(Scratch(layout_.packed_rows)),
+        zeros_(Scratch(layout_.zeros)),
         sums_(Scratch(layout_.sums)) {}
 
   void Emit() {
@@ -47,6 +48,8 @@ class ProductEmitter {
       batch_ = Name(block[0], space_.batches());
       panel_part_ = Part(layout_.panels, block[1], plan_.column_blocks);
       const Span tiles = Part(layout_.tiles, block[2], plan_.row_blocks);
+      if (zeros_.base != nullptr)
+        b_.CreateMemSet(zeros_.base, b_.getInt8(0), layout_.zeros.shape.byte_size(), {});
       const IndexExpr first_strip = job_.carried_tile ? number * layout_.strips : 0;
       auto multiply = [&](const IndexExpr& depth_block) {
         EnterDepthBlock(depth_block);
@@ -325,18 +328,24 @@ class ProductEmitter {
            indices_.Clamp(tile, {0, last_share}) * (depth_ * PrefetchStride());
   }
 
-  void PrefetchNextBlock(const IndexExpr& panel, const Index& step) {
-    Read read =
-        ReadOf(1 - space_.row_operand(), 0, panel * plan_.panel_width(), Index(step.size()));
+  // The same element in an input of the kernel, if only ops of one read lie between.
+  std::optional<Read> InInput(Read read) {
     while (job_.kernel.InputNumber(read.operand) < 0) {
-      if (!HasIndexMap(*read.operand) || IsFold(*read.operand)) return;
+      if (!HasIndexMap(*read.operand) || IsFold(*read.operand)) return std::nullopt;
       const Reads reads = ReadsOf(indices_, *read.operand, read.index,
                                   std::bind_front(&ElementEmitter::ReadIndex, &emitter_));
-      if (reads.size() != 1) return;
+      if (reads.size() != 1) return std::nullopt;
       read = reads[0];
     }
-    const ArrayRef& array = emitter_.input(read.operand);
-    const IndexExpr first = array.Offset(read.index) + ahead_ + Depth(step) * PrefetchStride();
+    return read;
+  }
+
+  void PrefetchNextBlock(const IndexExpr& panel, const Index& step) {
+    const std::optional<Read> read = InInput(
+        ReadOf(1 - space_.row_operand(), 0, panel * plan_.panel_width(), Index(step.size())));
+    if (!read) return;
+    const ArrayRef& array = emitter_.input(read->operand);
+    const IndexExpr first = array.Offset(read->index) + ahead_ + Depth(step) * PrefetchStride();
     const int64_t line = cpu_tuning::kCacheLineBytes / ByteWidth(array.type);
     for (int64_t i = 0; i < PrefetchStride(); i += line)
       Prefetch(loops_, array, first + i, /*soon=*/false);
@@ -361,6 +370,56 @@ class ProductEmitter {
     });
   }
 
+  // A row's element, where each pixel may be padding. The test stays outside the loop over the
+  // pixel's channels, by choosing between its address and that of zeros. Null if it cannot.
+  llvm::Value* ReadPixelOrZeros(const IndexExpr& row, const Index& step) {
+    const Read read = ReadOf(space_.row_operand(), row, 0, step);
+    const Instruction* source = read.operand;
+    while (IsView(*source) || source->Is(Opcode::kSlice)) source = source->operand(0);
+    const IndexExpr& channel = step.back();
+    if (read.guards.empty() || job_.kernel.InputNumber(source) < 0 || source->type() != zeros_.type)
+      return nullptr;
+    const ArrayRef& array = emitter_.input(source);
+    const IndexExpr first = array.Offset(InInput(read).value().index) - channel;
+    const Placed inside = loops_.Holds(read.guards);
+    if (std::max(first.level(), inside.level) >= channel.level()) return nullptr;
+    const Placed pixel =
+        loops_.Address(array.base, StorageType(b_.getContext(), array.type), first);
+    ArrayRef chosen = zeros_;
+    chosen.base =
+        loops_
+            .Place(std::max(inside.level, pixel.level),
+                   [&] { return b_.CreateSelect(inside.value, pixel.value, zeros_.base); })
+            .value;
+    return emitter_.Read(chosen, {channel});
+  }
+
+  // Walks the steps of a block for a tile, but for the pixels that are padding in all its rows.
+  void ForEachNeededStep(const IndexExpr& first_row, Values& sums,
+                         absl::FunctionRef<void(const Index&)> body) {
+    if (zeros_.base == nullptr || overlap_ != 0 || layout_.depth_block.back() == 1)
+      return ForEachNewStep(sums, body);
+    LoopNest pixels = DepthNest();
+    const int64_t channels = pixels.loops.back().extent;
+    pixels.loops.pop_back();
+    loops_.ForEach(pixels, sums, [&](std::span<const Index> steps) {
+      Index step = steps[0];
+      // Unless the last loop has channels alone, the guards differ along it.
+      llvm::Value* is_needed =
+          b_.getInt1(plan_.depth.loops.back().dims != Dims{std::ssize(plan_.depth.sizes) - 1});
+      for (int64_t i = 0; i < plan_.rows; ++i) {
+        const Read read = ReadOf(space_.row_operand(), first_row + i, 0, step);
+        is_needed = b_.CreateOr(is_needed, loops_.Holds(read.guards).value);
+      }
+      loops_.If(is_needed, sums, [&] {
+        loops_.For(0, channels, {0, channels - 1}, sums, [&](const IndexExpr& channel) {
+          step.back() = channel;
+          body(step);
+        });
+      });
+    });
+  }
+
   // Adds one step of the depth, or one group of them, to the tile's sums.
   void MultiplyStep(const IndexExpr& first_row, const IndexExpr& panel,
                     const IndexExpr& local_panel, const Index& step, RegisterTile& sums) {
@@ -375,6 +434,8 @@ class ProductEmitter {
     }
     if (plan_.prefetches) PrefetchNextBlock(panel, step);
     auto row = [&](int64_t i) {
+      if (llvm::Value* element = zeros_.base ? ReadPixelOrZeros(first_row + i, step) : nullptr)
+        return element;
       if (plan_.pack_rows == Packing::kNone) return Groups(operand, first_row + i, 0, step);
       return emitter_.Read(packed_rows_, plan_.pack_rows == Packing::kAlong
                                              ? Index{i, Packed(Depth(step), 1)}
@@ -448,7 +509,7 @@ class ProductEmitter {
     }
     Walk(panel_part_, [&](const IndexExpr& panel, const IndexExpr& local_panel) {
       RegisterTile sums(b_, emitter_.arithmetic(), plan_, multiplier_);
-      ForEachNewStep(sums.registers(), [&](const Index& step) {
+      ForEachNeededStep(first_row, sums.registers(), [&](const Index& step) {
         MultiplyStep(first_row, panel, local_panel, step, sums);
       });
       // A column at a time, so that few registers hold what its rows share.
@@ -495,6 +556,7 @@ class ProductEmitter {
   const int64_t depth_;  // Of one block.
   const ArrayRef packed_columns_;
   const ArrayRef packed_rows_;
+  const ArrayRef zeros_;
   const ArrayRef sums_;
 
   // Where the open loops are.

@@ -16,6 +16,10 @@ inline constexpr double kLoadsLeftByPieces = 0.75;
 
 // Convolutions. With fewer channels than this, vectors run along the rows of a planar image.
 inline constexpr int64_t kMinChannelsInLanes = 8;
+// With this many in and out, a test for padding at each pixel is cheaper than a padded copy.
+inline constexpr int64_t kMinChannelsToTestPadding = 32;
+// A tile of one vector, as for few channels, loads less if it is this tall.
+inline constexpr int64_t kMaxEvenTileRows = 16;
 inline constexpr int64_t kRegistersForPanelVector = 8;  // The tile's rows, and what it loads.
 // Winograd's method: what a core reads from memory in a cycle, the cost of a vector at one point,
 // and that of weights in such vectors. It must be clearly cheaper, since its weights are larger.

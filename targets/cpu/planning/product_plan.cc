@@ -5,8 +5,8 @@
 
 #include "lib/analysis/reducer.h"
 #include "passes/planning/sum_blocks.h"
+#include "targets/cpu/planning/convolution_tuning.h"
 #include "targets/cpu/planning/loop_plan.h"
-#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
@@ -19,7 +19,7 @@ constexpr SumLimits kBlockSumLimits = {.terms = 128, .above = kTileSumLimits.abo
 // How an operand lies in memory, seen from the micro-kernel.
 struct OperandAccess {
   std::vector<IndexExpr> addresses;
-  bool is_plain = false;       // One load of the right type, with no padding to test for.
+  bool is_plain = false;       // One load of the right type, with no test in each step.
   bool is_one_load = false;    // The same, of any type.
   bool vector_across = false;  // Neighbouring rows or columns are neighbours in memory.
   std::optional<int64_t> depth_stride;
@@ -177,6 +177,15 @@ class ProductPlanner {
             (columns_.is_one_load && CeilDiv(space_.rows(), rows) <= t::kMaxTilesToWiden));
   }
 
+  // Whether the rows of every tile are at fixed distances, and so share an address register.
+  bool LieEvenly(int64_t rows) {
+    if (!rows_.is_plain || rows_.depth_stride != 1 || space_.rows() % rows != 0) return false;
+    const int count = static_cast<int>(rows);
+    const IndexExpr all =
+        context_.Variables({space_.rows() / rows})[0] * rows + context_.Lane(count);
+    return AsStrided(Inspect(space_.row_operand(), all, 0).addresses[0]).has_value();
+  }
+
   void ChooseTile() {
     const MultiplyInstruction& instruction = *multiplier_.instruction;
     const bool adds = plan_.steps == 1 ? features_.has_fma : instruction.adds;
@@ -188,9 +197,12 @@ class ProductPlanner {
       // One register holds a row's element, and without a multiply-add another holds the product.
       const int64_t spare =
           features_.vector_registers - vectors * instruction.rows - (adds ? 1 : 2);
-      const int64_t most = std::min({spare / vectors, most_rows, space_.rows()});
+      const int64_t most =
+          std::min({spare / vectors, vectors == 1 && !is_small ? t::kMaxEvenTileRows : most_rows,
+                    space_.rows()});
       for (int64_t rows = std::min<int64_t>(instruction.rows, most); rows > 0 && rows <= most;
            rows += instruction.rows) {
+        if (rows > most_rows && !LieEvenly(rows)) continue;
         const int64_t slots = std::max({rows * vectors, rows + vectors, t::kSumsToHideLatency});
         const double step = static_cast<double>(slots) / t::kIssueWidth +
                             t::kCyclesOfVectorLoad * static_cast<double>(vectors) +
@@ -222,11 +234,15 @@ class ProductPlanner {
       if (load.source->rank() > 0) access.addresses.push_back(load.Address());
     }
     if (access.addresses.empty()) return access;
-    access.is_one_load = footprint.size == std::ssize(footprint.loads) && read.guards.empty();
     access.vector_across = IsContiguous(access.addresses[0]);
     auto innermost =
         std::find_if_not(step_.rbegin(), step_.rend(), std::mem_fn(&IndexExpr::is_constant));
     access.depth_stride = StrideOf(access.addresses[0], *innermost);
+    // A pixel of floats is tested once, for all its channels.
+    const bool is_tested_once =
+        IsFloat(type_) && access.depth_stride == 1 && innermost == step_.rbegin();
+    access.is_one_load =
+        footprint.size == std::ssize(footprint.loads) && (read.guards.empty() || is_tested_once);
     if (access.vector_across && IsFloat(type_) && column.lanes() > 1 &&
         (!access.is_one_load || read.operand->type() != type_))
       InspectStrips(footprint, *innermost, access);
@@ -535,6 +551,10 @@ ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan,
       reserve_packed(space.row_operand(), plan.pack_rows,
                      plan.pack_rows == Packing::kAlong ? Dims{plan.rows, depth}
                                                        : Dims{depth, PowerOfTwoAbove(plan.rows)});
+  auto pads = [](const WindowDim& dim) { return dim.pad_low > 0 || dim.pad_high > 0; };
+  const bool meets_padding = plan.pack_rows == Packing::kNone && plan.steps == 1 && depth > 1 &&
+                             std::ranges::any_of(space.product().Get(attr::kWindow), pads);
+  zeros = reserve(meets_padding, {meets_padding ? depth_block.back() : 0});
   if (blocks > 1) strips = CeilDiv(tiles, plan.row_blocks);
   const int64_t kept = is_carried ? space.batches() * plan.column_blocks * plan.row_blocks : 1;
   square = reserve(plan.epilogue_along_rows, Dims(2, PowerOfTwoAbove(plan.rows)));

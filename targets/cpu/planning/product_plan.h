@@ -45,6 +45,7 @@ struct ProductLayout : WorkerLayout {
   // Those that the plan has no use for are empty.
   ScratchArray packed_columns;  // [panel, step, column]
   ScratchArray packed_rows;
+  ScratchArray zeros;   // What a row that is read in place takes for a pixel of padding.
   ScratchArray sums;    // [strip, level, row, column]
   ScratchArray square;  // Of them, transposed: [column, row]
 };
