@@ -20,9 +20,12 @@ using Member = Tiling::Member;
 bool GainsFromShortTiles(const Member& member) {
   const Kernel kernel(*member.inst);
   const Instruction& product = *FindProduct(kernel);
-  if (product.Is(Opcode::kDot))
-    return member.map.product_columns.size() > 1 && product.Has(attr::kRhsBatchDims) &&
+  if (product.Is(Opcode::kDot)) {
+    const Dims batch = DimsOfProduct(product).batch;
+    return member.map.product_columns.size() > 1 && !batch.empty() &&
+           Pick(member.cut.TileSizes(), batch) == Pick(member.map.sizes, batch) &&
            product.Get(attr::kRhsContractingDims) == Dims{product.operand(1)->rank() - 2};
+  }
   if (member.map.depth_bytes > t::kMaxShallowBytes) return false;
   const Instruction* weights = product.operand(1);
   while (weights->operand_count() == 1 && !weights->IsElementwise()) weights = weights->operand(0);
