@@ -56,7 +56,8 @@ def renamed(body: str, prefix: str) -> str:
     return re.sub(r"(?<![\w$.%])[A-Za-z_$][\w$]*", rename, body) if names else body
 
 
-def assemble(ptxas: str, architecture: str, batch: list[Code]) -> None:
+def assemble(ptxas: str, batch: list[Code]) -> None:
+    architecture = re.findall(r"\.target (\w+)", batch[0].header)[0]
     text = batch[0].header + "".join(renamed(c.body, f"m{i}_") for i, c in enumerate(batch))
     with tempfile.NamedTemporaryFile("w", suffix=".ptx") as file:
         file.write(text)
@@ -69,8 +70,8 @@ def assemble(ptxas: str, architecture: str, batch: list[Code]) -> None:
     elif len(batch) == 1:
         batch[0].failure = done.stderr.strip() or f"ptxas ended with status {done.returncode}"
     else:
-        assemble(ptxas, architecture, batch[: len(batch) // 2])
-        assemble(ptxas, architecture, batch[len(batch) // 2 :])
+        assemble(ptxas, batch[: len(batch) // 2])
+        assemble(ptxas, batch[len(batch) // 2 :])
 
 
 def batches(codes: list[Code]) -> list[list[Code]]:
@@ -96,7 +97,7 @@ def check(options: argparse.Namespace, architecture: str, modules: list[Path]) -
             ptx = re.sub(r"[ \t]*//.*", "", done.stdout)
             header, last_line, body = ptx.partition(".address_size 64\n")
             codes.setdefault(ptx, Code(header + last_line, body)).modules.append(module)
-        list(pool.map(partial(assemble, options.ptxas, architecture), batches([*codes.values()])))
+        list(pool.map(partial(assemble, options.ptxas), batches([*codes.values()])))
     failed = spilled = 0
     for code in [*refused, *codes.values()]:
         failed += len(code.modules) * bool(code.failure)

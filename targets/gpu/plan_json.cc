@@ -124,7 +124,7 @@ std::string ToJson(const LaunchPlan& plan) {
   return JsonObject()
       .Add("version", kVersion)
       .Add("name", signature.symbol)
-      .Add("architecture", Format("sm_{}", plan.sm))
+      .Add("architecture", ArchitectureName(plan.sm, plan.is_specific))
       .Add("arguments", DescribeSignature(signature.arguments, PlanArray::kArgument))
       .Add("results", DescribeSignature(signature.results, PlanArray::kResult))
       .Add("scratch_bytes", plan.scratch_bytes)
