@@ -170,7 +170,7 @@ Pairs SlabTerms::Compute(const Instruction* inst) {
     return Divide(*operands[0], *operands[1]);
   if (inst->type() == ElementType::kF32 &&
       std::ranges::count(block_.form.folds, inst, &AttentionForm::Fold::weights) > 0) {
-    return Map([&](int64_t i, int64_t j) { return RescaledWeight(b_, (*operands[0])[i][j]); });
+    return Map([&](int64_t i, int64_t j) { return RescaledWeight(block_, (*operands[0])[i][j]); });
   }
   return Map([&](int64_t i, int64_t j) {
     Values values;
@@ -260,7 +260,17 @@ Pairs SlabTerms::Divide(const Pairs& dividends, const Pairs& divisors) {
   });
 }
 
-llvm::Value* RescaledWeight(llvm::IRBuilder<>& b, llvm::Value* exponent) {
+llvm::Value* RescaledWeight(const AttentionBlock& block, llvm::Value* exponent) {
+  // The quick form flushes denormals. A total is at least 1, but a value may be large enough to
+  // tell.
+  const bool weighs_values = std::ranges::any_of(block.form.folds, [](const auto& fold) {
+    return fold.maximum >= 0 && fold.values() != nullptr;
+  });
+  const FpMode fp = block.f.job().arithmetic.fp;
+  if (fp == FpMode::kStrict || (weighs_values && fp != FpMode::kFast))
+    return block.f.emitter().arithmetic().Emit(Opcode::kExponential, ElementType::kF32,
+                                               {{exponent}});
+  llvm::IRBuilder<>& b = block.f.ir();
   llvm::Value* log2e = llvm::ConstantFP::get(exponent->getType(), std::numbers::log2e);
   return EachLane(b, llvm::Intrinsic::nvvm_ex2_approx_ftz, b.CreateFMul(exponent, log2e));
 }

@@ -49,9 +49,10 @@ class SlabTerms {
   absl::flat_hash_map<llvm::Value*, llvm::Value*> reciprocals_;
 };
 
-// exp(x - m) for a total that is rescaled, in two instructions. It errs by |x - m| roundings, but
-// weighs so much less as that grows that the total, of n terms, errs by under log(n) more of them.
-llvm::Value* RescaledWeight(llvm::IRBuilder<>& b, llvm::Value* exponent);
+// exp(x - m) for a fold that is rescaled. For a total it takes two instructions. That errs by |x -
+// m| roundings, but weighs so much less as that grows that n terms err by under log(n) more of
+// them.
+llvm::Value* RescaledWeight(const AttentionBlock& block, llvm::Value* exponent);
 
 // Combines the values in pairs, and then those results, and so on.
 llvm::Value* FoldInPairs(Values values,

@@ -144,7 +144,7 @@ void AttentionTotals::Rescale(SlabTerms& terms, int64_t maximum, const Values& b
   for (llvm::Value*& row : totals_[maximum].rows) {
     row = AcrossRow(Opcode::kMaximum, row);
     shifts.push_back(Shift(row));
-    factors.push_back(RescaledWeight(b_, b_.CreateFSub(before[factors.size()], shifts.back())));
+    factors.push_back(RescaledWeight(block_, b_.CreateFSub(before[factors.size()], shifts.back())));
   }
   for (size_t number = 0; number < folds_.size(); ++number) {
     if (folds_[number].maximum != maximum) continue;

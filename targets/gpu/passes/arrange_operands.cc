@@ -19,6 +19,9 @@
 namespace hlocc {
 namespace {
 
+// Zeros for channels are work too, and a product that is fed badly takes about this much longer.
+constexpr int64_t kMaxGrowth = 3;
+
 // The copies so far, which several products may share.
 using Copies = absl::flat_hash_map<std::tuple<Instruction*, ElementType, Dims, Dims>, Instruction*>;
 
@@ -111,7 +114,8 @@ class Arranger {
     const int64_t summed = side == 0 ? labels.input_feature : labels.kernel_input_feature;
     const int64_t other = side == 0 ? labels.input_batch : labels.kernel_output_feature;
     const bool pads = may_pad && product_.Get(attr::kFeatureGroupCount) == 1 &&
-                      operand.dims()[summed] % lanes() != 0;
+                      operand.dims()[summed] % lanes() != 0 &&
+                      operand.dims()[summed] * kMaxGrowth >= lanes();
     Dims order = side == 0 ? labels.input_spatial : labels.kernel_spatial;
     order = across && !pads && operand.dims()[other] % lanes() == 0
                 ? Concat(order, {summed, other})

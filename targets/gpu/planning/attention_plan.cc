@@ -70,6 +70,9 @@ class SurveyPlanner {
     }
     has_mask_ |= inst->Is(Opcode::kSelect) && !form_.DependsOnScores(inst->operand(0));
     for (const Instruction* operand : inst->operands()) {
+      // A bias for each key may hide padding.
+      has_mask_ |= inst->Is(Opcode::kAdd) && !form_.DependsOnScores(operand) &&
+                   !operand->IsElementwise() && DirectionsOf(operand) != Directions{};
       if (form_.ShownBy(inst) == 0 || !form_.DependsOnScores(operand)) Visit(operand);
     }
   }
@@ -232,7 +235,8 @@ absl::StatusOr<AttentionLayout> LayOutAttention(const AttentionForm& form, const
   if (SharedBytes(layout) > device.shared_bytes)
     return Error("such tiles do not fit the shared memory of a block");
   const int64_t most = std::min(t::kMaxRegisters, t::kRegisterFile / layout.threads());
-  if (Registers(form, layout) > 2 * most)
+  // Other registers can spill, but not the sums of wgmma.
+  if (Registers(form, layout) > (layout.uses_groups ? most : 2 * most))
     return Error("such tiles do not fit the registers of a block");
   layout.holds_rows = !layout.uses_groups;
   if (Registers(form, layout) > most) layout.holds_rows = false;

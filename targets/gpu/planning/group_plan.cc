@@ -18,8 +18,9 @@ constexpr int64_t kBarrierBytes = 256;  // Two of 8 bytes for each stage.
 // Three groups start with 168 registers for each thread, which they may share out anew.
 constexpr int64_t kEvenRegisters = 168;
 constexpr int64_t kMaxSumsWithEvenRegisters = 64;
-constexpr int64_t kRegistersForBulkCopies = 40;
-constexpr int64_t kRegistersForRuns = 104;
+constexpr int64_t kRegistersForMatrices = 40;  // Whose runs lie at fixed distances.
+constexpr int64_t kRegistersForRuns = 72;
+constexpr int64_t kRegistersForTests = 16;  // Of padding, or for runs on their way.
 
 class GroupPlanner {
  public:
@@ -138,7 +139,12 @@ class GroupPlanner {
       if (plan.has_room_for_copy) live_sums *= 2;
     }
     if (Product(given.groups) == kMaxGroups && live_sums > kMaxSumsWithEvenRegisters) {
-      plan.mover_registers = given.bulk.size() == 2 ? kRegistersForBulkCopies : kRegistersForRuns;
+      const bool are_matrices = std::ranges::all_of(
+          plan.operands, [](const auto& operand) { return operand.pitch.has_value(); });
+      plan.mover_registers =
+          are_matrices
+              ? kRegistersForMatrices
+              : kRegistersForRuns + (matrices_.has_padding() || held > 0 ? kRegistersForTests : 0);
       plan.multiplier_registers = (3 * kEvenRegisters - plan.mover_registers) / 2;
     }
 
@@ -151,14 +157,16 @@ class GroupPlanner {
   }
 
   void TryCopies(GroupPlan given) {
-    TrySplits(given);
+    // Only the engine rounds an f32 to tf32. Tensor cores cut it short, which is a bias.
+    const bool rounds = base_.operands[0].type == ElementType::kF32;
+    if (!rounds) TrySplits(given);
     for (int side : {0, 1}) {
       // The engine is slow to fill in zeros.
       const bool is_filled =
           4 * matrices_.extent(side) >= 3 * given.groups[side] * given.tile[side];
-      if (CanCopyInBulk(side) && is_filled) given.bulk.push_back(side);
+      if (CanCopyInBulk(side) && (is_filled || rounds)) given.bulk.push_back(side);
     }
-    if (!given.bulk.empty()) TrySplits(given);
+    if (rounds || !given.bulk.empty()) TrySplits(given);
   }
 
   void TrySplits(GroupPlan given) {
