@@ -38,7 +38,8 @@ Dims PutOutputsLast(ConvLabels& labels) {
   return order;
 }
 
-Instruction* Wrap(Builder& b, Instruction* conv) {
+// With `is_in_network`, its computation has matrix products.
+Instruction* Wrap(Builder& b, Instruction* conv, bool is_in_network) {
   if (!conv->Is(Opcode::kConvolution) || conv->shape().element_count() == 0) return nullptr;
   ConvLabels l = conv->Get(attr::kDimLabels);
   const int64_t last = conv->rank() - 1;
@@ -48,6 +49,8 @@ Instruction* Wrap(Builder& b, Instruction* conv) {
   // A filter of a few planes has its vectors along their rows.
   const int64_t outputs = conv->dims()[l.output_feature];
   if (outputs < cpu_tuning::kMinChannelsInLanes) return nullptr;
+  // So has a depthwise one, for which alone the transposes would not pay.
+  if (!is_in_network && (has_planar_input || has_planar_output)) return nullptr;
   // A matrix product packs its kernel from any order.
   if (!has_planar_input && !has_planar_output && (has_outputs_last || IsMatrixProduct(*conv)))
     return nullptr;
@@ -80,7 +83,15 @@ Instruction* Wrap(Builder& b, Instruction* conv) {
 
 absl::StatusOr<bool> PutChannelsLast(Module& module, const CompileOptions& options) {
   if (!CanOptimize(module)) return false;
-  HLOCC_ASSIGN_OR_RETURN(const bool changed, RewriteSequential(module, Wrap));
+  bool changed = false;
+  for (Computation* computation : SequentialComputations(module)) {
+    const bool is_in_network =
+        std::ranges::any_of(computation->instructions(),
+                            [](const Instruction* inst) { return IsMatrixProduct(*inst); });
+    auto wrap = [&](Builder& b, Instruction* inst) { return Wrap(b, inst, is_in_network); };
+    HLOCC_ASSIGN_OR_RETURN(const bool wrapped, Rewrite(*computation, wrap));
+    changed |= wrapped;
+  }
   if (!changed) return false;
   HLOCC_RETURN_IF_ERROR(CancelTransposes(module).status());
   RemoveDeadCode(module);

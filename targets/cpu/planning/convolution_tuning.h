@@ -23,7 +23,7 @@ inline constexpr int64_t kMaxEvenTileRows = 16;
 inline constexpr int64_t kRegistersForPanelVector = 8;  // The tile's rows, and what it loads.
 // Winograd's method: what a core reads from memory in a cycle, the cost of a vector at one point,
 // and that of weights in such vectors. It must be clearly cheaper, since its weights are larger.
-inline constexpr double kStreamedBytesPerCycle = 12;
+inline constexpr double kStreamedBytesPerCycle = 8;
 inline constexpr double kCyclesOfTransformedVector = 4;
 inline constexpr double kTransformsOfWeights = 3;
 inline constexpr double kGainOfWinograd = 0.9;
