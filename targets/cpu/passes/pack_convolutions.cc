@@ -6,6 +6,9 @@
 //
 // Fusion makes the view part of the convolution, whose planner sees from the strides that nothing
 // is left to pack. A barrier keeps constant folding from taking the view too.
+//
+// Weights keep their type. Where one instruction multiplies several narrow integers, those of each
+// output feature are neighbours in the panel.
 
 #include "lib/analysis/reducer.h"
 #include "passes/common/parts.h"
@@ -13,28 +16,75 @@
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/convolution_passes.h"
 #include "targets/cpu/planning/convolution_tuning.h"
+#include "targets/cpu/planning/multiplier.h"
 
 namespace hlocc {
 namespace {
 
-Instruction* Pack(Builder& b, Instruction* conv, const CpuFeatures& features) {
-  if (!conv->Is(Opcode::kConvolution) || !IsMatrixProduct(*conv)) return nullptr;
-  Instruction* kernel = conv->operand(1);
+Instruction* Stored(Instruction* kernel) {
+  return kernel->Is(Opcode::kConvert) ? kernel->operand(0) : kernel;
+}
+
+// The input features that one instruction multiplies, if they can be taken in such groups. Else 1.
+int64_t GroupOfSteps(const Instruction& conv, const CpuFeatures& features) {
+  const int64_t inputs = FoldSizes(conv).back();
+  const int64_t lanes = features.Lanes(ByteWidth(AccumulatorType(conv)));
+  const int64_t steps =
+      std::ranges::min(ExactMultipliersOf(conv, features, lanes), {}, [&](const Multiplier& m) {
+        return m.Cost(inputs);
+      }).steps();
+  const bool fits = conv.Get(attr::kDimLabels).input_feature == conv.rank() - 1 &&
+                    DimsOfProduct(conv).groups == 1 && inputs > steps && inputs % steps == 0;
+  return fits ? steps : 1;
+}
+
+// The same convolution with `steps` input features, and a further window over their groups.
+Instruction* WithGroupsInWindow(Builder& b, const Instruction& conv, int64_t steps) {
+  ConvLabels l = conv.Get(attr::kDimLabels);
+  const Parts groups{FoldSizes(conv).back() / steps, steps};
+  const int64_t dim = l.kernel_input_feature;
+  Instruction* input = groups.Cut(b, conv.operand(0), l.input_feature);
+  Instruction* kernel = groups.Cut(b, Stored(conv.operand(1)), dim);
+  Instruction* result = b.Clone(conv, {input, b.Convert(kernel, conv.operand(1)->type())});
+  l.input_spatial.push_back(l.input_feature++);
+  l.kernel_spatial = Concat(AfterCut(l.kernel_spatial, dim), {l.kernel_input_feature++});
+  l.kernel_output_feature = AfterCut({l.kernel_output_feature}, dim)[0];
+  l.output_spatial.push_back(conv.rank());
+  std::vector<WindowDim> window = conv.Get(attr::kWindow);
+  window.push_back({.size = groups.count});
+  result->Set(attr::kDimLabels(l));
+  result->Set(attr::kWindow(window));
+  result->set_shape(Shape(conv.type(), Concat(conv.dims(), {1})));
+  return result;
+}
+
+// `kernel` as a view of its panels, whose dimensions come in `order` once `dim` is cut.
+Instruction* InPanels(Builder& b, Instruction* kernel, int64_t dim, int64_t panel,
+                      const Dims& order) {
+  const Parts panels{kernel->dims()[dim] / panel, panel};
+  Instruction* packed = b.Op(Opcode::kOptBarrier, {b.Transpose(panels.Cut(b, kernel, dim), order)});
+  return b.Reshape(b.Transpose(packed, InversePermutation(order)), kernel->dims());
+}
+
+Instruction* Pack(Builder& b, Instruction* inst, const CpuFeatures& features) {
+  if (!inst->Is(Opcode::kConvolution) || !IsMatrixProduct(*inst)) return nullptr;
+  const ProductDims dims = DimsOfProduct(*inst);
+  const int64_t outputs = inst->dims()[dims.columns[0]];
+  const int64_t panel = DividingPanel(outputs / dims.groups, AccumulatorType(*inst), features);
+  if (!IsKnownConstant(Stored(inst->operand(1))) || panel == 0) return nullptr;
+
+  const int64_t steps = GroupOfSteps(*inst, features);
+  Instruction* conv = steps > 1 ? WithGroupsInWindow(b, *inst, steps) : inst;
   const ConvLabels& labels = conv->Get(attr::kDimLabels);
   const int64_t dim = labels.kernel_output_feature;
-  const int64_t outputs = kernel->dims()[dim];
-  const int64_t panel =
-      DividingPanel(outputs / DimsOfProduct(*conv).groups, AccumulatorType(*conv), features);
-  const Dims depth = Concat(labels.kernel_spatial, {labels.kernel_input_feature});
-  if (!IsKnownConstant(kernel) || panel == 0) return nullptr;
-  if (panel == outputs && std::ranges::is_sorted(Concat(depth, {dim}))) return nullptr;
-
-  const Dims order = Concat(Concat({dim}, AfterCut(depth, dim)), {dim + 1});
-  Instruction* panels = b.Transpose(Parts{outputs / panel, panel}.Cut(b, kernel, dim), order);
-  panels = b.Op(Opcode::kOptBarrier, {panels});
-  conv->mutable_operands()[1] =
-      b.Reshape(b.Transpose(panels, InversePermutation(order)), kernel->dims());
-  return conv;
+  const Dims depth = AfterCut(Concat(labels.kernel_spatial, {labels.kernel_input_feature}), dim);
+  Dims order = Concat(Concat({dim}, depth), {dim + 1});
+  if (steps > 1) std::swap(order.back(), order.end()[-2]);
+  if (steps == 1 && panel == outputs && std::is_sorted(order.begin() + 1, order.end()))
+    return nullptr;
+  Instruction* kernel = InPanels(b, Stored(conv->operand(1)), dim, panel, order);
+  kernel = b.Convert(kernel, conv->operand(1)->type());
+  return b.Reshape(b.Clone(*conv, {conv->operand(0), kernel}), inst->dims());
 }
 
 }  // namespace
@@ -50,8 +100,10 @@ int64_t DividingPanel(int64_t columns, ElementType type, const CpuFeatures& feat
 }
 
 absl::StatusOr<bool> PackConvolutions(Module& module, const CpuFeatures& features) {
-  return RewriteSequential(module,
-                           [&](Builder& b, Instruction* inst) { return Pack(b, inst, features); });
+  auto pack = [&](Builder& b, Instruction* inst) { return Pack(b, inst, features); };
+  HLOCC_ASSIGN_OR_RETURN(const bool changed, RewriteSequential(module, pack));
+  if (changed) RemoveDeadCode(module);
+  return changed;
 }
 
 }  // namespace hlocc
