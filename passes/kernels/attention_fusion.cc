@@ -51,12 +51,12 @@ class SweepPlanner {
       : context_(context), space_(space), target_(target), effects_(effects) {}
 
   bool Run() {
-    if (!IsWorthFusing()) return false;
     std::vector<const Fold*> waiting;
     for (const Fold& fold : space_.folds) {
       waiting.push_back(&fold);
       rescalings_.push_back(RescalingOf(fold));
     }
+    if (!IsWorthFusing()) return false;
     while (!waiting.empty()) {
       std::ranges::sort(waiting, {}, [](const Fold* fold) { return fold->inst->position(); });
       const std::vector<SweptFold> sweep = TakeSweep(waiting);
@@ -95,16 +95,34 @@ class SweepPlanner {
     return is_cut ? ElementType::kBF16 : CommonType(*fold.inst);
   }
 
+  bool IsMasked() const {
+    auto is_mask = [&](const Element& given) {
+      auto varies = [&](const Axes& side) { return DependsOn(given.index, side[0]); };
+      return (given.inst->type() == ElementType::kPred || given.inst->Is(Opcode::kSelect)) &&
+             std::ranges::all_of(space_.sides, varies);
+    };
+    for (const auto& [member, index] : space_.members) {
+      if (!member->IsElementwise()) continue;
+      for (const Instruction* operand : member->operands()) {
+        if (!space_.members.contains(operand) && is_mask(SourceOf(context_, {operand, index})))
+          return true;
+      }
+    }
+    return false;
+  }
+
   // A chain of products with no reduction between them is left to the kernels made for products.
   bool IsWorthFusing() {
     for (const auto& [dot, matrices] : space_.scores) {
       if (!ChooseType(*dot, matrices[0].width(), CommonType(*dot))) return false;
     }
+    const bool is_masked = IsMasked();
     size_t products = 0;
     std::vector<SweepSizes> sweeps;
     for (const Fold& fold : space_.folds) {
-      sweeps.push_back(
-          {Product(SizesOf(space_.batch)), space_.extent(fold.side), space_.extent(1 - fold.side)});
+      const bool waits = fold.op == Opcode::kAdd && rescalings_[sweeps.size()].maximum == nullptr;
+      sweeps.push_back({Product(SizesOf(space_.batch)), space_.extent(fold.side),
+                        space_.extent(1 - fold.side), waits, is_masked});
       if (!fold.values) continue;
       if (!ChooseType(*fold.inst, fold.values->width(), TypeOfValues(fold))) return false;
       ++products;
@@ -256,14 +274,43 @@ bool FuseIn(Computation& computation, const AttentionTarget& target, const SideE
   return !fused.empty();
 }
 
+// A maximum or a sum that only its own sweep needs is not stored.
+void DropUnusedOutputs(Computation& computation,
+                       const absl::flat_hash_set<const Instruction*>& older) {
+  const Users users(computation);
+  for (Instruction* fusion : computation.instructions()) {
+    if (older.contains(fusion) || !fusion->Is(Opcode::kFusion) || !fusion->shape().is_tuple())
+      continue;
+    Instruction* tuple = fusion->Get(attr::kCalls)->root();
+    Operands kept;
+    std::vector<Shape> shapes;
+    for (Instruction* user : users.Of(fusion)) {
+      kept.push_back(tuple->operand(user->Get(attr::kIndex)));
+      shapes.push_back(user->shape());
+      user->Set(attr::kIndex(std::ssize(kept) - 1));
+    }
+    tuple->mutable_operands() = std::move(kept);
+    tuple->set_shape(Shape::Tuple(std::move(shapes)));
+    fusion->set_shape(tuple->shape());
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<bool> FuseAttention(Module& module, const AttentionTarget& target) {
   if (!CanOptimize(module)) return false;
   const SideEffects effects(module);
   bool changed = false;
-  for (Computation* computation : SequentialComputations(module))
-    changed |= FuseIn(*computation, target, effects);
+  for (Computation* computation : SequentialComputations(module)) {
+    absl::flat_hash_set<const Instruction*> older;
+    for (const Instruction* inst : computation->instructions()) {
+      if (inst->Is(Opcode::kFusion)) older.insert(inst);
+    }
+    if (!FuseIn(*computation, target, effects)) continue;
+    RemoveDeadCode(*computation, effects);
+    DropUnusedOutputs(*computation, older);
+    changed = true;
+  }
   if (changed) RemoveDeadCode(module);
   return changed;
 }

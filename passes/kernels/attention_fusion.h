@@ -28,6 +28,8 @@ struct SweepSizes {
   int64_t batches;
   int64_t rows;
   int64_t keys;
+  bool waits;      // For the result of a fold whose sweep it cannot share.
+  bool is_masked;  // By a choice that differs from row to row, and from key to key.
 };
 
 struct AttentionTarget {

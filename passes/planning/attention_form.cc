@@ -35,11 +35,13 @@ std::optional<AttentionForm> AttentionForm::Of(const Kernel& kernel) {
   for (const Element& output : kernel.OutputsAt({})) {
     if (!form.AddFold(output.inst)) return std::nullopt;
   }
-  for (Fold& fold : form.folds) {
+  form.outputs = std::ssize(form.folds);
+  for (size_t i = 0; i < form.folds.size(); ++i) {
+    Fold fold = form.folds[i];  // More may be added meanwhile.
     if (!form.AddTerms(fold)) return std::nullopt;
-    if (fold.divisor == nullptr) continue;
-    fold.total = form.FoldSpreadBy(fold.divisor, Opcode::kAdd);
-    if (fold.total < 0) return std::nullopt;
+    if (fold.divisor != nullptr) fold.total = form.FoldSpreadBy(fold.divisor, Opcode::kAdd);
+    if (fold.divisor != nullptr && fold.total < 0) return std::nullopt;
+    form.folds[i] = std::move(fold);
   }
   return form;
 }
@@ -77,12 +79,14 @@ bool AttentionForm::AddFold(const Instruction* output) {
   return true;
 }
 
-int64_t AttentionForm::FoldSpreadBy(const Instruction* broadcast, Opcode op) const {
-  if (!broadcast->Is(Opcode::kBroadcast) || broadcast->Get(attr::kDimensions) != Dims{0, 1})
+int64_t AttentionForm::FoldSpreadBy(const Instruction* broadcast, Opcode op) {
+  if (!broadcast->Is(Opcode::kBroadcast) || broadcast->Get(attr::kDimensions) != Dims{0, 1} ||
+      PlainReduction(*broadcast->operand(0)) != op) {
     return -1;
-  const auto fold = std::ranges::find(folds, broadcast->operand(0), &Fold::inst);
-  return fold != folds.end() && fold->op == op && fold->values() == nullptr ? fold - folds.begin()
-                                                                            : -1;
+  }
+  const int64_t number =
+      std::ranges::find(folds, broadcast->operand(0), &Fold::inst) - folds.begin();
+  return number < std::ssize(folds) || AddFold(broadcast->operand(0)) ? number : -1;
 }
 
 bool AttentionForm::AddTerms(Fold& fold) {

@@ -12,7 +12,8 @@
 //
 // No fold reads another, so a softmax takes several such kernels, but for one exception. A sum of
 // exp(x - m), or a product with it, may share the sweep that finds the maximum m of x, since what
-// it has so far can be rescaled when m grows. Such a product may be divided by such a sum.
+// it has so far can be rescaled when m grows. Such a product may be divided by such a sum. That
+// maximum and that sum need not be outputs.
 //
 // Each part of attention's gradient has the same form. In that for `k` and `v`, they are the rows.
 #pragma once
@@ -59,10 +60,11 @@ class AttentionForm {
   int64_t batches = 0;
   int64_t rows = 0;
   int64_t keys = 0;
+  int64_t outputs = 0;
   std::vector<const Instruction*> scores;
   std::vector<const Instruction*> givens;
   std::vector<const Instruction*> masks;  // Those selects.
-  std::vector<Fold> folds;                // One for each output, in their order.
+  std::vector<Fold> folds;                // One for each output, in their order, and then the rest.
   // Whether a rescaled term is rounded to a narrow type, which rescaling does not commute with.
   bool rescales_roundings = false;
 
@@ -72,7 +74,7 @@ class AttentionForm {
   bool AddFold(const Instruction* output);
   bool AddTerms(Fold& fold);
   bool AddWork(const Instruction* inst);
-  int64_t FoldSpreadBy(const Instruction* broadcast, Opcode op) const;
+  int64_t FoldSpreadBy(const Instruction* broadcast, Opcode op);
 
   absl::flat_hash_set<const Instruction*> seen_;
   absl::flat_hash_set<const Instruction*> dependents_;

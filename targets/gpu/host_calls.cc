@@ -55,7 +55,7 @@ absl::StatusOr<HostIr> BuildHostCalls(const LaunchPlan& plan,
   host.ir = NewIrModule(host.target, plan.signature.symbol, context);
   for (size_t i = 0; i < plan.host_calls.size(); ++i) {
     const std::unique_ptr<Module> module = ModuleAround(*plan.host_calls[i]);
-    HLOCC_RETURN_IF_ERROR(PlanCpuKernels(*module, versions[0].machine.features).status());
+    HLOCC_RETURN_IF_ERROR(PlanCpuKernels(*module, versions[0].machine.features, fp).status());
     for (LoweredModule& version : versions) version.module = module.get();
     ConstantPool pool("");
     HLOCC_ASSIGN_OR_RETURN(ProgramIr program, BuildProgram(versions, {.fp = fp},

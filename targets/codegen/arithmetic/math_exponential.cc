@@ -208,6 +208,17 @@ Lanes LogOfArea(Lanes x, Lanes small) {
 
 Lanes Exp(Lanes x) { return ExpInRange(ClampExponent(x)); }
 
+// Only underflow is left. The polynomial is scaled down exactly, and so 2^n is always in range.
+Lanes ExpOfNonPositive(Lanes x) {
+  constexpr int kHeadroom = 64;
+  const MathFormat& p = MathFormatOf(x);
+  const auto [n, r] = ReduceExp(AtLeast(x, -p.exp_limit), p.bias + kHeadroom, p.ln2);
+  std::vector<double> scaled = {1, 1};
+  scaled.insert(scaled.end(), p.exp.begin(), p.exp.end());
+  for (double& coefficient : scaled) coefficient = std::ldexp(coefficient, -kHeadroom);
+  return Polynomial(r, scaled) * FromBits(n << p.mantissa_bits);
+}
+
 Lanes ExpMinusOne(Lanes x) {
   const Lanes y = HalvedExpMinusOne(AtLeast(x, -MathFormatOf(x).saturation), 1) * 2;
   return Select(Abs(x) < kTiny, x, y);

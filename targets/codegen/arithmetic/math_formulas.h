@@ -34,6 +34,7 @@ Lanes SubtractMultiple(Lanes x, Lanes n, Table pieces);
 
 // math_exponential.cc.
 Lanes Exp(Lanes x);
+Lanes ExpOfNonPositive(Lanes x);  // Of a float. The same bits as Exp, in fewer instructions.
 Lanes ExpMinusOne(Lanes x);
 Lanes Sinh(Lanes x);
 Lanes Cosh(Lanes x);

@@ -8,6 +8,7 @@
 #include "passes/planning/scatter_geometry.h"
 #include "passes/planning/tiling.h"
 #include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/planning/attention_plan.h"
 #include "targets/cpu/planning/library_plan.h"
 #include "targets/cpu/planning/tuning.h"
 
@@ -21,6 +22,7 @@ int64_t LimitTasks(const Kernel& kernel, int64_t wanted) {
   const Instruction& inst = kernel.instruction();
   const KernelKind kind = KindOf(kernel);
   if (kind == KernelKind::kScatter) return wanted;  // Its planner knows where updates collide.
+  if (kind == KernelKind::kAttention) return LimitAttentionTasks(kernel, wanted);
   return std::min(wanted, IsRoutine(kind)              ? PlanLibraryCall(kind, inst).problems
                           : kind == KernelKind::kTiles ? Tiling::Of(inst)->IndependentTiles()
                                                        : Product(ResultDims(inst)));

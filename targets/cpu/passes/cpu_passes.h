@@ -1,6 +1,7 @@
 // The CPU's own passes, in the order in which they run. Each file says how its pass works.
 #pragma once
 
+#include "lib/compiler/options.h"
 #include "lib/ir/module.h"
 #include "passes/planning/sequential.h"
 #include "targets/host/cpu_features.h"
@@ -12,6 +13,9 @@ absl::StatusOr<bool> NarrowProducts(Module& module, const CpuFeatures& features)
 absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> InterleaveWeights(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> SplitGroups(Module& module);
+// With `always`, also where it would be slower.
+absl::StatusOr<bool> FuseCpuAttention(Module& module, const CpuFeatures& features, FpMode fp,
+                                      bool always);
 absl::StatusOr<bool> PackAttention(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PadConvolutions(Module& module);
 absl::StatusOr<bool> UseIntegerExtrema(Module& module);
@@ -19,7 +23,7 @@ absl::StatusOr<bool> SplitReductions(Module& module);
 absl::StatusOr<bool> SplitScatters(Module& module);
 absl::StatusOr<bool> FuseCpuTiles(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> AssignTasks(Module& module, int64_t max_tasks, int64_t task_cycles);
-absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features);
+absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features, FpMode fp);
 
 // A convolution's input with the padding and the dilation that this takes out of its `window`.
 Instruction* PadForWindow(Builder& b, Instruction* input, const ConvLabels& labels,

@@ -58,7 +58,15 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
        with_features(PackWeights)},
       {"split-groups", "Cuts the depth of a product of few rows at the groups of quantized weights",
        SplitGroups},
-      {"pack-attention", "Does the same for the matrices that every tile of attention reads",
+      {"attention-fusion",
+       "Makes attention, and its gradient, kernels that never store the scores",
+       [=](Module& module, const PassContext& context) -> absl::StatusOr<bool> {
+         HLOCC_ASSIGN_OR_RETURN(const CpuFeatures features, find_features(context.options));
+         return FuseCpuAttention(module, features, context.options.fp, context.Get("always") != 0);
+       },
+       kOptional,
+       {{"always", 0, "Whether to do so also where it would be slower"}}},
+      {"pack-attention", "Lays out the matrices that every tile of other attention reads",
        with_features(PackAttention)},
       {"interleave-weights", "Puts the steps that one instruction multiplies side by side",
        with_features(InterleaveWeights)},
@@ -79,7 +87,11 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
        {{"max-parallelism", cpu_tuning::kMostTasks, "The most tasks that a kernel may have"},
         {"task-cycles", cpu_tuning::kTaskCycles, "The least work that is worth a task"}}},
       {"plan-kernels", "Chooses or checks each kernel's loops, lanes, tiles and packing",
-       with_features(PlanCpuKernels), kRequired},
+       [=](Module& module, const CompileOptions& options) -> absl::StatusOr<bool> {
+         HLOCC_ASSIGN_OR_RETURN(const CpuFeatures features, find_features(options));
+         return PlanCpuKernels(module, features, options.fp);
+       },
+       kRequired},
   });
 }
 
@@ -97,13 +109,14 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   pipeline.Add("pack-weights,interleave-weights,while-loop-invariant-code-motion,constant-folding");
   // After the last cse, which would merge what jax.checkpoint computes twice.
   pipeline.Add("barrier-removal,tuple-simplifier");
-  pipeline.Add("split-groups");
-  pipeline.Add("narrow-positions,integer-extrema,pack-attention,pad-convolutions");
-  if (features.has_threads) pipeline.Add("split-reductions,split-scatters");
-  pipeline.Add("tuple-simplifier,dce");
+  pipeline.Add("split-groups,dce");
   // Before fusion, so that every copy of a sum rounds in the same way.
   if (features.has_fma && options.fp != FpMode::kStrict)
     pipeline.Add(WithF64("fma-contraction", features.has_f64) + ",dce");
+  pipeline.Add("attention-fusion");  // While its reductions are as they were written.
+  pipeline.Add("narrow-positions,integer-extrema,pack-attention,pad-convolutions");
+  if (features.has_threads) pipeline.Add("split-reductions,split-scatters");
+  pipeline.Add("tuple-simplifier,dce");
   pipeline.Add("fusion(streams-weights=1)");
   // Tiles join kernels that follow each other in the schedule.
   pipeline.Add("schedule,tile-fusion");

@@ -4,6 +4,7 @@
 #include "passes/kernels/kernel_passes.h"
 #include "passes/kernels/plan_kernels.h"
 #include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/planning/attention_plan.h"
 #include "targets/cpu/planning/cpu_request.h"
 #include "targets/cpu/planning/library_plan.h"
 #include "targets/cpu/planning/small_matrix_plan.h"
@@ -109,14 +110,16 @@ absl::Status PlanKernel(const CpuRequest& request, KernelPlan& plan) {
 
 }  // namespace
 
-absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features) {
+absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features, FpMode fp) {
   const std::string machine = features.has_vectors
                                   ? Format("cpu with {} vectors of {} bytes",
                                            features.vector_registers, features.vector_bytes)
                                   : Format("cpu with {} scalars", features.vector_registers);
   const bool was_foreign = DropForeignPlans(module, machine);
   HLOCC_ASSIGN_OR_RETURN(const bool legalized, LegalizeFusions(module));
-  auto runs_attention = [](const Instruction&) { return Error("a CPU has no attention kernel"); };
+  auto runs_attention = [&](const Instruction& fusion) {
+    return CheckAttention(AttentionForm::Of(Kernel(fusion)).value(), features, fp);
+  };
   HLOCC_ASSIGN_OR_RETURN(const bool unfused, LegalizeAttention(module, runs_attention));
   InlineChooser(module, features.wants_small_code).Visit(*module.entry());
   auto plan_kernel = [&](const PlanRequest& request, KernelPlan& plan) {

@@ -200,6 +200,28 @@ inline constexpr int64_t kMaxWideEpilogueSize = 256;  // Of all its registers.
 inline constexpr int64_t kMaxUnrolledEpilogueSize = 8;
 inline constexpr int64_t kMaxDepthInRegisters = 128;
 
+// Attention: the least that is worth a sweep, for each head. Without a mask it takes more scores.
+inline constexpr int64_t kMinSweptRows = 32;
+inline constexpr int64_t kMinSweptKeys = 128;
+inline constexpr int64_t kMinSweptScores = 128 * 128;
+// The same for several sweeps: under a mask, in a gradient, and otherwise.
+inline constexpr int64_t kMinMaskedSideToSweepAgain = 512;
+inline constexpr int64_t kMinScoresToSweepAgain = 2048 * 2048;
+inline constexpr int64_t kMinKeysToSweepAgain = 8192;
+
+// Attention: the tile in registers, where a load costs this part of a multiply-add.
+inline constexpr int64_t kMaxSweepSteps = 12;
+inline constexpr double kCostOfSweepLoad = 0.4;
+inline constexpr int64_t kMaxSweptWidth = 512;
+// A chunk's scores share the first-level cache with a panel's rows, or with the chunk's values.
+inline constexpr int64_t kKeysInChunk = 128;
+inline constexpr int64_t kKeysInMaskedChunk = 64;
+inline constexpr int64_t kMinKeysToSkip = 128;
+// Each group of panels packs the keys again, and so does each task.
+inline constexpr int64_t kMaxSweepPanels = 48;
+inline constexpr int64_t kSweptRowsInTask = 1024;
+inline constexpr int64_t kMinSweptRowsInTask = 64;  // Where that would leave too few tasks.
+
 // Sorts. Insertion beats a radix sort's tables on short rows. A top-k keeps candidates where the
 // row is several times k, and then mostly compares vectors with the worst of them.
 inline constexpr int64_t kMaxInsertionLength = 48;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "passes/planning/sum_blocks.h"
+#include "targets/codegen/elements/term_bounds.h"
 #include "targets/gpu/planning/product_tiles.h"
 
 namespace hlocc {
@@ -11,8 +12,6 @@ namespace {
 using enum ElementType;
 
 constexpr unsigned kLocalSpace = 5;
-constexpr double kVanishingExponent = -105;  // Whose exponential is zero in f32.
-
 }  // namespace
 
 AttentionTotals::AttentionTotals(const AttentionBlock& block)
@@ -99,11 +98,6 @@ llvm::Value* AttentionTotals::AcrossRow(Opcode op, llvm::Value* value) {
   return value;
 }
 
-// What is taken from the terms. While all of them are -inf, they must weigh nothing.
-llvm::Value* AttentionTotals::Shift(llvm::Value* maximum) {
-  return b_.CreateSelect(b_.CreateFCmpOEQ(maximum, Real(-HUGE_VAL)), Real(0), maximum);
-}
-
 void AttentionTotals::AddSlab(SlabTerms& terms, AttentionMultiplier& multiplier,
                               const IndexExpr& stage) {
   for (int64_t number = 0; number < std::ssize(folds_); ++number) {
@@ -143,7 +137,7 @@ void AttentionTotals::Rescale(SlabTerms& terms, int64_t maximum, const Values& b
   Values factors;
   for (llvm::Value*& row : totals_[maximum].rows) {
     row = AcrossRow(Opcode::kMaximum, row);
-    shifts.push_back(Shift(row));
+    shifts.push_back(ShiftFor(b_, row));
     factors.push_back(RescaledWeight(block_, b_.CreateFSub(before[factors.size()], shifts.back())));
   }
   for (size_t number = 0; number < folds_.size(); ++number) {
@@ -199,10 +193,7 @@ llvm::Value* AttentionTotals::Outweighs(int64_t fold, llvm::Value* bound) {
   llvm::Value* all = b_.getTrue();
   for (llvm::Value* part : totals_[fold].rows) {
     llvm::Value* maximum = AcrossRow(Opcode::kMaximum, part);
-    all = b_.CreateAnd(all, b_.CreateFCmpOLE(bound, maximum));
-    if (!Rescales(fold)) continue;
-    llvm::Value* exponent = b_.CreateFSub(bound, Shift(maximum));
-    all = b_.CreateAnd(all, b_.CreateFCmpOLE(exponent, Real(kVanishingExponent)));
+    all = b_.CreateAnd(all, IsOutweighed(b_, bound, maximum, Rescales(fold)));
   }
   return all;
 }
@@ -235,7 +226,7 @@ void AttentionTotals::WriteOutputs() {
       return Select(b_, b_.CreateFCmpOEQ(maximum, Real(-HUGE_VAL)), Real(NAN), total);
     };
     f.IfIn(block_.Row(i), {0, block_.form.rows - 1}, [&](const IndexExpr& row) {
-      for (int64_t number = 0; number < std::ssize(folds_); ++number) {
+      for (int64_t number = 0; number < block_.form.outputs; ++number) {
         const Fold& fold = folds_[number];
         const Total& total = totals_[number];
         if (fold.values() == nullptr) {

@@ -41,7 +41,6 @@ class AttentionTotals {
   llvm::Value* Real(double value) const;
   llvm::Value* Combine(Opcode op, llvm::Value* x, llvm::Value* y);
   llvm::Value* AcrossRow(Opcode op, llvm::Value* value);
-  llvm::Value* Shift(llvm::Value* maximum);
   void Reduce(SlabTerms& terms, int64_t number);
   void Rescale(SlabTerms& terms, int64_t maximum, const Values& before);
   llvm::Value* ParkedPair(const Total& total, size_t i, size_t j);

@@ -17,106 +17,50 @@ constexpr AttentionPlan kLeastPlan = {.warps = 1, .rows = kMmaRows, .keys = 16, 
 constexpr AttentionPlan kPlans[] = {{4, 16, 64, 2}, {4, 16, 32, 2}, {4, 16, 16, 2}, {2, 16, 16, 2}};
 constexpr AttentionPlan kTallPlan = {8, 16, 64, 2};
 
-IndexExpr AddressOf(IndexContext& context, const Instruction* inst, const Index& index) {
-  const Element source = SourceOf(context, {inst, index});
-  return Footprint::Load{
-      .source = source.inst, .index = source.index, .is_count = source.inst->Is(Opcode::kIota)}
-      .Address();
-}
-
 // Whether an array changes with the low, or else the high, part of a batch that is cut at `low`.
 bool VariesWithPart(const Instruction* inst, int64_t low, bool is_low) {
   IndexContext context;
   const Index parts = context.Variables({inst->dims()[0] / low, low});
   Index index = context.Variables(inst->dims());
   index[0] = parts[0] * low + parts[1];
-  return DependsOn({AddressOf(context, inst, index)}, parts[is_low ? 1 : 0]);
+  return DependsOn({SourceAddress(context, inst, index)}, parts[is_low ? 1 : 0]);
 }
 
 void AddOnce(std::vector<const Instruction*>& list, const Instruction* inst) {
   if (!Contains(list, inst)) list.push_back(inst);
 }
 
-// Finds the arrays whose bounds may show that the terms of a slab change nothing.
-class SurveyPlanner {
- public:
-  SurveyPlanner(const AttentionForm& form, AttentionLayout& layout)
-      : form_(form), layout_(layout) {}
-
-  void Run() {
-    for (const AttentionForm::Fold& fold : form_.folds) {
-      if (fold.maximum < 0) Visit(fold.terms());
-      if (fold.values() != nullptr) Add(fold.values(), kKeyMatrix);
-    }
-    for (const Instruction* mask : form_.masks) Visit(mask->operand(0));
-    layout_.scratch_bytes = workspace_.scratch_bytes;
-  }
-
-  // Whether something like a mask was met: a choice, or a bias, that differs from slab to slab.
-  bool has_mask() const { return has_mask_; }
-
- private:
-  void Visit(const Instruction* inst) {
-    if (!seen_.insert(inst).second) return;
-    if (inst->Is(Opcode::kDot)) {
-      Add(inst->operand(0), kRowMatrix);
-      return Add(inst->operand(1), kKeyMatrix);
-    }
-    if (!inst->IsElementwise()) {
-      const Directions directions = DirectionsOf(inst);
-      has_mask_ |= !Contains(directions, Along::kNothing);
-      if (directions != Directions{} && !SourceOf(inst)->Is(Opcode::kIota)) Add(inst, directions);
-      return;
-    }
-    has_mask_ |= inst->Is(Opcode::kSelect) && !form_.DependsOnScores(inst->operand(0));
-    for (const Instruction* operand : inst->operands()) {
-      // A bias for each key may hide padding.
-      has_mask_ |= inst->Is(Opcode::kAdd) && !form_.DependsOnScores(operand) &&
-                   !operand->IsElementwise() && DirectionsOf(operand) != Directions{};
-      if (form_.ShownBy(inst) == 0 || !form_.DependsOnScores(operand)) Visit(operand);
-    }
-  }
-
-  void Add(const Instruction* inst, Directions directions) {
-    auto is_same = [&](const Survey& s) { return s.inst == inst && s.directions == directions; };
-    if (std::ranges::any_of(layout_.surveys, is_same)) return;
-    Survey survey{inst, directions, form_.batches};
-    while (form_.batches % survey.batch_stride != 0 ||
+void PlanSurveys(const AttentionForm& form, AttentionLayout& layout) {
+  WorkspaceLayout workspace;
+  const MaskSources sources = MaskSources::Of(form);
+  for (const auto& [inst, directions] : sources.arrays) {
+    Survey survey{inst, directions, form.batches};
+    while (form.batches % survey.batch_stride != 0 ||
            VariesWithPart(inst, survey.batch_stride, /*is_low=*/true)) {
       --survey.batch_stride;
     }
     int64_t period = survey.batch_stride;
-    while (form_.batches % period != 0 || VariesWithPart(inst, period, /*is_low=*/false))
+    while (form.batches % period != 0 || VariesWithPart(inst, period, /*is_low=*/false))
       period += survey.batch_stride;
     survey.cells = {period / survey.batch_stride};
     for (int i : {0, 1}) {
       const int64_t size = inst->dims()[1 + i];
-      survey.tile.push_back(directions[i] == Along::kRows    ? layout_.tile_rows()
-                            : directions[i] == Along::kKeys  ? layout_.keys
+      survey.tile.push_back(directions[i] == Along::kRows    ? layout.tile_rows()
+                            : directions[i] == Along::kKeys  ? layout.keys
                             : directions[i] == Along::kWidth ? size
                                                              : 1);
       survey.cells.push_back(directions[i] == Along::kNothing ? 1 : CeilDiv(size, survey.tile[i]));
     }
     if (directions == Directions{Along::kRows, Along::kKeys} &&
-        survey.cells[0] * ByteWidth(inst->type()) > t::kMaxSurveyedBytes * form_.batches) {
-      return;
+        survey.cells[0] * ByteWidth(inst->type()) > t::kMaxSurveyedBytes * form.batches) {
+      continue;
     }
-    IndexContext context;
-    const Index index = context.Variables(inst->dims());
-    if (directions[1] == Along::kNothing ||
-        AddressOf(context, inst, index).CoefficientOf(index[1].AsAtom()) == 1) {
-      survey.minor = 0;
-    }
-    survey.table = workspace_.Reserve(Shape(ElementType::kF32, Concat(survey.cells, {2})));
-    layout_.surveys.push_back(std::move(survey));
+    if (RunsDownColumns(inst)) survey.minor = 0;
+    survey.table = workspace.Reserve(Shape(ElementType::kF32, Concat(survey.cells, {2})));
+    layout.surveys.push_back(std::move(survey));
   }
-
-  const AttentionForm& form_;
-  AttentionLayout& layout_;
-  WorkspaceLayout workspace_;
-  absl::flat_hash_set<const Instruction*> seen_;
-  bool has_mask_ = false;
-};
+  layout.scratch_bytes = workspace.scratch_bytes;
+}
 
 // Three bf16 hold an f32, and two hold more of it than tf32 does.
 int64_t WeightParts(const AttentionForm::Fold& fold, FpMode fp) {
@@ -164,10 +108,7 @@ bool Fits(const AttentionForm& form, const GpuDevice& device, FpMode fp, const A
 }
 
 bool GainsBySkipping(const AttentionForm& form) {
-  AttentionLayout any;
-  SurveyPlanner surveys(form, any);
-  surveys.Run();
-  return surveys.has_mask() && form.keys >= t::kMinKeysToSkip;
+  return MaskSources::Of(form).has_mask && form.keys >= t::kMinKeysToSkip;
 }
 
 // The largest tiles that fit, with room for a second block if that can be had.
@@ -196,14 +137,6 @@ AttentionPlan Choose(const AttentionForm& form, const GpuDevice& device, FpMode 
 }
 
 }  // namespace
-
-Directions DirectionsOf(const Instruction* given) {
-  IndexContext context;
-  const Index index = context.Variables(given->dims());
-  const Index address = {AddressOf(context, given, index)};
-  return {DependsOn(address, index[1]) ? Along::kRows : Along::kNothing,
-          DependsOn(address, index[2]) ? Along::kKeys : Along::kNothing};
-}
 
 int64_t PaddedLineBytes(const Instruction* matrix) {
   return RoundUp(matrix->dims()[2] * ByteWidth(matrix->type()), kMmaStepBytes);
@@ -249,7 +182,7 @@ absl::StatusOr<AttentionLayout> LayOutAttention(const AttentionForm& form, const
   if (!plan.skips) return layout;
   const int64_t wave = CeilDiv(t::kMaxSweepBlocks * device.multiprocessors, layout.tiles);
   layout.band = CeilDiv(form.batches, std::max<int64_t>(form.batches / wave, 1));
-  SurveyPlanner(form, layout).Run();
+  PlanSurveys(form, layout);
   return layout;
 }
 

@@ -9,19 +9,10 @@
 // differ in length, so within a band of batches, which fills the device, the long ones start first.
 #pragma once
 
-#include "passes/planning/attention_form.h"
+#include "passes/planning/attention_masks.h"
 #include "targets/gpu/planning/gpu_request.h"
 
 namespace hlocc {
-
-// What one dimension of an array runs along.
-enum class Along : uint8_t { kNothing, kRows, kKeys, kWidth };
-
-// What the second and third dimensions of a given, or of a matrix, run along.
-using Directions = std::array<Along, 2>;
-inline constexpr Directions kRowMatrix = {Along::kRows, Along::kWidth};
-inline constexpr Directions kKeyMatrix = {Along::kKeys, Along::kWidth};
-Directions DirectionsOf(const Instruction* given);
 
 struct Survey {
   const Instruction* inst;

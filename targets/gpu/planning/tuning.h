@@ -208,7 +208,6 @@ inline constexpr int64_t kMinTallTiles = 16;        // Of two groups, which halv
 inline constexpr int64_t kMinWarpsTimesKeys = 128;  // Less is not worth a second block.
 inline constexpr int64_t kMinKeysToSkip = 512;      // With fewer, a survey costs what it saves.
 inline constexpr int64_t kMaxSurveyedBytes = 1;     // Of a mask or a bias, for each score.
-inline constexpr double kHiddenScore = -1000;       // Models mask with -10,000 or less.
 
 // Sorts. The code has a comparison for each step of each pair of records that a thread holds.
 inline constexpr int64_t kMaxRecordBytes = 32;  // A comparator reads the rest from the operands.
