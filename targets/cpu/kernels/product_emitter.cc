@@ -11,6 +11,8 @@
 // of a convolution take no pass of their own. Each block of the depth is summed from zero, and then
 // added to those before it.
 
+#include <llvm/IR/MDBuilder.h>
+
 #include "targets/cpu/kernels/kernel_emitter.h"
 #include "targets/cpu/kernels/register_tile.h"
 #include "targets/cpu/planning/product_plan.h"
@@ -19,7 +21,16 @@
 namespace hlocc {
 namespace {
 
-using cpu_tuning::kPrefetchSteps;
+using cpu_tuning::kPrefetchSteps, cpu_tuning::kRowPrefetchSteps;
+
+// LLVM takes every loop to be equally long. It would spill the sums of the micro-kernel, to keep
+// registers for an epilogue that lies in as many loops.
+void MarkAsHot(llvm::BasicBlock& latch) {
+  auto* branch = llvm::dyn_cast_or_null<llvm::BranchInst>(latch.getTerminator());
+  if (branch == nullptr || !branch->isConditional()) return;
+  branch->setMetadata(llvm::LLVMContext::MD_prof,
+                      llvm::MDBuilder(latch.getContext()).createLikelyBranchWeights());
+}
 
 class ProductEmitter {
  public:
@@ -340,6 +351,21 @@ class ProductEmitter {
     return read;
   }
 
+  // The processor does not foresee rows whose steps lie far apart.
+  void PrefetchRows(const IndexExpr& first_row, const Index& step) {
+    if (job_.features.wants_small_code || depth_ < 2 * kRowPrefetchSteps || !step.back().AsAtom())
+      return;
+    const std::optional<Read> read =
+        InInput(ReadOf(space_.row_operand(), first_row + (plan_.rows - 1), 0, step));
+    if (!read) return;
+    const ArrayRef& array = emitter_.input(read->operand);
+    const IndexExpr offset = array.Offset(read->index);
+    const int64_t stride = offset.CoefficientOf(step.back().AsAtom());
+    const bool is_tile = !array.origin.empty();  // And so in the cache.
+    if (!is_tile && std::abs(stride) * ByteWidth(array.type) >= cpu_tuning::kScatteredRowBytes)
+      Prefetch(loops_, array, offset + stride * kRowPrefetchSteps, /*soon=*/false);
+  }
+
   void PrefetchNextBlock(const IndexExpr& panel, const Index& step) {
     const std::optional<Read> read = InInput(
         ReadOf(1 - space_.row_operand(), 0, panel * plan_.panel_width(), Index(step.size())));
@@ -358,6 +384,7 @@ class ProductEmitter {
       return loops_.ForEach(DepthNest(), Share{}, [&](std::span<const Index> steps) {
         emitter_.Write(packed_rows_, {Depth(steps[0]), Packed(0, RegisterLanes(plan_.rows))},
                        InterleavedGroups(operand, rows, 0, steps)[0]);
+        PrefetchRows(first_row, steps[0]);
       });
     }
     loops_.For(plan_.rows, [&](const IndexExpr& row) {
@@ -433,6 +460,7 @@ class ProductEmitter {
               : emitter_.Read(packed_columns_, {local_panel, Depth(step), Packed(first, lanes_)}));
     }
     if (plan_.prefetches) PrefetchNextBlock(panel, step);
+    if (plan_.pack_rows == Packing::kNone) PrefetchRows(first_row, step);
     auto row = [&](int64_t i) {
       if (llvm::Value* element = zeros_.base ? ReadPixelOrZeros(first_row + i, step) : nullptr)
         return element;
@@ -509,9 +537,12 @@ class ProductEmitter {
     }
     Walk(panel_part_, [&](const IndexExpr& panel, const IndexExpr& local_panel) {
       RegisterTile sums(b_, emitter_.arithmetic(), plan_, multiplier_);
+      llvm::BasicBlock* innermost = nullptr;
       ForEachNeededStep(first_row, sums.registers(), [&](const Index& step) {
         MultiplyStep(first_row, panel, local_panel, step, sums);
+        innermost = b_.GetInsertBlock();
       });
+      MarkAsHot(*innermost);
       // A column at a time, so that few registers hold what its rows share.
       for (int64_t vector = 0; vector < plan_.vectors; ++vector) {
         for (int64_t row = 0; row < plan_.rows; ++row) {

@@ -87,6 +87,7 @@ class ProductPlanner {
     const int64_t carried = request.is_carried ? request.fusion->tile.back() : 0;
     ChooseMultiplier(carried);
     ChooseTile();
+    ChoosePrefetches();
     ChooseDepth();
     if (carried > 0) plan_.depth.loops[0].step = carried;
     ChooseColumnPacking();
@@ -102,9 +103,7 @@ class ProductPlanner {
   double Cycles() const {
     const auto depth = static_cast<double>(CeilDiv(Product(fold_sizes_), plan_.steps));
     const auto outputs = static_cast<double>(space_.rows() * space_.columns());
-    return depth * (tile_cycles_ + static_cast<double>(plan_.row_blocks) * ColumnCycles() +
-                    static_cast<double>(plan_.column_blocks) * RowCycles()) +
-           outputs * store_cycles_;
+    return depth * StepCycles(plan_.row_blocks, plan_.column_blocks) + outputs * store_cycles_;
   }
 
  private:
@@ -268,11 +267,32 @@ class ProductPlanner {
     }
   }
 
+  bool ReadsPanels() const {
+    return LiesInPanels(plan_.panel_width(), plan_.rows) && HasWholePanels(space_, plan_);
+  }
+
+  void ChoosePrefetches() {
+    const int64_t bytes = Product(fold_sizes_) * space_.columns() * OperandBytes();
+    plan_.prefetches = ReadsPanels() && columns_.is_one_load && !features_.wants_small_code &&
+                       ((Panels() > 1 && bytes > features_.l2_bytes / t::kFetchedShareOfL2) ||
+                        (space_.batches() > 1 && space_.batches() * bytes > features_.l2_bytes));
+  }
+
   void ChooseDepth() {
     int64_t room =
         std::max(std::min(t::kDepthBlockBytes, features_.l1_bytes / t::kMaxTileRows),
                  features_.l2_bytes / t::kDeepPanelsShareOfL2 / (Panels() * plan_.panel_width())) /
         OperandBytes();
+    const int64_t step_bytes = plan_.panel_width() * OperandBytes();
+    if (plan_.prefetches && Product(fold_sizes_) * step_bytes > features_.l1_bytes) {
+      const int64_t tiles = std::clamp(CeilDiv(space_.rows(), plan_.rows), t::kMinFetchingTiles,
+                                       t::kMaxFetchingTiles);
+      room = std::min(room, CeilDiv(tiles * tiles * t::kFetchedBytesOfTile, step_bytes));
+    }
+    if (const int64_t stride = rows_.depth_stride.value_or(0) * OperandBytes();
+        stride != 0 && stride % t::kScatteredRowBytes == 0) {
+      room = std::min(room, t::kMaxAliasedRowDepth * plan_.steps);
+    }
     constexpr int64_t kSlack = t::kDepthBlockSlack;
     if (IsFloat(type_)) room = std::min(room, kTileSumLimits.terms * kSlack / (kSlack + 1));
     for (auto loop = plan_.depth.loops.rbegin(); loop != plan_.depth.loops.rend(); ++loop) {
@@ -284,7 +304,15 @@ class ProductPlanner {
     }
   }
 
-  // Each block of rows packs the columns again, and each block of columns reads the rows again.
+  // For one step of the depth. Each block of rows packs the columns again, and each block of
+  // columns reads the rows again. With prefetches, only each of two cores' first block waits.
+  double StepCycles(int64_t row_blocks, int64_t column_blocks) const {
+    const auto rows = static_cast<double>(row_blocks);
+    const auto columns = static_cast<double>(column_blocks);
+    const double loads = plan_.prefetches ? rows - 1 + std::min(2 / columns, 1.0) : rows;
+    return tile_cycles_ + loads * ColumnCycles() + columns * RowCycles();
+  }
+
   void ChooseBlocks() {
     const int64_t depth = BlockDepth();
     const int64_t panel_bytes = depth * plan_.panel_width() * OperandBytes();
@@ -292,7 +320,6 @@ class ProductPlanner {
         features_.l2_bytes / (plan_.prefetches ? t::kFetchedShareOfL2 : t::kBlockShareOfL2);
     const int64_t fewest = CeilDiv(Panels(), std::max<int64_t>(room / panel_bytes, 1));
     const int64_t most_rows = MostRowBlocks(space_, plan_);
-    const double arithmetic = tile_cycles_;
     double best = HUGE_VAL;
     const int64_t most = std::min(Panels(), fewest + std::min(fewest, t::kMaxExtraBlocks) + tasks_);
     for (int64_t columns = fewest; columns <= most; ++columns) {
@@ -304,13 +331,8 @@ class ProductPlanner {
               ? std::min(CeilDiv(sum_bytes, features_.l2_bytes / t::kBlockShareOfL2), most_rows)
               : 1;
       for (int64_t rows = fewest_rows; rows <= std::min(most_rows, fewest_rows + tasks_); ++rows) {
-        // If it prefetches, only the first block of each of two cores waits for its columns.
-        const double loads = plan_.prefetches
-                                 ? static_cast<double>(rows - 1) + 2 / static_cast<double>(columns)
-                                 : static_cast<double>(rows);
-        const double work =
-            arithmetic + loads * ColumnCycles() + static_cast<double>(columns) * RowCycles();
-        const double cycles = work * Imbalance(space_.batches() * rows * columns);
+        const double cycles =
+            StepCycles(rows, columns) * Imbalance(space_.batches() * rows, columns);
         if (cycles >= best) continue;
         best = cycles;
         plan_.row_blocks = rows;
@@ -320,13 +342,17 @@ class ProductPlanner {
   }
 
   // How much longer than a fair share the slowest core takes, averaged over machines of 2, 4, 8...
-  // cores.
-  double Imbalance(int64_t blocks) const {
+  // cores. Blocks of columns are whole panels, so they may differ in size.
+  double Imbalance(int64_t strips, int64_t column_blocks) const {
+    auto excess = [](int64_t parts, int64_t cores) {
+      return static_cast<double>(RoundUp(parts, cores)) / static_cast<double>(parts);
+    };
     double sum = 1;
     double weights = 1;
     double weight = 1;
     for (int64_t cores = 2; cores <= tasks_; cores *= 2, weight /= t::kWeightOfMoreCores) {
-      sum += weight * static_cast<double>(RoundUp(blocks, cores)) / static_cast<double>(blocks);
+      sum += weight *
+             std::max(excess(strips * column_blocks, cores), excess(strips * Panels(), cores));
       weights += weight;
     }
     return sum / weights;
@@ -334,13 +360,7 @@ class ProductPlanner {
 
   void ChooseColumnPacking() {
     const int64_t l1_bytes = features_.l1_bytes;
-    if (LiesInPanels(plan_.panel_width(), plan_.rows) && HasWholePanels(space_, plan_)) {
-      const int64_t bytes = Product(fold_sizes_) * space_.columns() * OperandBytes();
-      plan_.prefetches = columns_.is_one_load && !features_.wants_small_code &&
-                         ((Panels() > 1 && bytes > features_.l2_bytes / t::kFetchedShareOfL2) ||
-                          (space_.batches() > 1 && space_.batches() * bytes > features_.l2_bytes));
-      return;
-    }
+    if (ReadsPanels()) return;
     const int64_t stride = std::abs(columns_.depth_stride.value_or(INT32_MAX));
     const bool is_compact =
         stride <= plan_.panel_width() || BlockDepth() * stride * OperandBytes() <= l1_bytes;
@@ -401,10 +421,18 @@ class ProductPlanner {
   void ChooseEpilogue() {
     const Dims& sizes = kernel_.root().dims();
     const bool stores_vectors = IsContiguous(Linearize(Outputs(1), sizes));
-    store_cycles_ = t::kVectorStoreCycles;
-    if (!stores_vectors && !ChooseScatteredEpilogue()) return;
-    if (features_.wants_small_code) return;
     const Footprint footprint = Trace(context_, kernel_, kernel_.OutputsAt(Outputs(1)), &product_);
+    store_cycles_ = t::kVectorStoreCycles;
+    const bool is_along_columns = stores_vectors || ChooseScatteredEpilogue();
+    // The fused work takes as long for a short vector as for a whole one, and each array that it
+    // walks costs about as much as the first output.
+    const auto arrays = std::ranges::count_if(footprint.loads, [&](const Footprint::Load& load) {
+      return load.source != &product_ && load.source->dims() == sizes;
+    });
+    store_cycles_ *= static_cast<double>(arrays + kernel_.instruction().shape().leaf_count());
+    store_cycles_ += static_cast<double>(footprint.size) / t::kIssueWidth /
+                     static_cast<double>(is_along_columns ? plan_.lanes : plan_.rows);
+    if (!is_along_columns || features_.wants_small_code) return;
     for (int vectors : {2, 4}) {
       if (footprint.size >= t::kMinWideEpilogueSize &&
           footprint.size * vectors <= t::kMaxWideEpilogueSize &&

@@ -166,12 +166,21 @@ inline constexpr double kWeightOfMoreCores = 8;
 inline constexpr int64_t kScatteredRowBytes = 512;
 inline constexpr int64_t kMaxScatteredRowDepth = 32;
 inline constexpr int64_t kMinPanelsToPackRows = 3;
+// They are asked for this many steps ahead. If they lie a multiple of that far apart, the cache
+// holds only so many lines of them for the next tile.
+inline constexpr int64_t kRowPrefetchSteps = 24;
+inline constexpr int64_t kMaxAliasedRowDepth = 256;
 // How many steps of the depth ahead packing asks for the columns, which often come from far away.
 inline constexpr int64_t kPrefetchSteps = 8;
 // Columns that are read where they lie: up to so many tiles of rows widen them each for itself, and
 // a block takes this part of the second-level cache, since the next is fetched beside it.
 inline constexpr int64_t kMaxTilesToWiden = 3;
 inline constexpr int64_t kFetchedShareOfL2 = 4;
+// A few tiles multiply a panel as fast as memory delivers it, so they wait for all of the first
+// block. It is short: of a panel, so many bytes times the square of the tiles, between these.
+inline constexpr int64_t kFetchedBytesOfTile = 1024;
+inline constexpr int64_t kMinFetchingTiles = 4;
+inline constexpr int64_t kMaxFetchingTiles = 32;
 // A small operand of a skinny product is transposed first if each element is used this often.
 inline constexpr int64_t kUsesToTranspose = 16;
 // Operands that are packed ahead: the most padding, and the tiles of rows that share attention's
