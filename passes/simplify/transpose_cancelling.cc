@@ -24,14 +24,18 @@ constexpr int64_t kMinElements = 1024;
 constexpr int64_t kMinLastDimension = 4;
 constexpr double kCostOfMovingRows = 0.125;  // Beside 1 for each element of a true transpose.
 constexpr size_t kMaxOrders = 8;
+constexpr int64_t kImageRank = 4;
 
 bool FoldsInAnyOrder(const Instruction& inst) {
   return inst.shape().is_array() && SimpleReducerOps(*inst.Get(attr::kToApply));
 }
 
-// A gather that picks places along one dimension, and leaves them where it was: an upsampling.
+// A gather that picks places along one dimension, and leaves them where it was: an upsampling of
+// images. The rows of a table are better picked whole, in the order that it has.
 bool IsTake(const Instruction& inst) {
-  if (!inst.Is(Opcode::kGather) || inst.rank() != inst.operand(0)->rank()) return false;
+  if (!inst.Is(Opcode::kGather) || inst.rank() != inst.operand(0)->rank() ||
+      inst.rank() < kImageRank)
+    return false;
   const Dims& picked = inst.Get(attr::kStartIndexMap);
   return picked.size() == 1 && inst.Get(attr::kCollapsedSliceDims) == picked &&
          inst.Get(attr::kOperandBatchingDims).empty() &&

@@ -14,7 +14,7 @@ inline constexpr int64_t kMaxSharingPieces = 6;
 inline constexpr int64_t kMaxSizeOfPieces = 1200;
 inline constexpr double kLoadsLeftByPieces = 0.75;
 
-// Convolutions. With fewer channels than this, vectors run along the rows of a planar image.
+// With fewer channels than this, vectors run along the rows of a planar image.
 inline constexpr int64_t kMinChannelsInLanes = 8;
 // With this many in and out, a test for padding at each pixel is cheaper than a padded copy.
 inline constexpr int64_t kMinChannelsToTestPadding = 32;
