@@ -15,6 +15,7 @@ namespace t = cpu_tuning;
 bool IsQuicker(std::span<const SweepSizes> folds) {
   const SweepSizes& first = folds[0];
   if (first.rows < t::kMinSweptRows || first.keys < t::kMinSweptKeys) return false;
+  if (first.batches * first.rows < t::kMinSweptRowsOfAll) return false;
   const int64_t scores = first.rows * first.keys;
   const int64_t waiting = std::ranges::count_if(folds, &SweepSizes::waits);
   if (waiting == 0) return first.is_masked || scores >= t::kMinSweptScores;
@@ -29,7 +30,8 @@ bool IsQuicker(std::span<const SweepSizes> folds) {
 absl::StatusOr<bool> FuseCpuAttention(Module& module, const CpuFeatures& features, FpMode fp,
                                       bool always) {
   auto multiplies = [&](const Instruction&, ElementType, int64_t width) {
-    return CanSweep(features) && width <= t::kMaxSweptWidth;
+    const bool is_quick = width >= t::kMinQuickWidth && width <= t::kMaxQuickWidth;
+    return CanSweep(features) && width <= t::kMaxSweptWidth && (always || is_quick);
   };
   auto pays = [&](std::span<const SweepSizes> folds) {
     return always || (features.has_vectors && !features.wants_small_code && IsQuicker(folds));

@@ -210,10 +210,14 @@ inline constexpr int64_t kMaxUnrolledEpilogueSize = 8;
 inline constexpr int64_t kMaxDepthInRegisters = 128;
 
 // Attention: the least that is worth a sweep, for each head. Without a mask it takes more scores.
-inline constexpr int64_t kMinSweptRows = 32;
+inline constexpr int64_t kMinSweptRows = 64;
 inline constexpr int64_t kMinSweptKeys = 128;
 inline constexpr int64_t kMinSweptScores = 128 * 128;
-// The same for several sweeps: under a mask, in a gradient, and otherwise.
+inline constexpr int64_t kMinSweptRowsOfAll = 256;  // Tasks cannot share the keys of a row.
+// A narrower head is mostly padding, and the panel of a wider one leaves the first-level cache.
+inline constexpr int64_t kMinQuickWidth = 8;
+inline constexpr int64_t kMaxQuickWidth = 256;
+// The least for several sweeps: under a mask, in a gradient, and otherwise.
 inline constexpr int64_t kMinMaskedSideToSweepAgain = 512;
 inline constexpr int64_t kMinScoresToSweepAgain = 2048 * 2048;
 inline constexpr int64_t kMinKeysToSweepAgain = 8192;
