@@ -161,12 +161,13 @@ class ProductEmitter {
   LoopNest DepthNest(int64_t step = 1, bool vector = false) const {
     LoopNest nest = LoopNest::Plain(layout_.depth_block);
     if (nest.loops.empty()) return nest;
+    for (Loop& loop : nest.loops) loop.unrolled = plan_.depth.loops[loop.dims[0]].unrolled;
     nest.loops.back().step = step;
     nest.loops.back().vector = vector;
     return nest;
   }
-  // Walks the steps of the current block that the one before it did not take. Not unrolled: LLVM
-  // would gather the loads of several steps, and spill sums to hold them.
+  // Walks the steps of the current block that the one before it did not take. Only the fields of
+  // a word are unrolled: LLVM would gather the loads of several steps, and spill sums to hold them.
   void ForEachNewStep(Values& sums, absl::FunctionRef<void(const Index&)> body) {
     LoopNest nest = DepthNest();
     if (overlap_ == 0) {

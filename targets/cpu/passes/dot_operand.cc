@@ -23,25 +23,26 @@ DotOperand::DotOperand(const Instruction& dot, int side)
 Sources DotOperand::Follow(const Instruction& inst, const Index& index) {
   Sources sources;
   absl::flat_hash_set<Element> seen;
-  Visit({&inst, index}, seen, sources);
+  Visit({&inst, index}, 1, seen, sources);
   return sources;
 }
 
-void DotOperand::Visit(const Element& element, absl::flat_hash_set<Element>& seen,
+void DotOperand::Visit(const Element& element, double share, absl::flat_hash_set<Element>& seen,
                        Sources& sources) {
   const Instruction& inst = *element.inst;
   if (inst.rank() == 0 || !seen.insert(element).second) return;
   sources.is_whole &= seen.size() <= kMaxElements && NestedDivisions(element.index) <= 2;
   if (!sources.is_whole) return;
   if (!HasIndexMap(inst) || IsFold(inst)) {
-    sources.loads.push_back({&inst, Linearize(element.index, inst.dims())});
+    sources.loads.push_back({&inst, Linearize(element.index, inst.dims()),
+                             share * static_cast<double>(inst.shape().byte_size())});
     return sources.positions.push_back(sources.loads.back().address);
   }
   sources.members.insert(&inst);
   if (inst.Is(Opcode::kIota))
     return sources.positions.push_back(element.index[inst.Get(attr::kIotaDimension)]);
   auto read_index = [&](const Instruction* array, const Index& at, int64_t limit) {
-    Visit({array, at}, seen, sources);
+    Visit({array, at}, share, seen, sources);
     sources.only_moves &= array->rank() == 0;
     return context_.Variable({0, limit}, 0, 1, Linearize(at, array->dims()));
   };
@@ -49,20 +50,19 @@ void DotOperand::Visit(const Element& element, absl::flat_hash_set<Element>& see
   sources.only_moves &= inst.HasTrait(kMovesData) && reads.size() == 1;
   for (const Read& read : reads) {
     for (const Guard& guard : read.guards) sources.positions.push_back(guard.expr);
-    Visit({read.operand, read.index}, seen, sources);
+    const double part = static_cast<double>(inst.shape().element_count()) /
+                        static_cast<double>(read.operand->shape().element_count());
+    Visit({read.operand, read.index}, share * std::min(part, 1.0), seen, sources);
   }
 }
 
 bool DotOperand::Expands(const Sources& sources) const {
   absl::flat_hash_set<const Instruction*> counted;
-  int64_t bytes = 0;
+  double bytes = 0;
   for (const Sources::Load& load : sources.loads) {
-    // Of a stack of layers, only one is read.
-    const int64_t count =
-        std::min(load.array->shape().element_count(), value_.shape().element_count());
-    if (counted.insert(load.array).second) bytes += count * ByteWidth(load.array->type());
+    if (counted.insert(load.array).second) bytes += load.bytes;
   }
-  return sources.is_whole && 3 * bytes <= 2 * value_.shape().byte_size();
+  return sources.is_whole && 3 * bytes <= 2 * static_cast<double>(value_.shape().byte_size());
 }
 
 }  // namespace hlocc

@@ -15,6 +15,7 @@ struct Sources {
   struct Load {
     const Instruction* array;
     IndexExpr address;
+    double bytes;  // Of the array, that all elements together read: of a stack of layers, one.
   };
 
   std::vector<Load> loads;
@@ -44,7 +45,8 @@ class DotOperand {
   bool Expands(const Sources& sources) const;
 
  private:
-  void Visit(const Element& element, absl::flat_hash_set<Element>& seen, Sources& sources);
+  void Visit(const Element& element, double share, absl::flat_hash_set<Element>& seen,
+             Sources& sources);
 
   const Instruction& value_;
   Dims batch_;

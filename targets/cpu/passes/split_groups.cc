@@ -1,6 +1,6 @@
 // Quantized weights have periods along the depth: a scale for each group of 32, eight codes in a
-// word. A product of few rows is plain loops, and if one of them ran over the whole depth it would
-// fetch the scale and work out the shift at every step. So the depth is cut at each period:
+// word. A product of few rows unpacks them as it multiplies, and one loop over the whole depth
+// would fetch the scale and work out the shift at every step. So the depth is cut at each period:
 //
 //   dot(f32[1,576] x, f32[N,576] w)  ->  dot(f32[1,18,4,8] x, f32[N,18,4,8] w)
 //
@@ -37,6 +37,12 @@ class GroupSplitter {
   Instruction* Run() {
     const Sources sources = operand_.Follow(operand_.value(), operand_.index());
     if (!operand_.Expands(sources) || depth() == 1) return nullptr;
+    if (IsMatrixProduct(dot_) &&
+        (sources.loads.empty() || !LiesInStrips(sources.loads[0]) || !IsFloat(dot_.type()) ||
+         dot_.shape().element_count() > t::kMaxRowsToUnpackInTiles *
+                                            operand_.value().shape().element_count() /
+                                            Product(FoldSizes(dot_))))
+      return nullptr;
     const std::optional<int> codes = FindCodes();
     parts_ = Cut(sources, codes ? kRun : 1);
     if (codes) return ScaleSums(*codes);
@@ -53,6 +59,12 @@ class GroupSplitter {
   // The last of the summed dimensions is the one that is cut.
   int64_t CutDim(int side) const { return dot_.Get(kDotSides[side].contracting).back(); }
   int64_t depth() const { return operand_.value().dims()[CutDim(side_)]; }
+
+  bool LiesInStrips(const Sources::Load& load) const {
+    const Atom* column = operand_.column().AsAtom();
+    return column != nullptr && load.address.CoefficientOf(column) == 1 &&
+           (load.address - operand_.column()).DependsOn(column);
+  }
 
   // The sizes into which the periods cut the depth. The last is a multiple of `least`.
   Dims Cut(const Sources& sources, int64_t least) const {
@@ -109,18 +121,12 @@ class GroupSplitter {
       index = ReadsOf(context, *product, index, [](auto&&...) { return IndexExpr(); })[0].index;
     if (!product->Is(Opcode::kMultiply)) return std::nullopt;
     auto varies = [&](const IndexExpr& position) { return position.DependsOn(step[1].AsAtom()); };
-    auto is_code = [&](const Sources::Load& load) {
-      const Atom* column = operand_.column().AsAtom();
-      return IsInteger(load.array->type()) && column != nullptr &&
-             load.address.CoefficientOf(column) == 1 &&
-             (load.address - operand_.column()).DependsOn(column);
-    };
     for (int codes : {0, 1}) {
       const std::vector<Sources::Load> loads =
           operand_.Follow(*product->operand(codes), index).loads;
       const Sources scales = operand_.Follow(*product->operand(1 - codes), index);
-      if (!loads.empty() && is_code(loads[0]) && scales.is_whole &&
-          std::ranges::none_of(scales.positions, varies))
+      if (!loads.empty() && IsInteger(loads[0].array->type()) && LiesInStrips(loads[0]) &&
+          scales.is_whole && std::ranges::none_of(scales.positions, varies))
         return codes;
     }
     return std::nullopt;
@@ -180,20 +186,18 @@ class GroupSplitter {
   Dims parts_;
 };
 
+Instruction* SplitDot(Builder& b, Instruction* dot) {
+  if (!dot->Is(Opcode::kDot) || !IsLongFold(*dot) || dot->shape().element_count() == 0)
+    return nullptr;
+  auto elements = [&](int side) { return dot->operand(side)->shape().element_count(); };
+  const int side = elements(0) > elements(1) ? 0 : 1;
+  return elements(side) < t::kMinElementsInGroups ? nullptr : GroupSplitter(b, *dot, side).Run();
+}
+
 }  // namespace
 
 absl::StatusOr<bool> SplitGroups(Module& module) {
-  HLOCC_ASSIGN_OR_RETURN(
-      const bool changed,
-      RewriteSequential(module, [](Builder& b, Instruction* dot) -> Instruction* {
-        if (!dot->Is(Opcode::kDot) || IsMatrixProduct(*dot) || !IsLongFold(*dot) ||
-            dot->shape().element_count() == 0)
-          return nullptr;
-        auto elements = [&](int side) { return dot->operand(side)->shape().element_count(); };
-        const int side = elements(0) > elements(1) ? 0 : 1;
-        if (elements(side) < t::kMinElementsInGroups) return nullptr;
-        return GroupSplitter(b, *dot, side).Run();
-      }));
+  HLOCC_ASSIGN_OR_RETURN(const bool changed, RewriteSequential(module, SplitDot));
   if (changed) RemoveDeadCode(module);
   return changed;
 }

@@ -221,12 +221,8 @@ class LoopPlanner {
     std::vector<Loop>& fold_loops = plan_.folds[fold.inst].loops;
     if (fold_loops.size() < 2 || !fold.inst->Is(Opcode::kDot)) return;
     for (Loop& loop : std::span(fold_loops).subspan(1)) {
-      const Atom* step = fold.step[loop.dims.back()].AsAtom();
-      auto counts = [&](const Access& a) { return a.is_iota && a.address.DependsOn(step); };
-      auto guards = [&](const Footprint::Border& b) { return b.guard.expr.DependsOn(step); };
       if (!loop.vector && loop.extent <= kMaxUnrolledFold &&
-          (std::ranges::any_of(accesses_, counts) ||
-           std::ranges::any_of(footprint_.borders, guards))) {
+          PicksFields(footprint_, fold.step[loop.dims.back()])) {
         loop.unrolled = true;
         return;
       }
@@ -464,6 +460,10 @@ class LoopPlanner {
     } else if (!fold_loops.empty() && !features_.wants_small_code) {
       Loop& last = fold_loops.back();
       last.unrolled = last.extent * fold.size <= t::kMaxUnrolledFoldSize || StreamsRows(fold, last);
+      // As where a cache of values is joined to the newest.
+      if (fold_loops.size() == 1 && !last.unrolled && fold.inst->Is(Opcode::kDot) &&
+          fold.size <= t::kMaxSharingSize)
+        Cut(last, fold.step[last.dims.back()], /*only_between_arrays=*/true);
     }
   }
 
@@ -872,6 +872,17 @@ absl::Status CheckFold(const Instruction& fold, const LoopNest& nest) {
 
 std::optional<int64_t> StrideOf(const IndexExpr& address, const IndexExpr& variable) {
   return LinearCoefficient(address.WithoutClamps(), variable);
+}
+
+bool PicksFields(const Footprint& footprint, const IndexExpr& variable) {
+  auto counts = [&](const Footprint::Load& load) {
+    return load.is_count && load.Address().DependsOn(variable.AsAtom());
+  };
+  auto guards = [&](const Footprint::Border& border) {
+    return border.guard.expr.DependsOn(variable.AsAtom());
+  };
+  return std::ranges::any_of(footprint.loads, counts) ||
+         std::ranges::any_of(footprint.borders, guards);
 }
 
 std::vector<Loop> MergeDimensions(const Dims& sizes, const Index& variables,

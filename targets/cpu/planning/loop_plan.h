@@ -27,6 +27,9 @@ absl::Status PlanLoops(const CpuRequest& request, const LoopProblem& problem, Ke
 // How far `address` moves when `variable` goes up by one, if that is always the same.
 std::optional<int64_t> StrideOf(const IndexExpr& address, const IndexExpr& variable);
 
+// Whether an iota or a guard depends on `variable`, as where the fields of a word are unpacked.
+bool PicksFields(const Footprint& footprint, const IndexExpr& variable);
+
 // A scalar loop for each run of dimensions that every one of `addresses` walks as one.
 std::vector<Loop> MergeDimensions(const Dims& sizes, const Index& variables,
                                   std::span<const IndexExpr> addresses);

@@ -28,6 +28,7 @@ struct OperandAccess {
   int64_t strip_width = 0;
   int64_t size = 0;
   Dims streams;
+  int64_t field_dim = -1;  // Of the depth: a short one that picks the fields of a word.
 };
 
 bool IsContiguous(const IndexExpr& address) {
@@ -91,6 +92,10 @@ class ProductPlanner {
     ChooseDepth();
     if (carried > 0) plan_.depth.loops[0].step = carried;
     ChooseColumnPacking();
+    for (Loop& loop : plan_.depth.loops) {
+      loop.unrolled = loop.dims == Dims{columns_.field_dim} && loop.step == loop.extent &&
+                      !features_.wants_small_code;
+    }
     ChooseBlocks();
     ChooseRowPacking();
     ChooseEpilogue();
@@ -167,9 +172,8 @@ class ProductPlanner {
 
   // Whether the columns lie in panels of that width, and a tile of so many rows can take them.
   bool LiesInPanels(int64_t width, int64_t rows) const {
-    if (columns_.strip_width == width &&
-        CeilDiv(space_.rows(), rows) <=
-            std::min(t::kMaxTilesToWiden, t::kMaxSizeToUnpackInTiles / columns_.size))
+    if (columns_.strip_width == width && columns_.size <= t::kMaxSizeToUnpackInTiles &&
+        CeilDiv(space_.rows(), rows) <= t::kMaxTilesToWiden)
       return true;
     return columns_.vector_across && columns_.depth_stride == width &&
            (columns_.is_plain ||
@@ -244,14 +248,16 @@ class ProductPlanner {
         footprint.size == std::ssize(footprint.loads) && (read.guards.empty() || is_tested_once);
     if (access.vector_across && IsFloat(type_) && column.lanes() > 1 &&
         (!access.is_one_load || read.operand->type() != type_))
-      InspectStrips(footprint, *innermost, access);
+      InspectStrips(footprint, access);
     return access;
   }
 
-  void InspectStrips(const Footprint& footprint, const IndexExpr& step, OperandAccess& access) {
+  void InspectStrips(const Footprint& footprint, OperandAccess& access) {
     // Where several steps share a word, the strip moves on once for all of them.
-    for (auto [atom, coefficient] : access.addresses[0].terms()) {
-      if (IndexExpr(atom).DependsOn(step.AsAtom())) access.strip_width = coefficient;
+    for (const IndexExpr& step : step_) {
+      for (auto [atom, coefficient] : access.addresses[0].terms()) {
+        if (IndexExpr(atom).DependsOn(step.AsAtom())) access.strip_width = coefficient;
+      }
     }
     if (access.strip_width > t::kNarrowStripVectors * plan_.lanes ||
         access.strip_width < plan_.lanes) {
@@ -262,8 +268,12 @@ class ProductPlanner {
     for (const Footprint::Load& load : footprint.loads) {
       const int64_t number = kernel_.InputNumber(load.source);
       if (number >= 0 && load.source->shape().byte_size() >= t::kMinPrefetchedBytes &&
-          load.Address().DependsOn(step.AsAtom()) && !Contains(access.streams, number))
+          load.Address().lanes() > 1 && !Contains(access.streams, number))
         access.streams.push_back(number);
+    }
+    for (size_t dim = 1; dim < step_.size() && access.field_dim < 0; ++dim) {
+      if (fold_sizes_[dim] <= kMaxUnrolledFold && PicksFields(footprint, step_[dim]))
+        access.field_dim = static_cast<int64_t>(dim);
     }
   }
 
@@ -486,8 +496,11 @@ absl::Status CheckDepth(const LoopNest& depth, const Instruction& product) {
     return Error("'depth' must have the sizes [{}]", fmt::join(FoldSizes(product), ","));
   bool is_inside_block = false;
   for (const Loop& loop : depth.loops) {
-    if (loop.vector || loop.unrolled || !loop.breaks.empty() || loop.tile > 0)
+    if (loop.vector || !loop.breaks.empty() || loop.tile > 0 ||
+        (loop.unrolled && (loop.step < loop.extent || loop.extent > kMaxUnrolledFold)))
       return Error("a loop of 'depth' has only a 'step'");
+    if (std::ranges::count_if(depth.loops, &Loop::unrolled) > 1)
+      return Error("only one loop of 'depth' can be 'unrolled'");
     if (is_inside_block && loop.step < loop.extent)
       return Error("inside a loop of 'depth' that has a 'step', each must take one step whole");
     is_inside_block |= loop.step > 1;

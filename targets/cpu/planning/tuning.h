@@ -192,7 +192,9 @@ inline constexpr int64_t kRowTilesToPackAhead = 8;
 // unpacks narrow weights is tall, so that more rows share the work.
 inline constexpr int64_t kRegistersForStripVector = 8;
 inline constexpr int64_t kNarrowStripVectors = 2;
-inline constexpr int64_t kMaxSizeToUnpackInTiles = 12;  // Of all that share the weights.
+// Past these, it is quicker to unpack a block once than in each tile of rows.
+inline constexpr int64_t kMaxRowsToUnpackInTiles = 24;
+inline constexpr int64_t kMaxSizeToUnpackInTiles = 24;
 inline constexpr int64_t kPaddedShareOfWideStrips = 32;
 inline constexpr int64_t kMinElementsInWords = 1024;  // A smaller array saves less than the code.
 inline constexpr int64_t kMinElementsInGroups = 4096;
