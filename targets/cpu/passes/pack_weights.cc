@@ -1,17 +1,32 @@
-// A product reads its right side in panels of a few columns, which in a row-major matrix are short
-// pieces far apart. Each tile of attention's rows would pack the keys and values again, so they are
-// laid out once:
+// A product reads its weights a few columns at a time, which in a row-major matrix are short pieces
+// far apart. An array that is a constant, or never changes in a loop, is worth laying out once, in
+// strips that are each one run of memory. The program then reads it through a view:
 //
-//   dot(x, f32[K,N] w)  ->  reshape(dot(x, transpose(reshape(w, [K,N/P,P]), [N/P,K,P])))
+//   f32[K,N] w  ->  reshape(transpose(f32[N/P,K,P] strips, [K,N/P,P]), [K,N])
 //
-// A barrier keeps the transpose out of the product, whose emitter sees from the strides that
-// nothing is left to pack.
+// Fusion turns the view into addresses, from which the planners see that nothing is left to pack.
+// Until then a barrier keeps other passes from undoing it.
+//
+// Quantized weights stay as they are: each array that they are made from, be it codes, scales or
+// zero points, gets strips of its own. Constants of up to four bits also share words of 32, along
+// the depth, so that one shift brings out a whole vector of them. In a product of integers, the
+// steps that one instruction takes lie side by side.
+//
+// The layout depends only on the array and the target, and not on the rows that it multiplies. So a
+// prefill and a decoding step hold the same bytes, which an object stores once.
+
+#include <bit>
+#include <cstring>
+#include <map>
 
 #include "lib/analysis/reducer.h"
 #include "passes/common/parts.h"
 #include "passes/planning/kernel_kind.h"
+#include "passes/simplify/control_flow.h"
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/passes/dot_operand.h"
+#include "targets/cpu/planning/multiplier.h"
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
@@ -19,109 +34,358 @@ namespace {
 
 namespace t = cpu_tuning;
 
-// A dot whose right side has one dimension of columns, and one of depth.
-struct Matrices {
-  static std::optional<Matrices> Of(const Instruction& dot) {
-    if (!dot.Is(Opcode::kDot) || dot.shape().element_count() == 0) return std::nullopt;
-    const Dims& summed = dot.Get(attr::kRhsContractingDims);
-    const Dims free = OtherDims(dot.operand(1)->rank(), summed, dot.Get(attr::kRhsBatchDims));
-    if (summed.size() != 1 || free.size() != 1) return std::nullopt;
-    return Matrices{summed[0], free[0], Product(Pick(dot.dims(), DimsOfProduct(dot).rows)),
-                    dot.dims().back(), dot.operand(1)->dims()[summed[0]]};
-  }
+constexpr int kWordBits = 32;
 
-  int64_t depth_dim;
-  int64_t column_dim;
-  int64_t rows;
-  int64_t columns;
-  int64_t depth;
+// An array, seen as [before, columns, after], has a depth of before * after. It lies as
+// [strip, depth / steps, column in the strip, steps].
+struct Strips {
+  int64_t before = 1;
+  int64_t columns = 1;
+  int64_t after = 1;
+  int64_t width = 1;
+  int64_t steps = 1;
+  bool as_words = false;  // Whether those steps are read as one integer. The bytes are the same.
+
+  auto operator<=>(const Strips&) const = default;
+
+  int64_t count() const { return CeilDiv(columns, width); }
+  int64_t depth() const { return before * after; }
 };
 
-// A last panel that is padded is sliced off the result, so what follows cannot be its epilogue.
-Instruction* Pack(Builder& b, const Instruction& dot, const Matrices& m,
-                  const CpuFeatures& features, bool may_pad, bool needs_barrier) {
-  // As wide as the register tile, which is wider where there are few rows.
-  const int64_t lanes = features.Lanes(ByteWidth(AccumulatorType(dot)));
-  int64_t panel = lanes * (m.rows == 1 ? 8 : m.rows == 2 ? 4 : features.vector_registers / 8);
-  auto suits = [&] {
-    return RoundUp(m.columns, panel) - m.columns <=
-           (may_pad ? m.columns / t::kPaddedShareOfColumns : 0);
-  };
-  while (panel > lanes && !suits()) panel /= 2;
-  if (panel < 2 || !suits() || m.columns <= panel) return nullptr;
-
-  const Parts panels{CeilDiv(m.columns, panel), panel};
-  const Dims batch = AfterCut(dot.Get(attr::kRhsBatchDims), m.column_dim);
-  Instruction* weights = dot.operand(1);
-  weights = b.Transpose(
-      panels.Cut(b, weights, m.column_dim, b.Constant(Literal(Shape(weights->type())))),
-      Concat(batch, {m.column_dim, AfterCut({m.depth_dim}, m.column_dim)[0], m.column_dim + 1}));
-  Instruction* product = b.Clone(
-      dot, {dot.operand(0), needs_barrier ? b.Op(Opcode::kOptBarrier, {weights}) : weights});
-  SetDims(product, attr::kRhsBatchDims, Iota(std::ssize(batch)));
-  product->Set(attr::kRhsContractingDims({std::ssize(batch) + 1}));
-  Dims sizes = dot.dims();
-  sizes.back() = panels.count;
-  product->set_shape(Shape(dot.type(), Concat(sizes, {panel})));
-  sizes.back() = panels.end();
-  return b.SliceInDim(b.Reshape(product, sizes), dot.rank() - 1, 0, m.columns);
+bool SharesWords(const Instruction& array) {
+  return IsKnownConstant(&array) && array.type() != ElementType::kPred &&
+         BitWidth(array.type()) <= 4;
 }
 
-// Makes each matrix of the values one run of memory, where the weights are computed a tile at a
-// time.
-Instruction* PackValues(Builder& b, Instruction* dot, const CpuFeatures& features) {
-  if (!dot->Is(Opcode::kDot) || !IsMatrixProduct(*dot)) return nullptr;
-  const int side =
-      dot->operand(0)->shape().byte_size() < dot->operand(1)->shape().byte_size() ? 0 : 1;
-  const Instruction& weights = *dot->operand(1 - side);
-  const Instruction& values = *dot->operand(side);
-  const Dims outer = Concat(dot->Get(kDotSides[side].batch), dot->Get(kDotSides[side].contracting));
-  const Dims order = Concat(outer, OtherDims(values.rank(), outer));
-  if (!weights.IsElementwise() ||
-      weights.shape().byte_size() < t::kCachesToRepack * features.l2_bytes ||
-      weights.shape().element_count() < t::kRowTilesToPackAhead * values.shape().element_count() ||
-      std::ranges::is_sorted(order)) {
-    return nullptr;
-  }
-  TransposeDotOperand(b, dot, side, order);
-  dot->mutable_operands()[side] = b.Op(Opcode::kOptBarrier, {dot->operand(side)});
-  return dot;
-}
-
-// The dots whose rows are reduced, at once or after elementwise work.
-absl::flat_hash_set<const Instruction*> FindScores(const Computation& computation) {
-  absl::flat_hash_set<const Instruction*> found;
-  const std::vector<Instruction*>& all = computation.instructions();
-  for (auto inst = all.rbegin(); inst != all.rend(); ++inst) {
-    if ((*inst)->Is(Opcode::kReduce) &&
-        (*inst)->Get(attr::kDimensions) == Dims{(*inst)->operand(0)->rank() - 1}) {
-      found.insert((*inst)->operand(0));
-    } else if (found.contains(*inst) && ((*inst)->IsElementwise() || IsUnitReshape(*inst))) {
-      found.insert((*inst)->operands().begin(), (*inst)->operands().end());
+// Calls `place` with each element's strip, depth, column in the strip and position in the array.
+void ForEachElement(const Strips& s, auto place) {
+  for (int64_t strip = 0; strip < s.count(); ++strip) {
+    const int64_t first = strip * s.width;
+    const int64_t width = std::min(s.width, s.columns - first);
+    for (int64_t i = 0; i < s.before; ++i) {
+      for (int64_t j = 0; j < s.after; ++j) {
+        const int64_t start = (i * s.columns + first) * s.after + j;
+        for (int64_t k = 0; k < width; ++k) place(strip, i * s.after + j, k, start + k * s.after);
+      }
     }
   }
-  return found;
 }
+
+template <size_t kBytes>
+Literal CopyToStrips(const Literal& array, const Strips& s) {
+  Literal packed(s.as_words
+                     ? Shape(IntegerType(static_cast<int>(8 * kBytes * s.steps), true),
+                             {s.count(), s.depth() / s.steps, s.width})
+                     : Shape(array.type(), {s.count(), s.depth() / s.steps, s.width, s.steps}));
+  ForEachElement(s, [s, from = array.data(), to = packed.mutable_data()](
+                        int64_t strip, int64_t step, int64_t column, int64_t position) {
+    const int64_t within = step & (s.steps - 1);
+    const int64_t place = (strip * s.depth() + step - within) * s.width + column * s.steps + within;
+    std::memcpy(to + place * kBytes, from + position * kBytes, kBytes);
+  });
+  return packed;
+}
+
+Literal CopyToWords(const Literal& array, const Strips& s) {
+  const int bits = BitWidth(array.type());
+  const int64_t words = CeilDiv(s.depth() * bits, kWordBits);
+  Literal packed(Shape(ElementType::kS32, {s.count(), words, s.width}));
+  ForEachElement(
+      s, [=, from = array.data(), to = reinterpret_cast<uint32_t*>(packed.mutable_data())](
+             int64_t strip, int64_t step, int64_t column, int64_t position) {
+        const auto bit = static_cast<uint64_t>(step * bits);
+        to[(strip * words + bit / kWordBits) * s.width + column] |=
+            (std::to_integer<uint32_t>(from[position]) & ((1 << bits) - 1)) << bit % kWordBits;
+      });
+  return packed;
+}
+
+Literal PackConstant(const Instruction& array, const Strips& s) {
+  constexpr std::array kCopies = {CopyToStrips<1>, CopyToStrips<2>, CopyToStrips<4>,
+                                  CopyToStrips<8>, CopyToStrips<16>};
+  if (SharesWords(array)) return CopyToWords(array.literal(), s);
+  return kCopies[std::countr_zero<unsigned>(ByteWidth(array.type()))](array.literal(), s);
+}
+
+// The same by instructions, which loop-invariant code motion then takes out of the loop.
+Instruction* PackInvariant(Builder& b, Instruction* array, const Strips& s) {
+  return b.Transpose(b.Reshape(array, {s.before, s.count(), s.width, s.after}), {1, 0, 3, 2});
+}
+
+// A convert to a narrower integer keeps only the low bits, so a field needs no mask.
+Instruction* FieldsOf(Builder& b, Instruction* words, ElementType type) {
+  const int bits = BitWidth(type);
+  const Dims& sizes = words->dims();
+  const Shape shape(words->type(), {sizes[0], sizes[1], BitWidth(words->type()) / bits, sizes[2]});
+  Instruction* shifts = b.Op(Opcode::kMultiply, {b.Iota(shape, 2), b.SplatInt(shape, bits)});
+  Instruction* fields = b.Convert(
+      b.Op(Opcode::kShiftRightArithmetic, {b.Broadcast(words, shape.dims(), {0, 1, 3}), shifts}),
+      IntegerType(bits, IsSigned(type)));
+  if (IsFloat(type)) fields = b.Op(Opcode::kBitcastConvert, Shape(type, shape.dims()), {fields});
+  return b.Reshape(fields, {sizes[0], sizes[1] * shape.dim(2), sizes[2]});
+}
+
+struct Packed {
+  Instruction* strips;
+  Strips layout;
+  Shape shape;  // Of the array.
+
+  Instruction* View(Builder& b) const {
+    const Strips& s = layout;
+    Instruction* x = strips;
+    if (x->type() != shape.type()) x = b.SliceInDim(FieldsOf(b, x, shape.type()), 1, 0, s.depth());
+    if (s.steps > 1 && !s.as_words) x = b.Transpose(x, {0, 1, 3, 2});
+    if (s.columns > 1) {
+      x = b.Transpose(b.Reshape(x, {s.count(), s.before, s.after, s.width}), {1, 0, 3, 2});
+      x = b.SliceInDim(b.Reshape(x, {s.before, s.count() * s.width, s.after}), 1, 0, s.columns);
+    }
+    return b.Reshape(x, shape.dims());
+  }
+};
+
+class WeightPacker {
+ public:
+  WeightPacker(Module& module, const CpuFeatures& features)
+      : module_(module), features_(features) {}
+
+  absl::StatusOr<bool> Run() {
+    const std::vector<Computation*> computations = SequentialComputations(module_);
+    for (const Computation* computation : computations) FindInvariants(*computation);
+    for (const Computation* computation : computations) {
+      for (const Instruction* inst : computation->instructions()) {
+        if (inst->Is(Opcode::kDot) && !Choose(*inst, 1)) Choose(*inst, 0);
+      }
+    }
+    bool changed = false;
+    for (Computation* computation : computations) {
+      packed_.clear();
+      originals_.clear();
+      HLOCC_ASSIGN_OR_RETURN(
+          const bool changed_one, Rewrite(*computation, [&](Builder& b, Instruction* inst) {
+            return inst->Is(Opcode::kDot) ? ReplaceWeights(b, inst) : ReplaceConstant(b, inst);
+          }));
+      changed |= changed_one;
+    }
+    if (changed) RemoveDeadCode(module_);
+    return changed;
+  }
+
+ private:
+  // Constants in different computations, or of different shapes, may have the same bytes.
+  using ArrayId = std::tuple<const void*, ElementType, int64_t>;
+
+  struct Weights {
+    int side = 0;
+    absl::flat_hash_set<const Instruction*> members;
+    absl::flat_hash_map<ArrayId, Strips> layouts;
+  };
+
+  const Instruction* Original(const Instruction* array) const {
+    const auto view = originals_.find(array);
+    return view != originals_.end() ? view->second : array;
+  }
+
+  ArrayId IdOf(const Instruction* array) const {
+    array = Original(array);
+    const void* place = array;
+    if (IsKnownConstant(array)) place = array->literal().data();
+    return {place, array->type(), array->shape().element_count()};
+  }
+
+  void FindInvariants(const Computation& computation) {
+    for (Instruction* inst : computation.instructions()) {
+      const std::optional<FlatLoop> loop =
+          inst->Is(Opcode::kWhile) ? FlatLoop::Of(inst) : std::nullopt;
+      if (!loop) continue;
+      for (const Instruction* state : loop->body().instructions()) {
+        const int64_t element = ParameterElement(state);
+        if (element >= 0 && loop->IsInvariant(element)) invariants_.insert(state);
+      }
+    }
+  }
+
+  // The widest that needs little padding, or 0.
+  int64_t StripWidth(const Instruction& dot, const DotOperand& operand,
+                     const Sources& sources) const {
+    const ElementType sums = AccumulatorType(dot);
+    const int64_t lanes = features_.Lanes(ByteWidth(sums));
+    const bool unpacks =
+        IsFloat(sums) && (IsNarrowFloat(operand.value().type()) || operand.Expands(sources));
+    const int64_t vectors =
+        unpacks ? t::kNarrowStripVectors : features_.vector_registers / t::kRegistersForStripVector;
+    const int64_t columns = operand.columns();
+    auto is_constant = [](const Sources::Load& load) { return IsKnownConstant(load.array); };
+    const bool may_pad = std::ranges::all_of(sources.loads, is_constant);
+    for (int64_t width = lanes * vectors; width >= lanes && lanes > 1; width /= 2) {
+      const int64_t share = width > lanes ? t::kPaddedShareOfWideStrips : t::kPaddedShareOfColumns;
+      if (RoundUp(columns, width) - columns <= (may_pad ? columns / share : 0)) return width;
+    }
+    return 0;
+  }
+
+  // Of the depth, that one instruction of an integer product takes. With few rows it is plain
+  // loops, but keeps to the layout that more rows would have.
+  int64_t StepsOf(const Instruction& dot, const Instruction& array) const {
+    if (!IsInteger(dot.type()) || !IsInteger(array.type()) || !IsKnownConstant(&array) ||
+        SharesWords(array))
+      return 1;
+    const int64_t depth = FoldSizes(dot).back();
+    const int64_t lanes = features_.Lanes(ByteWidth(AccumulatorType(dot)));
+    std::vector<Multiplier> all =
+        (IsMatrixProduct(dot) ? ExactMultipliersOf : MultipliersOf)(dot, features_, lanes);
+    std::erase_if(
+        all, [&](const Multiplier& m) { return BitWidth(m.TypeOf(1)) < BitWidth(array.type()); });
+    if (all.empty()) return 1;
+    const int steps =
+        std::ranges::min(all, {}, [&](const Multiplier& m) { return m.Cost(depth); }).steps();
+    return depth % steps == 0 ? steps : 1;
+  }
+
+  // Nothing unless some neighbouring dimensions of the array are the operand's columns.
+  static std::optional<Strips> FindColumns(const DotOperand& operand, const Sources::Load& load,
+                                           int64_t width) {
+    const Atom* column = operand.column().AsAtom();
+    const int64_t after = load.address.CoefficientOf(column);
+    const int64_t count = load.array->shape().element_count();
+    if (after <= 0 || after > count / operand.columns() || count % (after * operand.columns()) != 0)
+      return std::nullopt;
+    IndexExpr rest = load.address - operand.column() * after;
+    if (rest.DependsOn(column)) return std::nullopt;
+    // What steps over whole matrices aside, the rest must stay within one column.
+    const int64_t matrix = after * operand.columns();
+    for (const IndexExpr::Term& term : load.address.terms()) {
+      if (term.coefficient % matrix == 0) rest = rest - IndexExpr(term.atom) * term.coefficient;
+    }
+    rest = rest - FloorDiv(rest.constant(), matrix) * matrix;
+    if (!IndexRange{0, after - 1}.Contains(rest.Range())) return std::nullopt;
+    return Strips{count / matrix, operand.columns(), after, width};
+  }
+
+  bool Choose(const Instruction& dot, int side) {
+    const ElementType sums = AccumulatorType(dot);
+    if (dot.operand(side)->shape().byte_size() <= features_.l1_bytes ||
+        dot.shape().element_count() == 0 || !(IsFloat(sums) || IsInteger(sums)))
+      return false;
+    DotOperand operand(dot, side);
+    Sources sources = operand.Follow(operand.value(), operand.index());
+    // A matrix product reads plain rows where they lie, as fast as it would strips.
+    if (!operand.Expands(sources) && !(side == 1 && sources.is_whole && sources.only_moves))
+      return false;
+    bool has_invariants = false;
+    for (const Sources::Load& load : sources.loads) {
+      if (IsKnownConstant(load.array)) continue;
+      // Each part of a stack of layers is read only once.
+      if (!invariants_.contains(load.array) ||
+          load.array->shape().element_count() > operand.value().shape().element_count())
+        return false;
+      has_invariants = true;
+    }
+    const int64_t width = sources.loads.empty() ? 0 : StripWidth(dot, operand, sources);
+    if (width == 0) return false;
+
+    Weights weights{side, std::move(sources.members)};
+    for (const Sources::Load& load : sources.loads) {
+      if (!load.address.DependsOn(operand.column().AsAtom())) continue;
+      std::optional<Strips> layout = FindColumns(operand, load, width);
+      if (!layout) return false;
+      // A copy at run time is not worth having of rows that stream as they are.
+      if (has_invariants && sources.only_moves && layout->after > 1 && !IsMatrixProduct(dot))
+        return false;
+      if (layout->depth() == 1) continue;
+      if (side == 1 && layout->depth() == Product(FoldSizes(dot)))
+        layout->steps = StepsOf(dot, *load.array);
+      const bool is_one_strip =
+          layout->columns == width && layout->after == 1 && layout->steps == 1;
+      if (is_one_strip && !SharesWords(*load.array)) continue;
+      layout->as_words = layout->steps > 1 && !IsMatrixProduct(dot);
+      if (weights.layouts.try_emplace(IdOf(load.array), *layout).first->second != *layout)
+        return false;
+    }
+    if (weights.layouts.empty()) return false;
+    first_layouts_.insert(weights.layouts.begin(), weights.layouts.end());
+    chosen_[&dot] = std::move(weights);
+    return true;
+  }
+
+  const Packed& Pack(Builder& b, Instruction* array, const Strips& layout) {
+    const ArrayId id = IdOf(array);
+    const auto [found, is_new] = packed_.try_emplace({id, layout});
+    found->second.shape = array->shape();
+    if (!is_new) return found->second;
+    const Instruction& original = *Original(array);
+    Instruction* strips = nullptr;
+    if (IsKnownConstant(&original)) {
+      const auto [literal, is_first] = literals_.try_emplace({id, layout});
+      if (is_first) literal->second = PackConstant(original, layout);
+      strips = b.Constant(literal->second);
+    } else {
+      strips = PackInvariant(b, array, layout);
+    }
+    return found->second = {b.Op(Opcode::kOptBarrier, {strips}), layout, array->shape()};
+  }
+
+  // Whatever else reads the constant, such as the gather of a tied embedding, reads its strips too.
+  Instruction* ReplaceConstant(Builder& b, Instruction* inst) {
+    if (!IsKnownConstant(inst)) return nullptr;
+    Strips layout{.after = inst->shape().element_count()};
+    if (const auto found = first_layouts_.find(IdOf(inst)); found != first_layouts_.end()) {
+      layout = found->second;
+    } else if (!SharesWords(*inst) || layout.after < t::kMinElementsInWords) {
+      return nullptr;
+    }
+    Instruction* view = Pack(b, inst, layout).View(b);
+    originals_[view] = inst;
+    return view;
+  }
+
+  // Each dot gets its own copy of the expression, which fusion can give it whatever others need.
+  Instruction* Copy(Builder& b, const Weights& weights, Instruction* inst,
+                    absl::flat_hash_map<const Instruction*, Instruction*>& copies) {
+    if (const auto found = copies.find(inst); found != copies.end()) return found->second;
+    Instruction* copy = inst;
+    if (const auto layout = weights.layouts.find(IdOf(inst)); layout != weights.layouts.end()) {
+      copy = Pack(b, inst, layout->second).View(b);
+    } else if (weights.members.contains(inst)) {
+      Operands operands = inst->operands();
+      for (Instruction*& operand : operands) operand = Copy(b, weights, operand, copies);
+      copy = b.Clone(*inst, std::move(operands));
+    }
+    return copies[inst] = copy;
+  }
+
+  Instruction* ReplaceWeights(Builder& b, Instruction* dot) {
+    const auto found = chosen_.find(dot);
+    if (found == chosen_.end()) return nullptr;
+    const int side = found->second.side;
+    absl::flat_hash_map<const Instruction*, Instruction*> copies;
+    dot->mutable_operands()[side] = Copy(b, found->second, dot->operand(side), copies);
+    if (!IsMatrixProduct(*dot)) {
+      // Later passes then see that integers are unpacked on their way.
+      if (IsInteger(dot->type()) && ByteWidth(dot->operand(side)->type()) < ByteWidth(dot->type()))
+        dot->mutable_operands()[side] = b.Convert(dot->operand(side), dot->type());
+      // Tasks are to share the strips. With the depth outermost, split-reductions would cut that.
+      const Dims summed = dot->Get(kDotSides[side].contracting);
+      TransposeDotOperand(b, dot, side,
+                          Concat(OtherDims(dot->operand(side)->rank(), summed), summed));
+    }
+    return dot;
+  }
+
+  Module& module_;
+  const CpuFeatures& features_;
+  absl::flat_hash_set<const Instruction*> invariants_;
+  absl::flat_hash_map<const Instruction*, Weights> chosen_;  // By dot.
+  absl::flat_hash_map<ArrayId, Strips> first_layouts_;
+  std::map<std::pair<ArrayId, Strips>, Literal> literals_;
+  // Of the current computation: its strips, and the constant that each view has replaced.
+  std::map<std::pair<ArrayId, Strips>, Packed> packed_;
+  absl::flat_hash_map<const Instruction*, const Instruction*> originals_;
+};
 
 }  // namespace
 
-absl::StatusOr<bool> PackAttention(Module& module, const CpuFeatures& features) {
-  bool changed = false;
-  for (Computation* computation : SequentialComputations(module)) {
-    const absl::flat_hash_set<const Instruction*> scores = FindScores(*computation);
-    auto pack = [&](Builder& b, Instruction* inst) -> Instruction* {
-      const std::optional<Matrices> m = scores.contains(inst) ? Matrices::Of(*inst) : std::nullopt;
-      const bool is_tiled = m && IsMatrixProduct(*inst) &&
-                            m->rows >= t::kRowTilesToPackAhead * t::kMinTileProductRows &&
-                            m->columns >= t::kRowTilesToPackAhead * m->depth &&
-                            inst->shape().byte_size() >= t::kCachesToRepack * features.l2_bytes;
-      return is_tiled ? Pack(b, *inst, *m, features, /*may_pad=*/true, /*needs_barrier=*/true)
-                      : PackValues(b, inst, features);
-    };
-    HLOCC_ASSIGN_OR_RETURN(const bool packed, Rewrite(*computation, pack));
-    changed |= packed;
-  }
-  return changed;
+absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features) {
+  return WeightPacker(module, features).Run();
 }
 
 }  // namespace hlocc

@@ -177,18 +177,13 @@ class LoopPlanner {
       Loop& last = plan_.folds[fold.inst].loops.back();
       // A step that is a short sum of its own waits for no other.
       if (fold.inst->Is(Opcode::kDot) && !HasInnerFold(fold)) {
-        last.step = std::min(
-            PowerOfTwoBelow(std::clamp<int64_t>(t::kTotalsUnderWay / totals, 1, t::kMaxTotals)),
-            last.extent);
+        last.step = std::min(PowerOfTwoBelow(t::kTotalsUnderWay / totals), last.extent);
       }
       UnrollFields(fold);
     }
     for (size_t i = 0; i < footprint_.loads.size(); ++i) {
-      const Instruction* array = footprint_.loads[i].source;
-      const int64_t number = kernel_.InputNumber(array);
-      if (accesses_[i].strip != nullptr && array->shape().byte_size() >= t::kMinPrefetchedBytes &&
-          !Contains(plan_.prefetch, number))
-        plan_.prefetch.push_back(number);
+      if (accesses_[i].strip != nullptr)
+        AddStream(kernel_, footprint_.loads[i], features_, plan_.prefetch);
     }
     return true;
   }
@@ -872,6 +867,20 @@ absl::Status CheckFold(const Instruction& fold, const LoopNest& nest) {
 
 std::optional<int64_t> StrideOf(const IndexExpr& address, const IndexExpr& variable) {
   return LinearCoefficient(address.WithoutClamps(), variable);
+}
+
+void AddStream(const Kernel& kernel, const Footprint::Load& load, const CpuFeatures& features,
+               Dims& streams) {
+  const int64_t number = kernel.InputNumber(load.source);
+  if (number < 0 || load.source->shape().byte_size() < t::kMinPrefetchedBytes ||
+      Contains(streams, number))
+    return;
+  int64_t room = t::kCachesToStream * features.l2_bytes;
+  for (const Instruction* inst : kernel.instruction().parent()->instructions()) {
+    if (inst->Is(Opcode::kConstant) || inst->Is(Opcode::kParameter))
+      room -= inst->shape().byte_size();
+    if (room < 0) return streams.push_back(number);
+  }
 }
 
 bool PicksFields(const Footprint& footprint, const IndexExpr& variable) {

@@ -266,10 +266,7 @@ class ProductPlanner {
     }
     access.size = footprint.size;
     for (const Footprint::Load& load : footprint.loads) {
-      const int64_t number = kernel_.InputNumber(load.source);
-      if (number >= 0 && load.source->shape().byte_size() >= t::kMinPrefetchedBytes &&
-          load.Address().lanes() > 1 && !Contains(access.streams, number))
-        access.streams.push_back(number);
+      if (load.Address().lanes() > 1) AddStream(kernel_, load, features_, access.streams);
     }
     for (size_t dim = 1; dim < step_.size() && access.field_dim < 0; ++dim) {
       if (fold_sizes_[dim] <= kMaxUnrolledFold && PicksFields(footprint, step_[dim]))

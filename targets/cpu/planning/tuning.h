@@ -203,6 +203,7 @@ inline constexpr int64_t kMinDepthToScaleSums = 128;
 // A processor's own prefetcher stops at each page, and starts slowly on the next.
 inline constexpr int64_t kStreamAheadBytes = 4096;
 inline constexpr int64_t kMinPrefetchedBytes = 8 << 10;
+inline constexpr int64_t kCachesToStream = 8;  // From nearer by, asking ahead costs a third more.
 
 // Products: the epilogue. A long one takes several registers at a time. A short one is unrolled
 // into the tile, where the product is too shallow to hide a trip through memory.
