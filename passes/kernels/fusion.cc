@@ -34,8 +34,9 @@ constexpr int64_t kMaxOutputs = 8;
 constexpr int kMaxNestedDivisions = 2;
 // A smaller array is not worth a kernel of its own for the sake of vectors.
 constexpr double kMinElementsToArrange = 4096;
-constexpr double kMinShareToArrange = 0.125;  // Of it, that is read.
-constexpr double kElementsOfIndexCost = 8;    // Of a window, that take as long as a unit of cost.
+constexpr double kMinElementsToStream = 1024;  // Of weights, or of the scales of their sums.
+constexpr double kMinShareToArrange = 0.125;   // Of it, that is read.
+constexpr double kElementsOfIndexCost = 8;     // Of a window, that take as long as a unit of cost.
 
 constexpr double kMinElementsInMemory = 1 << 16;  // A smaller array stays in the cache.
 
@@ -296,7 +297,7 @@ class Fuser {
 
   // Whether `operand` is weights that are best read as they lie: narrow ones, or a view of strips.
   bool StreamsWeights(const Instruction& dot, const Instruction& operand) {
-    if (!costs_.streams_weights || !IsFusible(operand) || Elements(operand) < kMinElementsToArrange)
+    if (!costs_.streams_weights || !IsFusible(operand) || Elements(operand) < kMinElementsToStream)
       return false;
     const double rows =
         Elements(dot) * static_cast<double>(Product(FoldSizes(dot))) / Elements(operand);

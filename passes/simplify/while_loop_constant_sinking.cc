@@ -2,6 +2,8 @@
 // other array. This makes constants, iotas and broadcasts inside the loop instead, so that they
 // fold and fuse. For a broadcast of something else, the loop carries only the operand.
 
+#include "passes/simplify/while_loop_constant_sinking.h"
+
 #include "passes/simplify/control_flow.h"
 #include "passes/simplify/optimization.h"
 
@@ -11,15 +13,15 @@ namespace {
 // A larger constant would be stored twice, and gains nothing from being seen.
 constexpr int64_t kMaxConstantElements = 1024;
 
-bool IsSmallConstant(const Instruction* inst) {
+bool IsSmallConstant(const Instruction* inst, int64_t most) {
   return inst->Is(Opcode::kConstant) && inst->shape().is_array() &&
-         inst->shape().element_count() <= kMaxConstantElements;
+         inst->shape().element_count() <= most;
 }
 
 // What the state must still hold for `initial` to be made again inside. May be null.
-Instruction* Remainder(Instruction* initial) {
+Instruction* Remainder(Instruction* initial, int64_t most) {
   if (initial->Is(Opcode::kBroadcast)) initial = initial->operand(0);
-  return IsSmallConstant(initial) || initial->Is(Opcode::kIota) ? nullptr : initial;
+  return IsSmallConstant(initial, most) || initial->Is(Opcode::kIota) ? nullptr : initial;
 }
 
 Instruction* Remake(Builder& b, Instruction* inst, Instruction* remainder, Instruction* element) {
@@ -28,12 +30,14 @@ Instruction* Remake(Builder& b, Instruction* inst, Instruction* remainder, Instr
   return b.Clone(*inst, {Remake(b, inst->operand(0), remainder, element)});
 }
 
+template <int64_t kMost>
 Instruction* Sink(Builder& b, Instruction* inst, const Surroundings& around) {
   const std::optional<FlatLoop> loop = FlatLoop::Of(inst);
   if (!loop) return nullptr;
   Operands remainders;
   for (int64_t i = 0; i < loop->size(); ++i) {
-    remainders.push_back(loop->IsInvariant(i) ? Remainder(loop->initial(i)) : loop->initial(i));
+    remainders.push_back(loop->IsInvariant(i) ? Remainder(loop->initial(i), kMost)
+                                              : loop->initial(i));
   }
   std::vector<bool> sunk;
   for (const Instruction* remainder : remainders) sunk.push_back(remainder == nullptr);
@@ -65,7 +69,11 @@ Instruction* Sink(Builder& b, Instruction* inst, const Surroundings& around) {
 }  // namespace
 
 absl::StatusOr<bool> SinkLoopConstants(Module& module) {
-  return RewriteEach(module, Opcode::kWhile, Sink);
+  return RewriteEach(module, Opcode::kWhile, Sink<kMaxConstantElements>);
+}
+
+absl::StatusOr<bool> SinkLoopWeights(Module& module) {
+  return RewriteEach(module, Opcode::kWhile, Sink<INT64_MAX>);
 }
 
 }  // namespace hlocc

@@ -4,6 +4,7 @@
 #include "passes/kernels/kernel_passes.h"
 #include "passes/lower/lowering.h"
 #include "passes/pipelines.h"
+#include "passes/simplify/while_loop_constant_sinking.h"
 #include "targets/cpu/passes/convolution_passes.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/planning/fft_plan.h"
@@ -53,6 +54,8 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
        ArrangeOperands},
       {"narrow-products", "Gives integer operands the types that a multiply instruction takes",
        with_features(NarrowProducts)},
+      {"sink-weights", "Moves large constants from loop state to the products that read them",
+       SinkLoopWeights},
       {"pack-weights",
        "Lays constant or loop-invariant weights out in strips, as narrow as they are",
        with_features(PackWeights)},
@@ -105,6 +108,7 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   if (features.has_vectors) pipeline.Add("channels-last");
   if (options.fp == FpMode::kFast) pipeline.Add("fold-normalization,winograd");
   pipeline.Add("narrow-products,arrange-operands,cse,constant-folding");
+  pipeline.AddUntilStable({"sink-weights", "tuple-simplifier"});
   pipeline.Add("pack-convolutions");
   pipeline.Add("pack-weights,interleave-weights,while-loop-invariant-code-motion,constant-folding");
   // After the last cse, which would merge what jax.checkpoint computes twice.

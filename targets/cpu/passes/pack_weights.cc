@@ -285,7 +285,8 @@ class WeightPacker {
 
     Weights weights{side, std::move(sources.members)};
     for (const Sources::Load& load : sources.loads) {
-      if (!load.address.DependsOn(operand.column().AsAtom())) continue;
+      const bool is_table = load.array->shape().element_count() < operand.columns();
+      if (is_table || !load.address.DependsOn(operand.column().AsAtom())) continue;
       std::optional<Strips> layout = FindColumns(operand, load, width);
       if (!layout) return false;
       // A copy at run time is not worth having of rows that stream as they are.
