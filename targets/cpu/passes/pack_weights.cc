@@ -36,9 +36,10 @@ namespace t = cpu_tuning;
 
 constexpr int kWordBits = 32;
 
-// An array, seen as [before, columns, after], has a depth of before * after. It lies as
+// An array, seen as [matrices, before, columns, after], has a depth of before * after. It lies as
 // [strip, depth / steps, column in the strip, steps].
 struct Strips {
+  int64_t matrices = 1;
   int64_t before = 1;
   int64_t columns = 1;
   int64_t after = 1;
@@ -48,7 +49,8 @@ struct Strips {
 
   auto operator<=>(const Strips&) const = default;
 
-  int64_t count() const { return CeilDiv(columns, width); }
+  int64_t across() const { return CeilDiv(columns, width); }
+  int64_t count() const { return matrices * across(); }
   int64_t depth() const { return before * after; }
 };
 
@@ -60,11 +62,12 @@ bool SharesWords(const Instruction& array) {
 // Calls `place` with each element's strip, depth, column in the strip and position in the array.
 void ForEachElement(const Strips& s, auto place) {
   for (int64_t strip = 0; strip < s.count(); ++strip) {
-    const int64_t first = strip * s.width;
+    const int64_t above = strip / s.across() * s.before;
+    const int64_t first = strip % s.across() * s.width;
     const int64_t width = std::min(s.width, s.columns - first);
     for (int64_t i = 0; i < s.before; ++i) {
       for (int64_t j = 0; j < s.after; ++j) {
-        const int64_t start = (i * s.columns + first) * s.after + j;
+        const int64_t start = ((above + i) * s.columns + first) * s.after + j;
         for (int64_t k = 0; k < width; ++k) place(strip, i * s.after + j, k, start + k * s.after);
       }
     }
@@ -109,7 +112,8 @@ Literal PackConstant(const Instruction& array, const Strips& s) {
 
 // The same by instructions, which loop-invariant code motion then takes out of the loop.
 Instruction* PackInvariant(Builder& b, Instruction* array, const Strips& s) {
-  return b.Transpose(b.Reshape(array, {s.before, s.count(), s.width, s.after}), {1, 0, 3, 2});
+  return b.Transpose(b.Reshape(array, {s.matrices, s.before, s.across(), s.width, s.after}),
+                     {0, 2, 1, 4, 3});
 }
 
 // A convert to a narrower integer keeps only the low bits, so a field needs no mask.
@@ -136,8 +140,10 @@ struct Packed {
     if (x->type() != shape.type()) x = b.SliceInDim(FieldsOf(b, x, shape.type()), 1, 0, s.depth());
     if (s.steps > 1 && !s.as_words) x = b.Transpose(x, {0, 1, 3, 2});
     if (s.columns > 1) {
-      x = b.Transpose(b.Reshape(x, {s.count(), s.before, s.after, s.width}), {1, 0, 3, 2});
-      x = b.SliceInDim(b.Reshape(x, {s.before, s.count() * s.width, s.after}), 1, 0, s.columns);
+      x = b.Transpose(b.Reshape(x, {s.matrices, s.across(), s.before, s.after, s.width}),
+                      {0, 2, 1, 4, 3});
+      x = b.SliceInDim(b.Reshape(x, {s.matrices * s.before, s.across() * s.width, s.after}), 1, 0,
+                       s.columns);
     }
     return b.Reshape(x, shape.dims());
   }
@@ -253,12 +259,20 @@ class WeightPacker {
     if (rest.DependsOn(column)) return std::nullopt;
     // What steps over whole matrices aside, the rest must stay within one column.
     const int64_t matrix = after * operand.columns();
-    for (const IndexExpr::Term& term : load.address.terms()) {
-      if (term.coefficient % matrix == 0) rest = rest - IndexExpr(term.atom) * term.coefficient;
+    IndexExpr down;  // The part of that which the depth takes.
+    for (auto [atom, coefficient] : load.address.terms()) {
+      if (coefficient % matrix != 0) continue;
+      rest = rest - IndexExpr(atom) * coefficient;
+      if (std::ranges::any_of(operand.summed_dims(), [&](int64_t dim) {
+            return IndexExpr(atom).DependsOn(operand.index()[dim].AsAtom());
+          }))
+        down = down + IndexExpr(atom) * (coefficient / matrix);
     }
     rest = rest - FloorDiv(rest.constant(), matrix) * matrix;
     if (!IndexRange{0, after - 1}.Contains(rest.Range())) return std::nullopt;
-    return Strips{count / matrix, operand.columns(), after, width};
+    int64_t before = down.Range().hi - down.Range().lo + 1;
+    if (count / matrix % before != 0) before = count / matrix;
+    return Strips{count / matrix / before, before, operand.columns(), after, width};
   }
 
   bool Choose(const Instruction& dot, int side) {
