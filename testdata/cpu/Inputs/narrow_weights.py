@@ -53,8 +53,9 @@ def module(form: str, depth_first: bool, is_constant: bool, rows: int, k: int, n
     if form == "u4":
         weights = f"subtract({weights}, {for_groups('zeros', 'u4', GROUP)})"
     if form in SCALED:
-        kind, group = ("f16", GROUP) if form == "blocks" else ("f32", GROUP)
-        weights = f"multiply({weights}, {for_groups('scales', kind, k if form == 'channels' else group)})"
+        kind = "f16" if form == "blocks" else "f32"
+        scales = for_groups("scales", kind, k if form == "channels" else GROUP)
+        weights = f"multiply({weights}, {scales})"
     lines += [
         f"weights = {weights}",
         f"ROOT y = f32[{rows},{n}] dot(x, weights), lhs_contracting_dims={{1}},",
