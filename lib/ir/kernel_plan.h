@@ -214,7 +214,6 @@ struct AttentionPlan {
   int64_t rows = 16;   // and the rows of scores that each has.
   int64_t keys = 16;   // In a slab.
   int64_t stages = 1;  // The slabs in the ring.
-  int64_t splits = 1;  // The blocks that share the keys of a row.
   bool skips = false;  // Whether slabs that a mask hides are passed over.
 
   bool operator==(const AttentionPlan&) const = default;
@@ -223,7 +222,6 @@ struct AttentionPlan {
     field("rows", &AttentionPlan::rows, PlanBounds{16, 64, true});
     field("keys", &AttentionPlan::keys, PlanBounds{16, 256, true});
     field("stages", &AttentionPlan::stages, UpTo(8));
-    field("splits", &AttentionPlan::splits, UpTo(1024));
     field("skips", &AttentionPlan::skips);
   }
 };

@@ -22,7 +22,6 @@ struct ArithmeticOptions {
   FpMode fp = FpMode::kDefault;
   bool has_fma = true;
   bool has_f16_conversions = true;
-  bool has_bf16_conversions = false;
   // Without it, only f64 is computed in f64, and its multiply-add is never fused.
   bool has_f64 = true;
   bool widens_functions = true;  // Whether ops on other types may be computed in f64.

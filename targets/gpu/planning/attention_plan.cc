@@ -151,7 +151,6 @@ int64_t AttentionLayout::Pitch(const Instruction* matrix) const {
 absl::StatusOr<AttentionLayout> LayOutAttention(const AttentionForm& form, const GpuDevice& device,
                                                 FpMode fp, const AttentionPlan& plan) {
   if (plan.stages < 2) return Error("'stages' must be at least 2");
-  if (plan.splits != 1) return Error("the keys of a row cannot be split");
   AttentionLayout layout{plan};
   for (const Instruction* dot : form.scores) {
     AddOnce(layout.row_matrices, dot->operand(0));
