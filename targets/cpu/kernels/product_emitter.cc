@@ -543,7 +543,7 @@ class ProductEmitter {
         MultiplyStep(first_row, panel, local_panel, step, sums);
         innermost = b_.GetInsertBlock();
       });
-      MarkAsHot(*innermost);
+      if (innermost != nullptr) MarkAsHot(*innermost);  // Or else every window is padding.
       // A column at a time, so that few registers hold what its rows share.
       for (int64_t vector = 0; vector < plan_.vectors; ++vector) {
         for (int64_t row = 0; row < plan_.rows; ++row) {
