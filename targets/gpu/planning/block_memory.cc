@@ -22,7 +22,7 @@ std::optional<TileMemory> PlanBlockMemory(const Instruction& fusion, const GpuDe
     return array.is_output && !tiling.Overlaps(array.cut);
   });
   for (TileArray& array : arrays) {
-    if (array.is_output) array.block.last = fusion.Get(attr::kCalls)->root()->position();
+    if (array.is_output) array.block.last = std::ssize(fusion.Get(attr::kCalls)->instructions());
   }
   // If there is no room for the inputs, each kernel reads them where they are.
   for (bool with_inputs : {true, false}) {
