@@ -226,7 +226,8 @@ class Accessor {
       const IndexRange inside{-first->Range().lo, Product(array_.sizes) - 1 - first->Range().hi};
       const int64_t start = std::min(cluster.lo, inside.hi + 1 - width);
       const IndexRange whole{start, start + width - 1};
-      if (loops_.target().has_shuffles && cluster.hi > cluster.lo && inside.Contains(whole) && whole.Contains(cluster))
+      if (loops_.target().has_shuffles && cluster.hi > cluster.lo && inside.Contains(whole) &&
+          whole.Contains(cluster))
         cluster = whole;
       llvm::Value* run = SliceLanes(
           b_, LoadRun(*first + cluster.lo, static_cast<int>(cluster.hi - cluster.lo + 1)), 0,

@@ -80,7 +80,8 @@ void OperandStager::PrefetchInputs(const Element& element) {
   if (!prefetched_.insert(element).second) return;
   if (f_.job().kernel.InputNumber(&inst) >= 0) {
     llvm::Value* address = InputPointer({&inst, element.index});
-    llvm::cast<llvm::CallInst>(f_.Ptx(f_.ir().getVoidTy(), "prefetch.global.L2 [$0];", "l", {address}))
+    llvm::cast<llvm::CallInst>(
+        f_.Ptx(f_.ir().getVoidTy(), "prefetch.global.L2 [$0];", "l", {address}))
         ->addParamAttr(0, llvm::Attribute::ReadOnly);
   } else if (HasIndexMap(inst) && !IsFold(inst)) {
     auto read_index = [&](const Instruction* array, const Index& index, int64_t limit) {

@@ -132,7 +132,7 @@ Sides<GpuProductPlan::Operand> OperandsOf(const Kernel& kernel, const ProductMat
             .is_plain = is_plain,
             .pitch = is_plain ? matrices.PitchOf(side) : std::nullopt,
             .whole_lanes = std::min(runs.lanes, most),
- .stored_bytes = is_input ? ByteWidth(source.type()) : 1.0};  // As of quantized weights.
+            .stored_bytes = is_input ? ByteWidth(source.type()) : 1.0};  // As of quantized weights.
   };
   return {of_side(0), of_side(1)};
 }

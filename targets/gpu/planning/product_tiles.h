@@ -29,7 +29,7 @@ struct GpuProductPlan {
     bool is_plain;                 // Whether that also has the same type.
     std::optional<int64_t> pitch;  // Of one that is plain: see ProductMatrices::PitchOf.
     int whole_lanes;               // The longest run that never passes the end of a line.
-    double stored_bytes;  // What memory holds for each element.
+    double stored_bytes;           // What memory holds for each element.
     int lanes = 1;                 // What a thread moves at once.
     bool is_async = false;         // Copied by cp.async, rather than through registers.
     int64_t stages = 1;            // Slabs in the ring.
