@@ -46,7 +46,7 @@ class ProgramEmitter {
     for (const PlanFunction& function : plan_.functions)
       functions_.push_back(EmitFunction(function.steps, /*is_entry=*/false));
     program_.entry = EmitFunction(plan_.steps, /*is_entry=*/true);
-    return std::move(program_);
+    return program_;
   }
 
  private:

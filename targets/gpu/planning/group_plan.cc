@@ -222,7 +222,7 @@ class GroupPlanner {
                           (plan.stepped_side == 0 ? 1 : t::kCostOfShortRows);
     const double epilogue = sums * std::max(stored / t::kGroupStoreBytes,
                                             static_cast<double>(is_split ? 1 : epilogue_.size) /
-                                                static_cast<double>(plan.threads() / 2));
+                                                (static_cast<double>(plan.threads()) / 2));
     double tile =
         static_cast<double>(plan.slabs) * SlabCycles(plan, stages) + epilogue + t::kGroupTileCycles;
     if (IsFloat(matrices_.sum_type())) {
