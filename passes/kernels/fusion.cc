@@ -453,14 +453,10 @@ class Fuser {
     next.beside_stream |= next.in_fold && !next.feeds_product && ReadsTwoStreams(*inst, trips);
     for (const Read& read : reads) {
       if (inst->Is(Opcode::kDot)) next.in_weights = StreamsWeights(*inst, *read.operand);
-      if (inst->Is(Opcode::kDot) && next.in_weights) {
-        next.may_expand = true;
-        add(read.operand, read.index, Elements(*read.operand));
-        continue;
-      }
-      if (inst->Is(Opcode::kDot) && IsMatrixProduct(*inst)) {
+      if (inst->Is(Opcode::kDot) && (next.in_weights || IsMatrixProduct(*inst))) {
         // With so few uses, all those of an element are in one tile, which computes it once.
-        next.may_expand = trips <= costs_.expanded_reuse * Elements(*read.operand);
+        next.may_expand =
+            next.in_weights || trips <= costs_.expanded_reuse * Elements(*read.operand);
         add(read.operand, read.index, next.may_expand ? Elements(*read.operand) : trips);
         continue;
       }

@@ -1,7 +1,5 @@
 #include "targets/gpu/kernels/group_bulk_copy.h"
 
-#include <llvm/IR/IntrinsicsNVPTX.h>
-
 #include "targets/codegen/arithmetic/ptx.h"
 #include "targets/gpu/kernels/group_barriers.h"
 
@@ -64,15 +62,14 @@ void BulkCopier::DraftMap(llvm::Value* draft) {
 
 void BulkCopier::MakeMap(const IndexExpr& lane) {
   LoopBuilder& loops = f_.loops();
-  auto meet = [&] { b_.CreateIntrinsic(llvm::Intrinsic::nvvm_bar_warp_sync, {b_.getInt32(~0U)}); };
   llvm::Value* start = ring_.Pointer({});
   b_.CreateStore(b_.getInt32(0), loops.Address(start, b_.getInt32Ty(), lane).value);
   // The copy into the workspace swaps words, so compute-sanitizer wants to see them set.
   b_.CreateStore(b_.getInt32(0), loops.Address(map_, b_.getInt32Ty(), lane).value);
-  meet();
+  EmitWarpBarrier(b_);
   llvm::Value* draft = SharedAddress(b_, start);
   loops.If(loops.Holds({{Guard{lane, {0, 0}}}}).value, [&] { DraftMap(draft); });
-  meet();
+  EmitWarpBarrier(b_);
   f_.Ptx(b_.getVoidTy(),
          Format("tensormap.cp_fenceproxy.global.shared::cta.tensormap::generic.release.gpu.sync."
                 "aligned [$0], [$1], {};",

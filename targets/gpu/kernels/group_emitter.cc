@@ -242,9 +242,6 @@ class GroupEmitter {
     spread[whole] = {0, holder[1], kQuarters, 2, plan_.staged_lines / kQuarters};
     const Dims pieces = {plan_.warp_tile[stepped] / kWarpRows,
                          plan_.warp_tile[whole] / plan_.staged_lines};
-    auto meet = [&] {
-      b_.CreateIntrinsic(llvm::Intrinsic::nvvm_bar_warp_sync, {b_.getInt32(~0U)});
-    };
     llvm::Value* needs_repair = NeedsRepair(block, sums);
     loops_.For(Product(pieces), [&](const IndexExpr& piece) {
       const Index at = AsVariables(loops_, piece, pieces);
@@ -261,9 +258,9 @@ class GroupEmitter {
         loops_.If(IsFirst(piece - n), [&] { staged.Store(own); });
       }
       staged.RepairPadding(needs_repair);
-      meet();
+      EmitWarpBarrier(b_);
       staged.Write({lane_, kWarpSize}, plan_.partials);
-      meet();
+      EmitWarpBarrier(b_);
     });
     if (Product(pieces) > 1) KeepRolled(b_);
   }

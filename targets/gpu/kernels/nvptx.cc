@@ -72,4 +72,8 @@ void EmitBarrier(llvm::IRBuilder<>& b, std::optional<int64_t> threads) {
   }
 }
 
+void EmitWarpBarrier(llvm::IRBuilder<>& b) {
+  b.CreateIntrinsic(llvm::Intrinsic::nvvm_bar_warp_sync, {b.getInt32(~0U)});
+}
+
 }  // namespace hlocc

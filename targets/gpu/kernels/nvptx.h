@@ -29,5 +29,7 @@ llvm::Value* EmitBlockNumber(llvm::IRBuilder<>& b, int64_t count);
 
 // For the whole block, or else for its first `threads` threads.
 void EmitBarrier(llvm::IRBuilder<>& b, std::optional<int64_t> threads = std::nullopt);
+// For a whole warp.
+void EmitWarpBarrier(llvm::IRBuilder<>& b);
 
 }  // namespace hlocc

@@ -128,7 +128,7 @@ class SlabLoop {
     CommitCopies();
     if (std::ranges::all_of(stagers_, &OperandStager::is_async)) return;
     // To save registers, ptxas would move loads down to where they are stored. None crosses this.
-    f_.ir().CreateIntrinsic(llvm::Intrinsic::nvvm_bar_warp_sync, {f_.ir().getInt32(~0U)});
+    EmitWarpBarrier(f_.ir());
   }
 
   Sides<IndexExpr> StagesOf(const IndexExpr& slab) { return {StageOf(0, slab), StageOf(1, slab)}; }

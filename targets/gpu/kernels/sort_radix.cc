@@ -20,11 +20,6 @@ constexpr ElementType kCount = ElementType::kS32;
 Lanes Narrow(Lanes x) { return Resize(x, 32); }
 Lanes LaneOf(ThreadCode& code) { return Narrow(Remainder(code.thread(), kWarpSize)); }
 
-void WarpBarrier(ThreadCode& code) {
-  llvm::IRBuilder<>& b = code.function().ir();
-  b.CreateIntrinsic(llvm::Intrinsic::nvvm_bar_warp_sync, {b.getInt32(~0U)});
-}
-
 // The rest of an array. Constant offsets from it cost no instruction.
 ArrayRef From(ArrayRef array, Lanes offset) {
   llvm::IRBuilder<>& b = offset.b();
@@ -303,10 +298,10 @@ class MoveFunction : TileFunction {
       const Lanes digit = Select(item.is_valid, DigitOf(item.elements), LargestDigit());
       const Lanes alike = LanesAlike(code_, digit, DigitBits(key_));
       const ArrayRef bin = From(own_bins_, digit);
-      WarpBarrier(code_);
+      EmitWarpBarrier(code_.function().ir());
       const Lanes rank =
           code_.Load(bin, zero) + lanes::Intrinsic(llvm::Intrinsic::ctpop, {alike & earlier});
-      WarpBarrier(code_);
+      EmitWarpBarrier(code_.function().ir());
       code_.If(Equal(alike & later, 0), [&] { code_.Store(bin, zero, rank + 1); });
       ranked.push_back({bin, rank});
     }
