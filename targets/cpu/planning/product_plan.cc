@@ -5,8 +5,8 @@
 
 #include "lib/analysis/reducer.h"
 #include "passes/planning/sum_blocks.h"
+#include "targets/cpu/planning/addresses.h"
 #include "targets/cpu/planning/convolution_tuning.h"
-#include "targets/cpu/planning/loop_plan.h"
 
 namespace hlocc {
 namespace {
