@@ -22,6 +22,21 @@ bool RewritesWholeArray(const Instruction& update) {
                      [](const Instruction* start) { return start->Is(Opcode::kConstant); });
 }
 
+// Whether a dot's narrow integers lie as [K/4,N,4], in the groups that an instruction multiplies.
+// That gains from a register tile with any number of rows.
+bool HasInterleavedWeights(const Instruction& inst) {
+  if (!inst.Is(Opcode::kDot) || !IsInteger(inst.type()) || inst.shape().element_count() == 0)
+    return false;
+  const Instruction& weights = *inst.operand(1);
+  const Dims& summed = inst.Get(attr::kRhsContractingDims);
+  return IsInteger(weights.type()) && BitWidth(weights.type()) <= 16 && summed.size() > 1 &&
+         summed.back() == weights.rank() - 1 && !Contains(summed, weights.rank() - 2) &&
+         Contains(Dims{2, 4, 8}, weights.dims().back()) &&
+         AreLargeMatrices(kMaxSkinnyRows + 1,
+                          Product(Pick(inst.dims(), DimsOfProduct(inst).columns)),
+                          Product(FoldSizes(inst)));
+}
+
 std::optional<KernelKind> RoutineOf(const Instruction& inst) {
 #define HLOCC_KERNEL(Name, spelling)
 #define HLOCC_LIBRARY_KERNEL(Name, spelling, condition) \
@@ -164,7 +179,7 @@ bool HasLargeMatrices(const Instruction& inst) {
 }
 
 bool IsMatrixProduct(const Instruction& inst) {
-  if (!HasLargeMatrices(inst)) return false;
+  if (!HasLargeMatrices(inst)) return HasInterleavedWeights(inst);
   const ElementType type = AccumulatorType(inst);
   return IsFloat(type) || IsInteger(type);
 }

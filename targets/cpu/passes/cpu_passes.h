@@ -25,8 +25,12 @@ absl::StatusOr<bool> FuseCpuTiles(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> AssignTasks(Module& module, int64_t max_tasks, int64_t task_cycles);
 absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features, FpMode fp);
 
+// Whether it is a dot that would be a matrix product with enough rows.
+bool HasLargeColumns(const Instruction& inst);
+// The steps of a dot's weights that `interleave-weights` will put side by side, or else 1.
+int64_t InterleavedSteps(const Instruction& dot, const CpuFeatures& features);
 // A convolution's input with the padding and the dilation that this takes out of its `window`.
 Instruction* PadForWindow(Builder& b, Instruction* input, const ConvLabels& labels,
-                          std::vector<WindowDim>& window);
+                          std::vector<WindowDim>& window, Instruction* zero);
 
 }  // namespace hlocc

@@ -107,8 +107,8 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   // After the simplifier, which would fold these back.
   if (features.has_vectors) pipeline.Add("channels-last");
   if (options.fp == FpMode::kFast) pipeline.Add("fold-normalization,winograd");
-  pipeline.Add("narrow-products,arrange-operands,cse,constant-folding");
   pipeline.AddUntilStable({"sink-weights", "tuple-simplifier"});
+  pipeline.Add("narrow-products,arrange-operands,cse,constant-folding");
   pipeline.Add("pack-convolutions");
   pipeline.Add("pack-weights,interleave-weights,while-loop-invariant-code-motion,constant-folding");
   // After the last cse, which would merge what jax.checkpoint computes twice.

@@ -1,237 +1,337 @@
 // A product of narrow integers is several times quicker on the instructions that are made for it
 // (multiply_instructions.h), if its operands have the types that those take.
 //
-// `narrow-products` goes by the values that an operand can hold, so it sees through a convert to
-// s32 and a zero point. A range that has the right length in the wrong place is moved, and the sum
-// corrected, which is exact since integers wrap. VNNI takes only u8 x s8, so for s8 x s8:
+// This pass goes by the values that an operand can hold, so it sees through a convert to s32. It
+// leaves out a zero point, even one that is known only at run time, and moves a range that has the
+// right length but lies in the wrong place. The sums are then corrected, which is exact since
+// integers wrap. VNNI takes only u8 x s8, so for s8 x s8 with a zero point z:
 //
-//   dot(x, w)  ->  dot(u8(x + 128), w) - 128 * sum(w)
+//   dot(x - z, w)  ->  dot(u8(x + 128), w) - (z + 128) * sum(w)
 //
-// `interleave-weights` then lays a constant out as the instruction reads it, with each group of
-// steps of the depth innermost, so that nothing is left to pack:
-//
-//   dot(s8[M,K] x, s8[K,N] w)  ->  dot(s8[M,K/4,4] x, s8[K/4,N,4] w)
+// Constant weights go on the right, and are treated alike for any number of rows, so that all the
+// functions of an output have the same bytes.
 
-#include "lib/analysis/integer_ranges.h"
 #include "lib/analysis/reducer.h"
+#include "lib/ir/expr.h"
 #include "passes/common/parts.h"
 #include "passes/planning/kernel_kind.h"
+#include "passes/planning/region.h"
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/passes/integer_operand.h"
 #include "targets/cpu/planning/multiplier.h"
+#include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
 namespace {
 
 bool IsIntegerProduct(const Instruction& inst) {
-  return IsMatrixProduct(inst) && IsInteger(inst.type()) &&
+  return (inst.Is(Opcode::kDot) || IsMatrixProduct(inst)) && IsInteger(inst.type()) &&
+         inst.shape().element_count() > 0 && inst.operand(0)->shape().element_count() > 0 &&
          IsIntegerOrPred(inst.operand(0)->type()) && IsIntegerOrPred(inst.operand(1)->type());
 }
 
-int64_t LanesOf(const Instruction& product, const CpuFeatures& features) {
-  return features.Lanes(ByteWidth(AccumulatorType(product)));
-}
-
-struct Operand {
-  Instruction* values;  // Before any converts that keep them.
-  Interval range;
-};
-
-Operand Examine(Instruction* x, const IntegerRanges& ranges) {
-  while (x->Is(Opcode::kConvert) && IsIntegerOrPred(x->operand(0)->type()) &&
-         Interval::Of(x->type()).Holds(ranges.Of(x->operand(0)))) {
-    x = x->operand(0);
-  }
-  // Folding may have widened a constant. One of bytes has nothing to gain.
-  if (!IsKnownConstant(x) || ByteWidth(x->type()) == 1) return {x, ranges.Of(x)};
-  const WideInt first = GetWideInt(x->literal(), 0);
-  Interval range = {first, first};
-  for (int64_t i = 1; i < x->shape().element_count(); ++i) {
-    const WideInt value = GetWideInt(x->literal(), i);
-    range = range.Union({value, value});
-  }
-  return {x, range};
-}
-
-// What to add to a range so that the type holds it.
-std::optional<int64_t> OffsetInto(ElementType type, const Interval& range) {
-  const Interval room = Interval::Of(type);
-  if (room.Holds(range)) return 0;
-  if (range.max - range.min > room.max - room.min) return std::nullopt;
-  return static_cast<int64_t>(room.min - range.min);
-}
-
-// x + offset, in a type that `taken` holds. Bytes stay bytes in memory, whatever takes them.
-Instruction* Narrowed(Builder& b, const Operand& x, int64_t offset, ElementType taken) {
-  const Interval room = Interval::Of(taken);
-  ElementType type = taken;
-  for (ElementType narrow : {ElementType::kU8, ElementType::kS8, x.values->type()}) {
-    if (offset == 0 && room.Holds(Interval::Of(narrow)) && Interval::Of(narrow).Holds(x.range) &&
-        BitWidth(narrow) <= BitWidth(type)) {
-      type = narrow;
-    }
-  }
-  if (type == x.values->type() && offset == 0) return x.values;
-  const Shape shape(type, x.values->dims());
-  if (IsKnownConstant(x.values)) {  // Weights are past the budget of constant folding.
-    Literal moved(shape);
-    for (int64_t i = 0; i < shape.element_count(); ++i)
-      moved.SetInt(i, static_cast<int64_t>(GetWideInt(x.values->literal(), i) + offset));
-    return b.Constant(std::move(moved));
-  }
-  Instruction* narrow = b.Convert(x.values, type);
-  return offset == 0 ? narrow : b.Op(Opcode::kAdd, {narrow, b.SplatInt(shape, offset)});
-}
-
-// The sums of `x` over all but the dimensions that are `kept`, which must ascend.
-Instruction* Sums(Builder& b, Instruction* x, const Dims& kept, ElementType type) {
-  const Shape shape(type, Pick(x->dims(), kept));
-  if (!IsKnownConstant(x)) {
-    return b.Op(Opcode::kReduce, shape, {b.Convert(x, type), b.SplatInt(Shape(type), 0)},
-                {attr::kDimensions(OtherDims(x->rank(), kept)),
-                 attr::kToApply(b.Reducer(Opcode::kAdd, type))});
-  }
-  const int64_t length = x->dims().back();
-  const int64_t stride = Contains(kept, x->rank() - 1) ? 1 : 0;
+// Adds up a constant, whose element i is `read(i)`.
+Literal SumsOfConstant(const Shape& shape, const Dims& sizes, const Dims& kept, auto read) {
+  const int64_t length = sizes.back();
+  const bool keeps_last = Contains(kept, std::ssize(sizes) - 1);
   std::vector<int64_t> totals(shape.element_count());
-  for (int64_t start = 0; start < x->shape().element_count(); start += length) {
-    int64_t place = 0;
-    for (int64_t dim = x->rank() - 1, rest = start, scale = 1; dim >= 0; rest /= x->dims()[dim--]) {
+  for (int64_t start = 0, end = Product(sizes); start < end; start += length) {
+    int64_t* total = totals.data();
+    for (int64_t dim = std::ssize(sizes) - 1, rest = start, scale = 1; dim >= 0;
+         rest /= sizes[dim--]) {
       if (!Contains(kept, dim)) continue;
-      place += rest % x->dims()[dim] * scale;
-      scale *= x->dims()[dim];
+      total += rest % sizes[dim] * scale;
+      scale *= sizes[dim];
     }
-    for (int64_t i = 0; i < length; ++i)
-      totals[place + i * stride] += x->literal().GetInt(start + i);
+    int64_t sum = 0;
+    for (int64_t i = 0; i < length; ++i) (keeps_last ? total[i] : sum) += read(start + i);
+    *total += sum;
   }
   Literal sums(shape);
   for (int64_t i = 0; i < std::ssize(totals); ++i) sums.SetInt(i, totals[i]);
-  return b.Constant(std::move(sums));
+  return sums;
 }
 
-// What the product would be if the other operand were all ones, and this one were `x`.
-Instruction* ProductWithOnes(Builder& b, const Instruction& product, int side, Instruction* x) {
-  const ElementType type = AccumulatorType(product);
-  if (product.Is(Opcode::kConvolution)) {
-    const ConvLabels& labels = product.Get(attr::kDimLabels);
-    return b.Broadcast(Sums(b, x, {labels.kernel_output_feature}, type), product.dims(),
-                       {labels.output_feature});
+// The sums of `x` over all but the dimensions that are `kept`, which must ascend.
+Expr Sums(Builder& b, Instruction* x, const Dims& kept, ElementType type) {
+  const Shape shape(type, Pick(x->dims(), kept));
+  if (!IsKnownConstant(x)) {
+    return {b, b.Op(Opcode::kReduce, shape, {b.Convert(x, type), b.SplatInt(Shape(type), 0)},
+                    {attr::kDimensions(OtherDims(x->rank(), kept)),
+                     attr::kToApply(b.Reducer(Opcode::kAdd, type))})};
   }
-  const Dims& batch = product.Get(kDotSides[side].batch);
-  const Dims kept = OtherDims(x->rank(), product.Get(kDotSides[side].contracting));
-  Dims order;
-  for (int64_t dim : Concat(batch, OtherDims(x->rank(), batch, OtherDims(x->rank(), kept))))
-    order.push_back(IndexOf(kept, dim));
-  const ProductDims dims = DimsOfProduct(product);
-  return b.Broadcast(b.Transpose(Sums(b, x, kept, type), order), product.dims(),
-                     Concat(dims.batch, side == 0 ? dims.rows : dims.columns));
+  auto sum = [&](auto read) {
+    return Expr(b, b.Constant(SumsOfConstant(shape, x->dims(), kept, read)));
+  };
+  if (x->type() != ElementType::kS8) return sum([&](int64_t i) { return x->literal().GetInt(i); });
+  return sum([bytes = x->literal().data()](int64_t i) { return static_cast<int8_t>(bytes[i]); });
 }
+
+// A broadcast whose `dims` may come in any order.
+Expr Spread(Builder& b, Instruction* x, const Dims& sizes, const Dims& dims) {
+  Dims order = Iota(x->rank());
+  std::ranges::sort(order, {}, [&](int64_t i) { return dims[i]; });
+  return Expr(b, b.Transpose(x, order)).Broadcast(sizes, Pick(dims, order));
+}
+
+// The same product with its operands in the other order, which transposes its result.
+Instruction* Swapped(Builder& b, const Instruction& dot, Dims& order) {
+  const ProductDims dims = DimsOfProduct(dot);
+  order = Concat(Concat(dims.batch, dims.columns), dims.rows);
+  Instruction* swapped = b.Clone(dot, {dot.operand(1), dot.operand(0)});
+  swapped->set_shape(Shape(dot.type(), Pick(dot.dims(), order)));
+  for (int side : {0, 1}) {
+    SetDims(swapped, kDotSides[side].batch, dot.Get(kDotSides[1 - side].batch));
+    SetDims(swapped, kDotSides[side].contracting, dot.Get(kDotSides[1 - side].contracting));
+  }
+  return swapped;
+}
+
+// An operand as the instruction is to take it.
+struct Factor {
+  const IntegerOperand* operand;
+  int64_t offset;
+
+  Interval RangeOfZero() const { return operand->RangeOfZero(offset); }
+  bool HasZero() const { return RangeOfZero() != Interval{}; }
+};
 
 struct Choice {
   Multiplier multiplier;
-  std::array<int64_t, 2> offsets;
+  std::array<Factor, 2> factors;
 };
 
-// The quickest instruction, and then the fewest elements to move and add up at run time.
-std::optional<Choice> Choose(const Instruction& product, const std::array<Operand, 2>& operands,
+// The ways to see one operand.
+using Forms = absl::InlinedVector<IntegerOperand, 2>;
+
+Forms FormsOf(const Instruction& product, int side, const IntegerRanges& ranges) {
+  const IntegerOperand whole(product.operand(side), ranges);
+  const std::optional<IntegerOperand> codes = whole.WithoutZero(product, side, ranges);
+  if (!codes) return {whole};
+  return IsKnownConstant(&codes->source()) ? Forms{*codes} : Forms{*codes, whole};
+}
+
+// The elements that are stored anew or added up at run time.
+int64_t Overhead(const Instruction& product, const Choice& choice) {
+  int64_t elements = 0;
+  for (int side : {0, 1}) {
+    const auto& [operand, offset] = choice.factors[side];
+    const int64_t count = product.operand(side)->shape().element_count();
+    const bool is_stored = offset != 0 || BitWidth(operand->source().type()) >
+                                              BitWidth(choice.multiplier.TypeOf(side));
+    // Other things being equal, weights keep the bytes that a gather of them reads.
+    if (is_stored) elements += IsKnownConstant(&operand->source()) ? 1 : count;
+    if (choice.factors[1 - side].HasZero() && !operand->IsConstant()) elements += count;
+  }
+  return elements;
+}
+
+// The quickest instruction, and then the least overhead.
+std::optional<Choice> Choose(const Instruction& product, const std::array<Forms, 2>& forms,
                              const CpuFeatures& features) {
-  auto pass_over = [&](int side) {
-    const Instruction* x = operands[side].values;
-    return IsKnownConstant(x) ? 1 : x->shape().element_count();
-  };
+  const bool has_batch_groups =
+      product.Is(Opcode::kConvolution) && product.Get(attr::kBatchGroupCount) > 1;
   std::optional<Choice> best;
   std::pair<double, int64_t> least = {HUGE_VAL, 0};
-  for (const Multiplier& multiplier :
-       MultipliersOf(product, features, LanesOf(product, features))) {
-    if (multiplier.steps() == 1) continue;
-    const std::optional<int64_t> left = OffsetInto(multiplier.TypeOf(0), operands[0].range);
-    const std::optional<int64_t> right = OffsetInto(multiplier.TypeOf(1), operands[1].range);
-    // To move a convolution's kernel would take the sum of every window.
-    if (!left || !right || (*right != 0 && product.Is(Opcode::kConvolution))) continue;
-    const int64_t passes = pass_over(0) + pass_over(1);
-    const std::pair cost = {multiplier.Cost(Product(FoldSizes(product))),
-                            (*left != 0 ? passes : 0) + (*right != 0 ? passes + 1 : 0)};
-    if (cost >= least) continue;
-    least = cost;
-    best = {multiplier, {*left, *right}};
+  for (const Multiplier& multiplier : MultipliersOf(product, features)) {
+    for (const IntegerOperand& x : forms[0]) {
+      for (const IntegerOperand& y : forms[1]) {
+        const std::optional<int64_t> left = x.OffsetInto(multiplier.TypeOf(0));
+        const std::optional<int64_t> right = y.OffsetInto(multiplier.TypeOf(1));
+        if (multiplier.steps() == 1 || !left || !right) continue;
+        const Choice choice = {multiplier, {Factor{&x, *left}, Factor{&y, *right}}};
+        const std::pair cost = {multiplier.Cost(Product(FoldSizes(product))),
+                                Overhead(product, choice)};
+        if (cost >= least || (has_batch_groups && choice.factors[1].HasZero())) continue;
+        least = cost;
+        best = choice;
+      }
+    }
   }
   return best;
 }
 
+// With p and q the zero points, sum((x - p)(y - q)) = sum(xy) - q sum(x) - p sum(y - q).
+class Narrower {
+ public:
+  Narrower(Builder& b, Instruction* product, const Choice& choice)
+      : b_(b),
+        product_(product),
+        factors_(choice.factors),
+        multiplier_(choice.multiplier),
+        type_(choice.multiplier.sum),
+        window_(product->Get(attr::kWindow)) {}
+
+  Instruction* Run() {
+    for (int side : {0, 1}) {
+      const auto& [operand, offset] = factors_[side];
+      operands_.push_back(operand->Narrowed(b_, offset, multiplier_.TypeOf(side)));
+    }
+    if (IsConvolution() && factors_[0].HasZero()) PadWithZeroPoint();
+    const Operands operands = InWholeGroups();
+    const bool is_corrected = factors_[0].HasZero() || factors_[1].HasZero();
+    if (operands == product_->operands() && !is_corrected) return product_;
+    Expr result(b_, b_.Clone(*product_, operands));
+    if (!is_corrected) return result;
+    result->set_shape(product_->shape().WithType(type_));
+    if (IsConvolution()) result->Set(attr::kWindow(window_));
+    if (factors_[1].HasZero())
+      result = result - (IsConvolution() ? WindowSums() * Zeros(1) : TimesZero(1, OwnSums(0)));
+    if (factors_[0].HasZero()) {
+      const bool meets_padding = std::ranges::any_of(window_, [](const WindowDim& dim) {
+        return dim.pad_low > 0 || dim.pad_high > 0 || dim.base_dilation > 1;
+      });
+      result = result - (meets_padding ? SumsOfTapsInside() * Zeros(0)
+                                       : TimesZero(0, SumsLessZero(KeptDims(*product_, 1))));
+    }
+    return result.As(product_->type());
+  }
+
+ private:
+  bool IsConvolution() const { return product_->Is(Opcode::kConvolution); }
+  const ConvLabels& labels() const { return product_->Get(attr::kDimLabels); }
+
+  Expr Zero(int side) {
+    const auto& [operand, offset] = factors_[side];
+    return {b_, operand->Zero(b_, offset, type_, KeptDims(*product_, side))};
+  }
+
+  // `x`, which is a scalar or has an operand's kept dimensions, for each element of the result.
+  Expr ForResults(int side, Instruction* x) {
+    if (x->rank() == 0) return Expr(b_, x).Broadcast(product_->dims());
+    if (IsConvolution()) {
+      return Expr(b_, x).Broadcast(product_->dims(),
+                                   {side == 0 ? labels().output_batch : labels().output_feature});
+    }
+    const Dims& batch = product_->Get(kDotSides[side].batch);
+    const ProductDims all = DimsOfProduct(*product_);
+    auto free = (side == 0 ? all.rows : all.columns).begin();
+    Dims dims;
+    for (int64_t dim : KeptDims(*product_, side))
+      dims.push_back(Contains(batch, dim) ? IndexOf(batch, dim) : *free++);
+    return Spread(b_, x, product_->dims(), dims);
+  }
+  Expr Zeros(int side) { return ForResults(side, Zero(side)); }
+
+  // The zero point of one side times `sums` of the other.
+  Expr TimesZero(int side, Expr sums) {
+    const Expr zero = Zero(side);
+    return zero->rank() == 0 ? ForResults(1 - side, sums * zero)
+                             : ForResults(1 - side, sums) * ForResults(side, zero);
+  }
+
+  Expr OwnSums(int side) { return Sums(b_, operands_[side], KeptDims(*product_, side), type_); }
+
+  // sum(y - q), over all but `dims`.
+  Expr SumsLessZero(const Dims& dims) {
+    const Expr sums = Sums(b_, operands_[1], dims, type_);
+    if (!factors_[1].HasZero()) return sums;
+    Expr zeros = Zero(1) * (operands_[1]->shape().element_count() / sums->shape().element_count());
+    if (IsConvolution() && zeros->rank() > 0)
+      zeros = zeros.Broadcast(sums->dims(), {IndexOf(dims, labels().kernel_output_feature)});
+    return sums - zeros;
+  }
+
+  // Padding must add nothing to the sums, so it holds the zero point, if that is one narrow number.
+  void PadWithZeroPoint() {
+    const ElementType narrow = operands_[0]->type();
+    if (!Interval::Of(narrow).Holds(factors_[0].RangeOfZero())) return;
+    const Expr zero = Zero(0);
+    if (zero->rank() == 0)
+      operands_[0] = PadForWindow(b_, operands_[0], labels(), window_, zero.As(narrow));
+  }
+
+  // Otherwise each result is corrected only for the part of its window that is not padding.
+  Expr SumsOfTapsInside() {
+    const Dims taps = OtherDims(operands_[1]->rank(), {labels().kernel_input_feature});
+    Instruction* kernel =
+        SumsLessZero(taps).Reshape(Collapse(operands_[1]->dims(), {labels().kernel_input_feature}));
+    const Dims image =
+        Collapse(operands_[0]->dims(), {labels().input_batch, labels().input_feature});
+    const Dims sizes = Collapse(product_->dims(), {labels().output_batch});
+    const Dims kept = OtherDims(product_->rank(), {labels().output_batch});
+    Instruction* sums = b_.Op(Opcode::kConvolution, Shape(type_, sizes),
+                              {b_.SplatInt(Shape(type_, image), 1), kernel},
+                              {attr::kWindow(window_), attr::kDimLabels(labels())});
+    return Expr(b_, sums).Reshape(Pick(sizes, kept)).Broadcast(product_->dims(), kept);
+  }
+
+  // sum(x) for each result of a convolution: over the channels of its group, and then its window.
+  Expr WindowSums() {
+    const ConvLabels& l = labels();
+    const int64_t groups = product_->Get(attr::kFeatureGroupCount);
+    Instruction* x =
+        Parts{groups, FoldSizes(*product_).back()}.Cut(b_, operands_[0], l.input_feature);
+    const Expr pixels = Sums(b_, x, OtherDims(x->rank(), {l.input_feature + 1}), type_);
+    std::vector<WindowDim> window(pixels->rank());
+    Dims dims(pixels->rank());
+    for (size_t i = 0; i < window_.size(); ++i) {
+      window[l.input_spatial[i]] = window_[i];
+      window[l.input_spatial[i]].reversed = false;
+      dims[l.input_spatial[i]] = l.output_spatial[i];
+    }
+    dims[l.input_batch] = l.output_batch;
+    dims = AfterCut(dims, l.output_feature);
+    dims[l.input_feature] = l.output_feature;
+    Instruction* sums =
+        b_.Op(Opcode::kReduceWindow, {pixels, pixels.Int(0)},
+              {attr::kWindow(window), attr::kToApply(b_.Reducer(Opcode::kAdd, type_))});
+    Dims sizes = product_->dims();
+    sizes[l.output_feature] /= groups;
+    sizes.insert(sizes.begin() + l.output_feature, groups);
+    return Spread(b_, sums, sizes, dims).Reshape(product_->dims());
+  }
+
+  // Weights can be laid out ahead only in whole groups of steps, so zeros fill the last.
+  Operands InWholeGroups() {
+    const int64_t depth = FoldSizes(*product_).back();
+    const int64_t missing = RoundUp(depth, multiplier_.steps()) - depth;
+    if (missing == 0 || missing > depth / cpu_tuning::kPaddedShareOfColumns ||
+        !IsKnownConstant(operands_[1]) || DimsOfProduct(*product_).groups > 1)
+      return operands_;
+    Operands padded;
+    for (int side : {0, 1}) {
+      Instruction* x = operands_[side];
+      std::vector<PadDim> padding(x->rank());
+      const int64_t dim = !IsConvolution() ? product_->Get(kDotSides[side].contracting).back()
+                          : side == 0      ? labels().input_feature
+                                           : labels().kernel_input_feature;
+      padding[dim].high = missing;
+      padded.push_back(Folded(b_, b_.Op(Opcode::kPad, {x, b_.Constant(Literal(Shape(x->type())))},
+                                        {attr::kPadding(padding)})));
+    }
+    return padded;
+  }
+
+  Builder& b_;
+  Instruction* product_;
+  const std::array<Factor, 2>& factors_;
+  const Multiplier& multiplier_;
+  ElementType type_;  // Of the sums.
+  std::vector<WindowDim> window_;
+  Operands operands_;
+};
+
+// Null if no instruction takes its operands, and `product` itself if they suit one as they are.
 Instruction* Narrow(Builder& b, Instruction* product, const IntegerRanges& ranges,
                     const CpuFeatures& features) {
-  std::array operands = {Examine(product->operand(0), ranges),
-                         Examine(product->operand(1), ranges)};
-  const bool is_convolution = product->Is(Opcode::kConvolution);
-  if (is_convolution) operands[0].range = operands[0].range.Union({0, 0});  // Its padding.
-  const std::optional<Choice> choice = Choose(*product, operands, features);
-  if (!choice) return nullptr;
-  const auto& [multiplier, offsets] = *choice;
-  if (offsets[0] == 0 && offsets[1] == 0) {
-    const Operands before = product->operands();
-    for (int side : {0, 1})
-      product->mutable_operands()[side] = Narrowed(b, operands[side], 0, multiplier.TypeOf(side));
-    return product->operands() == before ? nullptr : product;
+  const std::array forms = {FormsOf(*product, 0, ranges), FormsOf(*product, 1, ranges)};
+  auto is_constant = [&](int side) { return IsKnownConstant(&forms[side][0].source()); };
+  if (product->Is(Opcode::kDot) && is_constant(0) && !is_constant(1)) {
+    Dims order;
+    Instruction* swapped = Narrow(b, Swapped(b, *product, order), ranges, features);
+    if (swapped != nullptr) return b.Transpose(swapped, InversePermutation(order));
   }
-  std::vector<WindowDim> window;
-  if (is_convolution) {  // The padding must be moved too.
-    window = product->Get(attr::kWindow);
-    operands[0].values =
-        PadForWindow(b, operands[0].values, product->Get(attr::kDimLabels), window);
-  }
-  Instruction* x = Narrowed(b, operands[0], offsets[0], multiplier.TypeOf(0));
-  Instruction* y = Narrowed(b, operands[1], offsets[1], multiplier.TypeOf(1));
-  Instruction* result = b.Clone(*product, {x, y});
-  const Shape shape = product->shape().WithType(multiplier.sum);
-  result->set_shape(shape);
-  if (is_convolution) result->Set(attr::kWindow(window));
-  // With p and q the offsets, (x - p)(y - q) = xy - py - qx + pq.
-  for (int side : {0, 1}) {
-    if (offsets[side] == 0) continue;
-    Instruction* sums = ProductWithOnes(b, *product, 1 - side, side == 0 ? y : x);
-    result = b.Op(Opcode::kSubtract,
-                  {result, b.Op(Opcode::kMultiply, {sums, b.SplatInt(shape, offsets[side])})});
-  }
-  if (offsets[0] != 0 && offsets[1] != 0) {
-    const uint64_t both = static_cast<uint64_t>(offsets[0]) * static_cast<uint64_t>(offsets[1]) *
-                          static_cast<uint64_t>(Product(FoldSizes(*product)));
-    result = b.Op(Opcode::kAdd, {result, b.SplatInt(shape, static_cast<int64_t>(both))});
-  }
-  return b.Convert(result, product->type());
-}
-
-// Whether it is a view of strips, or constant folding will give its value.
-bool IsLaidOutAhead(const Instruction* x) {
-  while (IsView(*x) || x->Is(Opcode::kTranspose) || x->Is(Opcode::kSlice)) x = x->operand(0);
-  return IsKnownConstant(x);
-}
-
-Instruction* InterleaveDot(Builder& b, Instruction* dot, const CpuFeatures& features) {
-  if (!dot->Is(Opcode::kDot) || !IsIntegerProduct(*dot) || !IsLaidOutAhead(dot->operand(1)))
-    return nullptr;
-  const int64_t depth = FoldSizes(*dot).back();
-  const int steps =
-      std::ranges::min(ExactMultipliersOf(*dot, features, LanesOf(*dot, features)), {},
-                       [&](const Multiplier& multiplier) { return multiplier.Cost(depth); })
-          .steps();
-  if (steps == 1 || depth <= steps || depth % steps != 0) return nullptr;
-  for (int side : {0, 1}) {
-    const Dims summed = dot->Get(kDotSides[side].contracting);
-    const int64_t dim = summed.back();
-    dot->mutable_operands()[side] = Parts{depth / steps, steps}.Cut(b, dot->operand(side), dim);
-    Dims cut = AfterCut(summed, dim);
-    cut.insert(cut.end() - 1, dim);
-    dot->Set(kDotSides[side].contracting(cut));
-    SetDims(dot, kDotSides[side].batch, AfterCut(dot->Get(kDotSides[side].batch), dim));
-  }
-  const Dims inner = {dot->Get(attr::kRhsContractingDims).back()};
-  TransposeDotOperand(b, dot, 1, Concat(OtherDims(dot->operand(1)->rank(), inner), inner));
-  return dot;
+  if (!IsMatrixProduct(*product) && !(is_constant(1) && HasLargeColumns(*product))) return nullptr;
+  const std::optional<Choice> choice = Choose(*product, forms, features);
+  return choice ? Narrower(b, product, *choice).Run() : nullptr;
 }
 
 }  // namespace
 
 absl::StatusOr<bool> NarrowProducts(Module& module, const CpuFeatures& features) {
+  bool has_products = false;
   bool changed = false;
   for (Computation* computation : SequentialComputations(module)) {
     if (std::ranges::none_of(computation->instructions(),
@@ -240,19 +340,18 @@ absl::StatusOr<bool> NarrowProducts(Module& module, const CpuFeatures& features)
     }
     IntegerRanges ranges;
     auto narrow = [&](Builder& b, Instruction* inst) -> Instruction* {
-      if (IsIntegerProduct(*inst)) return Narrow(b, inst, ranges, features);
+      if (IsIntegerProduct(*inst)) {
+        Instruction* narrowed = Narrow(b, inst, ranges, features);
+        return narrowed == inst ? nullptr : narrowed;
+      }
       if (inst->shape().is_array() && IsIntegerOrPred(inst->type())) ranges.Add(inst);
       return nullptr;
     };
     HLOCC_ASSIGN_OR_RETURN(const bool narrowed, Rewrite(*computation, narrow));
+    has_products = true;
     changed |= narrowed;
   }
-  return changed;
-}
-
-absl::StatusOr<bool> InterleaveWeights(Module& module, const CpuFeatures& features) {
-  return RewriteSequential(
-      module, [&](Builder& b, Instruction* inst) { return InterleaveDot(b, inst, features); });
+  return (has_products && RemoveDeadCode(module)) || changed;
 }
 
 }  // namespace hlocc

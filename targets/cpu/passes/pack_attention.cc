@@ -12,6 +12,7 @@
 #include "passes/planning/kernel_kind.h"
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/passes/dot_operand.h"
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
@@ -81,6 +82,9 @@ Instruction* PackValues(Builder& b, Instruction* dot, const CpuFeatures& feature
       std::ranges::is_sorted(order)) {
     return nullptr;
   }
+  // Those of a quantized layer are no tiles.
+  DotOperand large(*dot, 1 - side);
+  if (large.Expands(large.Follow(weights, large.index()))) return nullptr;
   TransposeDotOperand(b, dot, side, order);
   dot->mutable_operands()[side] = b.Op(Opcode::kOptBarrier, {dot->operand(side)});
   return dot;

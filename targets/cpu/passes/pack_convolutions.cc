@@ -27,15 +27,9 @@ Instruction* Stored(Instruction* kernel) {
 
 // The input features that one instruction multiplies, if they can be taken in such groups. Else 1.
 int64_t GroupOfSteps(const Instruction& conv, const CpuFeatures& features) {
-  const int64_t inputs = FoldSizes(conv).back();
-  const int64_t lanes = features.Lanes(ByteWidth(AccumulatorType(conv)));
-  const int64_t steps =
-      std::ranges::min(ExactMultipliersOf(conv, features, lanes), {}, [&](const Multiplier& m) {
-        return m.Cost(inputs);
-      }).steps();
   const bool fits = conv.Get(attr::kDimLabels).input_feature == conv.rank() - 1 &&
-                    DimsOfProduct(conv).groups == 1 && inputs > steps && inputs % steps == 0;
-  return fits ? steps : 1;
+                    DimsOfProduct(conv).groups == 1;
+  return fits ? StepsInGroup(conv, features) : 1;
 }
 
 // The same convolution with `steps` input features, and a further window over their groups.

@@ -26,7 +26,6 @@
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/passes/dot_operand.h"
-#include "targets/cpu/planning/multiplier.h"
 #include "targets/cpu/planning/tuning.h"
 
 namespace hlocc {
@@ -45,7 +44,6 @@ struct Strips {
   int64_t after = 1;
   int64_t width = 1;
   int64_t steps = 1;
-  bool as_words = false;  // Whether those steps are read as one integer. The bytes are the same.
 
   auto operator<=>(const Strips&) const = default;
 
@@ -57,6 +55,13 @@ struct Strips {
 bool SharesWords(const Instruction& array) {
   return IsKnownConstant(&array) && array.type() != ElementType::kPred &&
          BitWidth(array.type()) <= 4;
+}
+
+bool HasWords(const Sources& sources) {
+  return std::ranges::any_of(sources.loads, [](const Sources::Load& load) {
+    return SharesWords(*load.array) &&
+           load.array->shape().element_count() >= t::kMinElementsInWords;
+  });
 }
 
 // Calls `place` with each element's strip, depth, column in the strip and position in the array.
@@ -76,10 +81,7 @@ void ForEachElement(const Strips& s, auto place) {
 
 template <size_t kBytes>
 Literal CopyToStrips(const Literal& array, const Strips& s) {
-  Literal packed(s.as_words
-                     ? Shape(IntegerType(static_cast<int>(8 * kBytes * s.steps), true),
-                             {s.count(), s.depth() / s.steps, s.width})
-                     : Shape(array.type(), {s.count(), s.depth() / s.steps, s.width, s.steps}));
+  Literal packed(Shape(array.type(), {s.count(), s.depth() / s.steps, s.width, s.steps}));
   ForEachElement(s, [s, from = array.data(), to = packed.mutable_data()](
                         int64_t strip, int64_t step, int64_t column, int64_t position) {
     const int64_t within = step & (s.steps - 1);
@@ -138,7 +140,7 @@ struct Packed {
     const Strips& s = layout;
     Instruction* x = strips;
     if (x->type() != shape.type()) x = b.SliceInDim(FieldsOf(b, x, shape.type()), 1, 0, s.depth());
-    if (s.steps > 1 && !s.as_words) x = b.Transpose(x, {0, 1, 3, 2});
+    if (s.steps > 1) x = b.Transpose(x, {0, 1, 3, 2});
     if (s.columns > 1) {
       x = b.Transpose(b.Reshape(x, {s.matrices, s.across(), s.before, s.after, s.width}),
                       {0, 2, 1, 4, 3});
@@ -210,7 +212,7 @@ class WeightPacker {
     }
   }
 
-  // The widest that needs little padding, or 0.
+  // The widest that needs little padding, or else 0 or, for words, all the columns.
   int64_t StripWidth(const Instruction& dot, const DotOperand& operand,
                      const Sources& sources) const {
     const ElementType sums = AccumulatorType(dot);
@@ -226,25 +228,7 @@ class WeightPacker {
       const int64_t share = width > lanes ? t::kPaddedShareOfWideStrips : t::kPaddedShareOfColumns;
       if (RoundUp(columns, width) - columns <= (may_pad ? columns / share : 0)) return width;
     }
-    return 0;
-  }
-
-  // Of the depth, that one instruction of an integer product takes. With few rows it is plain
-  // loops, but keeps to the layout that more rows would have.
-  int64_t StepsOf(const Instruction& dot, const Instruction& array) const {
-    if (!IsInteger(dot.type()) || !IsInteger(array.type()) || !IsKnownConstant(&array) ||
-        SharesWords(array))
-      return 1;
-    const int64_t depth = FoldSizes(dot).back();
-    const int64_t lanes = features_.Lanes(ByteWidth(AccumulatorType(dot)));
-    std::vector<Multiplier> all =
-        (IsMatrixProduct(dot) ? ExactMultipliersOf : MultipliersOf)(dot, features_, lanes);
-    std::erase_if(
-        all, [&](const Multiplier& m) { return BitWidth(m.TypeOf(1)) < BitWidth(array.type()); });
-    if (all.empty()) return 1;
-    const int steps =
-        std::ranges::min(all, {}, [&](const Multiplier& m) { return m.Cost(depth); }).steps();
-    return depth % steps == 0 ? steps : 1;
+    return HasWords(sources) ? columns : 0;
   }
 
   // Nothing unless some neighbouring dimensions of the array are the operand's columns.
@@ -277,11 +261,13 @@ class WeightPacker {
 
   bool Choose(const Instruction& dot, int side) {
     const ElementType sums = AccumulatorType(dot);
-    if (dot.operand(side)->shape().byte_size() <= features_.l1_bytes ||
+    if (dot.operand(side)->shape().element_count() < t::kMinElementsInWords ||
         dot.shape().element_count() == 0 || !(IsFloat(sums) || IsInteger(sums)))
       return false;
     DotOperand operand(dot, side);
     Sources sources = operand.Follow(operand.value(), operand.index());
+    if (operand.value().shape().byte_size() <= features_.l1_bytes && !HasWords(sources))
+      return false;
     // A matrix product reads plain rows where they lie, as fast as it would strips.
     if (!operand.Expands(sources) && !(side == 1 && sources.is_whole && sources.only_moves))
       return false;
@@ -307,12 +293,11 @@ class WeightPacker {
       if (has_invariants && sources.only_moves && layout->after > 1 && !IsMatrixProduct(dot))
         return false;
       if (layout->depth() == 1) continue;
-      if (side == 1 && layout->depth() == Product(FoldSizes(dot)))
-        layout->steps = StepsOf(dot, *load.array);
+      if (side == 1 && layout->depth() == Product(FoldSizes(dot)) && !SharesWords(*load.array))
+        layout->steps = InterleavedSteps(dot, features_);
       const bool is_one_strip =
           layout->columns == width && layout->after == 1 && layout->steps == 1;
       if (is_one_strip && !SharesWords(*load.array)) continue;
-      layout->as_words = layout->steps > 1 && !IsMatrixProduct(dot);
       if (weights.layouts.try_emplace(IdOf(load.array), *layout).first->second != *layout)
         return false;
     }
@@ -374,7 +359,7 @@ class WeightPacker {
     const int side = found->second.side;
     absl::flat_hash_map<const Instruction*, Instruction*> copies;
     dot->mutable_operands()[side] = Copy(b, found->second, dot->operand(side), copies);
-    if (!IsMatrixProduct(*dot)) {
+    if (!IsMatrixProduct(*dot) && InterleavedSteps(*dot, features_) == 1) {
       // Later passes then see that integers are unpacked on their way.
       if (IsInteger(dot->type()) && ByteWidth(dot->operand(side)->type()) < ByteWidth(dot->type()))
         dot->mutable_operands()[side] = b.Convert(dot->operand(side), dot->type());

@@ -28,7 +28,7 @@ bool HasLongPixels(const Instruction& conv) {
 }  // namespace
 
 Instruction* PadForWindow(Builder& b, Instruction* input, const ConvLabels& labels,
-                          std::vector<WindowDim>& window) {
+                          std::vector<WindowDim>& window, Instruction* zero) {
   std::vector<PadDim> padding(input->rank());
   bool needed = false;
   for (size_t i = 0; i < window.size(); ++i) {
@@ -42,7 +42,6 @@ Instruction* PadForWindow(Builder& b, Instruction* input, const ConvLabels& labe
     needed |= pad != PadDim{};
   }
   if (!needed) return input;
-  Instruction* zero = b.Constant(Literal(Shape(input->type())));
   return b.Op(Opcode::kPad, {input, zero}, {attr::kPadding(padding)});
 }
 
@@ -51,7 +50,9 @@ absl::StatusOr<bool> PadConvolutions(Module& module) {
     if (!conv->Is(Opcode::kConvolution) || !IsMatrixProduct(*conv) || HasLongPixels(*conv))
       return nullptr;
     std::vector<WindowDim> window = conv->Get(attr::kWindow);
-    Instruction* input = PadForWindow(b, conv->operand(0), conv->Get(attr::kDimLabels), window);
+    Instruction* zero = b.Constant(Literal(Shape(conv->operand(0)->type())));
+    Instruction* input =
+        PadForWindow(b, conv->operand(0), conv->Get(attr::kDimLabels), window, zero);
     if (input == conv->operand(0)) return nullptr;
     conv->mutable_operands()[0] = input;
     conv->Set(attr::kWindow(window));

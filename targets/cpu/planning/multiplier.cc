@@ -10,8 +10,7 @@ double Multiplier::Cost(int64_t depth) const {
   return static_cast<double>(CeilDiv(depth, steps())) / instruction->bytes;
 }
 
-std::vector<Multiplier> MultipliersOf(const Instruction& product, const CpuFeatures& features,
-                                      int64_t lanes) {
+std::vector<Multiplier> MultipliersOf(const Instruction& product, const CpuFeatures& features) {
   const ElementType sum = AccumulatorType(product);
   const bool takes_integers = IsInteger(sum) && IsIntegerOrPred(product.operand(0)->type()) &&
                               IsIntegerOrPred(product.operand(1)->type());
@@ -19,7 +18,7 @@ std::vector<Multiplier> MultipliersOf(const Instruction& product, const CpuFeatu
   for (size_t i = 0; takes_integers && i < kMultiplyInstructions.size(); ++i) {
     const MultiplyInstruction& row = kMultiplyInstructions[i];
     if ((features.multiply_instructions >> i & 1) == 0 || BitWidth(row.sum) != BitWidth(sum) ||
-        row.bytes > lanes * ByteWidth(sum)) {
+        row.bytes > features.vector_bytes) {
       continue;
     }
     all.push_back({&row, sum});
@@ -31,14 +30,24 @@ std::vector<Multiplier> MultipliersOf(const Instruction& product, const CpuFeatu
 
 std::vector<Multiplier> ExactMultipliersOf(const Instruction& product, const CpuFeatures& features,
                                            int64_t lanes) {
-  std::vector<Multiplier> all = MultipliersOf(product, features, lanes);
+  std::vector<Multiplier> all = MultipliersOf(product, features);
   std::erase_if(all, [&](const Multiplier& multiplier) {
     auto takes = [&](int i) {
       return Interval::Of(multiplier.TypeOf(i)).Holds(Interval::Of(product.operand(i)->type()));
     };
-    return multiplier.steps() > 1 && !(takes(0) && takes(1));
+    const bool fits = multiplier.instruction->bytes <= lanes * ByteWidth(multiplier.sum);
+    return multiplier.steps() > 1 && !(fits && takes(0) && takes(1));
   });
   return all;
+}
+
+int64_t StepsInGroup(const Instruction& product, const CpuFeatures& features) {
+  const int64_t depth = FoldSizes(product).back();
+  const int64_t lanes = features.Lanes(ByteWidth(AccumulatorType(product)));
+  auto cost = [&](const Multiplier& multiplier) { return multiplier.Cost(depth); };
+  const int steps =
+      std::ranges::min(ExactMultipliersOf(product, features, lanes), {}, cost).steps();
+  return depth > steps && depth % steps == 0 ? steps : 1;
 }
 
 std::optional<Multiplier> FindMultiplier(const Instruction& product, const CpuFeatures& features,

@@ -27,14 +27,15 @@ struct Multiplier {
   double Cost(int64_t depth) const;
 };
 
-// Those that give the product's sums in vectors of at most `lanes`, whatever its operands hold. The
-// last is the plain multiply-add.
-std::vector<Multiplier> MultipliersOf(const Instruction& product, const CpuFeatures& features,
-                                      int64_t lanes);
-// Those of them that take every value of its operands' types.
+// Those that give the product's sums, whatever its operands hold. The last is the plain
+// multiply-add.
+std::vector<Multiplier> MultipliersOf(const Instruction& product, const CpuFeatures& features);
+// Those of them that take every value of its operands' types, in vectors of at most `lanes`.
 std::vector<Multiplier> ExactMultipliersOf(const Instruction& product, const CpuFeatures& features,
                                            int64_t lanes);
-// The one of those that takes `plan.steps`.
+// The steps that the quickest takes, if they cut the last dimension of the depth evenly. Else 1.
+int64_t StepsInGroup(const Instruction& product, const CpuFeatures& features);
+// The one that takes `plan.steps`.
 std::optional<Multiplier> FindMultiplier(const Instruction& product, const CpuFeatures& features,
                                          const ProductPlan& plan);
 

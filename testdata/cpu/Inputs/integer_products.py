@@ -24,10 +24,12 @@ def splat(kind: str, dims: Dims, value: int) -> str:
 def noise(kind: str, dims: Dims) -> str:
     flat = (math.prod(dims),)
     counts = add("u32", flat, "iota(), iota_dimension=0")
-    x = add("u32", flat, f"multiply({counts}, {splat('u32', flat, 2654435761 + 2 * len(lines))})")
+    x = add("u32", flat, f"add({counts}, {splat('u32', flat, 1)})")
+    x = add("u32", flat, f"multiply({x}, {splat('u32', flat, 2654435761 + 2 * len(lines))})")
     x = add("u32", flat, f"multiply({x}, {x})")
     x = add("u32", flat, f"shift-right-logical({x}, {splat('u32', flat, 13)})")
-    return add(kind, dims, f"reshape({add(kind, flat, f'convert({x})')})")
+    x = add(kind, dims, f"reshape({add(kind, flat, f'convert({x})')})")
+    return add(kind, dims, f"opt-barrier({x})")  # Or a small one would be folded.
 
 
 def constant(kind: str, dims: Dims, low: int, high: int) -> str:
@@ -38,6 +40,18 @@ def constant(kind: str, dims: Dims, low: int, high: int) -> str:
 def less(x: str, dims: Dims, zero: int) -> str:
     wide = add("s32", dims, f"convert({x})")
     return add("s32", dims, f"subtract({wide}, {splat('s32', dims, zero)})")
+
+
+def less_each(x: str, dims: Dims, kind: str, *along: int, op: str = "subtract") -> str:
+    """With zero points that are known only at run time."""
+    sizes = tuple(dims[dim] for dim in along)
+    zeros = add("s32", sizes, f"convert({noise(kind, sizes)})")
+    spread = add("s32", dims, f"broadcast({zeros}), dimensions={{{','.join(map(str, along))}}}")
+    return add("s32", dims, f"{op}({add('s32', dims, f'convert({x})')}, {spread})")
+
+
+def codes(kind: str, dims: Dims, zero_kind: str, *along: int) -> str:
+    return less_each(noise(kind, dims), dims, zero_kind, *along)
 
 
 def check(dims: Dims, text: str, kind: str = "s32") -> None:
@@ -86,6 +100,42 @@ check(
     (1, 20, 6, 5),
     f"convolution({noise('u8', (1, 16, 6, 9))}, {noise('u8', (20, 8, 3, 3))}),"
     " window={size=3x3 stride=1x2 pad=1_1x1_1}, dim_labels=bf01_oi01->bf01, feature_group_count=2",
+)
+# Zero points for each row, column or matrix, and one that varies along the depth, which must stay.
+dot((10, 20), codes("u8", (10, 24), "s32", 0), codes("u8", (24, 20), "u8", 1))
+dot(
+    (10, 20),
+    codes("u8", (10, 24), "u8", 1),
+    less_each(noise("s8", (24, 20)), (24, 20), "s8", 1, op="add"),
+)
+dot(
+    (12, 20),
+    add("s32", (12, 16), f"reshape({codes('s8', (3, 4, 16), 's8', 0, 1)})"),
+    noise("s8", (16, 20)),
+)
+check(
+    (3, 10, 17),
+    f"dot({codes('u8', (10, 3, 20), 'u8', 0, 1)}, {codes('s8', (17, 20, 3), 's8', 2)}),"
+    " lhs_batch_dims={1}, rhs_batch_dims={2}, lhs_contracting_dims={2}, rhs_contracting_dims={1}",
+)
+# A difference that wraps is no zero point.
+wrapped = add("u8", (10, 24), f"subtract({noise('u8', (10, 24))}, {splat('u8', (10, 24), 9)})")
+dot((10, 20), wrapped, noise("s8", (24, 20)))
+# Weights with few rows, on the left, and with a depth that makes no whole groups.
+dot((1, 40), codes("u8", (1, 33), "u8", 0), constant("s8", (33, 40), -128, 127))
+dot((40, 2), constant("u8", (40, 32), 0, 255), noise("s16", (32, 2)))
+# Padding holds a zero point that is narrow. Otherwise only the taps inside are corrected for.
+kernel = (3, 2, 8, 16)
+for image in (codes("u8", (2, 5, 6, 8), "u8"), codes("s8", (2, 5, 6, 8), "s32", 0)):
+    check(
+        (2, 5, 6, 16),
+        f"convolution({image}, {less_each(constant('u8', kernel, 0, 255), kernel, 'u8', 3)}),"
+        " window={size=3x2 pad=2_0x-1_2 lhs_dilate=2x1 stride=2x1}, dim_labels=b01f_01io->b01f",
+    )
+check(
+    (20, 1, 6, 5),
+    f"convolution({codes('u8', (1, 16, 6, 9), 's32')}, {codes('u8', (20, 8, 3, 3), 'u8', 0)}),"
+    " window={size=3x3 stride=1x2 pad=1_1x1_1}, dim_labels=bf01_oi01->fb01, feature_group_count=2",
 )
 
 print("HloModule integer_products")

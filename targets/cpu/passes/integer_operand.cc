@@ -1,0 +1,173 @@
+#include "targets/cpu/passes/integer_operand.h"
+
+#include <ranges>
+
+#include "lib/analysis/index_map.h"
+#include "lib/eval/evaluator.h"
+#include "lib/ir/expr.h"
+#include "passes/simplify/queries.h"
+
+namespace hlocc {
+namespace {
+
+bool IsMove(const Instruction& inst) {
+  return inst.Is(Opcode::kReshape) || inst.Is(Opcode::kTranspose) || inst.Is(Opcode::kSlice) ||
+         inst.Is(Opcode::kDynamicSlice);
+}
+
+// `x` after the same moves, of which the last comes first.
+Instruction* Moved(Builder& b, Instruction* x, std::span<const Instruction* const> moves) {
+  for (const Instruction* move : std::views::reverse(moves)) {
+    Operands operands = move->operands();
+    operands[0] = x;
+    x = b.Clone(*move, operands);
+    x->set_shape(move->shape().WithType(operands[0]->type()));
+    x = Folded(b, x);
+  }
+  return x;
+}
+
+Interval RangeOf(const Instruction* x, const IntegerRanges& ranges) {
+  // Folding may have widened a constant. One of bytes has nothing to gain.
+  if (!IsKnownConstant(x) || ByteWidth(x->type()) == 1) return ranges.Of(x);
+  const WideInt first = GetWideInt(x->literal(), 0);
+  Interval range = {first, first};
+  for (int64_t i = 1; i < x->shape().element_count(); ++i) {
+    const WideInt value = GetWideInt(x->literal(), i);
+    range = range.Union({value, value});
+  }
+  return range;
+}
+
+}  // namespace
+
+Dims KeptDims(const Instruction& product, int side) {
+  if (product.Is(Opcode::kDot))
+    return OtherDims(product.operand(side)->rank(), product.Get(kDotSides[side].contracting));
+  const ConvLabels& labels = product.Get(attr::kDimLabels);
+  return {side == 0 ? labels.input_batch : labels.kernel_output_feature};
+}
+
+Instruction* Folded(Builder& b, Instruction* inst) {
+  std::vector<Literal> operands;
+  for (const Instruction* operand : inst->operands()) {
+    if (!IsKnownConstant(operand)) return inst;
+    operands.push_back(operand->literal());
+  }
+  absl::StatusOr<Literal> value = EvaluateInstruction(*inst, operands);
+  return value.ok() ? b.Constant(*std::move(value)) : inst;
+}
+
+IntegerOperand::IntegerOperand(Instruction* operand, const IntegerRanges& ranges)
+    : operand_(operand), source_(operand) {
+  Descend(ranges);
+}
+
+// Through moves, and converts that keep every value.
+void IntegerOperand::Descend(const IntegerRanges& ranges) {
+  for (;; source_ = source_->operand(0)) {
+    if (IsMove(*source_)) {
+      moves_.push_back(source_);
+    } else if (!source_->Is(Opcode::kConvert) || !IsIntegerOrPred(source_->operand(0)->type()) ||
+               !Interval::Of(source_->type()).Holds(ranges.Of(source_->operand(0)))) {
+      break;
+    }
+  }
+  range_ = RangeOf(source_, ranges);
+}
+
+bool IntegerOperand::VariesOnlyAlong(const Instruction& zero, const Dims& kept) const {
+  IndexContext context;
+  const Index point = context.Variables(operand_->dims());
+  Index index = point;
+  auto any_start = [&](const Instruction*, const Index&, int64_t limit) {
+    return context.Variables({limit + 1})[0];
+  };
+  for (const Instruction* move : moves_) index = ReadsOf(context, *move, index, any_start)[0].index;
+  index = ReadsOf(context, zero, index, any_start)[0].index;
+  return std::ranges::none_of(OtherDims(operand_->rank(), kept), [&](int64_t dim) {
+    return !point[dim].is_constant() && std::ranges::any_of(index, [&](const IndexExpr& e) {
+      return e.DependsOn(point[dim].AsAtom());
+    });
+  });
+}
+
+std::optional<IntegerOperand> IntegerOperand::WithoutZero(const Instruction& product, int side,
+                                                          const IntegerRanges& ranges) const {
+  const bool adds = source_->Is(Opcode::kAdd);
+  if (!adds && !source_->Is(Opcode::kSubtract)) return std::nullopt;
+  const int which = adds && source_->operand(0)->Is(Opcode::kBroadcast) ? 0 : 1;
+  const Instruction* zero = source_->operand(which);
+  if (!zero->Is(Opcode::kBroadcast) || !VariesOnlyAlong(*zero, KeptDims(product, side)) ||
+      (zero->operand(0)->rank() > 0 && product.Is(Opcode::kConvolution) &&
+       product.Get(attr::kBatchGroupCount) > 1))
+    return std::nullopt;
+  IntegerOperand rest = *this;
+  rest.zero_ = zero;
+  rest.moves_of_zero_ = moves_.size();
+  rest.is_zero_negated_ = adds;
+  const Interval z = ranges.Of(zero);
+  rest.zero_range_ = adds ? Interval{-z.max, -z.min} : z;
+  rest.source_ = source_->operand(1 - which);
+  rest.Descend(ranges);
+  // The difference may wrap only in bits that the product does not keep.
+  const Interval difference = {rest.range_.min - rest.zero_range_.max,
+                               rest.range_.max - rest.zero_range_.min};
+  if (BitWidth(source_->type()) < BitWidth(product.type()) &&
+      !Interval::Of(source_->type()).Holds(difference))
+    return std::nullopt;
+  return rest;
+}
+
+bool IntegerOperand::IsConstant() const {
+  return IsKnownConstant(source_) && std::ranges::none_of(moves_, [](const Instruction* move) {
+           return move->Is(Opcode::kDynamicSlice);
+         });
+}
+
+std::optional<int64_t> IntegerOperand::OffsetInto(ElementType type) const {
+  const Interval room = Interval::Of(type);
+  if (room.Holds(range_)) return 0;
+  if (range_.max - range_.min > room.max - room.min) return std::nullopt;
+  return static_cast<int64_t>(room.min - range_.min);
+}
+
+Instruction* IntegerOperand::Narrowed(Builder& b, int64_t offset, ElementType taken) const {
+  const Interval room = Interval::Of(taken);
+  ElementType type = taken;
+  for (ElementType narrow : {ElementType::kU8, ElementType::kS8, source_->type()}) {
+    if (offset == 0 && room.Holds(Interval::Of(narrow)) && Interval::Of(narrow).Holds(range_) &&
+        BitWidth(narrow) <= BitWidth(type)) {
+      type = narrow;
+    }
+  }
+  if (type == operand_->type() && offset == 0 && zero_ == nullptr) return operand_;
+  if (IsKnownConstant(source_) && (type != source_->type() || offset != 0)) {
+    Literal moved(source_->shape().WithType(type));
+    for (int64_t i = 0; i < source_->shape().element_count(); ++i)
+      moved.SetInt(i, static_cast<int64_t>(GetWideInt(source_->literal(), i) + offset));
+    return Moved(b, b.Constant(std::move(moved)), moves_);
+  }
+  const Expr narrow = Expr(b, Moved(b, source_, moves_)).As(type);
+  return offset == 0 ? narrow : narrow + offset;
+}
+
+Interval IntegerOperand::RangeOfZero(int64_t offset) const {
+  return {zero_range_.min + offset, zero_range_.max + offset};
+}
+
+Instruction* IntegerOperand::Zero(Builder& b, int64_t offset, ElementType type,
+                                  const Dims& kept) const {
+  if (const Interval range = RangeOfZero(offset); range.min == range.max)
+    return b.SplatInt(Shape(type), static_cast<int64_t>(range.min));
+  Expr zero = Expr(b, zero_->operand(0)).As(type);
+  if (is_zero_negated_) zero = zero.Apply(Opcode::kNegate);
+  if (offset != 0) zero = zero + offset;
+  if (zero->shape().element_count() == 1) return zero.Reshape({});
+  Instruction* all = Moved(b, zero.Broadcast(zero_->dims(), zero_->Get(attr::kDimensions)),
+                           std::span(moves_).first(moves_of_zero_));
+  for (int64_t dim : OtherDims(all->rank(), kept)) all = b.SliceInDim(all, dim, 0, 1);
+  return b.Reshape(all, Pick(operand_->dims(), kept));
+}
+
+}  // namespace hlocc
