@@ -358,9 +358,10 @@ void LoopBuilder::WalkLoop(Walk& walk, size_t depth, const std::vector<Index>& p
     if (count == 0 || step == 0) return;
     auto body = [&](const IndexExpr& i) { iteration(i * step + start, step); };
     if (const auto part = walk.parts.find(depth); part != walk.parts.end()) {
+      // A piece of one iteration does not depend on its loop, but only one task may compute it.
       For(indices_.Clamp(part->second.first - done, {0, count}),
           indices_.Clamp(part->second.second - done, {0, count}), {0, count - 1}, walk.carried,
-          [&](const IndexExpr& i) { body(count == 1 ? 0 : i); });
+          [&](const IndexExpr& i) { count == 1 ? Fence([&] { body(0); }) : body(i); });
     } else if (loop.unrolled) {
       for (int64_t i = 0; i < count; ++i) body(i);
     } else {
