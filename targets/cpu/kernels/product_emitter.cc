@@ -448,16 +448,41 @@ class ProductEmitter {
     });
   }
 
+  // A vector of columns, which a short last panel may have only a part of, or none.
+  llvm::Value* ColumnsInPlace(const IndexExpr& first, const Index& step) {
+    const int64_t left = first.is_constant() ? space_.columns() - first.constant() : lanes_;
+    const int operand = 1 - space_.row_operand();
+    if (left <= 0) {
+      return llvm::Constant::getNullValue(
+          RegisterType(b_.getContext(), multiplier_.TypeOf(operand), lanes_ * steps_));
+    }
+    const int lanes = static_cast<int>(std::min<int64_t>(left, lanes_));
+    llvm::Value* groups = Groups(operand, 0, first + indices_.Lane(lanes), step);
+    return LanesOf(groups) == 1 ? groups : SliceLanes(b_, groups, 0, lanes_ * steps_);
+  }
+
+  // Calls `body` with each panel of the block, and its number within that. A short last one that is
+  // read in place gets code of its own.
+  void ForEachPanel(absl::FunctionRef<void(const IndexExpr&, const IndexExpr&)> body) {
+    const int64_t whole = space_.columns() / plan_.panel_width();
+    if (plan_.pack_columns != Packing::kNone || whole == layout_.panels)
+      return Walk(panel_part_, body);
+    const IndexExpr inside =
+        indices_.Clamp(panel_part_.first + panel_part_.count, {0, whole}) - panel_part_.first;
+    const IndexExpr count = loops_.Bind(loops_.Evaluate(inside), {0, layout_.block_panels});
+    if (whole > 0) Walk({panel_part_.first, count, whole}, body);
+    loops_.If(IsLastBlock(), [&] { loops_.Fence([&] { body(whole, layout_.block_panels - 1); }); });
+  }
+
   // Adds one step of the depth, or one group of them, to the tile's sums.
   void MultiplyStep(const IndexExpr& first_row, const IndexExpr& panel,
                     const IndexExpr& local_panel, const Index& step, RegisterTile& sums) {
     const int operand = space_.row_operand();
     Values columns;
     for (int64_t first = 0; first < plan_.panel_width(); first += lanes_) {
-      const IndexExpr column = panel * plan_.panel_width() + first + indices_.Lane(lanes_);
       columns.push_back(
           plan_.pack_columns == Packing::kNone
-              ? Groups(1 - operand, 0, column, step)
+              ? ColumnsInPlace(panel * plan_.panel_width() + first, step)
               : emitter_.Read(packed_columns_, {local_panel, Depth(step), Packed(first, lanes_)}));
     }
     if (plan_.prefetches) PrefetchNextBlock(panel, step);
@@ -536,7 +561,7 @@ class ProductEmitter {
             sums_.Offset({1, 0, 0, 0}).constant() * ByteWidth(layout_.type), llvm::MaybeAlign());
       });
     }
-    Walk(panel_part_, [&](const IndexExpr& panel, const IndexExpr& local_panel) {
+    ForEachPanel([&](const IndexExpr& panel, const IndexExpr& local_panel) {
       RegisterTile sums(b_, emitter_.arithmetic(), plan_, multiplier_);
       llvm::BasicBlock* innermost = nullptr;
       ForEachNeededStep(first_row, sums.registers(), [&](const Index& step) {

@@ -32,9 +32,10 @@ class RegisterTile {
   const MultiplyInstruction& instruction_;
   ElementType type_;
   bool rows_are_first_;  // Among the instruction's operands.
-  int columns_;          // In a register.
-  int64_t parts_;        // The registers that a vector of the plan is cut into.
-  Values registers_;     // [rows of an instruction, vector, part]
+  int spread_;
+  int columns_;       // In a register.
+  int64_t parts_;     // The registers that a vector of the plan is cut into.
+  Values registers_;  // [rows of an instruction, vector, part]
 };
 
 }  // namespace hlocc

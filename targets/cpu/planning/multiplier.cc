@@ -50,8 +50,22 @@ int64_t StepsInGroup(const Instruction& product, const CpuFeatures& features) {
   return depth > steps && depth % steps == 0 ? steps : 1;
 }
 
+int SpreadOverDepth(int64_t columns, int64_t depth, int64_t lanes) {
+  constexpr int64_t kColumnsInVector = 4;
+  constexpr int64_t kMinDepth = 128;  // To pay for adding up the lanes of each sum.
+  const int64_t spread = lanes / kColumnsInVector;
+  const bool gains = spread > 1 && depth >= kMinDepth && depth % spread == 0 &&
+                     columns < 4 * kColumnsInVector &&
+                     5 * RoundUp(columns, kColumnsInVector) <= 4 * RoundUp(columns, lanes);
+  return gains ? static_cast<int>(spread) : 1;
+}
+
 std::optional<Multiplier> FindMultiplier(const Instruction& product, const CpuFeatures& features,
                                          const ProductPlan& plan) {
+  if (const ElementType sum = AccumulatorType(product);
+      IsFloat(sum) &&
+      (plan.steps == 1 || (product.Is(Opcode::kDot) && plan.lanes * plan.steps <= kMaxLanes)))
+    return Multiplier{&kMultiplyAdd, sum, false, static_cast<int>(plan.steps)};
   for (const Multiplier& multiplier : ExactMultipliersOf(product, features, plan.lanes)) {
     if (multiplier.steps() == plan.steps) return multiplier;
   }

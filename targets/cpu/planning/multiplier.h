@@ -15,11 +15,14 @@ struct Multiplier {
   const MultiplyInstruction* instruction;
   ElementType sum;
   bool is_swapped = false;
+  // A few columns of floats fill a vector if each gets this many lanes, for as many steps.
+  int spread = 1;
 
-  int steps() const { return instruction->steps; }
+  int steps() const { return instruction->steps * spread; }
   // The type in which it takes an operand of the product.
   ElementType TypeOf(int operand) const {
-    return steps() == 1 ? sum : instruction->operands[is_swapped ? 1 - operand : operand];
+    return instruction->steps == 1 ? sum
+                                   : instruction->operands[is_swapped ? 1 - operand : operand];
   }
   // Those of one row or column that it takes at once.
   int64_t GroupBytes() const { return int64_t{steps()} * ByteWidth(TypeOf(0)); }
@@ -35,6 +38,8 @@ std::vector<Multiplier> ExactMultipliersOf(const Instruction& product, const Cpu
                                            int64_t lanes);
 // The steps that the quickest takes, if they cut the last dimension of the depth evenly. Else 1.
 int64_t StepsInGroup(const Instruction& product, const CpuFeatures& features);
+// The `spread` that wastes few of so many `lanes`, or 1.
+int SpreadOverDepth(int64_t columns, int64_t depth, int64_t lanes);
 // The one that takes `plan.steps`.
 std::optional<Multiplier> FindMultiplier(const Instruction& product, const CpuFeatures& features,
                                          const ProductPlan& plan);

@@ -151,6 +151,10 @@ class ProductPlanner {
     if (carried > 0)
       std::erase_if(all, [&](const Multiplier& m) { return std::gcd(carried, run) % m.steps(); });
     multiplier_ = std::ranges::min(all, {}, [&](const Multiplier& m) { return m.Cost(run); });
+    if (IsFloat(type_) && product_.Is(Opcode::kDot) && rows_.depth_stride == 1 && carried == 0) {
+      multiplier_.spread = SpreadOverDepth(space_.columns(), run, plan_.lanes);
+      plan_.lanes /= multiplier_.spread;
+    }
     plan_.steps = multiplier_.steps();
     auto has_type = [&](int i) { return product_.operand(i)->type() == multiplier_.TypeOf(i); };
     rows_.is_plain = rows_.is_one_load && has_type(space_.row_operand());
@@ -186,12 +190,14 @@ class ProductPlanner {
     const int count = static_cast<int>(rows);
     const IndexExpr all =
         context_.Variables({space_.rows() / rows})[0] * rows + context_.Lane(count);
-    return AsStrided(Inspect(space_.row_operand(), all, 0).addresses[0]).has_value();
+    const auto strided = AsStrided(Inspect(space_.row_operand(), all, 0).addresses[0]);
+    // So many rows would not fit in the one set of the cache that they all fall into.
+    return strided && strided->stride * OperandBytes() % (2 * t::kAliasingBytes) != 0;
   }
 
   void ChooseTile() {
     const MultiplyInstruction& instruction = *multiplier_.instruction;
-    const bool adds = plan_.steps == 1 ? features_.has_fma : instruction.adds;
+    const bool adds = instruction.steps == 1 ? features_.has_fma : instruction.adds;
     double best = HUGE_VAL;
     const bool is_small = features_.wants_small_code;
     const int64_t most_vectors = is_small ? t::kMaxSmallTileSide : t::kMaxTileVectors;
@@ -275,7 +281,8 @@ class ProductPlanner {
   }
 
   bool ReadsPanels() const {
-    return LiesInPanels(plan_.panel_width(), plan_.rows) && HasWholePanels(space_, plan_);
+    return LiesInPanels(plan_.panel_width(), plan_.rows) &&
+           (HasWholePanels(space_, plan_) || !features_.wants_small_code);
   }
 
   void ChoosePrefetches() {
@@ -524,12 +531,9 @@ absl::Status Check(const ProductSpace& space, const ProductPlan& plan) {
     return Error("it can have at most {} block(s) of rows and {} of columns",
                  MostRowBlocks(space, plan), panels);
   }
-  if ((plan.pack_columns == Packing::kNone || plan.epilogue_in_registers) &&
-      !HasWholePanels(space, plan)) {
-    return Error(
-        "panels of {} do not divide its {} columns, so it needs 'pack_columns' and no "
-        "'epilogue_in_registers'",
-        plan.panel_width(), space.columns());
+  if (plan.epilogue_in_registers && !HasWholePanels(space, plan)) {
+    return Error("panels of {} do not divide its {} columns, so it has no 'epilogue_in_registers'",
+                 plan.panel_width(), space.columns());
   }
   if (plan.epilogue_in_registers && Product(BlockOf(plan.depth)) < Product(plan.depth.sizes))
     return Error("'epilogue_in_registers' needs the whole depth in one block");
