@@ -33,7 +33,8 @@ class Sweep {
         totals_(block),
         multiplier_(layout_.uses_groups ? MakeGroupMultiplier(block) : MakeWarpMultiplier(block)) {}
 
-  void Emit() {
+  // Returns whether the block needs a second try, or null if it never does.
+  llvm::Value* Emit() {
     multiplier_->FetchRows();
     CommitCopies();
     if (layout_.skips) {
@@ -41,12 +42,27 @@ class Sweep {
     } else {
       Walk(0, layout_.slabs);
     }
-    totals_.WriteOutputs();
+    totals_.Finish();
+    if (!layout_.cuts_weights()) {
+      totals_.WriteOutputs();
+      return nullptr;
+    }
+    llvm::Value* doubt = AnyInBlock(totals_.IsInDoubt());
+    loops_.If(b_.CreateNot(doubt), [&] { totals_.WriteOutputs(); });
+    return doubt;
   }
 
  private:
   IndexExpr AsSlab(llvm::Value* number) {
     return loops_.Bind(loops_.Here(b_.CreateSExt(number, b_.getInt64Ty())), {0, layout_.slabs});
+  }
+
+  // Also a barrier.
+  llvm::Value* AnyInBlock(llvm::Value* condition) {
+    llvm::Value* any = b_.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_red_or_aligned_all,
+                                          {b_.getInt32(0), condition});
+    // Or ptxas would take what depends on it to diverge.
+    return f_.ShuffleFrom(any, b_.getInt32(0));
   }
 
   void WalkVisibleSlabs() {
@@ -73,11 +89,7 @@ class Sweep {
           is_done = b_.CreateAnd(is_done, totals_.Outweighs(i, visible.hidden_terms[i]));
         }
         carried = totals_.State();
-        llvm::Value* goes_on =
-            b_.CreateIntrinsic(llvm::Intrinsic::nvvm_barrier_cta_red_or_aligned_all,
-                               {b_.getInt32(0), b_.CreateNot(is_done)});
-        // Or ptxas would take the rounds to diverge.
-        carried.push_back(f_.ShuffleFrom(goes_on, b_.getInt32(0)));
+        carried.push_back(AnyInBlock(b_.CreateNot(is_done)));
       });
     });
     KeepRolled(b_);
@@ -132,6 +144,31 @@ class Sweep {
   std::optional<SlabRange> open_;
 };
 
+Dims GridOf(const AttentionForm& form, const AttentionLayout& layout) {
+  return {CeilDiv(form.batches, layout.band), layout.tiles, layout.band};
+}
+
+// Runs `body` with the block's batch and tile, if it has any.
+void AtPlaceOfBlock(GpuFunction& f, const AttentionForm& form, const AttentionLayout& layout,
+                    absl::FunctionRef<void(const IndexExpr&, const IndexExpr&)> body) {
+  const Dims grid = GridOf(form, layout);
+  const Index at = AsVariables(f.loops(), f.block(), grid);
+  const IndexExpr number = AsVariable(f.loops(), at[0] * layout.band + at[2], grid[0] * grid[2]);
+  f.IfIn(number, {0, form.batches - 1}, [&](const IndexExpr& batch) {
+    body(batch, layout.skips ? LongestFirst({f, form, layout, batch, 0}, at[1]) : at[1]);
+  });
+}
+
+void EmitSecondTry(GpuFunction& f, const AttentionForm& form, const AttentionLayout& first) {
+  const AttentionLayout layout = LayOutSecondTry(form, first);
+  f.StartAfresh([&] {
+    AtPlaceOfBlock(f, form, first, [&](const IndexExpr& batch, const IndexExpr& tile) {
+      const AttentionBlock block(f, form, layout, batch, tile);
+      Sweep(block).Emit();
+    });
+  });
+}
+
 }  // namespace
 
 void EmitAttentionKernel(GpuJob& job) {
@@ -139,16 +176,14 @@ void EmitAttentionKernel(GpuJob& job) {
   const AttentionLayout layout =
       LayOutAttention(form, job.device, job.arithmetic.fp, *job.plan().attention).value();
   EmitSurveys(job, layout);
-  const Dims grid = {CeilDiv(form.batches, layout.band), layout.tiles, layout.band};
-  GpuFunction f(job, "attention", Product(grid), layout.threads());
+  GpuFunction f(job, "attention", Product(GridOf(form, layout)), layout.threads());
   f.ir().GetInsertBlock()->getParent()->addFnAttr("nvvm.minctasm",
                                                   std::to_string(layout.resident_blocks));
-  const Index at = AsVariables(f.loops(), f.block(), grid);
-  const IndexExpr number = AsVariable(f.loops(), at[0] * layout.band + at[2], grid[0] * grid[2]);
-  f.IfIn(number, {0, form.batches - 1}, [&](const IndexExpr& batch) {
-    const IndexExpr tile = layout.skips ? LongestFirst({f, form, layout, batch, 0}, at[1]) : at[1];
+  AtPlaceOfBlock(f, form, layout, [&](const IndexExpr& batch, const IndexExpr& tile) {
     const AttentionBlock block(f, form, layout, batch, tile);
-    Sweep(block).Emit();
+    llvm::Value* is_in_doubt = nullptr;
+    f.BorrowShared([&] { is_in_doubt = Sweep(block).Emit(); });
+    if (is_in_doubt != nullptr) f.loops().If(is_in_doubt, [&] { EmitSecondTry(f, form, layout); });
   });
   f.Finish();
 }

@@ -45,6 +45,9 @@ class AttentionMultiplier {
   // The sums of each of the form's scores.
   virtual std::vector<Pairs> Scores(const IndexExpr& stage) = 0;
   virtual void Accumulate(std::span<const SlabProduct> products, const IndexExpr& stage) = 0;
+  // Without tensor cores, for weights in f32: a multiply-add for each term.
+  void AccumulateByKeys(const Instruction* matrix, const Pairs& weights, Pairs& sums,
+                        const IndexExpr& stage);
 
  protected:
   static StagedMatrix& Find(std::deque<StagedMatrix>& staged, const Instruction* matrix) {

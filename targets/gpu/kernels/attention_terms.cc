@@ -108,18 +108,19 @@ std::vector<Pairs> SlabTerms::Weights(const Instruction* inst, int64_t parts) {
   })};
 }
 
-// Each part but the last is the nearest bf16 that is smaller than what is left. So all have the
-// weight's sign and none is zero unless that is, and an infinite weight or value gives no NaN.
+// Each part but the last is the upper half of what is left.
 std::vector<Pairs> SlabTerms::Cut(Pairs weights, int64_t parts) {
+  weights = Map([&](int64_t i, int64_t j) {
+    return b_.CreateFMul(weights[i][j],
+                         llvm::ConstantFP::get(weights[i][j]->getType(), kScaleOfCutWeights));
+  });
   std::vector<Pairs> all;
   while (std::ssize(all) + 1 < parts) {
     all.push_back(Map([&](int64_t i, int64_t j) {
       llvm::Value*& rest = weights[i][j];
-      llvm::Type* words = StorageType(b_.getContext(), ElementType::kU32, kPair);
-      llvm::Value* is_some = b_.CreateFCmpUNE(rest, llvm::Constant::getNullValue(rest->getType()));
-      llvm::Value* below =
-          b_.CreateSub(b_.CreateBitCast(rest, words), b_.CreateZExt(is_some, words));
-      llvm::Value* part = b_.CreateBitCast(b_.CreateAnd(below, 0xffff0000), rest->getType());
+      llvm::Value* bits =
+          b_.CreateBitCast(rest, StorageType(b_.getContext(), ElementType::kU32, kPair));
+      llvm::Value* part = b_.CreateBitCast(b_.CreateAnd(bits, 0xffff0000), rest->getType());
       rest = b_.CreateFSub(rest, part);
       return Word(part, ElementType::kBF16);
     }));

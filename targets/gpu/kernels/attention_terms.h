@@ -12,6 +12,9 @@
 
 namespace hlocc {
 
+// Times this, every f32 is a multiple of the least bf16.
+inline constexpr float kScaleOfCutWeights = 0x1p16f;
+
 class SlabTerms {
  public:
   // `is_open` may be null. Where it holds, every mask is known to show the scores.
@@ -24,8 +27,8 @@ class SlabTerms {
   void Supply(const Instruction* inst, const Values& rows);
   // With `neutral` for the keys past the end.
   Pairs Within(const Instruction* inst, float neutral);
-  // With zeros there, as so many parts that add up to the terms. A pair of 16-bit floats is the
-  // bits of one word.
+  // With zeros there, as so many parts that add up to the terms, or if there are several, to
+  // kScaleOfCutWeights times them. A pair of 16-bit floats is the bits of one word.
   std::vector<Pairs> Weights(const Instruction* inst, int64_t parts);
 
  private:

@@ -24,8 +24,8 @@ AttentionTotals::AttentionTotals(const AttentionBlock& block)
     if (folds_[i].values() == nullptr) continue;
     const int64_t bytes = layout.weight_parts[i] * ByteWidth(folds_[i].values()->type());
     const int64_t steps = layout.keys * bytes / kMmaStepBytes;
-    slabs_between_parkings_ =
-        std::min(slabs_between_parkings_, kTileSumLimits.terms / (steps * kRoundingsOfMma));
+    const int64_t roundings = layout.weight_parts[i] == 0 ? layout.keys : steps * kRoundingsOfMma;
+    slabs_between_parkings_ = std::min(slabs_between_parkings_, kTileSumLimits.terms / roundings);
   }
   if (layout.slabs > slabs_between_parkings_) slabs_since_parking_ = b_.getInt32(0);
   llvm::Value* zero = Splat(b_, Real(0), kPair);
@@ -112,6 +112,9 @@ void AttentionTotals::AddSlab(SlabTerms& terms, AttentionMultiplier& multiplier,
     if (fold.op == Opcode::kMaximum) continue;
     if (fold.values() == nullptr) {
       Reduce(terms, number);
+    } else if (block_.layout.weight_parts[number] == 0) {
+      multiplier.AccumulateByKeys(fold.values(), terms.Within(fold.terms(), 0),
+                                  totals_[number].sums, stage);
     } else {
       products.push_back({fold.values(),
                           terms.Weights(fold.terms(), block_.layout.weight_parts[number]),
@@ -160,7 +163,7 @@ llvm::Value* AttentionTotals::ParkedPair(const Total& total, size_t i, size_t j)
 
 // Adds the sums in local memory and those in registers, and leaves them in the one or the other.
 void AttentionTotals::Join(Total& total, bool parks) {
-  for (size_t i = 0; i < total.sums.size(); ++i) {
+  auto join_row = [&](size_t i) {
     for (size_t j = 0; j < total.sums[i].size(); ++j) {
       llvm::Value*& pair = total.sums[i][j];
       llvm::Value* place = ParkedPair(total, i, j);
@@ -171,6 +174,16 @@ void AttentionTotals::Join(Total& total, bool parks) {
       b_.CreateStore(pair, place, /*isVolatile=*/true);
       pair = llvm::Constant::getNullValue(pair->getType());
     }
+  };
+  for (size_t i = 0; i < total.sums.size(); ++i) {
+    if (block_.layout.weight_parts[&total - totals_.data()] > 0) {
+      join_row(i);
+      continue;
+    }
+    // In a second try, ptxas would start all the loads at once, and spill. So each row is behind a
+    // test that it cannot see through.
+    llvm::Value* count = block_.f.ShuffleFrom(slabs_since_parking_, b_.getInt32(0));
+    block_.f.loops().If(b_.CreateIsNotNeg(count), total.sums[i], [&] { join_row(i); });
   }
   std::ranges::fill(total.rows, Real(1));
 }
@@ -209,15 +222,42 @@ void AttentionTotals::Write(int64_t number, Index index, llvm::Value* value) {
   f.emitter().Write(f.outputs()[number], index, f.emitter().Emit({output, index}).value);
 }
 
-void AttentionTotals::WriteOutputs() {
-  GpuFunction& f = block_.f;
+void AttentionTotals::Finish() {
   for (size_t number = 0; number < folds_.size(); ++number) {
     Total& total = totals_[number];
     if (total.parked != nullptr) Join(total, /*parks=*/false);
-    if (folds_[number].values() != nullptr) continue;
-    for (llvm::Value*& row : total.rows)
-      row = b_.CreateFPCast(AcrossRow(folds_[number].op, row), b_.getFloatTy());
+    if (folds_[number].values() == nullptr) {
+      for (llvm::Value*& row : total.rows)
+        row = b_.CreateFPCast(AcrossRow(folds_[number].op, row), b_.getFloatTy());
+    } else if (block_.layout.weight_parts[number] > 1) {
+      for (Values& row : total.sums) {
+        for (llvm::Value*& pair : row)
+          pair = b_.CreateFMul(pair, Splat(b_, Real(1 / kScaleOfCutWeights), kPair));
+      }
+    }
   }
+}
+
+llvm::Value* AttentionTotals::IsInDoubt() {
+  llvm::Value* any = b_.getFalse();
+  for (int64_t i = 0; i < block_.row_squares(); ++i) {
+    Values sums;
+    for (size_t number = 0; number < folds_.size(); ++number) {
+      if (block_.layout.weight_parts[number] > 1) llvm::append_range(sums, totals_[number].sums[i]);
+    }
+    // With the scale taken out, finite ones are too small to overflow here.
+    llvm::Value* all =
+        FoldInPairs(ScalarsOf(b_, sums), [&](auto* x, auto* y) { return b_.CreateFAdd(x, y); });
+    llvm::Value* size = b_.CreateUnaryIntrinsic(llvm::Intrinsic::fabs, all);
+    llvm::Value* exists =
+        block_.f.loops().Holds({{Guard{block_.Row(i), {0, block_.form.rows - 1}}}}).value;
+    any = b_.CreateOr(any, b_.CreateAnd(exists, b_.CreateFCmpUEQ(size, Real(HUGE_VAL))));
+  }
+  return any;
+}
+
+void AttentionTotals::WriteOutputs() {
+  GpuFunction& f = block_.f;
   for (int64_t i = 0; i < block_.row_squares(); ++i) {
     // Where the maximum is -inf, each term is exp(-inf + inf).
     auto result = [&](int64_t number, llvm::Value* total) {

@@ -25,6 +25,9 @@ class AttentionTotals {
   // Whether, in the thread's rows, no term of maximum number `fold` up to `bound` would now change
   // that or what is rescaled by it.
   llvm::Value* Outweighs(int64_t fold, llvm::Value* bound);
+  void Finish();  // After the last slab.
+  // Whether the thread has a result that is not finite, from weights that were cut.
+  llvm::Value* IsInDoubt();
   void WriteOutputs();
 
  private:

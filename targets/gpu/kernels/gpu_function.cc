@@ -82,6 +82,20 @@ void GpuFunction::BorrowShared(absl::FunctionRef<void()> emit) {
   shared_used_ = used;
 }
 
+void GpuFunction::StartAfresh(absl::FunctionRef<void()> emit) {
+  auto read = [&](int64_t count, std::string_view name) {
+    return BindNumber(
+        count, [&] { return Ptx(b_.getInt32Ty(), Format("mov.u32 $0, %{}.x;", name), "=r", {}); });
+  };
+  loops_.Fence([&] {
+    const IndexExpr thread = std::exchange(thread_, read(threads(), "tid"));
+    const IndexExpr block = std::exchange(block_, read(blocks(), "ctaid"));
+    emit();
+    thread_ = thread;
+    block_ = block;
+  });
+}
+
 IndexExpr GpuFunction::Scalar(int number, IndexRange range) {
   llvm::Value* scalar = function_->getArg(array_count_ + number);
   return loops_.Bind(loops_.Place(0, [&] { return b_.CreateSExt(scalar, b_.getInt64Ty()); }),

@@ -48,6 +48,9 @@ class GpuFunction {
   ArrayRef Shared(ElementType type, Dims sizes);
   // Runs `emit`, and then hands out again the shared memory that it took.
   void BorrowShared(absl::FunctionRef<void()> emit);
+  // Runs `emit` with the thread and block numbers read anew, so that nothing which was computed
+  // from them earlier holds a register until then. Not for a resident kernel.
+  void StartAfresh(absl::FunctionRef<void()> emit);
   IndexExpr Scalar(int number, IndexRange range);
 
   int64_t threads() const { return launch_.threads; }

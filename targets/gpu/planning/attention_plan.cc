@@ -185,6 +185,14 @@ absl::StatusOr<AttentionLayout> LayOutAttention(const AttentionForm& form, const
   return layout;
 }
 
+AttentionLayout LayOutSecondTry(const AttentionForm& form, AttentionLayout layout) {
+  layout.keys = kLeastPlan.keys;
+  layout.slabs = CeilDiv(form.keys, layout.keys);
+  layout.skips = layout.holds_rows = false;
+  std::ranges::replace_if(layout.weight_parts, [](int64_t parts) { return parts > 1; }, 0);
+  return layout;
+}
+
 bool CanMultiplyInSweep(const Instruction& dot, ElementType type, int64_t width,
                         const GpuDevice& device, FpMode fp) {
   const bool has_type = type == ElementType::kBF16 || type == ElementType::kF16 ||
