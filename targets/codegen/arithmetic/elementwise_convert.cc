@@ -1,5 +1,7 @@
 // Conversions between element types. A float result is rounded once, an integer from an integer
 // wraps, and an integer from a float truncates and saturates, with 0 for NaN.
+#include <llvm/IR/PatternMatch.h>
+
 #include <cmath>
 
 #include "targets/codegen/arithmetic/ptx.h"
@@ -33,7 +35,55 @@ Lanes IntegerToNarrowFloat(Lanes x, bool is_signed, ElementType to) {
   return RoundToNarrowFloat(ToFloat(x, is_signed, float_bits), to);
 }
 
+// Quantization rounds, adds a zero point, clamps and converts to a short integer, which clamps
+// again. All of those keep the order of numbers, so one clamp can come first. A number in that
+// range is rounded by adding 1.5 * 2^23, which leaves the integer in the low bits.
+std::optional<Lanes> Quantize(Lanes x, ElementType to) {
+  using namespace llvm::PatternMatch;
+  if (x.bits() != 32 || BitWidth(to) > 16 || !x.context().triple().isX86()) return std::nullopt;
+  const double limit = std::ldexp(1.0, BitWidth(to) - (IsSigned(to) ? 1 : 0));
+  double lowest = IsSigned(to) ? -limit : 0;
+  double highest = limit - 1;
+  llvm::Value* value = x.value();
+  llvm::Value* inner = nullptr;
+  const llvm::APFloat* number = nullptr;
+  // What AtLeast, AtMost and the extrema with a constant emit.
+  auto take_clamps = [&](double (*to_integer)(double)) {
+    llvm::CmpPredicate test;
+    llvm::Value *left = nullptr, *right = nullptr, *bound = nullptr;
+    while (
+        match(value, m_Select(m_FCmp(test, m_Value(left), m_Value(right)),
+                              m_CombineAnd(m_Value(bound), m_APFloat(number)), m_Value(inner))) &&
+        (test == llvm::CmpInst::FCMP_OLT || test == llvm::CmpInst::FCMP_OLE) && !number->isNaN() &&
+        std::minmax(left, right) == std::minmax(inner, bound)) {
+      const double whole = std::clamp(to_integer(number->convertToFloat()), lowest, highest);
+      (left == inner ? lowest : highest) = whole;
+      value = inner;
+    }
+  };
+  take_clamps(std::trunc);
+  double zero = 0;
+  if (match(value, m_c_FAdd(m_Value(inner), m_APFloat(number))) && number->isInteger() &&
+      std::abs(number->convertToFloat()) <= limit) {
+    zero = number->convertToFloat();
+    value = inner;
+  }
+  if (!match(value, m_Intrinsic<llvm::Intrinsic::rint>(m_Value(inner)))) return std::nullopt;
+  value = inner;
+  lowest -= zero;
+  highest -= zero;
+  take_clamps(std::nearbyint);
+
+  x = x.With(value);
+  const Lanes clamped = AtMost(Select(x > lowest, x, lowest), highest);
+  Lanes result = Bits(clamped + 0x1.8p23);
+  if (zero != 0) result = result + static_cast<int64_t>(zero);
+  if (lowest + zero != 0) result = Select(IsNan(x), 0, result);
+  return Resize(result, 8 * ByteWidth(to));
+}
+
 Lanes FloatToInteger(Lanes x, ElementType to) {
+  if (const std::optional<Lanes> quantized = Quantize(x, to)) return *quantized;
   const bool is_signed = IsSigned(to);
   const int digits = BitWidth(to) - (is_signed ? 1 : 0);
   const double limit = std::ldexp(1.0, digits);
