@@ -452,8 +452,11 @@ class Fuser {
     next.in_windows |= GathersRows(*inst);
     next.beside_stream |= next.in_fold && !next.feeds_product && ReadsTwoStreams(*inst, trips);
     for (const Read& read : reads) {
-      if (inst->Is(Opcode::kDot)) next.in_weights = StreamsWeights(*inst, *read.operand);
-      if (inst->Is(Opcode::kDot) && (next.in_weights || IsMatrixProduct(*inst))) {
+      const bool may_be_weights =
+          inst->Is(Opcode::kDot) ||
+          (costs_.streams_weights && IsMatrixProduct(*inst) && read.operand != inst->operand(0));
+      if (may_be_weights) next.in_weights = StreamsWeights(*inst, *read.operand);
+      if (may_be_weights && (next.in_weights || IsMatrixProduct(*inst))) {
         // With so few uses, all those of an element are in one tile, which computes it once.
         next.may_expand =
             next.in_weights || trips <= costs_.expanded_reuse * Elements(*read.operand);

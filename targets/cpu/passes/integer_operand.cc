@@ -1,11 +1,9 @@
 #include "targets/cpu/passes/integer_operand.h"
 
-#include <ranges>
-
 #include "lib/analysis/index_map.h"
-#include "lib/eval/evaluator.h"
 #include "lib/ir/expr.h"
 #include "passes/simplify/queries.h"
+#include "targets/cpu/passes/moved_constants.h"
 
 namespace hlocc {
 namespace {
@@ -13,18 +11,6 @@ namespace {
 bool IsMove(const Instruction& inst) {
   return inst.Is(Opcode::kReshape) || inst.Is(Opcode::kTranspose) || inst.Is(Opcode::kSlice) ||
          inst.Is(Opcode::kDynamicSlice);
-}
-
-// `x` after the same moves, of which the last comes first.
-Instruction* Moved(Builder& b, Instruction* x, std::span<const Instruction* const> moves) {
-  for (const Instruction* move : std::views::reverse(moves)) {
-    Operands operands = move->operands();
-    operands[0] = x;
-    x = b.Clone(*move, operands);
-    x->set_shape(move->shape().WithType(operands[0]->type()));
-    x = Folded(b, x);
-  }
-  return x;
 }
 
 Interval RangeOf(const Instruction* x, const IntegerRanges& ranges) {
@@ -46,16 +32,6 @@ Dims KeptDims(const Instruction& product, int side) {
     return OtherDims(product.operand(side)->rank(), product.Get(kDotSides[side].contracting));
   const ConvLabels& labels = product.Get(attr::kDimLabels);
   return {side == 0 ? labels.input_batch : labels.kernel_output_feature};
-}
-
-Instruction* Folded(Builder& b, Instruction* inst) {
-  std::vector<Literal> operands;
-  for (const Instruction* operand : inst->operands()) {
-    if (!IsKnownConstant(operand)) return inst;
-    operands.push_back(operand->literal());
-  }
-  absl::StatusOr<Literal> value = EvaluateInstruction(*inst, operands);
-  return value.ok() ? b.Constant(*std::move(value)) : inst;
 }
 
 IntegerOperand::IntegerOperand(Instruction* operand, const IntegerRanges& ranges)

@@ -17,9 +17,6 @@ namespace hlocc {
 // convolution sums along all of its input but the batch.
 Dims KeptDims(const Instruction& product, int side);
 
-// `inst`, or its value if all its operands are constants. Weights are past the budget of folding.
-Instruction* Folded(Builder& b, Instruction* inst);
-
 class IntegerOperand {
  public:
   IntegerOperand(Instruction* operand, const IntegerRanges& ranges);

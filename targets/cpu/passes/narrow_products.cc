@@ -19,6 +19,7 @@
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/passes/integer_operand.h"
+#include "targets/cpu/passes/moved_constants.h"
 #include "targets/cpu/planning/multiplier.h"
 #include "targets/cpu/planning/tuning.h"
 
@@ -26,7 +27,7 @@ namespace hlocc {
 namespace {
 
 bool IsIntegerProduct(const Instruction& inst) {
-  return (inst.Is(Opcode::kDot) || IsMatrixProduct(inst)) && IsInteger(inst.type()) &&
+  return (inst.Is(Opcode::kDot) || inst.Is(Opcode::kConvolution)) && IsInteger(inst.type()) &&
          inst.shape().element_count() > 0 && inst.operand(0)->shape().element_count() > 0 &&
          IsIntegerOrPred(inst.operand(0)->type()) && IsIntegerOrPred(inst.operand(1)->type());
 }
@@ -313,9 +314,26 @@ class Narrower {
   Operands operands_;
 };
 
+// Any other convolution, such as a depthwise one, is plain loops. Those would store the input less
+// its zero point in 32 bits, and can multiply quickly only what they load in 16.
+Instruction* NarrowLoops(Builder& b, Instruction* conv, const IntegerRanges& ranges) {
+  static constexpr MultiplyInstruction kShort = {.operands = {ElementType::kS16, ElementType::kS16},
+                                                 .steps = 2};
+  const IntegerOperand kernel(conv->operand(1), ranges);
+  const IntegerOperand input = FormsOf(*conv, 0, ranges)[0];
+  if (BitWidth(conv->type()) != 32 || input.OffsetInto(ElementType::kS16) != 0 ||
+      kernel.OffsetInto(ElementType::kS16) != 0 || !input.range().Holds(input.RangeOfZero(0)) ||
+      conv->operand(1)->shape().element_count() > conv->shape().element_count())
+    return nullptr;
+  return Narrower(b, conv, {{&kShort, conv->type()}, {Factor{&input, 0}, Factor{&kernel, 0}}})
+      .Run();
+}
+
 // Null if no instruction takes its operands, and `product` itself if they suit one as they are.
 Instruction* Narrow(Builder& b, Instruction* product, const IntegerRanges& ranges,
                     const CpuFeatures& features) {
+  if (product->Is(Opcode::kConvolution) && !IsMatrixProduct(*product))
+    return NarrowLoops(b, product, ranges);
   const std::array forms = {FormsOf(*product, 0, ranges), FormsOf(*product, 1, ranges)};
   auto is_constant = [&](int side) { return IsKnownConstant(&forms[side][0].source()); };
   if (product->Is(Opcode::kDot) && is_constant(0) && !is_constant(1)) {

@@ -137,6 +137,12 @@ check(
     f"convolution({codes('u8', (1, 16, 6, 9), 's32')}, {codes('u8', (20, 8, 3, 3), 'u8', 0)}),"
     " window={size=3x3 stride=1x2 pad=1_1x1_1}, dim_labels=bf01_oi01->fb01, feature_group_count=2",
 )
+# A depthwise convolution is plain loops, which leave out its input's zero point too.
+check(
+    (1, 5, 9, 24),
+    f"convolution({codes('u8', (1, 5, 9, 24), 'u8')}, {codes('s8', (3, 3, 1, 24), 's8', 3)}),"
+    " window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f, feature_group_count=24",
+)
 
 print("HloModule integer_products")
 print("sum {\n  a = s32[] parameter(0)\n  b = s32[] parameter(1)\n  ROOT s = s32[] add(a, b)\n}")
