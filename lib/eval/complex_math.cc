@@ -6,8 +6,6 @@
 namespace hlocc::eval {
 namespace {
 
-constexpr Complex kI = {0, 1};
-
 // For what would overflow or lose bits on the way, at the ends of a c128's range.
 using Wide = std::complex<long double>;
 
@@ -38,6 +36,26 @@ Complex Power(Complex base, Complex exponent) {
   return Complex(std::exp(Wide(exponent) * std::log(Wide(base))));
 }
 
+// -i log((x + i y) / sqrt(x^2 + y^2)). That is atan(y / x) and some half turns, which has more
+// digits near zero, and shows the side of the branch cut at a half turn.
+Wide Atan2(Wide y, Wide x) {
+  const Wide turned = {x.real() - y.imag(), x.imag() + y.real()};
+  Wide square = turned * Wide(x.real() + y.imag(), x.imag() - y.real());
+  // That product is accurate where x^2 and y^2 cancel, but loses the side of the root's branch cut.
+  const long double of_x = x.real() * x.imag();
+  const long double of_y = y.real() * y.imag();
+  if (std::abs(square) >= std::abs(of_x) + std::abs(of_y)) square.imag(2 * (of_x + of_y));
+  const Wide log = std::log(turned / std::sqrt(square));
+  const Wide atan = std::atan(y / x);
+  if (std::abs(log) < 0.5) return atan;
+  const bool is_turned = std::abs(log.imag()) > 3 && std::abs(atan.real()) > 0;
+  return {is_turned ? std::copysign(log.imag(), -atan.real()) : log.imag(), -log.real()};
+}
+
+Complex Logistic(Complex z) {
+  return z.real() < 0 ? std::exp(z) / (1.0 + std::exp(z)) : 1.0 / (1.0 + std::exp(-z));
+}
+
 }  // namespace
 
 Complex ApplyToComplex(Opcode opcode, Complex a, Complex b) {
@@ -52,9 +70,9 @@ Complex ApplyToComplex(Opcode opcode, Complex a, Complex b) {
     case kAdd: return a + b;
     case kSubtract: return a - b;
     case kMultiply: return Multiply(a, b);
-    case kDivide: return a / b;
+    case kDivide: return Complex(Wide(a) / Wide(b));
     case kPower: return Power(a, b);
-    case kAtan2: return -kI * std::log((b + kI * a) / std::sqrt(a * a + b * b));
+    case kAtan2: return Complex(Atan2(Wide(a), Wide(b)));
     case kAcos: return std::acos(a);
     case kAcosh: return std::acosh(a);
     case kAsin: return std::asin(a);
@@ -67,7 +85,7 @@ Complex ApplyToComplex(Opcode opcode, Complex a, Complex b) {
     case kExponentialMinusOne: return ExpMinusOne(a);
     case kLog: return std::log(a);
     case kLogPlusOne: return LogPlusOne(a);
-    case kLogistic: return 1.0 / (1.0 + std::exp(-a));
+    case kLogistic: return Logistic(a);
     case kRsqrt: return 1.0 / std::sqrt(a);
     case kSine: return std::sin(a);
     case kSinh: return std::sinh(a);

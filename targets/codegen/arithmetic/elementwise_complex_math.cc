@@ -196,13 +196,45 @@ Lanes Power(Lanes z, Lanes w) {
   return SelectComplex(IsZero(w) | is_one, FromReal(1, z), result);
 }
 
-// -i log((x + i y) / sqrt(x^2 + y^2)).
+// The power of two that takes the largest part of two numbers to where a few squares can just be
+// added, or as near to that as a power of two can.
+Lanes CommonScale(Lanes z, Lanes w) {
+  auto larger = [](Lanes v) { return AtLeast(Abs(Real(v)), Abs(Imag(v))); };
+  const Lanes size = AtLeast(larger(z), larger(w));
+  const Lanes power = FromBits(Bits(size) & Bits(Term(HUGE_VAL).Like(size)));
+  const double goal = TwoTo(RangeOf(z).extreme / 2);
+  return Select(IsFinite(size), goal / AtLeast(power, 1 / goal), 1);
+}
+
+// -i log((x + i y) / sqrt(x^2 + y^2)). That is atan(y / x) and some half turns, which has more
+// digits near zero, and shows the side of the branch cut at a half turn.
 Lanes Atan2(Lanes y, Lanes x) {
-  const Lanes xx = Multiply(x, x), yy = Multiply(y, y);
-  const Lanes norm = SquareRoot(MakeComplex(Real(xx) + Real(yy), Imag(xx) + Imag(yy)));
-  const Lanes turned = MakeComplex(Real(x) - Imag(y), Imag(x) + Real(y));
+  const Lanes scale = CommonScale(y, x);
+  const Lanes a = Real(x) * scale, b = Imag(x) * scale, c = Real(y) * scale, d = Imag(y) * scale;
+  const Lanes turned = MakeComplex(a - d, b + c);
+  const Lanes square = Multiply(turned, MakeComplex(a + d, b - c));
+  // That product is accurate where x^2 and y^2 cancel, but loses the side of the root's branch cut.
+  const Lanes ab = a * b, cd = c * d;
+  const Lanes cancels = Abs(Real(square)) + Abs(Imag(square)) < Abs(ab) + Abs(cd);
+  const Lanes along = Real(x) * Imag(x);
+  const Lanes unscaled = along + Real(y) * Imag(y);
+  const Lanes cross =
+      Select((scale < 1) & IsFinite(unscaled), unscaled * scale * scale, ab + cd) * 2;
+  const Lanes norm = SquareRoot(MakeComplex(Real(square), Select(cancels, Imag(square), cross)));
   const Lanes log = Logarithm(Quotient(turned, norm));
-  return MakeComplex(Imag(log), -Real(log));
+  const Lanes atan = Swap(Atanh(Swap(Quotient(y, x))));
+  const Lanes underflows = IsZero(atan) & ~IsZero(y);
+  const Lanes is_turned = (Abs(Imag(log)) > 3) & ((Abs(Real(atan)) > 0) | underflows);
+  const Lanes angle = Select(is_turned, CopySign(Imag(log), -Real(atan)), Imag(log));
+  return SelectComplex(Abs(Real(log)) + Abs(angle) < 0.5, atan, MakeComplex(angle, -Real(log)));
+}
+
+// From whichever of exp(z) and exp(-z) cannot overflow.
+Lanes Logistic(Lanes z) {
+  const Lanes is_low = Real(z) < 0;
+  const Lanes e = Exponential(MapParts(z, [&](Lanes x) { return Select(is_low, x, -x); }));
+  const Lanes top = SelectComplex(is_low, e, FromReal(1, z));
+  return Quotient(top, MakeComplex(Real(e) + 1, Imag(e)));
 }
 
 Lanes Function(Opcode opcode, std::span<const Lanes> operands) {
@@ -222,10 +254,8 @@ Lanes Function(Opcode opcode, std::span<const Lanes> operands) {
       return Power(z, operands[1]);
     case kAtan2:
       return Atan2(z, operands[1]);
-    case kLogistic: {
-      const Lanes e = Exponential(MapParts(z, [](Lanes x) { return -x; }));
-      return Quotient(FromReal(1, z), MakeComplex(Real(e) + 1, Imag(e)));
-    }
+    case kLogistic:
+      return Logistic(z);
     case kCbrt: {
       const Lanes size = Math(kCbrt, Magnitude(ScaleIntoRange(z))) *
                          ByRange(z, std::cbrt(4), std::cbrt(TwoTo(-RangeOf(z).lift)), 1);

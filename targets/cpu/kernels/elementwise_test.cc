@@ -115,10 +115,8 @@ bool Agrees(const Instruction& inst, std::span<const Literal> operands, const Li
       if (!(size > 1e-6 && size < 30)) return true;
     }
     const double size = std::abs(want.GetComplex(i));
-    // Without f64, a c64 has no spare bits for what cancels. atan2 is the logarithm of a number
-    // near 1, so where it is small its error is absolute.
-    double single = has_f64 || !is_function ? 1e-6 : 2e-5;
-    if (!has_f64 && inst.Is(Opcode::kAtan2)) single = std::max(single, 1e-6 / size);
+    // Without f64, a c64 has no spare bits for what cancels.
+    const double single = has_f64 || !is_function ? 1e-6 : 2e-5;
     return SameElement(got, want, i) || !(size > 1e-30 && size < 1e30) ||
            std::abs(got.GetComplex(i) - want.GetComplex(i)) <=
                size * (inst.type() == kC64 ? single : 1e-13);
