@@ -123,6 +123,21 @@ class Decomposer {
     return b_.Op(Opcode::kComplex, {cosine, b_.Convert(b_.Op(Opcode::kSine, {angle}), real_)});
   }
 
+  // The (i j)th roots. A small table is a constant, since it would take longer than the transform.
+  Instruction* RootsOfProducts(const Shape& shape, int64_t order) {
+    if (shape.element_count() > kMaxPointsOfOneTable) {
+      const Shape grid(ElementType::kS64, shape.dims());
+      Instruction* row = b_.Iota(grid, 0);
+      return Roots(b_.Op(Opcode::kMultiply, {row, b_.Iota(grid, 1)}), order);
+    }
+    Literal roots(shape);
+    for (int64_t i = 0; i < shape.element_count(); ++i) {
+      const std::complex<double> root = UnitRoot(i / shape.dim(1) * (i % shape.dim(1)), order);
+      roots.SetComplex(i, inverse_ ? std::conj(root) : root);
+    }
+    return b_.Constant(std::move(roots));
+  }
+
   // `factors` has the sizes of one element of the first dimension.
   Instruction* MultiplyEach(Instruction* x, Instruction* factors) {
     return b_.Op(Opcode::kMultiply,
@@ -153,9 +168,8 @@ class Decomposer {
     const int64_t fine = sizes[2] / coarse;
     x = b_.Reshape(x, {sizes[0], sizes[1], coarse, fine});
     auto table = [&](int64_t dimension, int64_t order) {
-      const Shape grid(ElementType::kS64, {sizes[1], x->dims()[dimension]});
-      Instruction* row = b_.Iota(grid, 0);
-      Instruction* roots = Roots(b_.Op(Opcode::kMultiply, {row, b_.Iota(grid, 1)}), order);
+      Instruction* roots =
+          RootsOfProducts(Shape(x->type(), {sizes[1], x->dims()[dimension]}), order);
       return b_.Broadcast(roots, x->dims(), {1, dimension});
     };
     if (coarse > 1) x = b_.Op(Opcode::kMultiply, {x, table(2, n / fine)});

@@ -2,32 +2,45 @@
 //
 // The inverse transform is the forward one read backwards, so it differs only in a table.
 #include <complex>
+#include <numeric>
 
 #include "targets/cpu/kernels/routine_call.h"
 #include "targets/cpu/planning/fft_plan.h"
 #include "targets/cpu/planning/tuning.h"
-#include "targets/cpu/routines/layout.h"
 
 namespace hlocc {
 namespace {
 
 using lanes::Lanes;
 
-constexpr int64_t kPointBytes = int64_t{2} * routines::kVectorBytes;
-
 template <typename T>
 void AppendBytes(std::string& bytes, T value) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
+}
+
+// Where points 0 to n of the result are in the work array.
+std::vector<uint32_t> PlacesAfterPasses(int64_t n, bool inverse) {
+  std::vector<uint32_t> places = {0};
+  int64_t part = n;
+  for (int64_t radix : FftRadices(n)) {
+    part /= radix;
+    const size_t known = places.size();
+    for (size_t i = 0; i < known * (radix - 1); ++i) places.push_back(places[i] + part);
+  }
+  if (inverse) std::reverse(places.begin() + 1, places.end());
+  places.push_back(n);
+  return places;
 }
 
 class FftEmitter {
  public:
   explicit FftEmitter(const LibraryCall& call)
       : call_(call),
-        plan_(PlanFft(call.inst)),
+        plan_(PlanFft(call.inst, PlanOf(call.inst))),
         type_(ComponentType(call.inst.type())),
         n_(plan_.points),
-        radices_(FftRadices(n_)) {
+        radices_(FftRadices(n_)),
+        places_(PlacesAfterPasses(n_, plan_.inverse)) {
     HLOCC_CHECK(call.inst.Get(attr::kFftLength).size() == 1 && n_ >= 2);
   }
 
@@ -47,8 +60,8 @@ class FftEmitter {
     llvm::Value* work = call_.Scratch(plan_.work);
     Call("load_columns", {columns(call_.operands[0]), plan_.stride, n_, work});
     EmitPasses(work);
-    Call("store_columns", {columns(call_.results[0]), plan_.stride, n_, work,
-                           Positions(/*transformed=*/true), Scale()});
+    Call("store_columns",
+         {columns(call_.results[0]), plan_.stride, n_, work, Positions(), Scale()});
   }
 
   llvm::Value* Scale() {
@@ -66,18 +79,35 @@ class FftEmitter {
     };
     llvm::Value* work = call_.Scratch(plan_.work);
     Call("load", {lines(call_.operands[0], in_points), last_line, in_points, work});
-    if (plan_.real && plan_.inverse) {
-      Call("untangle", {work, n_, Positions(/*transformed=*/false), RealFactors(), 1});
-    }
+    if (plan_.real && plan_.inverse) Untangle(work);
     EmitPasses(work);
-    llvm::Value* positions = Positions(/*transformed=*/true);
-    if (plan_.real && !plan_.inverse) Call("untangle", {work, n_, positions, RealFactors(), 0});
+    if (plan_.real && !plan_.inverse) Untangle(work);
     Call("store",
-         {lines(call_.results[0], out_points), last_line, out_points, work, positions, Scale()});
+         {lines(call_.results[0], out_points), last_line, out_points, work, Positions(), Scale()});
+  }
+
+  // The pairs are taken in the order of memory. Their factors are -i times the roots of the real
+  // line's order, or the conjugates of those.
+  void Untangle(llvm::Value* work) {
+    auto place = [&](int64_t k) { return plan_.inverse ? static_cast<uint32_t>(k) : places_[k]; };
+    std::vector<int64_t> order(n_ / 2 + 1);
+    std::iota(order.begin(), order.end(), 0);
+    std::ranges::sort(order, {}, place);
+    const std::string_view name = plan_.inverse ? "tangle" : "untangle";
+    llvm::Value* pairs = ConstantTable(call_.context.module(), Format("fft.{}.{}", name, n_), [&] {
+      std::string bytes;
+      for (int64_t k : order) AppendBytes(bytes, std::array{place(k), place(n_ - k)});
+      return bytes;
+    });
+    llvm::Value* factors = ComplexTable(name, std::ssize(order), [&](int64_t i) {
+      const std::complex<double> root = UnitRoot(order[i], 2 * n_);
+      return std::complex<double>(root.imag(), plan_.inverse ? root.real() : -root.real());
+    });
+    Call("untangle", {work, n_, pairs, factors, plan_.inverse});
   }
 
   void Call(std::string_view step, const std::vector<RoutineArgument>& arguments) {
-    CallRoutine(call_.b(), Format("fft_{}_{}", step, type_), arguments);
+    CallRoutine(call_.b(), Format("fft_{}_{}_v{}", step, type_, plan_.vector_bytes), arguments);
   }
 
   void EmitPasses(llvm::Value* work) {
@@ -86,10 +116,12 @@ class FftEmitter {
     auto radix = radices_.begin();
     auto pass = [&](llvm::Value* points, int64_t count) {
       const int64_t part = span / *radix;
-      if (*radix == 2) {
-        Call("radix2", {points, count});
-      } else if (*radix == 4) {
-        Call("radix4", {points, count, part, roots, n_ / span});
+      if (span == 2 || span == 4 || span == 8) {
+        Call(Format("last{}", std::exchange(span, 1)), {points, count});
+        return;
+      }
+      if (*radix <= 5) {
+        Call(Format("radix{}", *radix), {points, count, part, roots, n_ / span});
       } else {
         Call("odd_radix",
              {points, count, part, roots, n_ / span, *radix, call_.Scratch(plan_.pairs)});
@@ -97,10 +129,10 @@ class FftEmitter {
       span = part;
       ++radix;
     };
-    while (span > cpu_tuning::kCachedFftPoints) pass(work, n_);
+    while (span * plan_.point_bytes() > cpu_tuning::kCachedFftBytes) pass(work, n_);
     const int64_t block = span;
     EmitLoop(call_.Int(0), call_.Int(n_), block, [&](Lanes start) {
-      llvm::Value* points = ElementAddress(work, start, kPointBytes);
+      llvm::Value* points = ElementAddress(work, start, plan_.point_bytes());
       while (span > 1) pass(points, block);
     });
   }
@@ -120,29 +152,11 @@ class FftEmitter {
     });
   }
 
-  // -i times the roots of the real line's order, or the conjugates of those.
-  llvm::Value* RealFactors() {
-    return ComplexTable(plan_.inverse ? "tangle" : "untangle", n_ / 2 + 1, [&](int64_t k) {
-      const std::complex<double> root = UnitRoot(k, 2 * n_);
-      return std::complex<double>(root.imag(), plan_.inverse ? root.real() : -root.real());
-    });
-  }
-
-  // Where points 0 to n are in the work array, before or after the passes.
-  llvm::Value* Positions(bool transformed) {
-    const std::string_view name = !transformed ? "natural" : plan_.inverse ? "inverse" : "forward";
+  llvm::Value* Positions() {
+    const std::string_view name = plan_.inverse ? "inverse" : "forward";
     return ConstantTable(call_.context.module(), Format("fft.{}.{}", name, n_), [&] {
-      std::vector<uint32_t> reversed = {0};
-      int64_t part = n_;
-      for (int64_t radix : radices_) {
-        part /= radix;
-        const size_t known = reversed.size();
-        for (size_t i = 0; i < known * (radix - 1); ++i) reversed.push_back(reversed[i] + part);
-      }
-      if (plan_.inverse) std::reverse(reversed.begin() + 1, reversed.end());
       std::string bytes;
-      for (uint32_t k = 0; k <= n_; ++k)
-        AppendBytes(bytes, transformed && k < n_ ? reversed[k] : k);
+      for (uint32_t place : places_) AppendBytes(bytes, place);
       return bytes;
     });
   }
@@ -152,6 +166,7 @@ class FftEmitter {
   const ElementType type_;
   const int64_t n_;
   const std::vector<int64_t> radices_;
+  const std::vector<uint32_t> places_;
 };
 
 }  // namespace

@@ -24,6 +24,15 @@ llvm::Value* CallRoutine(llvm::IRBuilder<>& b, std::string_view name,
   return b.CreateCall(routine, values);
 }
 
+llvm::Function* StartCallback(llvm::IRBuilder<>& b, std::string_view name, llvm::Type* result,
+                              llvm::ArrayRef<llvm::Type*> parameters) {
+  auto* function = llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
+                                          llvm::Function::InternalLinkage, name,
+                                          b.GetInsertBlock()->getModule());
+  b.SetInsertPoint(llvm::BasicBlock::Create(b.getContext(), "", function));
+  return function;
+}
+
 llvm::Value* ElementAddress(llvm::Value* array, Lanes index, int64_t bytes) {
   llvm::IRBuilder<>& b = index.b();
   return b.CreateGEP(llvm::ArrayType::get(b.getInt8Ty(), bytes), array, index.value());

@@ -61,6 +61,10 @@ llvm::Value* CallRoutine(llvm::IRBuilder<>& b, std::string_view name,
                          const std::vector<RoutineArgument>& arguments,
                          llvm::Type* result = nullptr);
 
+// A new function of the program, for a routine to call. `b` moves to its start.
+llvm::Function* StartCallback(llvm::IRBuilder<>& b, std::string_view name, llvm::Type* result,
+                              llvm::ArrayRef<llvm::Type*> parameters);
+
 // The address of element `index` of an array whose elements take `bytes`.
 llvm::Value* ElementAddress(llvm::Value* array, lanes::Lanes index, int64_t bytes);
 

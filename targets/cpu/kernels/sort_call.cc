@@ -3,12 +3,13 @@
 // A record holds a position in its low half, and up to 32 bits of a key in its high half, as an
 // unsigned number in the key's order. Sorting is stable, so a wider key, or several, take one sort
 // for each word, least significant first. The original elements move once, at the end. A topk sorts
-// only the k that it has selected.
+// only the k that it has selected. A lone operand may be sorted as it is, with no records.
 #include <llvm/IR/Module.h>
 
 #include "targets/codegen/arithmetic/comparators.h"
 #include "targets/codegen/arithmetic/elementwise_ops.h"
 #include "targets/cpu/kernels/routine_call.h"
+#include "targets/cpu/kernels/sort_loops.h"
 #include "targets/cpu/planning/sort_plan.h"
 #include "targets/cpu/routines/layout.h"
 
@@ -17,7 +18,6 @@ namespace {
 
 using lanes::Lanes;
 
-constexpr int kLanes = 8;
 constexpr int kRecordBytes = 8;
 
 // 32 bits or fewer of a key.
@@ -36,7 +36,7 @@ class SortEmitter {
       : call_(call),
         b_(call.b()),
         emitter_(b_, call.context.options),
-        plan_(PlanSort(call.inst)),
+        plan_(PlanSort(call.inst, PlanOf(call.inst))),
         is_topk_(call.inst.Is(Opcode::kTopk)) {
     const std::vector<SortKey> topk_key = {{nullptr, call.inst.Get(attr::kLargest), true}};
     for (const SortKey& key : llvm::reverse(is_topk_ ? topk_key : plan_.keys)) {
@@ -88,26 +88,28 @@ class SortEmitter {
 
   // Visits a whole row, in vectors if it is contiguous. The last may overlap the one before.
   void ForVectors(absl::FunctionRef<void(Lanes, int)> body) {
-    const int lanes = plan_.stride == 1 && plan_.length >= kLanes ? kLanes : 1;
+    const auto lanes = static_cast<int>(
+        plan_.stride == 1 ? std::min(plan_.lanes, PowerOfTwoBelow(plan_.length)) : 1);
     EmitLoop(call_.Int(0), call_.Int(plan_.length), lanes, [&](Lanes i) {
       body(plan_.length % lanes == 0 ? i : AtMost(i, plan_.length - lanes), lanes);
     });
   }
 
-  // The whole key of `lanes` elements from `position` on.
-  Lanes Key(const KeyWord& word, std::span<llvm::Value* const> rows, Lanes position, int lanes) {
+  // The whole key of some elements. `stored(i)` gives those of operand i.
+  Lanes Key(const KeyWord& word, int lanes, absl::FunctionRef<Lanes(int64_t)> stored) {
     auto element = [&](int64_t parameter) {
-      const ElementType type = TypeOf(parameter / 2);
-      return emitter_.FromStorage(Load(rows[parameter / 2], position, type, lanes).value(), type);
+      return emitter_.FromStorage(stored(parameter / 2).value(), TypeOf(parameter / 2));
     };
-    const Lanes value = position.With(
+    const Lanes value(
+        call_.context,
         is_topk_ ? element(0) : EmitInComparator(emitter_, *word.key.value, lanes, element));
     return OrderedBits(word.part ? word.part(value) : value, word.type, word.key.descending,
                        word.key.total_order);
   }
 
   Lanes MakeRecords(const KeyWord& word, Lanes position, int lanes) {
-    Lanes key = Key(word, rows_, position, lanes);
+    Lanes key =
+        Key(word, lanes, [&](int64_t i) { return Load(rows_[i], position, TypeOf(i), lanes); });
     key = key.bits() == 32 || word.is_low_half ? Resize(key, 64) << 32 : key & ~0xffffffffULL;
     if (lanes == 1) return key | position;
     return key | (key.With(b_.CreateVectorSplat(lanes, position.value())) +
@@ -119,21 +121,41 @@ class SortEmitter {
     const ElementType type = TypeOf(0);
     const uint64_t sign = uint64_t{1} << (BitWidth(type) - 1);
     const uint64_t flip = IsUnsigned(type) ? sign : 0;
-    CallRoutine(b_, Format("top_k_{}", BitWidth(type)),
+    CallRoutine(b_, Format("top_k_{}_v{}", BitWidth(type), plan_.selecting_bytes),
                 {rows_[0], plan_.length, plan_.sorted, IsFloat(type) ? sign - 1 : 0,
                  call_.inst.Get(attr::kLargest) ? flip : ~flip, plan_.capacity,
                  call_.Scratch(plan_.selected_keys), records});
   }
 
-  llvm::Value* SortRecords(llvm::Value* records, int key_bits) {
-    if (plan_.by_insertion) {
-      CallRoutine(b_, "insertion_sort", {records, plan_.sorted});
-      return records;
+  // The items are integers, and so are their keys, whose top `key_bytes` count.
+  void SortInVectors(llvm::Value* items, llvm::Value* sorted, absl::FunctionRef<Lanes(Lanes)> key) {
+    const bool splits = plan_.method == SortMethod::kQuick;
+    const SortLoops loops{call_.context, plan_, key};
+    std::vector<RoutineArgument> arguments = {items, sorted, plan_.sorted,
+                                              call_.Scratch(plan_.room), loops.DefineKeys()};
+    if (splits) {
+      arguments.insert(arguments.end(), {loops.DefineSplit(), plan_.few, call_.Scratch(plan_.spare),
+                                         call_.Scratch(plan_.parts)});
     }
-    return CallRoutine(b_, "radix_sort",
-                       {records, call_.Scratch(plan_.other_records), call_.Scratch(plan_.counts),
-                        plan_.sorted, key_bits},
-                       b_.getPtrTy());
+    const std::string kind =
+        plan_.moves_values ? Format("values_{}", 8 * plan_.item_bytes) : "records";
+    CallRoutine(b_, Format("{}_sort_{}_v{}", splits ? "quick" : "rank", kind, plan_.vector_bytes),
+                arguments);
+  }
+
+  llvm::Value* SortRecords(llvm::Value* records, int key_bits) {
+    if (plan_.method == SortMethod::kRadix) {
+      return CallRoutine(
+          b_, "radix_sort",
+          {records, call_.Scratch(plan_.spare), call_.Scratch(plan_.room), plan_.sorted, key_bits},
+          b_.getPtrTy());
+    }
+    if (plan_.method == SortMethod::kInsertion) {
+      CallRoutine(b_, "insertion_sort", {records, plan_.sorted});
+    } else {
+      SortInVectors(records, records, std::identity());
+    }
+    return records;
   }
 
   llvm::Value* SortByKeys() {
@@ -157,30 +179,29 @@ class SortEmitter {
   }
 
   void SortValues(Lanes first) {
-    const int bytes = ByteWidth(TypeOf(0));
-    CallRoutine(
-        b_, Format("radix_sort_values_{}", 8 * bytes),
-        {rows_[0], ElementAddress(call_.results[0], first, bytes), call_.Scratch(plan_.records),
-         call_.Scratch(plan_.counts), plan_.length, words_[0].bits(), DefineKeyFunction()});
-  }
-
-  llvm::Function* NewCallback(const char* name, llvm::Type* result,
-                              llvm::ArrayRef<llvm::Type*> parameters) const {
-    auto* function =
-        llvm::Function::Create(llvm::FunctionType::get(result, parameters, false),
-                               llvm::Function::InternalLinkage, name, call_.context.module());
-    llvm::BasicBlock::Create(b_.getContext(), "", function);
-    return function;
+    llvm::Value* result = ElementAddress(call_.results[0], first, plan_.item_bytes);
+    if (plan_.method == SortMethod::kRadix) {
+      CallRoutine(b_, Format("radix_sort_values_{}", 8 * plan_.item_bytes),
+                  {rows_[0], result, call_.Scratch(plan_.spare), call_.Scratch(plan_.room),
+                   plan_.length, words_[0].bits(), DefineKeyFunction()});
+      return;
+    }
+    SortInVectors(rows_[0], result, [&](Lanes items) {
+      llvm::Type* type = StorageType(b_.getContext(), TypeOf(0), items.count());
+      const Lanes stored = items.With(b_.CreateBitCast(items.value(), type));
+      return Key(words_[0], items.count(), [&](int64_t) { return stored; });
+    });
   }
 
   // void (ptr values, ptr keys), for one block.
   llvm::Function* DefineKeyFunction() {
-    llvm::Function* function = NewCallback("keys", b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy()});
     const llvm::IRBuilderBase::InsertPointGuard guard(b_);
-    b_.SetInsertPoint(&function->getEntryBlock());
-    llvm::Value* values = function->getArg(0);
-    EmitLoop(call_.Int(0), call_.Int(routines::kKeyBlock), kLanes, [&](Lanes i) {
-      Store(Key(words_[0], {&values, 1}, i, kLanes), ElementAddress(function->getArg(1), i, 4));
+    llvm::Function* function =
+        StartCallback(b_, "keys", b_.getVoidTy(), {b_.getPtrTy(), b_.getPtrTy()});
+    const auto lanes = static_cast<int>(plan_.lanes);
+    EmitLoop(call_.Int(0), call_.Int(routines::kKeyBlock), lanes, [&](Lanes i) {
+      auto stored = [&](int64_t) { return Load(function->getArg(0), i, TypeOf(0), lanes); };
+      Store(Key(words_[0], lanes, stored), ElementAddress(function->getArg(1), i, 4));
     });
     b_.CreateRetVoid();
     return function;
@@ -188,10 +209,9 @@ class SortEmitter {
 
   // i32 (ptr rows, i64 i, i64 j), where `rows` has a pointer for each operand.
   llvm::Function* DefineComparator() {
-    llvm::Function* function = NewCallback("comparator", b_.getInt32Ty(),
-                                           {b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()});
     const llvm::IRBuilderBase::InsertPointGuard guard(b_);
-    b_.SetInsertPoint(&function->getEntryBlock());
+    llvm::Function* function = StartCallback(b_, "comparator", b_.getInt32Ty(),
+                                             {b_.getPtrTy(), b_.getInt64Ty(), b_.getInt64Ty()});
     llvm::Value* less = EmitInComparator(
         emitter_, *call_.inst.Get(attr::kToApply)->root(), 1, [&](int64_t parameter) {
           const ElementType type = TypeOf(parameter / 2);
@@ -213,8 +233,8 @@ class SortEmitter {
       b_.CreateStore(rows_[i], b_.CreateConstGEP1_64(b_.getPtrTy(), rows, i));
     }
     return CallRoutine(b_, "merge_sort",
-                       {call_.Scratch(plan_.records), call_.Scratch(plan_.other_records),
-                        plan_.length, DefineComparator(), rows},
+                       {call_.Scratch(plan_.records), call_.Scratch(plan_.spare), plan_.length,
+                        DefineComparator(), rows},
                        b_.getPtrTy());
   }
 

@@ -6,7 +6,6 @@
 #include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/planning/attention_plan.h"
 #include "targets/cpu/planning/cpu_request.h"
-#include "targets/cpu/planning/library_plan.h"
 #include "targets/cpu/planning/small_matrix_plan.h"
 #include "targets/cpu/planning/tuning.h"
 
@@ -98,14 +97,10 @@ absl::Status PlanKernel(const CpuRequest& request, KernelPlan& plan) {
   if (plan.kind != KernelKind::kTiles &&
       std::ranges::any_of(request.given.prefetch, [&](int64_t i) { return i >= operands; }))
     return Error("'prefetch' must number some of its {} operand(s)", operands);
-  if (const auto small = SmallMatrices::Match(request.kernel.instruction()))
-    return PlanSmallMatrixKernel(request, *small, plan);
 #define HLOCC_KERNEL(Name, spelling) \
   if (plan.kind == KernelKind::k##Name) return Plan##Name##Kernel(request, plan);
-#define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)
 #include "lib/ir/kernel_kinds.def"
-  plan.scratch_bytes = PlanLibraryCall(*plan.kind, request.kernel.instruction()).scratch_bytes;
-  return absl::OkStatus();
+  HLOCC_FAIL("{} has no planner", *plan.kind);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// The CPU's planners, one for each kind of kernel but the routines (library_plan.h).
+// The CPU's planners, one for each kind of kernel.
 #pragma once
 
 #include "lib/analysis/arena.h"
@@ -17,7 +17,6 @@ using WorkerLayout = ScratchLayout<kArenaAlignment>;
 // `plan` has its tasks.
 #define HLOCC_KERNEL(Name, spelling) \
   absl::Status Plan##Name##Kernel(const CpuRequest& request, KernelPlan& plan);
-#define HLOCC_LIBRARY_KERNEL(Name, spelling, condition)
 #include "lib/ir/kernel_kinds.def"
 
 }  // namespace hlocc

@@ -32,4 +32,17 @@ LibraryPlan PlanLibraryCall(KernelKind kind, const Instruction& inst);
 // The same for any kernel that has its plan. One that is no routine takes a single step.
 LibraryPlan StepsOf(const Instruction& kernel);
 
+// The plan of a sort or an fft has one loop, whose lanes say which version of its routines runs.
+struct LaneChoice {
+  int64_t fewest;
+  int64_t best;
+  int64_t most;
+};
+// Gives `plan` that loop, over `extent` points, with the lanes that are given or else the best.
+absl::Status PlanLanes(const KernelPlan& given, int64_t extent, LaneChoice lanes, KernelPlan& plan);
+// The version for lanes of that size. Tasks are assigned earlier, and go by the middle one.
+int64_t PlannedVectorBytes(const KernelPlan& plan, int64_t lane_bytes);
+// Gives `plan` the routine's scratch, and unless its tasks are binding, none that has no problem.
+void TakeNeeds(const LibraryPlan& routine, const KernelPlan& given, KernelPlan& plan);
+
 }  // namespace hlocc

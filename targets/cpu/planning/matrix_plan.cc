@@ -81,4 +81,12 @@ LibraryPlan PlanMatrixCall(const Instruction& inst) {
   return PlanMatrix(inst);
 }
 
+absl::Status PlanMatrixKernel(const CpuRequest& request, KernelPlan& plan) {
+  const Instruction& inst = request.kernel.instruction();
+  if (const auto small = SmallMatrices::Match(inst))
+    return PlanSmallMatrixKernel(request, *small, plan);
+  plan.scratch_bytes = PlanMatrix(inst).scratch_bytes;
+  return absl::OkStatus();
+}
+
 }  // namespace hlocc

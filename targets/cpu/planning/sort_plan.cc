@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "targets/cpu/planning/cpu_request.h"
 #include "targets/cpu/planning/tuning.h"
 #include "targets/cpu/routines/layout.h"
 
@@ -19,9 +20,66 @@ bool HasPlainOrder(ElementType type) {
          (format.non_finite != NonFinite::kNanNegativeZero && format.mantissa_bits > 0);
 }
 
+// The bytes of the only key of a lone operand whose rows are contiguous. Otherwise 0.
+int64_t LoneKeyBytes(const Instruction& inst, const SortPlan& plan) {
+  if (inst.operand_count() != 1 || plan.keys.size() != 1 || plan.stride != 1) return 0;
+  const ElementType key = plan.keys[0].value->type();
+  return IsComplex(key) || IsComplex(inst.type()) ? 0 : std::max<int64_t>(ByteWidth(key), 4);
+}
+
+void ChooseMethod(const Instruction& inst, SortPlan& plan) {
+  const ElementType type = inst.operand(0)->type();
+  int bits = inst.Is(Opcode::kTopk) ? KeyBits(type) : 0;
+  for (const SortKey& key : plan.keys) bits = std::max(bits, KeyBits(key.value->type()));
+  const bool is_wide = plan.lanes * kSortLaneBytes >= t::kMinQuickSortBytes;
+  const int64_t key_bytes = LoneKeyBytes(inst, plan);
+  const bool takes_values = is_wide && key_bytes == ByteWidth(type);
+  const bool is_quicker = (takes_values && key_bytes == 8) ||
+                          (plan.sorted <= t::kMaxQuickSortLength && bits > t::kMaxRadixKeyBits);
+  if (!takes_values &&
+      plan.sorted <= (plan.lanes == 1 ? t::kMaxInsertionLength : t::kMinRankedLength - 1)) {
+    plan.method = SortMethod::kInsertion;
+  } else if (plan.lanes > 1 && plan.sorted <= routines::kMaxRanked) {
+    plan.method = SortMethod::kRanks;
+  } else {
+    plan.method = is_wide && is_quicker ? SortMethod::kQuick : SortMethod::kRadix;
+  }
+  plan.moves_values = plan.method == SortMethod::kRadix ? key_bytes == 4 && ByteWidth(type) <= 4 &&
+                                                              plan.length >= routines::kKeyBlock
+                                                        : takes_values;
+  if (plan.moves_values) {
+    plan.item_bytes = ByteWidth(type);
+    plan.key_bytes = key_bytes;
+  }
+  plan.few = t::kRankedKeyBytes / plan.key_bytes;
+}
+
+void ReserveScratch(ElementType type, SortPlan& plan) {
+  using routines::RankRoom;
+  const bool in_vectors = plan.method == SortMethod::kRanks || plan.method == SortMethod::kQuick;
+  const int64_t padded = plan.sorted + (in_vectors ? plan.lanes : 0);
+  int64_t selected = 0;
+  if (plan.capacity > 0) selected = plan.capacity + 2 * plan.selecting_bytes / ByteWidth(type);
+  plan.selected_keys = plan.Reserve(selected * ByteWidth(type));
+  if (!plan.moves_values) plan.records = plan.Reserve(std::max(padded, selected) * plan.item_bytes);
+  if (plan.method != SortMethod::kInsertion && plan.method != SortMethod::kRanks)
+    plan.spare = plan.Reserve(padded * plan.item_bytes);
+  if (plan.method == SortMethod::kRadix)
+    plan.room = plan.Reserve(routines::RadixCountBytes(plan.sorted));
+  if (in_vectors) {
+    plan.room = plan.Reserve(plan.key_bytes == 8    ? sizeof(RankRoom<uint64_t, int64_t>)
+                             : plan.item_bytes == 8 ? sizeof(RankRoom<uint64_t, int32_t>)
+                                                    : sizeof(RankRoom<uint32_t, int32_t>));
+  }
+  if (plan.method == SortMethod::kQuick) {
+    plan.parts = plan.Reserve(routines::MaxWaitingParts(8 * plan.key_bytes) *
+                              int64_t{sizeof(routines::RowPart)});
+  }
+}
+
 }  // namespace
 
-SortPlan PlanSort(const Instruction& inst) {
+SortPlan PlanSort(const Instruction& inst, const KernelPlan& kernel) {
   const Shape& shape = inst.operand(0)->shape();
   const bool is_topk = inst.Is(Opcode::kTopk);
   const int64_t dimension = is_topk ? shape.rank() - 1 : inst.Get(attr::kDimensions)[0];
@@ -29,41 +87,46 @@ SortPlan PlanSort(const Instruction& inst) {
   plan.length = shape.dim(dimension);
   plan.stride = RowMajorStrides(shape.dims())[dimension];
   plan.problems = shape.element_count() / std::max<int64_t>(plan.length, 1);
+  plan.vector_bytes = PlannedVectorBytes(kernel, kSortLaneBytes);
+  plan.selecting_bytes = std::max(plan.vector_bytes, 2 * routines::kNarrowestVectorBytes);
+  const bool is_scalar = kernel.loops && kernel.loops->Lanes() == 1;
+  plan.lanes = is_scalar ? 1 : plan.vector_bytes / kSortLaneBytes;
   // A record that holds a key has 32 bits left for a position.
   if (!is_topk && plan.length <= std::numeric_limits<uint32_t>::max()) {
     plan.keys = FindSortKeys(*inst.Get(attr::kToApply));
   }
   plan.sorted = plan.length;
-  int64_t records = plan.length;
   const int64_t k = inst.Get(attr::kK);
-  if (is_topk && HasPlainOrder(shape.type())) {
-    const int64_t lanes = routines::kVectorBytes / ByteWidth(shape.type());
-    if (plan.length >= t::kRowsOfKToSelect * k + lanes) {
-      plan.capacity = 2 * k;
-      plan.sorted = k;
-      records = plan.capacity + 2 * lanes;
-      plan.selected_keys = plan.Reserve(records * ByteWidth(shape.type()));
-    }
+  if (is_topk && HasPlainOrder(shape.type()) &&
+      plan.length > t::kMaxVectorsToSortWhole * plan.lanes &&
+      plan.length >= t::kRowsOfKToSelect * k + plan.selecting_bytes / ByteWidth(shape.type())) {
+    plan.capacity = 2 * k;
+    plan.sorted = k;
   }
-  const bool merges = !is_topk && plan.keys.empty();
-  plan.by_insertion = !merges && plan.sorted <= t::kMaxInsertionLength;
-  plan.moves_values = inst.operand_count() == 1 && ByteWidth(shape.type()) <= 4 &&
-                      plan.keys.size() == 1 && ByteWidth(plan.keys[0].value->type()) <= 4 &&
-                      plan.stride == 1 && plan.length >= routines::kKeyBlock;
-  plan.records = plan.Reserve(plan.moves_values ? ByteWidth(shape.type()) * records : 8 * records);
-  plan.other_records = plan.Reserve(plan.by_insertion || plan.moves_values ? 0 : 8 * plan.sorted);
-  plan.counts =
-      plan.Reserve(merges || plan.by_insertion ? 0 : routines::RadixCountBytes(plan.sorted));
+  if (is_topk || !plan.keys.empty()) ChooseMethod(inst, plan);
+  ReserveScratch(shape.type(), plan);
 
   const auto elements = static_cast<double>(shape.element_count());
   plan.cycles = plan.capacity > 0
                     ? elements / t::kSelectedElementsPerCycle +
                           t::kCyclesOfSelected * static_cast<double>(k * plan.problems)
-                : merges ? elements * t::kCyclesOfComparison * std::log2(plan.length + 1)
-                         : elements * t::kCyclesOfRadixSorted;
+                : plan.method == SortMethod::kMerge
+                    ? elements * t::kCyclesOfComparison * std::log2(plan.length + 1)
+                    : elements * t::kCyclesOfSortedByKey;
   return plan;
 }
 
-LibraryPlan PlanSortCall(const Instruction& inst) { return PlanSort(inst); }
+LibraryPlan PlanSortCall(const Instruction& inst) { return PlanSort(inst, PlanOf(inst)); }
+
+absl::Status PlanSortKernel(const CpuRequest& request, KernelPlan& plan) {
+  const Instruction& inst = request.kernel.instruction();
+  const int64_t best = request.features.Lanes(kSortLaneBytes);
+  const bool is_scalar = (request.given.loops ? request.given.loops->Lanes() : best) == 1;
+  const LaneChoice lanes = {is_scalar ? 1 : routines::kNarrowestVectorBytes / kSortLaneBytes, best,
+                            routines::kWidestVectorBytes / kSortLaneBytes};
+  HLOCC_RETURN_IF_ERROR(PlanLanes(request.given, PlanSort(inst, {}).length, lanes, plan));
+  TakeNeeds(PlanSort(inst, plan), request.given, plan);
+  return absl::OkStatus();
+}
 
 }  // namespace hlocc

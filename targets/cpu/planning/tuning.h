@@ -238,14 +238,23 @@ inline constexpr int64_t kMaxSweepPanels = 48;
 inline constexpr int64_t kSweptRowsInTask = 1024;
 inline constexpr int64_t kMinSweptRowsInTask = 64;  // Where that would leave too few tasks.
 
-// Sorts. Insertion beats a radix sort's tables on short rows. A top-k keeps candidates where the
-// row is several times k, and then mostly compares vectors with the worst of them.
+// Sorts. Without vectors, insertion beats a radix sort's tables on short rows.
 inline constexpr int64_t kMaxInsertionLength = 48;
+inline constexpr int64_t kMinRankedLength = 5;  // A vector waits for the stores of its records.
+// A quicksort splits until a part has so many bytes of keys. It needs wide vectors to beat a radix
+// sort, and unless it compares 64 bits at once, a row that is not long and a key that is not short.
+inline constexpr int64_t kRankedKeyBytes = 256;
+inline constexpr int64_t kMinQuickSortBytes = 32;
+inline constexpr int64_t kMaxQuickSortLength = 2048;
+inline constexpr int64_t kMaxRadixKeyBits = 16;
+// A top-k keeps candidates where the row is several times k, and then mostly compares vectors with
+// the worst of them.
+inline constexpr int64_t kMaxVectorsToSortWhole = 4;
 inline constexpr int64_t kRowsOfKToSelect = 4;
 inline constexpr double kSelectedElementsPerCycle = 4;
 inline constexpr double kCyclesOfSelected = 400;
 inline constexpr double kCyclesOfComparison = 20;  // Mostly a branch that cannot be predicted.
-inline constexpr double kCyclesOfRadixSorted = 30;
+inline constexpr double kCyclesOfSortedByKey = 20;
 
 // Fourier transforms. A longer line leaves the second-level cache, so it is folded into a matrix;
 // sooner if there are too few lines to fill a vector.
@@ -254,8 +263,10 @@ inline constexpr int64_t kMaxFftPointsOfFewLines = 1 << 8;
 inline constexpr int64_t kFewFftLines = 4;
 inline constexpr double kCyclesToMoveFftPoint = 12;  // Into the lanes of a vector, and back.
 inline constexpr double kCyclesOfFftLevel = 2;
+inline constexpr int64_t kFftRowsShareOfL2 = 4;     // For a group in the widest vectors.
+inline constexpr int64_t kMinFftColumnsBytes = 32;  // Of one part of each. Fewer are transposed.
 // Once the transforms are this short, each is finished while it is in the first-level cache.
-inline constexpr int64_t kCachedFftPoints = 256;
+inline constexpr int64_t kCachedFftBytes = 16 << 10;
 
 // Small matrices, whose code is generated for their sizes. Reflectors may be longer than the order.
 inline constexpr int64_t kMaxSmallOrder = 64;

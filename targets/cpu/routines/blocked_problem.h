@@ -10,12 +10,11 @@
 // The first result may be the very memory of the last operand, except for orgqr.
 #pragma once
 
+#include "targets/cpu/routines/layout.h"
 #include "targets/cpu/routines/matrix_problem.h"
 
 namespace hlocc::routines {
 
-// A routine comes in versions for vectors of 16, 32 and 64 bytes. Buffers suit them all.
-inline constexpr int64_t kWidestVectorBytes = 64;
 // A tile of sums is this many vectors high, and so is a panel of the operand that it loads.
 inline constexpr int kTileVectors = 3;
 inline constexpr int64_t kPanelBytes = kTileVectors * kWidestVectorBytes;
@@ -24,8 +23,8 @@ inline constexpr int64_t kPackedDepth = 128;
 // So many columns are factored one by one, between products.
 inline constexpr int64_t kNarrowColumns = 8;
 
-// The distance between the columns of a buffer. It is an odd number of lines of the cache, so that
-// a row is spread over all its sets.
+// The distance between the columns of a buffer, in every version. It is an odd number of lines of
+// the cache, so that a row is spread over all its sets.
 constexpr int64_t Pitch(int64_t rows, uint32_t element_bytes) {
   const uint64_t lines = static_cast<uint64_t>(rows * element_bytes - 1) / kWidestVectorBytes + 1;
   return rows == 0 ? 0 : static_cast<int64_t>(lines | 1) * (kWidestVectorBytes / element_bytes);

@@ -144,7 +144,6 @@ class Panels {
 };
 
 // Runs `X(prefix, type, bytes)` for each version of a routine.
-#define HLOCC_FOR_WIDTHS(X, prefix, T) X(prefix, T, 16) X(prefix, T, 32) X(prefix, T, 64)
 #define HLOCC_FOR_VERSIONS(X)            \
   HLOCC_FOR_WIDTHS(X, s, float)          \
   HLOCC_FOR_WIDTHS(X, d, double)         \

@@ -5,7 +5,7 @@
 // generic, no pointer is kept in memory, and an entry point takes only pointers and scalars. The
 // routines allocate nothing and call nothing but libc and libm, or LAPACK where they say so.
 // They do not recurse or size an array at run time, since a header states the most stack.
-// The blocked ones come in a version for each width of vector, which linking chooses.
+// Those that work in vectors have a version for each width, and a program links only what it calls.
 //
 // A routine's code is generated anew for each program that uses it, so short is fast.
 #pragma once
@@ -16,15 +16,13 @@
 
 #define HLOCC_ROUTINE(result, name) extern "C" result hlocc_routine_##name
 #define HLOCC_INLINE [[gnu::always_inline]] inline
+// Runs `X(..., bytes)` for each version of a routine.
+#define HLOCC_FOR_WIDTHS(X, ...) X(__VA_ARGS__, 16) X(__VA_ARGS__, 32) X(__VA_ARGS__, 64)
 
 namespace hlocc::routines {
 
 template <typename T, int kCount>
 using VectorOf [[clang::ext_vector_type(kCount)]] = T;
-template <typename T>
-inline constexpr int kLanes = kVectorBytes / sizeof(T);
-template <typename T>
-using Vector = VectorOf<T, kLanes<T>>;
 
 // At any address that suits a T. Some processors would otherwise go a byte at a time.
 template <typename V, typename T>
