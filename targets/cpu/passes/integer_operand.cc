@@ -111,9 +111,14 @@ std::optional<int64_t> IntegerOperand::OffsetInto(ElementType type) const {
 Instruction* IntegerOperand::Narrowed(Builder& b, int64_t offset, ElementType taken) const {
   const Interval room = Interval::Of(taken);
   ElementType type = taken;
-  for (ElementType narrow : {ElementType::kU8, ElementType::kS8, source_->type()}) {
-    if (offset == 0 && room.Holds(Interval::Of(narrow)) && Interval::Of(narrow).Holds(range_) &&
-        BitWidth(narrow) <= BitWidth(type)) {
+  const Interval range = {range_.min + offset, range_.max + offset};
+  // Constants of a few bits share words, so they keep their width if they can.
+  const ElementType own = source_->type();
+  const bool is_short = IsKnownConstant(source_) && IsInteger(own) && BitWidth(own) < 8;
+  const ElementType other_sign = is_short ? IntegerType(BitWidth(own), !IsSigned(own)) : own;
+  for (ElementType narrow : {ElementType::kU8, ElementType::kS8, other_sign, own}) {
+    if (room.Holds(Interval::Of(narrow)) && Interval::Of(narrow).Holds(range) &&
+        BitWidth(narrow) <= BitWidth(type) && (offset == 0 || narrow != ElementType::kPred)) {
       type = narrow;
     }
   }

@@ -26,6 +26,8 @@
 namespace hlocc {
 namespace {
 
+constexpr int64_t kMinBitsOfSummedWeights = 1024;
+
 bool IsIntegerProduct(const Instruction& inst) {
   return (inst.Is(Opcode::kDot) || inst.Is(Opcode::kConvolution)) && IsInteger(inst.type()) &&
          inst.shape().element_count() > 0 && inst.operand(0)->shape().element_count() > 0 &&
@@ -123,7 +125,11 @@ int64_t Overhead(const Instruction& product, const Choice& choice) {
                                               BitWidth(choice.multiplier.TypeOf(side));
     // Other things being equal, weights keep the bytes that a gather of them reads.
     if (is_stored) elements += IsKnownConstant(&operand->source()) ? 1 : count;
-    if (choice.factors[1 - side].HasZero() && !operand->IsConstant()) elements += count;
+    if (!choice.factors[1 - side].HasZero()) continue;
+    // The sums of short groups of weights would add much to their size, which counts for more.
+    const int64_t bits = Product(FoldSizes(product)) * BitWidth(operand->source().type());
+    const bool adds_much = product.Is(Opcode::kDot) && bits < kMinBitsOfSummedWeights;
+    elements += !operand->IsConstant() ? count : adds_much ? 2 : 0;
   }
   return elements;
 }

@@ -231,6 +231,15 @@ class WeightPacker {
     return HasWords(sources) ? columns : 0;
   }
 
+  // Those that one instruction takes, if they follow each other in the depth of the array.
+  int64_t StepsOf(const Instruction& dot, const DotOperand& operand, const Sources::Load& load,
+                  const Strips& s) const {
+    const int64_t steps = SharesWords(*load.array) ? 1 : InterleavedSteps(dot, features_);
+    if (steps == 1 || s.depth() % steps != 0) return 1;
+    const Atom* step = operand.index()[operand.summed_dims().back()].AsAtom();
+    return load.address.CoefficientOf(step) == (s.after > 1 ? 1 : s.columns) ? steps : 1;
+  }
+
   // Nothing unless some neighbouring dimensions of the array are the operand's columns.
   static std::optional<Strips> FindColumns(const DotOperand& operand, const Sources::Load& load,
                                            int64_t width) {
@@ -293,8 +302,7 @@ class WeightPacker {
       if (has_invariants && sources.only_moves && layout->after > 1 && !IsMatrixProduct(dot))
         return false;
       if (layout->depth() == 1) continue;
-      if (side == 1 && layout->depth() == Product(FoldSizes(dot)) && !SharesWords(*load.array))
-        layout->steps = InterleavedSteps(dot, features_);
+      if (side == 1) layout->steps = StepsOf(dot, operand, load, *layout);
       const bool is_one_strip =
           layout->columns == width && layout->after == 1 && layout->steps == 1;
       if (is_one_strip && !SharesWords(*load.array)) continue;

@@ -124,6 +124,13 @@ dot((10, 20), wrapped, noise("s8", (24, 20)))
 # Weights with few rows, on the left, and with a depth that makes no whole groups.
 dot((1, 40), codes("u8", (1, 33), "u8", 0), constant("s8", (33, 40), -128, 127))
 dot((40, 2), constant("u8", (40, 32), 0, 255), noise("s16", (32, 2)))
+# Groups of weights that each have a scale are a batch of shallow products.
+for weights in (constant("s8", (144, 8, 32), -128, 127), constant("s4", (144, 8, 32), -8, 7)):
+    check(
+        (8, 6, 144),
+        f"dot({noise('s8', (6, 8, 32))}, {weights}), lhs_batch_dims={{1}},"
+        " rhs_batch_dims={1}, lhs_contracting_dims={2}, rhs_contracting_dims={2}",
+    )
 # Padding holds a zero point that is narrow. Otherwise only the taps inside are corrected for.
 kernel = (3, 2, 8, 16)
 for image in (codes("u8", (2, 5, 6, 8), "u8"), codes("s8", (2, 5, 6, 8), "s32", 0)):
