@@ -50,13 +50,19 @@ int64_t StepsInGroup(const Instruction& product, const CpuFeatures& features) {
   return depth > steps && depth % steps == 0 ? steps : 1;
 }
 
-int SpreadOverDepth(int64_t columns, int64_t depth, int64_t lanes) {
-  constexpr int64_t kColumnsInVector = 4;
-  constexpr int64_t kMinDepth = 128;  // To pay for adding up the lanes of each sum.
-  const int64_t spread = lanes / kColumnsInVector;
-  const bool gains = spread > 1 && depth >= kMinDepth && depth % spread == 0 &&
-                     columns < 4 * kColumnsInVector &&
-                     5 * RoundUp(columns, kColumnsInVector) <= 4 * RoundUp(columns, lanes);
+int SpreadOverDepth(int64_t rows, int64_t columns, int64_t depth, int64_t lanes) {
+  constexpr int64_t kVectors = 4;  // Of a tile, which takes all the columns.
+  constexpr int64_t kMaxSteps = 8;
+  // These pay for packing the columns, and for adding up the lanes of each sum.
+  constexpr int64_t kRowsForColumn = 4;
+  constexpr int64_t kMinDepth = 128;
+  constexpr int64_t kMinDepthToSaveLoads = 512;  // Where no fewer lanes would be idle.
+  const int64_t in_vector = std::max<int64_t>(PowerOfTwoAbove(CeilDiv(columns, kVectors)), 2);
+  const int64_t spread = lanes / in_vector;
+  const bool saves_lanes = RoundUp(columns, in_vector) < RoundUp(columns, lanes);
+  const bool gains = lanes >= 8 && in_vector <= 4 && spread <= kMaxSteps && depth % spread == 0 &&
+                     depth >= (saves_lanes ? kMinDepth : kMinDepthToSaveLoads) &&
+                     rows >= kRowsForColumn * columns;
   return gains ? static_cast<int>(spread) : 1;
 }
 

@@ -39,7 +39,7 @@ std::vector<Multiplier> ExactMultipliersOf(const Instruction& product, const Cpu
 // The steps that the quickest takes, if they cut the last dimension of the depth evenly. Else 1.
 int64_t StepsInGroup(const Instruction& product, const CpuFeatures& features);
 // The `spread` that wastes few of so many `lanes`, or 1.
-int SpreadOverDepth(int64_t columns, int64_t depth, int64_t lanes);
+int SpreadOverDepth(int64_t rows, int64_t columns, int64_t depth, int64_t lanes);
 // The one that takes `plan.steps`.
 std::optional<Multiplier> FindMultiplier(const Instruction& product, const CpuFeatures& features,
                                          const ProductPlan& plan);

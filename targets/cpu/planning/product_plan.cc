@@ -23,10 +23,10 @@ struct OperandAccess {
   bool is_one_load = false;    // The same, of any type.
   bool vector_across = false;  // Neighbouring rows or columns are neighbours in memory.
   std::optional<int64_t> depth_stride;
-  // If it is narrow weights in strips: their width, the size of the code that unpacks a vector, and
-  // the operands of the kernel that are worth fetching ahead.
+  int64_t size = 0;  // Of the code that gives a vector.
+  // If it is narrow weights in strips: their width, and the operands of the kernel that are worth
+  // fetching ahead.
   int64_t strip_width = 0;
-  int64_t size = 0;
   Dims streams;
   int64_t field_dim = -1;  // Of the depth: a short one that picks the fields of a word.
 };
@@ -152,7 +152,7 @@ class ProductPlanner {
       std::erase_if(all, [&](const Multiplier& m) { return std::gcd(carried, run) % m.steps(); });
     multiplier_ = std::ranges::min(all, {}, [&](const Multiplier& m) { return m.Cost(run); });
     if (IsFloat(type_) && product_.Is(Opcode::kDot) && rows_.depth_stride == 1 && carried == 0) {
-      multiplier_.spread = SpreadOverDepth(space_.columns(), run, plan_.lanes);
+      multiplier_.spread = SpreadOverDepth(space_.rows(), space_.columns(), run, plan_.lanes);
       plan_.lanes /= multiplier_.spread;
     }
     plan_.steps = multiplier_.steps();
@@ -242,6 +242,7 @@ class ProductPlanner {
     for (const Footprint::Load& load : footprint.loads) {
       if (load.source->rank() > 0) access.addresses.push_back(load.Address());
     }
+    access.size = footprint.size;
     if (access.addresses.empty()) return access;
     access.vector_across = IsContiguous(access.addresses[0]);
     auto innermost =
@@ -270,7 +271,6 @@ class ProductPlanner {
       access.strip_width = 0;
       return;
     }
-    access.size = footprint.size;
     for (const Footprint::Load& load : footprint.loads) {
       if (load.Address().lanes() > 1) AddStream(kernel_, load, features_, access.streams);
     }
@@ -388,6 +388,8 @@ class ProductPlanner {
   }
 
   void ChooseRowPacking() {
+    // With one panel each group is read once, and a short formula may as well unpack it then.
+    if (multiplier_.spread > 2 && Panels() == 1 && rows_.size <= t::kMaxSimpleFoldSize) return;
     const bool is_scattered =
         std::abs(rows_.depth_stride.value_or(0)) * Bytes() >= t::kScatteredRowBytes &&
         BlockDepth() > t::kMaxScatteredRowDepth &&
