@@ -11,7 +11,8 @@ namespace {
 
 namespace t = cpu_tuning;
 using routines::BlockedProblem, routines::JoinedBytes, routines::kNarrowColumns,
-    routines::kPackedDepth, routines::kPanelBytes, routines::kWidestVectorBytes, routines::Pitch;
+    routines::kPackedDepth, routines::kPanelBytes, routines::kThinColumns,
+    routines::kWidestVectorBytes, routines::Pitch;
 
 class BlockPlanner {
  public:
@@ -32,6 +33,7 @@ class BlockPlanner {
   }
 
   void Lu() {
+    if (p_.n <= t::kMaxTallLuColumns && HasLongColumns()) return TallLu();
     ChooseBlock(order_, BlockByOrder(t::kLuBlocks));
     ShareColumns();
     const bool updates = p_.parts > 1;
@@ -56,12 +58,14 @@ class BlockPlanner {
   }
 
   void Qr() {
-    if (p_.n <= kNarrowColumns) return Narrow(p_.n);
-    const int64_t even = RoundUp(CeilDiv(p_.n, CeilDiv(p_.n, t::kMaxTallBlock)), kNarrowColumns);
-    if (p_.m * std::min(even, p_.n) * bytes_ >= t::kMinTallBlockBytes &&
+    const int64_t even = RoundUp(
+        CeilDiv(p_.n, CeilDiv(std::max<int64_t>(p_.n, 1), t::kMaxTallBlock)), kNarrowColumns);
+    if (p_.n > kNarrowColumns && p_.m * std::min(even, p_.n) * bytes_ >= t::kMinTallBlockBytes &&
         p_.m >= t::kMinTallAspect * p_.n) {
       return TallQr(even);
     }
+    if (p_.n <= kThinColumns && HasLongColumns()) return ThinQr();
+    if (p_.n <= kNarrowColumns) return Narrow(p_.n);
     const bool is_one_block = p_.n <= t::kMaxQrBlock && p_.m * p_.n * bytes_ <= t::kMaxQrBlockBytes;
     ChooseBlock(order_, is_one_block ? p_.n : BlockByOrder(t::kQrBlocks));
     ShareColumns();
@@ -116,6 +120,31 @@ class BlockPlanner {
     p_.grain = p_.n > t::kManyGrains * t::kMaxGrain ? t::kMaxGrain : t::kGrain;
     p_.parts = 1 + CeilDiv(p_.n - std::min(p_.block, order_), p_.grain);
     plan_.routine_steps = p_.blocks + 1;
+  }
+
+  bool HasLongColumns() const {
+    return p_.n > 0 && p_.m * bytes_ >= t::kMinLongColumnBytes && p_.m >= t::kMinTallAspect * p_.n;
+  }
+
+  // Into chunks of whole vectors, which leave less than one for each.
+  void ShareRows(int64_t rows) {
+    const int64_t lanes = kWidestVectorBytes / bytes_;
+    p_.parts = p_.chunks = std::min(CeilDiv(rows * bytes_, t::kColumnBytesOfChunk), t::kMostTasks);
+    p_.chunk = rows / p_.chunks / lanes * lanes;
+  }
+
+  void TallLu() {
+    plan_.routine.insert(0, "tall_");
+    ShareRows(p_.m - p_.n);
+    plan_.routine_steps = 2 * p_.n + 1;
+    Share(Buffer(p_.m - p_.chunks * p_.chunk, p_.n), p_.chunks * int64_t{sizeof(int64_t)});
+  }
+
+  void ThinQr() {
+    plan_.routine.insert(0, "thin_");
+    ShareRows(p_.m);
+    plan_.routine_steps = 3 * p_.n;
+    Share(Buffer(p_.m, p_.n), (1 + 2 * p_.chunks) * kThinColumns * bytes_);
   }
 
   void TallQr(int64_t block) {
@@ -193,7 +222,8 @@ bool PlanBlocks(const LapackCall& call, MatrixPlan& plan) {
   plan.shares_parts = plan.problem.parts > 1 &&
                       (plan.routine_steps == 1 ||
                        ((call.batch < t::kMinBatchForWorkers || !is_cached) &&
-                        cycles_of_step >= t::kMinCyclesOfStep * static_cast<double>(call.batch)));
+                        (plan.problem.chunks > 0 ||
+                         cycles_of_step >= t::kMinCyclesOfStep * static_cast<double>(call.batch))));
   if (plan.shares_parts) {
     plan.problems *= plan.problem.parts;
     plan.steps = plan.routine_steps;

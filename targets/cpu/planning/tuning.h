@@ -318,6 +318,11 @@ inline constexpr int64_t kMinTallBlockBytes = 8 << 20;
 inline constexpr int64_t kMinTallAspect = 12;
 inline constexpr int64_t kMaxTallBlock = 56;
 inline constexpr int64_t kChunkBytes = 256 << 10;
+// Threads share the rows of columns that are long enough to pay for a few steps each. Such an LU
+// reads all earlier columns for each eight.
+inline constexpr int64_t kMinLongColumnBytes = 32 << 10;
+inline constexpr int64_t kColumnBytesOfChunk = 16 << 10;
+inline constexpr int64_t kMaxTallLuColumns = 160;
 // Threads share one matrix if each step has this much work, unless each can have its own.
 inline constexpr double kMinCyclesOfStep = 150000;
 inline constexpr int64_t kMinBatchForWorkers = 4;

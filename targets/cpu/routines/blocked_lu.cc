@@ -41,34 +41,56 @@ template <typename T>
   }
 }
 
-// Factors a buffer that has no more columns than rows, by Crout's method. It starts in row `first`
-// of the matrix.
+// Crout's method, on a buffer with no more columns than rows and any other rows that belong below
+// it. Only one narrow block of columns is kept up to date with each pivot.
+template <typename T, int kBytes>
+struct Crout {
+  using P = Panels<T, kBytes>;
+
+  // Eliminates column j - 1 from rows [top, bottom) of `a`, so that column j can be searched.
+  HLOCC_INLINE void Advance(View<T> a, int64_t top, int64_t bottom, int64_t j) const {
+    if (j == 0) return;
+    const int64_t count = Min((j & -kNarrowColumns) + kNarrowColumns, columns) - j;
+    if (Size(head(j - 1, j - 1)) != 0)
+      P::DivideColumn(&a(0, j - 1), top, bottom, &head(j - 1, j - 1));
+    if (j % kNarrowColumns == 0) {
+      P::SubtractPacked(a.From(top, j), a.From(top, 0), head.From(0, j), bottom - top, count, j);
+    } else {
+      P::SubtractOuter(a.From(0, j), &a(0, j - 1), head.From(j - 1, j), top, bottom, count);
+    }
+  }
+
+  // Exchanges row j with `row`, which has that number, and advances the buffer past it.
+  HLOCC_INLINE void TakePivot(int64_t j, View<T> row, int64_t number) const {
+    pivots[first + j] = static_cast<int32_t>(first + number + 1);
+    for (int64_t k = 0; number != j && k < columns; ++k) Swap(head(j, k), row(0, k));
+    if (Size(head(j, j)) == 0 && *info == 0) *info = static_cast<int32_t>(first + j + 1);
+    if (const int64_t end = j + 1, begin = end - kNarrowColumns; end % kNarrowColumns == 0) {
+      P::SubtractPacked(head.From(begin, end), head.From(begin, 0), head.From(0, end), end - begin,
+                        columns - end, begin);
+      for (int64_t i = begin; i < j; ++i)
+        P::SubtractOuter(head.From(0, end), &head(0, i), head.From(i, end), i + 1, end,
+                         columns - end);
+    }
+    Advance(head, j + 1, rows, j + 1);
+  }
+
+  View<T> head;  // The buffer.
+  int64_t rows;
+  int64_t columns;
+  int64_t first;  // The row of the matrix in which it starts.
+  int32_t* pivots;
+  int32_t* info;
+};
+
 template <typename T, int kBytes>
 [[gnu::noinline]] void FactorBlock(char* buffer, int64_t rows, int64_t columns, int64_t first,
                                    int32_t* pivots, int32_t* info) {
-  using P = Panels<T, kBytes>;
   const View<T> a = BufferAt<T>(buffer, rows);
-  for (int64_t begin = 0; begin < columns; begin += kNarrowColumns) {
-    const int64_t end = Min(begin + kNarrowColumns, columns);
-    P::SubtractPacked(a.From(begin, begin), a.From(begin, 0), a.From(0, begin), rows - begin,
-                      end - begin, begin);
-    for (int64_t j = begin; j < end; ++j) {
-      const int64_t best = P::FindPivot(&a(0, j), j, rows);
-      pivots[first + j] = static_cast<int32_t>(first + best + 1);
-      T* row = &a(j, 0);
-      for (int64_t k = best == j ? 0 : columns; k > 0; --k, row += a.column_step)
-        Swap(row[0], row[best - j]);
-      if (Size(a(j, j)) != 0) {
-        P::DivideColumn(&a(0, j), j + 1, rows, &a(j, j));
-      } else if (*info == 0) {
-        *info = static_cast<int32_t>(first + j + 1);
-      }
-      P::SubtractOuter(a.From(0, j + 1), &a(0, j), a.From(j, j + 1), j + 1, rows, end - j - 1);
-    }
-    P::SubtractPacked(a.From(begin, end), a.From(begin, 0), a.From(0, end), end - begin,
-                      columns - end, begin);
-    for (int64_t j = begin; j + 1 < end; ++j)
-      P::SubtractOuter(a.From(0, end), &a(0, j), a.From(j, end), j + 1, end, columns - end);
+  const Crout<T, kBytes> crout{a, rows, columns, first, pivots, info};
+  for (int64_t j = 0; j < columns; ++j) {
+    const int64_t best = Panels<T, kBytes>::FindPivot(&a(0, j), j, rows);
+    crout.TakePivot(j, a.From(best, 0), best);
   }
 }
 
@@ -116,12 +138,60 @@ HLOCC_INLINE void Getrf(const T* operand, T* lu, int32_t* pivots, int32_t* info,
     ExchangeRows(&a(0, i * p->block), m, p->block, pivots, (i + 1) * p->block, order);
 }
 
+// A very tall matrix is one block, whose rows the parts share. The top ones go into a buffer, and
+// leave chunks of whole vectors, which stay where they are. Each column takes two steps:
+//
+//   even  Parts advance their chunks, and each proposes a pivot. Step 0 copies the operand.
+//   odd   Part 0 takes the best.
+//
+// shared: the buffer; then the row that each part proposes.
+template <typename T, int kBytes>
+HLOCC_INLINE void TallGetrf(const T* operand, T* lu, int32_t* pivots, int32_t* info,
+                            const BlockedProblem& p, char* shared, int64_t step, int64_t part) {
+  using P = Panels<T, kBytes>;
+  const int64_t j = step >> 1;
+  const int64_t top_rows = p.m - p.chunks * p.chunk;
+  const View<T> a = ByColumns(lu, p.m);
+  const View<T> head = BufferAt<T>(shared, top_rows);
+  const Crout<T, kBytes> crout{head, top_rows, p.n, 0, pivots, info};
+  auto* proposed = reinterpret_cast<int64_t*>(shared + p.shared_offset);
+  if ((step & 1) == 1) {
+    if (part > 0) return;
+    int64_t best = P::FindPivot(&head(0, j), j, top_rows);
+    View<T> row = head.From(best, 0);
+    for (int64_t i = 0; i < p.chunks; ++i) {
+      if (Size(a(proposed[i], j)) > Size(row(0, j))) row = a.From(best = proposed[i], 0);
+    }
+    return crout.TakePivot(j, row, best);
+  }
+  const int64_t top = top_rows + part * p.chunk;
+  const View<T> chunk = a.From(top, 0);
+  if (j == 0) P::Copy(chunk, ByColumns(operand, p.m).From(top, 0), p.chunk, p.n);
+  if (j == 0 && part == 0) {
+    *info = 0;
+    P::Pack(head, ByColumns(operand, p.m), top_rows, p.n);
+  }
+  crout.Advance(chunk, 0, p.chunk, j);
+  if (j == p.n) {
+    if (part == 0) P::Copy(a, head, top_rows, p.n);
+    return;
+  }
+  int64_t begin = 0;  // A NaN there would hide the rest.
+  while (begin + 1 < p.chunk && __builtin_isnan(Size(chunk(begin, j)))) ++begin;
+  proposed[part] = top + P::FindPivot(&chunk(0, j), begin, p.chunk);
+}
+
 }  // namespace
 
-#define HLOCC_LU(prefix, T, bytes)                                             \
-  HLOCC_ROUTINE(void, prefix##getrf##bytes)                                    \
-  (const T* a, T* lu, int32_t* pivots, int32_t* info, HLOCC_PART_PARAMETERS) { \
-    Getrf<T, bytes>(a, lu, pivots, info, p, shared, own, step, part);          \
+#define HLOCC_LU(prefix, T, bytes)                                                           \
+  HLOCC_ROUTINE(void, prefix##getrf##bytes)                                                  \
+  (const T* a, T* lu, int32_t* pivots, int32_t* info, HLOCC_PART_PARAMETERS) {               \
+    Getrf<T, bytes>(a, lu, pivots, info, p, shared, own, step, part);                        \
+  }                                                                                          \
+  HLOCC_ROUTINE(void, prefix##tall_getrf##bytes)                                             \
+  (const T* a, T* lu, int32_t* pivots, int32_t* info, const BlockedProblem* p, char* shared, \
+   char*, int64_t step, int64_t part) {                                                      \
+    TallGetrf<T, bytes>(a, lu, pivots, info, *p, shared, step, part);                        \
   }
 HLOCC_FOR_VERSIONS(HLOCC_LU)
 

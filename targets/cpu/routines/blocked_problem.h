@@ -22,6 +22,8 @@ inline constexpr int64_t kPanelBytes = kTileVectors * kWidestVectorBytes;
 inline constexpr int64_t kPackedDepth = 128;
 // So many columns are factored one by one, between products.
 inline constexpr int64_t kNarrowColumns = 8;
+// The most of a QR whose parts share the rows of each reflection.
+inline constexpr int64_t kThinColumns = 16;
 
 // The distance between the columns of a buffer, in every version. It is an odd number of lines of
 // the cache, so that a row is spread over all its sets.
@@ -40,7 +42,7 @@ struct BlockedProblem : MatrixProblem {
   int64_t blocks = 0;  // How many of those there are.
   int64_t grain = 0;   // The columns or the rows of a part.
   int64_t parts = 1;
-  int64_t chunk = 0;  // The rows of a part of a tall matrix. The first and the last have more.
+  int64_t chunk = 0;  // The rows of a part of a tall matrix. The end ones may have more.
   int64_t chunks = 0;
 
   // In bytes. Each workspace starts with one array, and may have a second here.

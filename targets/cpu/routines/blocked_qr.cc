@@ -24,41 +24,60 @@ HLOCC_INLINE void Reflect(const T* v, T tau, View<T> c, int64_t first, int64_t r
   P::SubtractOuter(c, v, ByColumns(weights, 1), first, rows, columns);
 }
 
-// Turns column x of a buffer, which is zero above row j, into the v whose reflection's adjoint
-// takes it to a real multiple of e_j. Returns tau, and that multiple in `beta`.
 template <typename T, int kBytes>
-HLOCC_INLINE T MakeReflector(T* x, int64_t j, int64_t rows, T& beta) {
+HLOCC_INLINE RealOf<T> SumOfSquares(const T* x, int64_t begin, int64_t end) {
+  T sums[kNarrowColumns];
+  Panels<T, kBytes>::Dot(sums, x, x, 0, begin, end, 1);
+  return Re(sums[0]);
+}
+
+// Moves the top of column j of a buffer to the result, down to its diagonal, and leaves zeros.
+template <typename T>
+HLOCC_INLINE void MoveTop(View<T> result, View<T> a, int64_t j, int64_t rows) {
+  for (int64_t i = 0; i < Min(j + 1, rows); ++i) {
+    result(i, j) = a(i, j);
+    a(i, j) = T{};
+  }
+}
+
+// The adjoint of a reflection takes a column to a real multiple of e_j. Its v is 1 in row j, and
+// below that the column over `lead`. There is none if tau is zero.
+template <typename T>
+struct Reflector {
+  T tau;
+  T lead;
+};
+
+// For column x of a buffer, which is zero down to row j and has that sum of squares, and the entry
+// `beta` that belongs in row j, which becomes the multiple. It may scale the column.
+template <typename T, int kBytes>
+HLOCC_INLINE Reflector<T> FindReflector(T* x, int64_t j, int64_t rows, RealOf<T> squares, T& beta) {
   using P = Panels<T, kBytes>;
   using R = RealOf<T>;
   constexpr R kLargest = sizeof(R) == 4 ? __FLT_MAX__ : __DBL_MAX__;
   constexpr R kSafe = sizeof(R) == 4 ? 0x1p60 : 0x1p500;  // For a sum of squares, either way.
-  T alpha = beta = x[j];
-  x[j] = T{};
-  T sums[kNarrowColumns];
-  P::Dot(sums, x, x, 0, j, rows, 1);
+  T alpha = beta;
   R scale = 1;
-  if (!(Re(sums[0]) > 1 / kSafe && Re(sums[0]) + Size(alpha) * Size(alpha) < kSafe)) {
+  if (!(squares > 1 / kSafe && squares + Size(alpha) * Size(alpha) < kSafe)) {
     bool is_needed = Im(alpha) != 0;
     scale = Size(alpha);
     for (int64_t i = j + 1; i < rows; ++i) {
       is_needed |= Size(x[i]) != 0;
       scale = Max(Size(x[i]), scale);
     }
-    if (!is_needed) return T{};
+    if (!is_needed) return {};
     // A NaN or an infinity reaches the norm through the sum, so the scale must be finite.
     scale = Min(scale, kLargest);
     const T divisor = Number<T>(scale);
     alpha = DivideByReal(alpha, scale);
     P::DivideColumn(x, j, rows, &divisor);
-    P::Dot(sums, x, x, 0, j, rows, 1);
+    squares = SumOfSquares<T, kBytes>(x, j, rows);
   }
-  const R norm = __builtin_elementwise_sqrt(Re(sums[0]) + Re(alpha * Conj(alpha)));
+  const R norm = __builtin_elementwise_sqrt(squares + Re(alpha * Conj(alpha)));
   const R scaled_beta = -__builtin_elementwise_copysign(norm, Re(alpha));
   const T lead = alpha - Number<T>(scaled_beta);
-  P::DivideColumn(x, j, rows, &lead);
-  x[j] = Number<T>(1);
   beta = Number<T>(scaled_beta * scale);
-  return DivideByReal(-lead, scaled_beta);
+  return {DivideByReal(-lead, scaled_beta), lead};
 }
 
 // Factors at most kNarrowColumns, from one matrix into another with the same pitch.
@@ -70,14 +89,67 @@ template <typename T, int kBytes>
   const View<T> result = ByColumns(to, pitch);
   P::Pack(a, ByColumns(from, pitch), rows, columns);
   for (int64_t j = 0; j < columns; ++j) {
-    for (int64_t i = 0; i < Min(j, rows); ++i) {
-      result(i, j) = a(i, j);
-      a(i, j) = T{};
-    }
+    MoveTop(result, a, j, rows);
     if (j >= rows) continue;
-    tau[j] = MakeReflector<T, kBytes>(&a(0, j), j, rows, result(j, j));
-    Reflect<T, kBytes>(&a(0, j), Conj(tau[j]), a.From(0, j + 1), j, rows, columns - j - 1);
+    T* x = &a(0, j);
+    const Reflector<T> found =
+        FindReflector<T, kBytes>(x, j, rows, SumOfSquares<T, kBytes>(x, j, rows), result(j, j));
+    tau[j] = found.tau;
+    if (Size(found.tau) != 0) P::DivideColumn(x, j, rows, &found.lead);
+    x[j] = Number<T>(1);
+    Reflect<T, kBytes>(x, Conj(tau[j]), a.From(0, j + 1), j, rows, columns - j - 1);
     Copy(&result(j + 1, j), &a(j + 1, j), rows - j - 1);
+  }
+}
+
+// The same for long columns, of which each part has a chunk of rows. A column takes three steps:
+//
+//   0  Parts apply the last reflection, or at first pack the operand, and sum the column's squares.
+//   1  Part 0 finds the reflector.
+//   2  Parts make v, and its products with the columns on the right.
+//
+// shared: the buffer; then a row of kThinColumns for `lead`, and two for the sums of each part.
+template <typename T, int kBytes>
+HLOCC_INLINE void ThinGeqrf(const T* operand, T* factors, T* tau, const BlockedProblem& p,
+                            char* shared, int64_t step, int64_t part) {
+  using P = Panels<T, kBytes>;
+  const int64_t j = static_cast<uint32_t>(step) / 3;
+  const View<T> a = BufferAt<T>(shared, p.m);
+  const View<T> result = ByColumns(factors, p.m);
+  T* lead = reinterpret_cast<T*>(shared + p.shared_offset);
+  const View<T> squares = ByColumns(lead + kThinColumns, 2 * kThinColumns);
+  const View<T> products = squares.From(kThinColumns, 0);
+  auto total = [&](View<T> sums, int64_t k) {
+    T sum = {};
+    for (int64_t i = 0; i < p.parts; ++i) sum = sum + sums(k, i);
+    return sum;
+  };
+  const int64_t top = part * p.chunk;
+  const int64_t bottom = part + 1 == p.parts ? p.m : top + p.chunk;
+  T* x = &a(0, j);
+  if (step == 3 * j) {
+    if (j == 0) {
+      P::Pack(a.From(top, 0), ByColumns(operand, p.m).From(top, 0), bottom - top, p.n);
+    } else if (Size(tau[j - 1]) != 0) {
+      T weights[kThinColumns];
+      for (int64_t k = 0; k < p.n - j; ++k) weights[k] = total(products, k) * Conj(tau[j - 1]);
+      P::SubtractOuter(a.From(0, j), &a(0, j - 1), ByColumns(weights, 1), Max(top, j - 1), bottom,
+                       p.n - j);
+    }
+    if (part == 0) MoveTop(result, a, j, p.m);
+    squares(0, part) = Number<T>(SumOfSquares<T, kBytes>(x, top, bottom));
+  } else if (step == 3 * j + 2) {
+    if (Size(tau[j]) != 0) P::DivideColumn(x, Max(top, j), bottom, lead);
+    if (part == 0) x[j] = Number<T>(1);
+    P::Dot(&products(0, part), x, x + a.column_step, a.column_step, Max(top, j), bottom,
+           p.n - j - 1);
+    const int64_t below = Max(top, j + 1);
+    Copy(&result(below, j), x + below, bottom - below);
+  } else if (part == 0) {
+    const Reflector<T> found =
+        FindReflector<T, kBytes>(x, j, p.m, Re(total(squares, 0)), result(j, j));
+    tau[j] = found.tau;
+    *lead = found.lead;
   }
 }
 
@@ -354,28 +426,33 @@ HLOCC_INLINE void MultiplyNarrowByQ(const T* reflectors, const T* tau, const T* 
 
 }  // namespace
 
-#define HLOCC_QR(prefix, T, bytes)                                                           \
-  HLOCC_ROUTINE(void, prefix##geqrf##bytes)                                                  \
-  (const T* a, T* reflectors, T* tau, HLOCC_PART_PARAMETERS) {                               \
-    Geqrf<T, bytes>(a, reflectors, tau, p, shared, own, step, part);                         \
-  }                                                                                          \
-  HLOCC_ROUTINE(void, prefix##tall_geqrf##bytes)                                             \
-  (const T* a, T* reflectors, T* tau, HLOCC_PART_PARAMETERS) {                               \
-    TallGeqrf<T, bytes>(a, reflectors, tau, p, shared, own, step, part);                     \
-  }                                                                                          \
-  HLOCC_ROUTINE(void, prefix##narrow_geqrf##bytes)                                           \
-  (const T* a, T* reflectors, T* tau, const BlockedProblem* p, char* shared, char*, int64_t, \
-   int64_t) {                                                                                \
-    FactorNarrow<T, bytes>(a, reflectors, p->m, tau, p->m, p->n, shared);                    \
-  }                                                                                          \
-  HLOCC_ROUTINE(void, prefix##ormqr##bytes)                                                  \
-  (const T* reflectors, const T* tau, const T* c, T* product, HLOCC_PART_PARAMETERS) {       \
-    MultiplyByQ<T, bytes>(reflectors, tau, c, product, p, shared, own, step, part);          \
-  }                                                                                          \
-  HLOCC_ROUTINE(void, prefix##narrow_ormqr##bytes)                                           \
-  (const T* reflectors, const T* tau, const T* c, T* product, const BlockedProblem* p,       \
-   char* shared, char*, int64_t, int64_t) {                                                  \
-    MultiplyNarrowByQ<T, bytes>(reflectors, tau, c, product, *p, shared);                    \
+#define HLOCC_QR(prefix, T, bytes)                                                                \
+  HLOCC_ROUTINE(void, prefix##geqrf##bytes)                                                       \
+  (const T* a, T* reflectors, T* tau, HLOCC_PART_PARAMETERS) {                                    \
+    Geqrf<T, bytes>(a, reflectors, tau, p, shared, own, step, part);                              \
+  }                                                                                               \
+  HLOCC_ROUTINE(void, prefix##tall_geqrf##bytes)                                                  \
+  (const T* a, T* reflectors, T* tau, HLOCC_PART_PARAMETERS) {                                    \
+    TallGeqrf<T, bytes>(a, reflectors, tau, p, shared, own, step, part);                          \
+  }                                                                                               \
+  HLOCC_ROUTINE(void, prefix##thin_geqrf##bytes)                                                  \
+  (const T* a, T* reflectors, T* tau, const BlockedProblem* p, char* shared, char*, int64_t step, \
+   int64_t part) {                                                                                \
+    ThinGeqrf<T, bytes>(a, reflectors, tau, *p, shared, step, part);                              \
+  }                                                                                               \
+  HLOCC_ROUTINE(void, prefix##narrow_geqrf##bytes)                                                \
+  (const T* a, T* reflectors, T* tau, const BlockedProblem* p, char* shared, char*, int64_t,      \
+   int64_t) {                                                                                     \
+    FactorNarrow<T, bytes>(a, reflectors, p->m, tau, p->m, p->n, shared);                         \
+  }                                                                                               \
+  HLOCC_ROUTINE(void, prefix##ormqr##bytes)                                                       \
+  (const T* reflectors, const T* tau, const T* c, T* product, HLOCC_PART_PARAMETERS) {            \
+    MultiplyByQ<T, bytes>(reflectors, tau, c, product, p, shared, own, step, part);               \
+  }                                                                                               \
+  HLOCC_ROUTINE(void, prefix##narrow_ormqr##bytes)                                                \
+  (const T* reflectors, const T* tau, const T* c, T* product, const BlockedProblem* p,            \
+   char* shared, char*, int64_t, int64_t) {                                                       \
+    MultiplyNarrowByQ<T, bytes>(reflectors, tau, c, product, *p, shared);                         \
   }
 HLOCC_FOR_VERSIONS(HLOCC_QR)
 

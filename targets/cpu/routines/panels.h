@@ -120,8 +120,8 @@ class Panels {
     SubtractOuter(c.data, c.column_step, x, y.data, y.column_step, begin, end, columns, flags);
   }
 
-  // products = x^H C, for at most kNarrowColumns. It reads whole vectors, so x must be zero in the
-  // rest of them.
+  // products = x^H C, with room for a multiple of four. It reads whole vectors, so x must be zero
+  // in the rest of them.
   static void Dot(T* products, const T* x, const T* c, int64_t c_step, int64_t begin, int64_t end,
                   int64_t columns);
 
