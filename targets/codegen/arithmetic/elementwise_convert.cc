@@ -39,7 +39,7 @@ Lanes IntegerToNarrowFloat(Lanes x, bool is_signed, ElementType to) {
 // again. All of those keep the order of numbers, so one clamp can come first. A number in that
 // range is rounded by adding 1.5 * 2^23, which leaves the integer in the low bits.
 std::optional<Lanes> Quantize(Lanes x, ElementType to) {
-  using namespace llvm::PatternMatch;
+  namespace p = llvm::PatternMatch;
   if (x.bits() != 32 || BitWidth(to) > 16 || !x.context().triple().isX86()) return std::nullopt;
   const double limit = std::ldexp(1.0, BitWidth(to) - (IsSigned(to) ? 1 : 0));
   double lowest = IsSigned(to) ? -limit : 0;
@@ -51,11 +51,11 @@ std::optional<Lanes> Quantize(Lanes x, ElementType to) {
   auto take_clamps = [&](double (*to_integer)(double)) {
     llvm::CmpPredicate test;
     llvm::Value *left = nullptr, *right = nullptr, *bound = nullptr;
-    while (
-        match(value, m_Select(m_FCmp(test, m_Value(left), m_Value(right)),
-                              m_CombineAnd(m_Value(bound), m_APFloat(number)), m_Value(inner))) &&
-        (test == llvm::CmpInst::FCMP_OLT || test == llvm::CmpInst::FCMP_OLE) && !number->isNaN() &&
-        std::minmax(left, right) == std::minmax(inner, bound)) {
+    while (p::match(value, p::m_Select(p::m_FCmp(test, p::m_Value(left), p::m_Value(right)),
+                                       p::m_CombineAnd(p::m_Value(bound), p::m_APFloat(number)),
+                                       p::m_Value(inner))) &&
+           (test == llvm::CmpInst::FCMP_OLT || test == llvm::CmpInst::FCMP_OLE) &&
+           !number->isNaN() && std::minmax(left, right) == std::minmax(inner, bound)) {
       const double whole = std::clamp(to_integer(number->convertToFloat()), lowest, highest);
       (left == inner ? lowest : highest) = whole;
       value = inner;
@@ -63,12 +63,13 @@ std::optional<Lanes> Quantize(Lanes x, ElementType to) {
   };
   take_clamps(std::trunc);
   double zero = 0;
-  if (match(value, m_c_FAdd(m_Value(inner), m_APFloat(number))) && number->isInteger() &&
-      std::abs(number->convertToFloat()) <= limit) {
+  if (p::match(value, p::m_c_FAdd(p::m_Value(inner), p::m_APFloat(number))) &&
+      number->isInteger() && std::abs(number->convertToFloat()) <= limit) {
     zero = number->convertToFloat();
     value = inner;
   }
-  if (!match(value, m_Intrinsic<llvm::Intrinsic::rint>(m_Value(inner)))) return std::nullopt;
+  if (!p::match(value, p::m_Intrinsic<llvm::Intrinsic::rint>(p::m_Value(inner))))
+    return std::nullopt;
   value = inner;
   lowest -= zero;
   highest -= zero;

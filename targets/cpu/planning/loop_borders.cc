@@ -63,9 +63,13 @@ void Cut(const LoopDraft& draft, Loop& loop, const IndexExpr& variable, bool onl
 void CutAtBorders(LoopDraft& draft) {
   if (draft.footprint.borders.empty()) return;
   int64_t size = draft.footprint.size;
+  // The size of an integer convolution counts a convert for each load, which is part of that.
+  const bool widens = std::ranges::any_of(draft.kernel.body(), [](const Instruction* inst) {
+    return inst->Is(Opcode::kConvolution) && IsInteger(inst->type());
+  });
   auto cut = [&](Loop& loop) {
     const bool worthwhile =
-        !draft.features.wants_small_code && size <= t::kMaxSizeToCut &&
+        !draft.features.wants_small_code && size <= t::kMaxSizeToCut * (widens ? 2 : 1) &&
         loop.extent >= t::kMinExtentToCut &&
         static_cast<double>(Product(draft.problem.sizes)) * draft.footprint.work > t::kMinWorkToCut;
     Cut(draft, loop, draft.VariableOf(loop), !loop.vector && !worthwhile);
