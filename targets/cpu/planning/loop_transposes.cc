@@ -34,9 +34,10 @@ void ChooseTransposedRows(LoopDraft& draft) {
       continue;
     if (Loop* rows = FindTransposed(draft, draft.accesses[i], *draft.vector)) {
       int64_t side = SquareSide(draft, *rows, *draft.vector);
-      // Complex numbers are taken apart, and put together again.
-      const int64_t size =
-          draft.footprint.size * (IsComplex(draft.footprint.loads[i].source->type()) ? 4 : 1);
+      // Complex numbers are taken apart, and put together again. Each fills two lanes.
+      const bool is_complex = IsComplex(draft.footprint.loads[i].source->type());
+      const int64_t size = draft.footprint.size * (is_complex ? 4 : 1);
+      if (is_complex) side = std::min(side, t::kMaxSquareSide / 2);
       while (side > t::kMinTransposedLanes && size * side > t::kMaxTransposedSize) side /= 2;
       if (draft.footprint.size * side > t::kMaxTransposedSize) return;
       // Where the code is small, a square is as wide as a cache line, and uses all it fetches.

@@ -44,9 +44,9 @@ void ChooseMethod(const Instruction& inst, SortPlan& plan) {
   } else {
     plan.method = is_wide && is_quicker ? SortMethod::kQuick : SortMethod::kRadix;
   }
-  plan.moves_values = plan.method == SortMethod::kRadix ? key_bytes == 4 && ByteWidth(type) <= 4 &&
-                                                              plan.length >= routines::kKeyBlock
-                                                        : takes_values;
+  const bool takes_blocks =
+      key_bytes == 4 && ByteWidth(type) <= 4 && plan.length >= routines::kKeyBlock;
+  plan.moves_values = plan.method == SortMethod::kRadix ? takes_blocks : takes_values;
   if (plan.moves_values) {
     plan.item_bytes = ByteWidth(type);
     plan.key_bytes = key_bytes;
@@ -75,6 +75,16 @@ void ReserveScratch(ElementType type, SortPlan& plan) {
     plan.parts = plan.Reserve(routines::MaxWaitingParts(8 * plan.key_bytes) *
                               int64_t{sizeof(routines::RowPart)});
   }
+}
+
+double CyclesOfRow(const SortPlan& plan) {
+  const auto length = static_cast<double>(plan.length);
+  if (plan.capacity > 0) {
+    return length / t::kSelectedElementsPerCycle +
+           t::kCyclesOfSelected * static_cast<double>(plan.sorted);
+  }
+  if (plan.method != SortMethod::kMerge) return length * t::kCyclesOfSortedByKey;
+  return length * t::kCyclesOfComparison * std::log2(length + 1);
 }
 
 }  // namespace
@@ -106,13 +116,7 @@ SortPlan PlanSort(const Instruction& inst, const KernelPlan& kernel) {
   if (is_topk || !plan.keys.empty()) ChooseMethod(inst, plan);
   ReserveScratch(shape.type(), plan);
 
-  const auto elements = static_cast<double>(shape.element_count());
-  plan.cycles = plan.capacity > 0
-                    ? elements / t::kSelectedElementsPerCycle +
-                          t::kCyclesOfSelected * static_cast<double>(k * plan.problems)
-                : plan.method == SortMethod::kMerge
-                    ? elements * t::kCyclesOfComparison * std::log2(plan.length + 1)
-                    : elements * t::kCyclesOfSortedByKey;
+  plan.cycles = static_cast<double>(plan.problems) * CyclesOfRow(plan);
   return plan;
 }
 
