@@ -8,6 +8,7 @@
 #include "lib/ir/kernel_plan.h"
 #include "lib/ir/shape_inference.h"
 #include "lib/support/containment.h"
+#include "lib/support/remedy.h"
 
 namespace hlocc {
 namespace {
@@ -15,11 +16,13 @@ namespace {
 // The depth of the calls below each computation that has been verified.
 using CallDepths = absl::flat_hash_map<const Computation*, int>;
 
+constexpr std::string_view kUnsizedDimension = "every dimension needs a size or a bound";
+
 // What keeps `shape` from being the shape of a value, or "".
 std::string_view FindShapeFault(const Shape& shape) {
   if (shape.rank() > Shape::kMaxRank) return "it has too many dimensions";
   for (int64_t size : shape.dims()) {
-    if (size < 0) return "every dimension needs a size or a bound; export with concrete shapes";
+    if (size < 0) return kUnsizedDimension;
   }
   for (const Shape& element : shape.elements()) {
     if (const std::string_view fault = FindShapeFault(element); !fault.empty()) return fault;
@@ -44,8 +47,9 @@ absl::Status VerifyInstruction(const Computation& computation, const Instruction
   const std::string_view fault =
       HasRepresentableSize(inst.shape()) ? FindShapeFault(inst.shape()) : "it is too large";
   if (!fault.empty()) {
-    return ErrorAt(inst.location(), "'{}' cannot have shape {}: {}", inst.name(), inst.shape(),
-                   fault);
+    const absl::Status error =
+        ErrorAt(inst.location(), "'{}' cannot have shape {}: {}", inst.name(), inst.shape(), fault);
+    return fault == kUnsizedDimension ? WithRemedy(Remedy::kExportSymbolicSizes, error) : error;
   }
   if (const int64_t count = std::ssize(inst.Get(attr::kOperandPrecision));
       count > std::max<int64_t>(inst.operand_count(), 2)) {

@@ -3,6 +3,7 @@
 #include "lib/eval/ops.h"
 #include "lib/io/source_array.h"
 #include "lib/ir/shape_inference.h"
+#include "lib/support/remedy.h"
 
 namespace hlocc::proto {
 namespace {
@@ -94,8 +95,8 @@ Shape ReadShape(const Message& message) {
       Refuse(
           LimitErrorAt(message.location(), "this shape has over {} dimensions", Shape::kMaxRank));
     if (std::ranges::any_of(sizes, [](int64_t size) { return size < 0; }))
-      Refuse(message.location(),
-             "every dimension needs a size or a bound; export with concrete shapes");
+      Refuse(WithRemedy(Remedy::kExportSymbolicSizes,
+                        ErrorAt(message.location(), "every dimension needs a size or a bound")));
     shape = Shape(*type, sizes);
     for (size_t i = 0; i < std::min(sizes.size(), dynamic.size()); ++i)
       shape.set_dynamic(i, dynamic[i] != 0);

@@ -26,6 +26,7 @@ enum class Remedy : uint8_t {
   kTargetCpu,
   kChooseEntry,
   kGiveDimensions,
+  kExportSymbolicSizes,  // In a format that has them, which HLO is not.
   kWriteWeightsFile,
 };
 

@@ -54,6 +54,10 @@ std::string_view HintFor(Remedy remedy) {
       return "; choose one with --entry";
     case Remedy::kGiveDimensions:
       return "; give it with --dim NAME=SIZE";
+    case Remedy::kExportSymbolicSizes:
+      return "\nHLO has no symbolic sizes. From jax.export, save exported.serialize() or "
+             "exported.mlir_module() instead, and choose sizes for that file with --dim NAME=SIZE. "
+             "Or export with concrete shapes.";
     case Remedy::kWriteWeightsFile:
       return ", or use --weights-file";
   }
