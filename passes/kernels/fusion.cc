@@ -62,6 +62,14 @@ struct Group {
   Index batch;  // Of its matrix product.
 };
 
+// How far a product computes an operand itself, as it does dequantized weights. Each includes the
+// one before.
+enum class Unpacking : uint8_t {
+  kNone,
+  kIfNarrow,  // What it can make from narrower arrays.
+  kStreamed,  // Also the scales and views, however often it then reads them.
+};
+
 // One kernel's read of an instruction.
 struct Use {
   int group;
@@ -70,9 +78,8 @@ struct Use {
   bool one_to_one = false;  // Through only elementwise ops, reshapes and transposes.
   bool in_fold = false;
   bool feeds_product = false;
-  bool may_expand = false;     // That product could compute the operand from narrower arrays,
-  bool in_expansion = false;   // and does.
-  bool in_weights = false;     // Of a dot that streams them.
+  Unpacking unpacking = Unpacking::kNone;  // What the fold around it may compute,
+  bool in_expansion = false;               // and whether a product does.
   bool in_windows = false;     // Of a gather or a scatter, whose vectors can only run along them.
   bool beside_stream = false;  // A fold reads another array of its size along with it.
 };
@@ -233,7 +240,8 @@ class Fuser {
       }
     }
     if (use.feeds_product && !OnlyReindexes(inst) && !IsWidening(inst) &&
-        (IsFold(inst) || !(use.in_expansion || (use.may_expand && Expands(inst)))))
+        (IsFold(inst) ||
+         !(use.in_expansion || (use.unpacking != Unpacking::kNone && Expands(inst)))))
       return false;
     if (IsMatrixProduct(inst)) {
       return use.one_to_one && group.kind == KernelKind::kLoop && !group.has_fold &&
@@ -307,6 +315,17 @@ class Fuser {
     return Expands(operand) || (!IsMatrixProduct(dot) && !IsFusible(*source));
   }
 
+  // For a fold that reads `operand` so many times. Whatever it unpacks, it computes only once.
+  Unpacking UnpackingOf(const Instruction& fold, const Instruction& operand, double trips) {
+    const bool is_dot = fold.Is(Opcode::kDot);
+    if (!is_dot && (!IsMatrixProduct(fold) || &operand == fold.operand(0))) return Unpacking::kNone;
+    if (StreamsWeights(fold, operand)) return Unpacking::kStreamed;
+    // With so few uses, all those of an element are in one tile.
+    const bool is_in_tile =
+        is_dot && IsMatrixProduct(fold) && trips <= costs_.expanded_reuse * Elements(operand);
+    return is_in_tile ? Unpacking::kIfNarrow : Unpacking::kNone;
+  }
+
   // A fold along rows gives one element at a time, so what follows it in its kernel is scalar code.
   static bool SuitsEpilogue(const Instruction& fold, const Group& group) {
     int64_t cost = 0;
@@ -323,8 +342,9 @@ class Fuser {
       return false;
     }
     if (IsLongFold(inst) || IsMatrixProduct(inst)) return n.uses.size() == 1;
-    if (std::ranges::all_of(n.uses, &Use::in_weights) && n.uses.size() <= kMaxCopies &&
-        !IsFold(inst) && (OnlyReindexes(inst) || n.cost <= kMaxCostOfScale))
+    auto is_streamed = [](const Use& use) { return use.unpacking == Unpacking::kStreamed; };
+    if (std::ranges::all_of(n.uses, is_streamed) && n.uses.size() <= kMaxCopies && !IsFold(inst) &&
+        (OnlyReindexes(inst) || n.cost <= kMaxCostOfScale))
       return true;
     double trips = 0;
     for (const Use& use : n.uses) trips += Trips(use);
@@ -404,9 +424,8 @@ class Fuser {
     same->one_to_one |= use.one_to_one;
     same->in_fold |= use.in_fold;
     same->feeds_product |= use.feeds_product;
-    same->may_expand &= use.may_expand;
+    same->unpacking = std::min(same->unpacking, use.unpacking);
     same->in_expansion &= use.in_expansion;
-    same->in_weights &= use.in_weights;
     same->in_windows |= use.in_windows;
     same->beside_stream |= use.beside_stream;
   }
@@ -428,7 +447,6 @@ class Fuser {
     double trips = use.trips;
     if (IsFold(*inst)) {
       group.has_fold = next.in_fold = true;
-      next.in_weights = false;
       if (IsMatrixProduct(*inst)) {
         group.kind = KernelKind::kProduct;
         group.batch = BatchOf(*inst, use.index);
@@ -452,19 +470,14 @@ class Fuser {
     next.in_windows |= GathersRows(*inst);
     next.beside_stream |= next.in_fold && !next.feeds_product && ReadsTwoStreams(*inst, trips);
     for (const Read& read : reads) {
-      const bool may_be_weights =
-          inst->Is(Opcode::kDot) ||
-          (costs_.streams_weights && IsMatrixProduct(*inst) && read.operand != inst->operand(0));
-      if (may_be_weights) next.in_weights = StreamsWeights(*inst, *read.operand);
-      if (may_be_weights && (next.in_weights || IsMatrixProduct(*inst))) {
-        // With so few uses, all those of an element are in one tile, which computes it once.
-        next.may_expand =
-            next.in_weights || trips <= costs_.expanded_reuse * Elements(*read.operand);
-        add(read.operand, read.index, next.may_expand ? Elements(*read.operand) : trips);
+      if (IsFold(*inst)) {
+        next.unpacking = UnpackingOf(*inst, *read.operand, trips);
+        add(read.operand, read.index,
+            next.unpacking == Unpacking::kNone ? trips : Elements(*read.operand));
         continue;
       }
-      const bool is_part = !IsFold(*inst) && !read.guards.empty();
-      const double part = is_part ? std::min(Elements(*read.operand) / Elements(*inst), 1.0) : 1;
+      const double part =
+          read.guards.empty() ? 1 : std::min(Elements(*read.operand) / Elements(*inst), 1.0);
       add(read.operand, read.index, trips * part);
     }
     // What the kernel never reads, or reads only as an initial value, it takes from memory.

@@ -150,20 +150,26 @@ IndexExpr ElementEmitter::ReadIndex(const Instruction* array, const Index& index
   return variable;
 }
 
-void ElementEmitter::Survey(const Element& element, Pending& pending) {
+void ElementEmitter::Walk(const Element& element, absl::FunctionRef<bool(const Element&)> visit) {
   const Instruction& inst = *element.inst;
-  if (IsScalarConstant(inst) || Find(element) != nullptr) return;
-  const Element whole{&inst, element.index};
-  if (!pending.seen.insert(whole).second) return;
-  if (kernel_.InputNumber(&inst) >= 0) {
-    pending.loads.push_back(whole);
-  } else if (inst.Is(Opcode::kGetTupleElement)) {
-    Survey({inst.operand(0), element.index}, pending);
-  } else if (IsLongFold(inst)) {
-    pending.folds.push_back(whole);
-  } else if (!IsFold(inst)) {
-    for (const hlocc::Read& read : ReadsOf(element)) Survey({read.operand, read.index}, pending);
-  }
+  if (!visit(element) || kernel_.InputNumber(&inst) >= 0) return;
+  if (inst.Is(Opcode::kGetTupleElement)) return Walk({inst.operand(0), element.index}, visit);
+  if (!HasIndexMap(inst) || IsFold(inst)) return;
+  for (const hlocc::Read& read : ReadsOf(element)) Walk({read.operand, read.index}, visit);
+}
+
+void ElementEmitter::Survey(const Element& element, Pending& pending) {
+  Walk(element, [&](const Element& part) {
+    const Element whole{part.inst, part.index};
+    if (IsScalarConstant(*part.inst) || Find(part) != nullptr || !pending.seen.insert(whole).second)
+      return false;
+    if (kernel_.InputNumber(part.inst) >= 0) {
+      pending.loads.push_back(whole);
+    } else if (IsLongFold(*part.inst)) {
+      pending.folds.push_back(whole);
+    }
+    return true;
+  });
 }
 
 void ElementEmitter::ComputeFolds(std::span<const Element> folds) {
@@ -273,15 +279,12 @@ void ElementEmitter::WriteTogether(const ArrayRef& array, std::span<const Index>
   }
 }
 
-void ElementEmitter::Prefetch(Element element) {
-  while (kernel_.InputNumber(element.inst) < 0) {
-    if (element.inst->operand_count() != 1 || !HasIndexMap(*element.inst)) return;
-    const Reads reads = ReadsOf(element);
-    if (reads.size() != 1) return;
-    element = {reads[0].operand, reads[0].index};
-  }
-  if (element.inst->rank() == 0) return;
-  hlocc::Prefetch(loops_, input(element.inst), input(element.inst).Offset(element.index));
+void ElementEmitter::Prefetch(const Element& element) {
+  Walk(element, [&](const Element& part) {
+    if (kernel_.InputNumber(part.inst) >= 0 && part.inst->rank() > 0)
+      hlocc::Prefetch(loops_, input(part.inst), input(part.inst).Offset(part.index));
+    return part.inst->operand_count() == 1;
+  });
 }
 
 Values ElementEmitter::Apply(const Computation& computation, Values arguments) {

@@ -42,8 +42,11 @@ class ElementEmitter {
   std::vector<Element> LongFoldsOf(std::span<const Element> elements);
   void Provide(const Element& fold, const Values& results);
 
+  // Visits an element and, where `visit` returns true, those that it is computed from, depth first.
+  // It goes neither into a fold nor past an input.
+  void Walk(const Element& element, absl::FunctionRef<bool(const Element&)> visit);
   // Asks the cache for an element, if it is one load. Its index may lie outside the array.
-  void Prefetch(Element element);
+  void Prefetch(const Element& element);
 
   // Makes `value` the element of `inst` at whatever index is asked for, until it is supplied again.
   // A matrix product hands its results to its epilogue this way.

@@ -4,6 +4,7 @@
 #include "passes/kernels/kernel_passes.h"
 #include "passes/kernels/plan_kernels.h"
 #include "targets/cpu/passes/cpu_passes.h"
+#include "targets/cpu/planning/addresses.h"
 #include "targets/cpu/planning/attention_plan.h"
 #include "targets/cpu/planning/cpu_request.h"
 #include "targets/cpu/planning/small_matrix_plan.h"
@@ -117,8 +118,11 @@ absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features,
   };
   HLOCC_ASSIGN_OR_RETURN(const bool unfused, LegalizeAttention(module, runs_attention));
   InlineChooser(module, features.wants_small_code).Visit(*module.entry());
+  absl::flat_hash_map<const Computation*, bool> reads_memory;
   auto plan_kernel = [&](const PlanRequest& request, KernelPlan& plan) {
-    return PlanKernel({request, features}, plan);
+    const auto [known, is_new] = reads_memory.try_emplace(request.kernel.instruction().parent());
+    if (is_new) known->second = ReadsMemory(*known->first, features);
+    return PlanKernel({request, features, known->second}, plan);
   };
   HLOCC_ASSIGN_OR_RETURN(const bool changed, PlanKernels(module, {machine, plan_kernel}));
   return changed || was_foreign || legalized || unfused;

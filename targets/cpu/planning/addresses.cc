@@ -21,18 +21,21 @@ std::optional<int64_t> StrideOf(const IndexExpr& address, const IndexExpr& varia
   return LinearCoefficient(address.WithoutClamps(), variable);
 }
 
-void AddStream(const Kernel& kernel, const Footprint::Load& load, const CpuFeatures& features,
-               Dims& streams) {
-  const int64_t number = kernel.InputNumber(load.source);
-  if (number < 0 || load.source->shape().byte_size() < t::kMinPrefetchedBytes ||
-      Contains(streams, number))
-    return;
+bool ReadsMemory(const Computation& computation, const CpuFeatures& features) {
   int64_t room = t::kCachesToStream * features.l2_bytes;
-  for (const Instruction* inst : kernel.instruction().parent()->instructions()) {
+  for (const Instruction* inst : computation.instructions()) {
     if (inst->Is(Opcode::kConstant) || inst->Is(Opcode::kParameter))
       room -= inst->shape().byte_size();
-    if (room < 0) return streams.push_back(number);
+    if (room < 0) return true;
   }
+  return false;
+}
+
+void AddStream(const CpuRequest& request, const Footprint::Load& load, Dims& streams) {
+  const int64_t number = request.kernel.InputNumber(load.source);
+  if (request.reads_memory && number >= 0 &&
+      load.source->shape().byte_size() >= t::kMinPrefetchedBytes && !Contains(streams, number))
+    streams.push_back(number);
 }
 
 bool PicksFields(const Footprint& footprint, const IndexExpr& variable) {

@@ -11,10 +11,11 @@ std::optional<int64_t> LinearCoefficient(const IndexExpr& e, const IndexExpr& va
 // How far `address` moves when `variable` goes up by one, if that is always the same.
 std::optional<int64_t> StrideOf(const IndexExpr& address, const IndexExpr& variable);
 
-// Notes the operand that `load` walks down, if it is worth fetching ahead: if the arrays that the
-// kernel's computation reads are too large to stay in the caches.
-void AddStream(const Kernel& kernel, const Footprint::Load& load, const CpuFeatures& features,
-               Dims& streams);
+// Whether the parameters and constants of a computation are too large to stay in the caches.
+bool ReadsMemory(const Computation& computation, const CpuFeatures& features);
+
+// Notes the operand that `load` walks down, if it is worth fetching ahead.
+void AddStream(const CpuRequest& request, const Footprint::Load& load, Dims& streams);
 
 // Whether an iota or a guard depends on `variable`, as where the fields of a word are unpacked.
 bool PicksFields(const Footprint& footprint, const IndexExpr& variable);

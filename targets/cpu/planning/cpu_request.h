@@ -9,6 +9,7 @@ namespace hlocc {
 
 struct CpuRequest : PlanRequest {
   const CpuFeatures& features;
+  bool reads_memory;  // As ReadsMemory says of the kernel's computation.
 };
 
 // In the memory of the worker that runs a task.

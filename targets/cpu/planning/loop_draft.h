@@ -17,9 +17,10 @@ struct PointAccess {
 };
 
 struct LoopDraft {
-  const Kernel& kernel;
-  const CpuFeatures& features;
+  const CpuRequest& request;
   const LoopProblem& problem;
+  const Kernel& kernel = request.kernel;
+  const CpuFeatures& features = request.features;
 
   // The choices so far.
   Dims sizes = problem.sizes;

@@ -31,7 +31,7 @@ void ChooseLoops(LoopDraft& draft, bool may_have_lanes) {
 }
 
 LoopChoice Choose(const CpuRequest& request, const LoopProblem& problem, bool may_have_lanes) {
-  LoopDraft draft{request.kernel, request.features, problem};
+  LoopDraft draft{request, problem};
   Analyze(draft);
   may_have_lanes &= draft.features.has_vectors;
   if (!may_have_lanes || !StreamStrips(draft)) ChooseLoops(draft, may_have_lanes);

@@ -98,7 +98,7 @@ bool StreamStrips(LoopDraft& draft) {
   }
   for (size_t i = 0; i < draft.footprint.loads.size(); ++i) {
     if (draft.accesses[i].strip != nullptr)
-      AddStream(draft.kernel, draft.footprint.loads[i], draft.features, draft.prefetch);
+      AddStream(draft.request, draft.footprint.loads[i], draft.prefetch);
   }
   return true;
 }

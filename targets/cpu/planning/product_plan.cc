@@ -72,7 +72,8 @@ class ProductPlanner {
  public:
   ProductPlanner(const CpuRequest& request, const Instruction& product, int64_t tasks,
                  bool transposed)
-      : kernel_(request.kernel),
+      : request_(request),
+        kernel_(request.kernel),
         features_(request.features),
         product_(product),
         tasks_(tasks),
@@ -272,7 +273,7 @@ class ProductPlanner {
       return;
     }
     for (const Footprint::Load& load : footprint.loads) {
-      if (load.Address().lanes() > 1) AddStream(kernel_, load, features_, access.streams);
+      if (load.Address().lanes() > 1) AddStream(request_, load, access.streams);
     }
     for (size_t dim = 1; dim < step_.size() && access.field_dim < 0; ++dim) {
       if (fold_sizes_[dim] <= kMaxUnrolledFold && PicksFields(footprint, step_[dim]))
@@ -467,6 +468,7 @@ class ProductPlanner {
         BlockDepth() == Product(fold_sizes_) && HasWholePanels(space_, plan_);
   }
 
+  const CpuRequest& request_;
   const Kernel& kernel_;
   const CpuFeatures& features_;
   const Instruction& product_;

@@ -69,27 +69,25 @@ void OperandStager::Prefetch(const IndexExpr& slab) {
     const Index at = indices.Delinearize(indices.Mod(thread_ + first, Product(sizes)), sizes);
     const auto [across, depth] = InSlab({at[0], at[1] * kCacheLineBytes});
     const Read read = block_.ReadRun(side_, across, start + depth, 1, 1);
-    PrefetchInputs({read.operand, read.index});
+    f_.emitter().Walk({read.operand, read.index},
+                      [&](const Element& part) { return PrefetchIfInput(part); });
   }
 }
 
-void OperandStager::PrefetchInputs(const Element& element) {
+// Returns whether what the element is computed from may be worth fetching.
+bool OperandStager::PrefetchIfInput(const Element& element) {
   // Weights have at least two bits each, and their scales fewer.
   const Instruction& inst = *element.inst;
-  if (4 * inst.shape().byte_size() < block_.matrices.Source(side_).shape().element_count()) return;
-  if (!prefetched_.insert(element).second) return;
+  if (4 * inst.shape().byte_size() < block_.matrices.Source(side_).shape().element_count() ||
+      !prefetched_.insert(element).second)
+    return false;
   if (f_.job().kernel.InputNumber(&inst) >= 0) {
     llvm::Value* address = InputPointer({&inst, element.index});
     llvm::cast<llvm::CallInst>(
         f_.Ptx(f_.ir().getVoidTy(), "prefetch.global.L2 [$0];", "l", {address}))
         ->addParamAttr(0, llvm::Attribute::ReadOnly);
-  } else if (HasIndexMap(inst) && !IsFold(inst)) {
-    auto read_index = [&](const Instruction* array, const Index& index, int64_t limit) {
-      return f_.emitter().ReadIndex(array, index, limit);
-    };
-    for (const Read& read : ReadsOf(f_.indices(), inst, element.index, read_index))
-      PrefetchInputs({read.operand, read.index});
   }
+  return true;
 }
 
 void OperandStager::Deposit() {

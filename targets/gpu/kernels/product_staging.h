@@ -40,7 +40,7 @@ class OperandStager {
 
   // The line and the position along the depth of an element of the ring.
   Sides<IndexExpr> InSlab(const SharedTile::Place& place);
-  void PrefetchInputs(const Element& element);
+  bool PrefetchIfInput(const Element& element);
   llvm::Value* InputPointer(const Read& read);
   // `first` is where the run starts in its line of the matrix.
   void Copy(const Read& read, const IndexExpr& first, const SharedTile::Place& place);
