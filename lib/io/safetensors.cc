@@ -38,6 +38,7 @@ std::optional<Dims> SizesAt(const Json& entry, const char* field) {
 
 struct Tensor {
   int64_t offset;
+  int64_t end;
   StoredArray array;
 };
 
@@ -54,7 +55,7 @@ absl::StatusOr<Tensor> OpenTensor(const Json& entry, const Bytes& data) {
   const int64_t end = range->back();
   if (end > data.size) return Error("the file is cut short inside its data");
   if (known == std::end(kDtypes))
-    return Tensor{begin,
+    return Tensor{begin, end,
                   UnreadableArray(UnsupportedError("hlocc cannot read the type '{}'", name))};
   HLOCC_ASSIGN_OR_RETURN(const Shape shape, MakeArrayShape(known->type, *dims));
   if (end - begin != shape.byte_size()) {
@@ -62,7 +63,7 @@ absl::StatusOr<Tensor> OpenTensor(const Json& entry, const Bytes& data) {
                  end - begin);
   }
   const Bytes bytes = data.Slice(begin, end - begin);
-  return Tensor{begin, {.shape = shape, .read = [=] { return LiteralOfBytes(shape, bytes); }}};
+  return Tensor{begin, end, {.shape = shape, .read = [=] { return LiteralOfBytes(shape, bytes); }}};
 }
 
 // Writers order the data by type or by spelling, but arrays that are taken one after another, as by
@@ -94,12 +95,19 @@ absl::StatusOr<std::vector<StoredArray>> OpenSafetensors(const Bytes& file) {
 
   const Bytes data = file.Slice(kLengthBytes + length, file.size - kLengthBytes - length);
   std::vector<Tensor> tensors;
+  int64_t end = 0;
   for (auto entry = header.begin(); entry != header.end(); ++entry) {
     if (entry.key() == "__metadata__") continue;
     absl::StatusOr<Tensor> tensor = OpenTensor(*entry, data);
     if (!tensor.ok()) return Blame(Format("'{}'", entry.key()), tensor.status());
     tensor->array.key = entry.key();
+    end = std::max(end, tensor->end);
     tensors.push_back(*std::move(tensor));
+  }
+  // The format forbids them, and bytes that were put in anywhere have moved the data after them.
+  if (end < data.size) {
+    return Error("it has {} byte(s) more than its header lists; was it copied as text?",
+                 data.size - end);
   }
   std::ranges::stable_sort(tensors, {}, &Tensor::offset);
   std::vector<StoredArray> arrays;

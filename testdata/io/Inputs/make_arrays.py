@@ -102,6 +102,7 @@ def main() -> None:
         "flipped.npz": stored.replace(floats, floats[::-1]),
         "x.safetensors": safetensors(matrix_tensor(), floats),
         "short.safetensors": safetensors(matrix_tensor(), floats[:-1]),
+        "long.safetensors": safetensors(matrix_tensor(), b"\r" + floats),
         "range.safetensors": safetensors(matrix_tensor(end=20), floats),
         "f4.safetensors": safetensors(matrix_tensor("F4"), floats),
         "entry.safetensors": safetensors({"x": [1]}, floats),
