@@ -21,9 +21,16 @@ constexpr size_t kMinIterations = 3;
 constexpr size_t kMaxIterations = 2'000'000;
 constexpr size_t kKernelsShown = 30;
 
-// Seconds for each iteration, in ascending order. One run before them warms the caches.
-absl::StatusOr<std::vector<double>> Measure(Execution& execution, Trial& trial, double seconds) {
+struct Measurement {
+  std::vector<double> times;  // Seconds for each iteration, in ascending order.
+  std::vector<KernelProfile> profile;
+};
+
+// One run before those that count warms the caches, and pays for the first touch of each page.
+absl::StatusOr<Measurement> Measure(Execution& execution, Trial& trial, double seconds) {
   HLOCC_RETURN_IF_ERROR(execution.Run());
+  absl::flat_hash_map<const Instruction*, KernelProfile> first;
+  for (const KernelProfile& kernel : execution.Profile()) first[kernel.instruction] = kernel;
   const Activity activity("timing");
   std::vector<double> times;
   while (times.size() < kMinIterations ||
@@ -34,7 +41,12 @@ absl::StatusOr<std::vector<double>> Measure(Execution& execution, Trial& trial, 
     times.push_back(stopwatch.seconds());
   }
   std::ranges::sort(times);
-  return times;
+  std::vector<KernelProfile> profile = execution.Profile();
+  for (KernelProfile& kernel : profile) {
+    kernel.calls -= first[kernel.instruction].calls;
+    kernel.seconds -= first[kernel.instruction].seconds;
+  }
+  return Measurement{std::move(times), std::move(profile)};
 }
 
 std::string FormatSeconds(double seconds) {
@@ -136,7 +148,7 @@ void BenchCommand(Arguments arguments) {
       driver.compiler().Compile(std::move(trial.job.module), trial.job.options), &unit);
   const double compile_seconds = compilation.seconds();
   const auto execution = driver.ValueOrExit(runner.Prepare(executable, trial), &unit);
-  const std::vector<double> times =
+  const auto [times, kernel_times] =
       driver.ValueOrExit(Measure(*execution, trial, seconds.value_or(1)), &unit);
   const Literal result = driver.ValueOrExit(Runner::ResultOf(*execution, trial), &unit);
   if (!driver.Check(runner.Save(result, trial), &unit)) driver.Finish();
@@ -144,7 +156,7 @@ void BenchCommand(Arguments arguments) {
   const double median = (times[times.size() / 2] + times[(times.size() - 1) / 2]) / 2;
   const int64_t scratch = executable->ScratchBytes(runner.threads());
   const bool profile = driver.options().profile;
-  const std::vector<KernelRow> kernels = SlowestFirst(execution->Profile(), times.size() + 1);
+  const std::vector<KernelRow> kernels = SlowestFirst(kernel_times, times.size());
   const std::vector<Counter> counters = execution->Counters();
   if (json) {
     JsonObject report;
