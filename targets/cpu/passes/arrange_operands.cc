@@ -6,7 +6,11 @@
 // - A batch of matrix products has its batch innermost, so that each matrix is spread over all of
 //   the array.
 // - The gradient of a pooling has its windows innermost. Its lanes need a dimension without any.
+//
+// Heads that are transposed, merged and then concatenated are concatenated first. Each address
+// would otherwise divide a clamped index, in which no planner sees a stride.
 
+#include "passes/common/parts.h"
 #include "passes/planning/kernel_kind.h"
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/cpu_passes.h"
@@ -88,9 +92,37 @@ Instruction* PutPlanesLast(Builder& b, const Instruction& pool) {
   return b.Transpose(result, InversePermutation(order));
 }
 
+// The length of the innermost of the transposed dimensions that `x` merges into `dim`, or else 1.
+int64_t MergedLength(const Instruction& x, int64_t dim) {
+  if (!x.Is(Opcode::kReshape) || !x.operand(0)->Is(Opcode::kTranspose)) return 1;
+  const int64_t inner = RowMajorStrides(x.dims())[dim];
+  int64_t length = 1;
+  for (int64_t stride : RowMajorStrides(x.operand(0)->dims())) {
+    if (stride > inner && stride < inner * x.dims()[dim] && stride % inner == 0)
+      length = stride / inner;
+  }
+  return length;
+}
+
+Instruction* JoinBeforeMerging(Builder& b, const Instruction& concatenate) {
+  const int64_t dim = concatenate.Get(attr::kDimensions)[0];
+  int64_t length = 1;
+  for (const Instruction* x : concatenate.operands())
+    length = std::max(length, MergedLength(*x, dim));
+  auto divides = [&](const Instruction* x) { return x->dims()[dim] % length == 0; };
+  if (length < t::kMinTransposedLanes || concatenate.rank() == Shape::kMaxRank ||
+      !std::ranges::all_of(concatenate.operands(), divides))
+    return nullptr;
+  Operands pieces;
+  for (Instruction* x : concatenate.operands())
+    pieces.push_back(Parts{x->dims()[dim] / length, length}.Cut(b, x, dim));
+  return b.Reshape(b.Concatenate(pieces, dim), concatenate.dims());
+}
+
 Instruction* Arrange(Builder& b, Instruction* inst) {
   if (!inst->shape().is_array() || inst->shape().element_count() == 0) return nullptr;
   if (inst->Is(Opcode::kSelectAndScatter)) return PutPlanesLast(b, *inst);
+  if (inst->Is(Opcode::kConcatenate)) return JoinBeforeMerging(b, *inst);
   if (inst->Is(Opcode::kConvolution)) return PutInputFeaturesLast(b, inst) ? inst : nullptr;
   if (!inst->Is(Opcode::kDot)) return nullptr;
   return (IsMatrixProduct(*inst) ? PutBatchesFirst : PutDepthLast)(b, inst) ? inst : nullptr;
