@@ -11,9 +11,9 @@ constexpr int64_t kMaxCopies = 1024;
 absl::Status VerifyLoop(const Loop& loop, const Dims& sizes) {
   const int64_t extent = Product(Pick(sizes, loop.dims));
   if (loop.dims.empty() || loop.extent != extent) return Error("a loop's extent is wrong");
-  if (loop.vector && (loop.step < 1 || loop.step > kMaxLanes ||
+  if (loop.vector && (loop.step < 1 || loop.step > kMaxLanesOfLoop ||
                       !std::has_single_bit(static_cast<uint64_t>(loop.step)))) {
-    return Error("'lanes' is {}, but must be a power of two up to {}", loop.step, kMaxLanes);
+    return Error("'lanes' is {}, but must be a power of two up to {}", loop.step, kMaxLanesOfLoop);
   }
   if (!loop.vector && (loop.step < 1 || loop.step > std::max<int64_t>(extent, 1))) {
     return Error("'step' is {}, but must be from 1 to the loop's {} points", loop.step, extent);

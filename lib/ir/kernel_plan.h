@@ -47,6 +47,7 @@ constexpr PlanBounds UpTo(int64_t most) { return {1, most}; }
 constexpr PlanBounds PowersOfTwoUpTo(int64_t most) { return {1, most, true}; }
 
 inline constexpr int64_t kMaxLanes = 64;
+inline constexpr int64_t kMaxLanesOfLoop = 256;  // For a fold that takes long rows whole.
 inline constexpr int64_t kMaxTasks = 1 << 16;
 
 // How a CPU cuts up a matrix product (targets/cpu/planning/product_plan.h).
@@ -55,13 +56,19 @@ struct ProductPlan {
   int64_t rows = 1;         // Of a tile in registers,
   int64_t vectors = 1;      // and the vectors in each.
   int64_t lanes = 1;
-  int64_t steps = 1;        // Of the depth, that one instruction multiplies and adds up.
-  bool prefetches = false;  // Whether the tile asks for the columns that it will soon need.
-  LoopNest depth;           // Each loop's step is how much of it one block covers.
+  int64_t steps = 1;  // Of the depth, that one instruction multiplies and adds up.
+  LoopNest depth;     // Each loop's step is how much of it one block covers.
   int64_t row_blocks = 1;
   int64_t column_blocks = 1;
   Packing pack_rows = Packing::kNone;
   Packing pack_columns = Packing::kNone;
+  int64_t band = 1;  // The tiles of rows that are packed together.
+  // What the tiles ask for as they multiply: the next band, the next block, and what their
+  // epilogue will write and read.
+  bool fetch_rows = false;
+  bool fetch_columns = false;
+  bool fetch_outputs = false;
+  Dims fetch_operands;
   int64_t epilogue_vectors = 1;
   bool epilogue_in_registers = false;
   bool epilogue_along_rows = false;  // Its vectors are columns of the tile.
@@ -75,12 +82,16 @@ struct ProductPlan {
     field("vectors", &ProductPlan::vectors, UpTo(8));
     field("lanes", &ProductPlan::lanes, PowersOfTwoUpTo(kMaxLanes));
     field("steps", &ProductPlan::steps, PowersOfTwoUpTo(8));
-    field("prefetches", &ProductPlan::prefetches);
     field("depth", &ProductPlan::depth);
     field("row_blocks", &ProductPlan::row_blocks, UpTo(INT64_MAX));
     field("column_blocks", &ProductPlan::column_blocks, UpTo(INT64_MAX));
     field("pack_rows", &ProductPlan::pack_rows);
     field("pack_columns", &ProductPlan::pack_columns);
+    field("band", &ProductPlan::band, UpTo(64));
+    field("fetch_rows", &ProductPlan::fetch_rows);
+    field("fetch_columns", &ProductPlan::fetch_columns);
+    field("fetch_outputs", &ProductPlan::fetch_outputs);
+    field("fetch_operands", &ProductPlan::fetch_operands, PlanBounds{});
     field("epilogue_vectors", &ProductPlan::epilogue_vectors, PowersOfTwoUpTo(4));
     field("epilogue_in_registers", &ProductPlan::epilogue_in_registers);
     field("epilogue_along_rows", &ProductPlan::epilogue_along_rows);
@@ -235,7 +246,9 @@ struct KernelPlan {
 
   int64_t tasks = 1;
   bool is_inline = false;  // It is part of the entry function, rather than called.
-  Dims prefetch;  // Of a tile fusion: a kernel in it, and the operand whose walk fetches ahead.
+  // Of a tile fusion: a kernel in it, and the operand whose walk fetches the next tile. Of a loop
+  // or a product: the operands whose vector loads fetch a page ahead.
+  Dims prefetch;
   std::optional<LoopNest> loops;
   std::vector<LoopNest> folds;  // For each of OuterFolds.
   std::optional<ProductPlan> product;

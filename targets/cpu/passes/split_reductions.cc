@@ -52,12 +52,13 @@ Instruction* SplitDot(Builder& b, Instruction* dot) {
   const int64_t k = std::ranges::min_element(summed[side], {}, rank) - summed[side].begin();
   const int64_t dims[] = {summed[0][k], summed[1][k]};
   const int64_t depth = matrix.dim(dims[side]);
-  // An inner product has only one result to share out.
-  const int64_t least =
-      dot->shape().element_count() == 1 ? t::kMinParts * t::kMinBytesInPart : t::kMinStreamedBytes;
-  if (matrix.byte_size() < least || type == ElementType::kPred) return nullptr;
   const int64_t row_bytes = RowMajorStrides(matrix.dims())[dims[side]] * ByteWidth(matrix.type());
-  if (row_bytes * depth < least) return nullptr;  // Whole rows are outermost already.
+  // An inner product has only one result to share out.
+  const bool is_cut_early = dot->shape().element_count() == 1 ||
+                            (!is_product && batch[0].empty() && row_bytes >= t::kMinCutRowBytes);
+  const int64_t least = is_cut_early ? t::kMinParts * t::kMinBytesInPart : t::kMinStreamedBytes;
+  // Where the depth covers little, whole rows are outermost already.
+  if (row_bytes * depth < least || type == ElementType::kPred) return nullptr;
   // The partial results must stay few beside what is read.
   const int64_t most =
       matrix.element_count() / 4 / std::max<int64_t>(dot->shape().element_count(), 1);

@@ -145,6 +145,23 @@ bool StreamsRows(const LoopDraft& draft, const Footprint::Fold& fold, const Loop
   });
 }
 
+// Whether a short kernel's one fold goes down the rows of a matrix in the second-level cache.
+bool WantsWholeRows(const LoopDraft& draft) {
+  const Footprint& footprint = draft.footprint;
+  if (footprint.folds.size() != 1 || footprint.size > t::kMaxSizeForWholeRows) return false;
+  const Footprint::Fold& fold = footprint.folds[0];
+  const std::vector<Loop>& loops = draft.folds.at(fold.inst).loops;
+  if (loops.size() != 1 || fold.inst->shape().is_tuple() || StreamsRows(draft, fold, loops[0]))
+    return false;
+  return std::ranges::any_of(footprint.loads, [&](const Footprint::Load& load) {
+    const int64_t stride = StrideOf(load.Address(), fold.step[loops[0].dims.back()]).value_or(0);
+    return load.source->shape().byte_size() >=
+               draft.features.l1_bytes / t::kShareOfL1ForWholeRows &&
+           stride >= draft.vector->extent &&
+           StrideOf(load.Address(), draft.VariableOf(*draft.vector)) == 1;
+  });
+}
+
 }  // namespace
 
 void ChooseVector(LoopDraft& draft) {
@@ -197,6 +214,11 @@ void ChooseVector(LoopDraft& draft) {
   if (by_lanes || interleaves || draft.features.wants_small_code ||
       std::ranges::any_of(draft.footprint.folds, CombinesMasks))
     registers = 1;
+  int64_t most = kMaxLanes;
+  if (registers > 1 && WantsWholeRows(draft)) {
+    registers = PowerOfTwoBelow(draft.RegistersForTotals());
+    most = kMaxLanesOfLoop;
+  }
   int64_t others = 1;
   for (const Loop& loop : draft.loops) others *= &loop == draft.vector ? 1 : loop.extent;
   while (registers > 2 && others * draft.vector->extent < 2 * registers * draft.native &&
@@ -204,8 +226,8 @@ void ChooseVector(LoopDraft& draft) {
     registers /= 2;
   }
   draft.vector->vector = true;
-  draft.vector->step = ChooseLanes(draft.vector->extent, draft.native,
-                                   std::min(registers * draft.native, kMaxLanes));
+  draft.vector->step =
+      ChooseLanes(draft.vector->extent, draft.native, std::min(registers * draft.native, most));
 }
 
 void ShapeFold(LoopDraft& draft, const Footprint::Fold& fold) {

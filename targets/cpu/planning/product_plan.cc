@@ -37,12 +37,13 @@ bool IsContiguous(const IndexExpr& address) {
 }
 
 // A multiple of `grain` near `most`, whose blocks cover `extent` with little overlap, since what
-// overlaps is packed twice.
+// overlaps is packed twice. Blocks of under half that length would cost more than any overlap.
 int64_t EvenBlock(int64_t extent, int64_t most, int64_t grain) {
-  int64_t block = RoundUp(CeilDiv(extent, CeilDiv(extent, most)), grain);
-  while (block > grain && RoundUp(extent, block) - extent > extent / t::kDepthOverlapShare)
-    block -= grain;
-  return block;
+  const int64_t longest = RoundUp(CeilDiv(extent, CeilDiv(extent, most)), grain);
+  for (int64_t block = longest; 2 * block >= longest; block -= grain) {
+    if (RoundUp(extent, block) - extent <= extent / t::kDepthOverlapShare) return block;
+  }
+  return longest;
 }
 
 Dims BlockOf(const LoopNest& depth) {
@@ -89,7 +90,7 @@ class ProductPlanner {
     const int64_t carried = request.is_carried ? request.fusion->tile.back() : 0;
     ChooseMultiplier(carried);
     ChooseTile();
-    ChoosePrefetches();
+    ChooseFetchedPanels();
     ChooseDepth();
     if (carried > 0) plan_.depth.loops[0].step = carried;
     ChooseColumnPacking();
@@ -100,10 +101,11 @@ class ProductPlanner {
     ChooseBlocks();
     ChooseRowPacking();
     ChooseEpilogue();
+    if (!features_.wants_small_code) ChooseFetches();
   }
 
   const ProductPlan& plan() const { return plan_; }
-  Dims Streams() const { return plan_.prefetches ? Dims{} : columns_.streams; }
+  Dims Streams() const { return fetches_panels_ ? Dims{} : columns_.streams; }
 
   // Roughly the cycles for one batch.
   double Cycles() const {
@@ -286,11 +288,11 @@ class ProductPlanner {
            (HasWholePanels(space_, plan_) || !features_.wants_small_code);
   }
 
-  void ChoosePrefetches() {
+  void ChooseFetchedPanels() {
     const int64_t bytes = Product(fold_sizes_) * space_.columns() * OperandBytes();
-    plan_.prefetches = ReadsPanels() && columns_.is_one_load && !features_.wants_small_code &&
-                       ((Panels() > 1 && bytes > features_.l2_bytes / t::kFetchedShareOfL2) ||
-                        (space_.batches() > 1 && space_.batches() * bytes > features_.l2_bytes));
+    fetches_panels_ = ReadsPanels() && columns_.is_one_load && !features_.wants_small_code &&
+                      ((Panels() > 1 && bytes > features_.l2_bytes / t::kFetchedShareOfL2) ||
+                       (space_.batches() > 1 && space_.batches() * bytes > features_.l2_bytes));
   }
 
   void ChooseDepth() {
@@ -299,7 +301,7 @@ class ProductPlanner {
                  features_.l2_bytes / t::kDeepPanelsShareOfL2 / (Panels() * plan_.panel_width())) /
         OperandBytes();
     const int64_t step_bytes = plan_.panel_width() * OperandBytes();
-    if (plan_.prefetches && Product(fold_sizes_) * step_bytes > features_.l1_bytes) {
+    if (fetches_panels_ && Product(fold_sizes_) * step_bytes > features_.l1_bytes) {
       const int64_t tiles = std::clamp(CeilDiv(space_.rows(), plan_.rows), t::kMinFetchingTiles,
                                        t::kMaxFetchingTiles);
       room = std::min(room, CeilDiv(tiles * tiles * t::kFetchedBytesOfTile, step_bytes));
@@ -320,11 +322,11 @@ class ProductPlanner {
   }
 
   // For one step of the depth. Each block of rows packs the columns again, and each block of
-  // columns reads the rows again. With prefetches, only each of two cores' first block waits.
+  // columns reads the rows again. If panels are fetched, only each of two cores' first block waits.
   double StepCycles(int64_t row_blocks, int64_t column_blocks) const {
     const auto rows = static_cast<double>(row_blocks);
     const auto columns = static_cast<double>(column_blocks);
-    const double loads = plan_.prefetches ? rows - 1 + std::min(2 / columns, 1.0) : rows;
+    const double loads = fetches_panels_ ? rows - 1 + std::min(2 / columns, 1.0) : rows;
     return tile_cycles_ + loads * ColumnCycles() + columns * RowCycles();
   }
 
@@ -332,7 +334,7 @@ class ProductPlanner {
     const int64_t depth = BlockDepth();
     const int64_t panel_bytes = depth * plan_.panel_width() * OperandBytes();
     const int64_t room =
-        features_.l2_bytes / (plan_.prefetches ? t::kFetchedShareOfL2 : t::kBlockShareOfL2);
+        features_.l2_bytes / (fetches_panels_ ? t::kFetchedShareOfL2 : t::kBlockShareOfL2);
     const int64_t fewest = CeilDiv(Panels(), std::max<int64_t>(room / panel_bytes, 1));
     const int64_t most_rows = MostRowBlocks(space_, plan_);
     double best = HUGE_VAL;
@@ -398,6 +400,43 @@ class ProductPlanner {
     if (!rows_.is_plain || (is_scattered && rows_.vector_across)) {
       plan_.pack_rows =
           rows_.vector_across && rows_.depth_stride != 1 ? Packing::kAcross : Packing::kAlong;
+    }
+  }
+
+  // A smaller array is likely to be in the core's own caches.
+  bool IsFar(int64_t elements, int64_t bytes) const {
+    return space_.batches() * elements * bytes >= features_.l2_bytes / t::kFetchedShareOfL2;
+  }
+
+  void ChooseFetches() {
+    plan_.fetch_columns = fetches_panels_;
+    if (BlockDepth() < t::kMinDepthToFetch * plan_.steps) return;
+    const int64_t depth = Product(fold_sizes_);
+    const int64_t blocks = space_.batches() * plan_.column_blocks * CeilDiv(depth, BlockDepth());
+    if (plan_.pack_columns != Packing::kNone && columns_.is_one_load && plan_.steps == 1) {
+      plan_.fetch_columns = blocks > 1 && IsFar(depth * space_.columns(), OperandBytes()) &&
+                            (columns_.vector_across || columns_.depth_stride == 1) &&
+                            columns_.strip_width == 0;
+    }
+    const int64_t band = std::min({CeilDiv(t::kBandBytes, plan_.rows * OperandBytes()), t::kMaxBand,
+                                   space_.rows() / plan_.row_blocks / plan_.rows / t::kMinBands});
+    if (plan_.pack_rows == Packing::kAcross && rows_.is_one_load && plan_.steps == 1 &&
+        IsFar(depth * space_.rows(), OperandBytes()) && band > 1) {
+      plan_.band = band;
+      plan_.fetch_rows = true;
+    }
+
+    const Index output = Outputs(1);
+    const IndexExpr offset = Linearize(output, kernel_.root().dims());
+    const int64_t outputs = kernel_.root().shape().element_count() / space_.batches();
+    if (!IsContiguous(offset) || !IsFar(outputs, ByteWidth(kernel_.root().type()))) return;
+    plan_.fetch_outputs = true;
+    for (const Footprint::Load& load :
+         Trace(context_, kernel_, kernel_.OutputsAt(output), &product_).loads) {
+      const int64_t operand = kernel_.InputNumber(load.source);
+      if (operand >= 0 && load.source != &product_ && load.Address() == offset &&
+          !Contains(plan_.fetch_operands, operand))
+        plan_.fetch_operands.push_back(operand);
     }
   }
 
@@ -483,8 +522,9 @@ class ProductPlanner {
   Multiplier multiplier_{};
   OperandAccess rows_;
   OperandAccess columns_;
-  double tile_cycles_ = 0;   // For one step of the depth, over all tiles.
-  double store_cycles_ = 0;  // For one sum.
+  bool fetches_panels_ = false;  // Whether the columns are read in place, and come from far away.
+  double tile_cycles_ = 0;       // For one step of the depth, over all tiles.
+  double store_cycles_ = 0;      // For one sum.
 };
 
 void Choose(const CpuRequest& request, const Instruction& product, KernelPlan& plan) {
@@ -527,8 +567,8 @@ absl::Status Check(const ProductSpace& space, const ProductPlan& plan) {
         (loops.back().step < loops.back().extent && loops.back().step % plan.steps))
       return Error("the last loop of 'depth' must take whole groups of {} steps", plan.steps);
   }
-  if (plan.prefetches && plan.pack_columns != Packing::kNone)
-    return Error("only columns that are not packed can be fetched with 'prefetches'");
+  if ((plan.band > 1 || plan.fetch_rows) && plan.pack_rows != Packing::kAcross)
+    return Error("'band' and 'fetch_rows' need 'pack_rows=across'");
   if (plan.rows > space.rows()) return Error("its matrices have only {} rows", space.rows());
   const int64_t panels = CeilDiv(space.columns(), plan.panel_width());
   if (plan.row_blocks > MostRowBlocks(space, plan) || plan.column_blocks > panels) {
@@ -593,10 +633,12 @@ ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan,
   };
   packed_columns = reserve_packed(1 - space.row_operand(), plan.pack_columns,
                                   {block_panels, depth, plan.panel_width()});
-  packed_rows =
-      reserve_packed(space.row_operand(), plan.pack_rows,
-                     plan.pack_rows == Packing::kAlong ? Dims{plan.rows, depth}
-                                                       : Dims{depth, PowerOfTwoAbove(plan.rows)});
+  // Without a gap, the tiles of a band would often fall into the same sets of the cache.
+  const int64_t gap = plan.band > 1 ? t::kStepsBetweenTilesOfBand : 0;
+  packed_rows = reserve_packed(space.row_operand(), plan.pack_rows,
+                               plan.pack_rows == Packing::kAlong
+                                   ? Dims{plan.rows, depth}
+                                   : Dims{plan.band, depth + gap, PowerOfTwoAbove(plan.rows)});
   auto pads = [](const WindowDim& dim) { return dim.pad_low > 0 || dim.pad_high > 0; };
   const bool meets_padding = plan.pack_rows == Packing::kNone && plan.steps == 1 && depth > 1 &&
                              std::ranges::any_of(space.product().Get(attr::kWindow), pads);
@@ -619,6 +661,9 @@ absl::Status PlanProductKernel(const CpuRequest& request, KernelPlan& plan) {
   const ProductSpace space =
       SpaceOf(product, plan.product->transposed, request.RegionOf(product.dims()));
   if (given) HLOCC_RETURN_IF_ERROR(Check(space, *given));
+  if (const int64_t operands = request.kernel.instruction().operand_count();
+      std::ranges::any_of(plan.product->fetch_operands, [&](int64_t i) { return i >= operands; }))
+    return Error("'fetch_operands' must number some of its {} operand(s)", operands);
   if (request.is_carried && BlockOf(plan.product->depth) != Dims{request.fusion->tile.back()})
     return Error("the 'step' of its 'depth' must be the length of a tile");
   const std::optional<Multiplier> multiplier =

@@ -9,8 +9,12 @@
 // loop of the depth then goes by such groups, the last of which is filled with zeros, and each
 // element of a packed operand is a group.
 //
-// Weights that are already in panels are not packed. They often come from memory, so while the
-// tiles work on one block, each `prefetches` its share of the next.
+// Weights that are already in panels are not packed. Rows whose steps lie far apart, as in the
+// gradient of weights, are packed a `band` of tiles at a time, so that whole lines are read.
+//
+// Large arrays come from memory, which packing and the epilogue would wait for. So while the tiles
+// multiply, they fetch the next block of columns, the next band of rows and their own part of the
+// epilogue's arrays.
 //
 // At most one loop of the depth is cut anywhere but into single steps, and its last block overlaps
 // the one before it. So does the last tile of rows.

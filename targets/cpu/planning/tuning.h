@@ -84,6 +84,11 @@ inline constexpr int64_t kLongRunRegisters = 2;
 inline constexpr Registers kChainRegisters = {96, 4};
 inline constexpr int64_t kMinChainElements = 512;
 
+// A fold down the rows of a matrix past the first-level cache takes as much of each row as the
+// registers hold, since the cache delivers long runs up to twice as fast as short ones.
+inline constexpr int64_t kMaxSizeForWholeRows = 12;
+inline constexpr int64_t kShareOfL1ForWholeRows = 2;
+
 // Loops: rows that are emitted side by side, to share the loads of a fold.
 inline constexpr int64_t kMaxSharingSize = 16;
 inline constexpr int64_t kSharingRows = 4;
@@ -172,6 +177,15 @@ inline constexpr int64_t kRowPrefetchSteps = 24;
 inline constexpr int64_t kMaxAliasedRowDepth = 256;
 // How many steps of the depth ahead packing asks for the columns, which often come from far away.
 inline constexpr int64_t kPrefetchSteps = 8;
+// A tile fetches a few lines after so many steps, and a shallower one could not hide their wait.
+inline constexpr int64_t kStepsBetweenFetches = 16;
+inline constexpr int64_t kMinDepthToFetch = 32;
+inline constexpr int64_t kMaxUnrolledFetches = 8;
+// A band of scattered rows takes a few lines in each step.
+inline constexpr int64_t kBandBytes = 384;
+inline constexpr int64_t kMaxBand = 16;
+inline constexpr int64_t kMinBands = 2;  // In a block of rows, since the first is not fetched.
+inline constexpr int64_t kStepsBetweenTilesOfBand = 2;
 // Columns that are read where they lie: up to so many tiles of rows widen them each for itself, and
 // a block takes this part of the second-level cache, since the next is fetched beside it.
 inline constexpr int64_t kMaxTilesToWiden = 3;
@@ -363,6 +377,8 @@ inline constexpr int64_t kMaxParts = 256;
 inline constexpr int64_t kMinStreamedBytes = 1 << 20;
 inline constexpr int64_t kStreamedRows = 16;
 inline constexpr int64_t kMinStreamedRowBytes = 1024;
+// A smaller one with rows this long is cut too, which leaves the fused work out of their loop.
+inline constexpr int64_t kMinCutRowBytes = 512;
 inline constexpr int64_t kMaxSplitProductElements = 4096;
 inline constexpr int64_t kMinSplitProductDepth = 1024;  // Of a part.
 
