@@ -1,5 +1,7 @@
 #include "targets/cpu/kernels/product_fetches.h"
 
+#include <absl/container/flat_hash_set.h>
+
 #include "targets/cpu/kernels/lookahead.h"
 #include "targets/cpu/planning/tuning.h"
 
@@ -8,18 +10,52 @@ namespace {
 
 using cpu_tuning::kPrefetchSteps, cpu_tuning::kRowPrefetchSteps;
 
-// The runs that start at the `first` elements of an operand, if those lie in one input of the
-// kernel, and that is not a tile in the cache.
+struct Place {
+  const ArrayRef* array = nullptr;
+  IndexExpr offset;
+};
+
+// Where an element of an operand comes from: of quantized weights, their codes.
+Place LargestSource(ProductTask& task, const Read& read) {
+  Place largest;
+  int64_t bytes = 0;
+  absl::flat_hash_set<const Instruction*> seen;
+  task.emitter.Walk({read.operand, read.index}, [&](const Element& part) {
+    if (!seen.insert(part.inst).second) return false;
+    if (task.job.kernel.InputNumber(part.inst) >= 0 && part.inst->shape().byte_size() > bytes) {
+      bytes = part.inst->shape().byte_size();
+      const ArrayRef& array = task.emitter.input(part.inst);
+      largest = {&array, array.Offset(part.index)};
+    }
+    return true;
+  });
+  return largest;
+}
+
+// The runs that start at the `first` elements of an operand, unless those are a tile in the cache.
 std::optional<Runs> RunsOf(ProductTask& task,
                            const std::function<Read(const IndexExpr& run)>& first) {
-  const std::optional<Read> read = task.InInput(first(0));
-  if (!read || !task.emitter.input(read->operand).origin.empty()) return std::nullopt;
-  const Instruction* input = read->operand;
-  auto offset = [&task, input, first](const IndexExpr& run) {
-    const std::optional<Read> read = task.InInput(first(run));
-    return read && read->operand == input ? task.emitter.input(input).Offset(read->index) : 0;
+  const ArrayRef* array = LargestSource(task, first(0)).array;
+  if (array == nullptr || !array->origin.empty()) return std::nullopt;
+  auto offset = [&task, first](const IndexExpr& run) {
+    return LargestSource(task, first(run)).offset;
   };
-  return Runs{.array = task.emitter.input(input), .offset = offset};
+  return Runs{.array = *array, .offset = offset};
+}
+
+// If the columns lie in strips, the elements that one block of the depth takes up in each.
+std::optional<int64_t> LengthOfStrip(ProductTask& task) {
+  const ProductBlock first{.depth_origin = Index(task.layout.depth_block.size())};
+  auto offset = [&](int64_t column, int64_t step) {
+    const Index steps = task.indices.Delinearize(step, task.layout.depth_block);
+    return LargestSource(task, task.ReadOf(first, 1 - task.space.row_operand(), 0, column, steps))
+        .offset;
+  };
+  const IndexExpr length = offset(0, task.depth - 1) - offset(0, 0);
+  if (task.space.columns() < 2 || offset(1, 0) - offset(0, 0) != 1 || !length.is_constant() ||
+      length.constant() < 0 || length.constant() > task.depth * task.steps * kMaxLanes)
+    return std::nullopt;
+  return length.constant() + task.lanes;
 }
 
 // The first step of a column that lies so far into a panel of the next block.
@@ -47,19 +83,26 @@ void FetchPanel(ProductTask& task, const ProductItem& tile, const ProductItem& p
     Prefetch(task.loops, runs->array, first + i, /*soon=*/false);
 }
 
-// One that will be packed is a run for each step, or else for each column.
+// One that will be packed is a run for each step, for each column, or for each vector of a strip.
 void FetchColumns(ProductTask& task, const ProductItem& tile, const ProductItem& panel,
                   const IndexExpr& pause) {
-  const bool is_along = task.plan.pack_columns == Packing::kAlong && task.depth > 1;
-  const int64_t steps = is_along ? task.layout.depth_block.back() : 1;
+  const int64_t width = task.plan.panel_width();
+  int64_t columns = width;  // That one run has,
+  int64_t steps = 1;        // and its steps.
+  std::optional<int64_t> strip;
+  if (task.plan.pack_columns == Packing::kAlong && task.depth > 1) {
+    strip = LengthOfStrip(task);
+    columns = strip ? task.lanes : 1;
+    steps = strip ? task.depth : task.layout.depth_block.back();
+  }
   const int64_t in_column = task.depth / steps;
   std::optional<Runs> runs = RunsOf(task, [&](const IndexExpr& run) {
-    return ReadOfNext(task, panel, task.indices.FloorDiv(run, in_column),
+    return ReadOfNext(task, panel, task.indices.FloorDiv(run, in_column) * columns,
                       task.indices.Mod(run, in_column) * steps);
   });
   if (!runs) return;
-  runs->count = in_column * (is_along ? task.plan.panel_width() : 1);
-  runs->length = (is_along ? steps : task.plan.panel_width()) * task.steps;
+  runs->count = in_column * (width / columns);
+  runs->length = strip.value_or(columns * steps * task.steps);
   const Dims shares = {task.layout.tiles / task.plan.row_blocks, task.depth_walk.pauses()};
   FetchShare(task.loops, *runs, Linearize({tile.local, pause}, shares), Product(shares));
 }

@@ -216,14 +216,16 @@ class ProductPlanner {
            rows += instruction.rows) {
         if (rows > most_rows && !LieEvenly(rows)) continue;
         const int64_t slots = std::max({rows * vectors, rows + vectors, t::kSumsToHideLatency});
-        const double step = static_cast<double>(slots) / t::kIssueWidth +
+        const int64_t width = vectors * plan_.lanes;
+        const double delivery =
+            static_cast<double>(width * multiplier_.GroupBytes()) / t::kPanelBytesPerCycle;
+        const double step = std::max(static_cast<double>(slots) / t::kIssueWidth, delivery) +
                             t::kCyclesOfVectorLoad * static_cast<double>(vectors) +
                             t::kCyclesOfRowLoad * static_cast<double>(rows);
         const double cycles =
             step * static_cast<double>(CeilDiv(space_.rows(), rows) *
                                        CeilDiv(space_.columns(), vectors * plan_.lanes));
         // A matrix that is one panel can often be read where it lies.
-        const int64_t width = vectors * plan_.lanes;
         const double packing = width == space_.columns() || LiesInPanels(width, rows)
                                    ? 0
                                    : t::kColumnAcrossCycles * static_cast<double>(space_.columns());
@@ -413,11 +415,11 @@ class ProductPlanner {
     if (BlockDepth() < t::kMinDepthToFetch * plan_.steps) return;
     const int64_t depth = Product(fold_sizes_);
     const int64_t blocks = space_.batches() * plan_.column_blocks * CeilDiv(depth, BlockDepth());
-    if (plan_.pack_columns != Packing::kNone && columns_.is_one_load && plan_.steps == 1) {
-      plan_.fetch_columns = blocks > 1 && IsFar(depth * space_.columns(), OperandBytes()) &&
-                            (columns_.vector_across || columns_.depth_stride == 1) &&
-                            columns_.strip_width == 0;
-    }
+    const bool has_runs =
+        columns_.is_one_load && (columns_.vector_across || columns_.depth_stride == 1);
+    if (plan_.pack_columns != Packing::kNone && plan_.steps == 1 &&
+        (has_runs || columns_.strip_width > 0))
+      plan_.fetch_columns = blocks > 1 && IsFar(depth * space_.columns(), OperandBytes());
     const int64_t band = std::min({CeilDiv(t::kBandBytes, plan_.rows * OperandBytes()), t::kMaxBand,
                                    space_.rows() / plan_.row_blocks / plan_.rows / t::kMinBands});
     if (plan_.pack_rows == Packing::kAcross && rows_.is_one_load && plan_.steps == 1 &&

@@ -138,6 +138,8 @@ inline constexpr int64_t kMaxTileRows = 8;  // Each may need an address register
 inline constexpr int64_t kMaxTileVectors = 4;
 inline constexpr double kIssueWidth = 2;
 inline constexpr int64_t kSumsToHideLatency = 9;
+// Panels come from the second-level cache, which a tile of few rows waits for.
+inline constexpr double kPanelBytesPerCycle = 32;
 // These break ties in favour of few loads, and then of tall tiles.
 inline constexpr double kCyclesOfVectorLoad = 0.1;
 inline constexpr double kCyclesOfRowLoad = 0.045;
