@@ -37,7 +37,8 @@ Complex Power(Complex base, Complex exponent) {
 }
 
 // -i log((x + i y) / sqrt(x^2 + y^2)). That is atan(y / x) and some half turns, which has more
-// digits near zero, and shows the side of the branch cut at a half turn.
+// digits near zero, and shows the side of the branch cut at a half turn. On the cut the angle is
+// positive, unless x + i y is real and its zero says otherwise.
 Wide Atan2(Wide y, Wide x) {
   const Wide turned = {x.real() - y.imag(), x.imag() + y.real()};
   Wide square = turned * Wide(x.real() + y.imag(), x.imag() - y.real());
@@ -46,10 +47,10 @@ Wide Atan2(Wide y, Wide x) {
   const long double of_y = y.real() * y.imag();
   if (std::abs(square) >= std::abs(of_x) + std::abs(of_y)) square.imag(2 * (of_x + of_y));
   const Wide log = std::log(turned / std::sqrt(square));
-  const Wide atan = std::atan(y / x);
-  if (std::abs(log) < 0.5) return atan;
-  const bool is_turned = std::abs(log.imag()) > 3 && std::abs(atan.real()) > 0;
-  return {is_turned ? std::copysign(log.imag(), -atan.real()) : log.imag(), -log.real()};
+  if (std::abs(log) < 0.5) return std::atan(y / x);
+  const long double alignment = x.real() * y.real() + x.imag() * y.imag();
+  const long double side = alignment != 0 ? -alignment : turned.imag() == 0 ? log.imag() : 1;
+  return {std::abs(log.imag()) > 3 ? std::copysign(log.imag(), side) : log.imag(), -log.real()};
 }
 
 Complex Logistic(Complex z) {

@@ -206,8 +206,16 @@ Lanes CommonScale(Lanes z, Lanes w) {
   return Select(IsFinite(size), goal / AtLeast(power, 1 / goal), 1);
 }
 
+// A positive multiple of the real part of z / w, which is zero if that is, and seldom otherwise.
+Lanes Alignment(Lanes z, Lanes w) {
+  const Lanes s = CommonScale(z, z), t = CommonScale(w, w);
+  const Lanes of_real = (Real(z) * s) * (Real(w) * t);
+  return of_real + (Imag(z) * s) * (Imag(w) * t);
+}
+
 // -i log((x + i y) / sqrt(x^2 + y^2)). That is atan(y / x) and some half turns, which has more
-// digits near zero, and shows the side of the branch cut at a half turn.
+// digits near zero, and shows the side of the branch cut at a half turn. On the cut the angle is
+// positive, unless x + i y is real and its zero says otherwise.
 Lanes Atan2(Lanes y, Lanes x) {
   const Lanes scale = CommonScale(y, x);
   const Lanes a = Real(x) * scale, b = Imag(x) * scale, c = Real(y) * scale, d = Imag(y) * scale;
@@ -223,9 +231,10 @@ Lanes Atan2(Lanes y, Lanes x) {
   const Lanes norm = SquareRoot(MakeComplex(Real(square), Select(cancels, Imag(square), cross)));
   const Lanes log = Logarithm(Quotient(turned, norm));
   const Lanes atan = Swap(Atanh(Swap(Quotient(y, x))));
-  const Lanes underflows = IsZero(atan) & ~IsZero(y);
-  const Lanes is_turned = (Abs(Imag(log)) > 3) & ((Abs(Real(atan)) > 0) | underflows);
-  const Lanes angle = Select(is_turned, CopySign(Imag(log), -Real(atan)), Imag(log));
+  const Lanes alignment = Alignment(y, x);
+  const Lanes on_cut = Select(Equal(Imag(turned), 0), Imag(log), 1);
+  const Lanes side = Select(Equal(alignment, 0), on_cut, -alignment);
+  const Lanes angle = Select(Abs(Imag(log)) > 3, CopySign(Imag(log), side), Imag(log));
   return SelectComplex(Abs(Real(log)) + Abs(angle) < 0.5, atan, MakeComplex(angle, -Real(log)));
 }
 
