@@ -4,6 +4,7 @@
 
 #include "lib/analysis/reducer.h"
 #include "passes/planning/sum_blocks.h"
+#include "targets/codegen/elements/grouped_taps.h"
 
 namespace hlocc {
 Combiner::Combiner(ElementEmitter& emitter, const Instruction& fold)
@@ -286,6 +287,7 @@ Values RunningTotal::Complete(const Values& partial) {
 
 std::vector<Values> EmitFolds(ElementEmitter& emitter, std::span<const Element> folds) {
   const LoopNest nest = emitter.FoldNest(folds[0]);
+  if (auto results = EmitGroupedTaps(emitter, folds, nest)) return *std::move(results);
   const bool across_lanes = nest.Lanes() > 1;
   const size_t copies = across_lanes || nest.loops.empty() ? 1 : nest.loops.back().step;
   std::vector<Element> parts;

@@ -36,6 +36,7 @@ struct LoopTarget {
   bool has_masks = false;       // For loads and stores of some lanes.
   bool has_shuffles = false;    // Lanes lie in one register, so that a gather is worth avoiding.
   int max_shuffled_stride = 4;  // Up to here, a load takes everything between its lanes.
+  uint32_t multiply_instructions = 0;  // A bit for each row of kMultiplyInstructions.
 };
 
 class LoopBuilder {

@@ -14,7 +14,8 @@ void KernelTable::Emit(llvm::IRBuilder<>& b, const Instruction& inst, const Valu
   LoopBuilder loops(b, {.narrow_indices = !features_.has_64_bit_integers,
                         .has_masks = features_.has_masks,
                         .has_shuffles = features_.has_vectors,
-                        .max_shuffled_stride = features_.max_shuffled_stride});
+                        .max_shuffled_stride = features_.max_shuffled_stride,
+                        .multiply_instructions = features_.multiply_instructions});
   const Kernel kernel(inst);
   const int64_t tasks = PlanOf(inst).tasks;
   KernelJob job{loops, arithmetic_, features_, kernel, {}, {}, scratch};

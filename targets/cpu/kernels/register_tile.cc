@@ -1,5 +1,7 @@
 #include "targets/cpu/kernels/register_tile.h"
 
+#include "targets/codegen/elements/grouped_taps.h"
+
 namespace hlocc {
 
 RegisterTile::RegisterTile(llvm::IRBuilder<>& b, ElementwiseEmitter& arithmetic,
@@ -56,12 +58,9 @@ llvm::Value* RegisterTile::RowOperand(absl::FunctionRef<llvm::Value*(int64_t)> r
 
 llvm::Value* RegisterTile::Apply(llvm::Value* rows, llvm::Value* columns, llvm::Value* sum) {
   if (instruction_.intrinsic.empty()) return arithmetic_.Accumulate(type_, rows, columns, sum);
-  Values operands = {b_.CreateBitCast(rows, columns->getType()), columns};
-  if (!rows_are_first_) std::swap(operands[0], operands[1]);
-  if (instruction_.adds) operands.insert(operands.begin(), sum);
-  llvm::Value* result = b_.CreateIntrinsic(
-      sum->getType(), llvm::Intrinsic::lookupIntrinsicID(instruction_.intrinsic), operands);
-  return instruction_.adds ? result : b_.CreateAdd(sum, result);
+  rows = b_.CreateBitCast(rows, columns->getType());
+  if (!rows_are_first_) std::swap(rows, columns);
+  return MultiplyGroups(b_, instruction_, rows, columns, sum);
 }
 
 llvm::Value* RegisterTile::Sums(int64_t row, int64_t vector) {

@@ -150,6 +150,19 @@ check(
     f"convolution({codes('u8', (1, 5, 9, 24), 'u8')}, {codes('s8', (3, 3, 1, 24), 's8', 3)}),"
     " window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f, feature_group_count=24",
 )
+# They take several taps at once, in any layout, and for each pair of types.
+for image_kind, kernel_kind in ("u8", "s8"), ("s8", "s8"), ("s8", "u8"), ("s16", "u8"):
+    check(
+        (1, 3, 6, 20),
+        f"convolution({noise(image_kind, (1, 6, 7, 20))}, {noise(kernel_kind, (5, 2, 1, 20))}),"
+        " window={size=5x2 pad=2_1x1_-1 stride=2x1}, dim_labels=b01f_01io->b01f,"
+        " feature_group_count=20",
+    )
+check(
+    (1, 2, 5, 40),
+    f"convolution({noise('u8', (1, 2, 5, 40))}, {constant('s8', (2, 1, 3, 3), -128, 127)}),"
+    " window={size=3x3 pad=1_1x1_1}, dim_labels=bf01_oi01->bf01, feature_group_count=2",
+)
 
 print("HloModule integer_products")
 print("sum {\n  a = s32[] parameter(0)\n  b = s32[] parameter(1)\n  ROOT s = s32[] add(a, b)\n}")
