@@ -77,8 +77,10 @@ std::optional<Lanes> Quantize(Lanes x, ElementType to) {
 
   x = x.With(value);
   const Lanes clamped = AtMost(Select(x > lowest, x, lowest), highest);
-  Lanes result = Bits(clamped + 0x1.8p23);
-  if (zero != 0) result = result + static_cast<int64_t>(zero);
+  // An odd zero point would send ties the other way.
+  const bool is_even = std::fmod(zero, 2) == 0;
+  Lanes result = Bits(clamped + (0x1.8p23 + (is_even ? zero : 0)));
+  if (!is_even) result = result + static_cast<int64_t>(zero);
   if (lowest + zero != 0) result = Select(IsNan(x), 0, result);
   return Resize(result, 8 * ByteWidth(to));
 }
