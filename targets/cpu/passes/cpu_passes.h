@@ -1,6 +1,7 @@
 // The CPU's own passes, in the order in which they run. Each file says how its pass works.
 #pragma once
 
+#include "lib/analysis/integer_ranges.h"
 #include "lib/compiler/options.h"
 #include "lib/ir/module.h"
 #include "passes/planning/sequential.h"
@@ -9,6 +10,7 @@
 namespace hlocc {
 
 absl::StatusOr<bool> ArrangeOperands(Module& module);
+absl::StatusOr<bool> ScaleSums(Module& module, const CpuFeatures& features, FpMode fp);
 absl::StatusOr<bool> NarrowProducts(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> PackWeights(Module& module, const CpuFeatures& features);
 absl::StatusOr<bool> InterleaveWeights(Module& module, const CpuFeatures& features);
@@ -27,6 +29,10 @@ absl::StatusOr<bool> PlanCpuKernels(Module& module, const CpuFeatures& features,
 
 // Whether it is a dot that would be a matrix product with enough rows.
 bool HasLargeColumns(const Instruction& inst);
+// An integer product as `narrow-products` leaves it. Null if no instruction takes its operands, and
+// `product` itself if they suit one as they are.
+Instruction* NarrowProduct(Builder& b, Instruction* product, const IntegerRanges& ranges,
+                           const CpuFeatures& features);
 // The steps of a dot's weights that `interleave-weights` will put side by side, or else 1.
 int64_t InterleavedSteps(const Instruction& dot, const CpuFeatures& features);
 // A convolution's input with the padding and the dilation that this takes out of its `window`.

@@ -52,6 +52,11 @@ PassRegistry CpuPasses(FindCpuFeatures find_features) {
        with_features(PackConvolutions)},
       {"arrange-operands", "Transposes the operands that would leave an op no vectors",
        ArrangeOperands},
+      {"scale-sums", "Multiplies dequantized operands as integers, and scales the sums",
+       [=](Module& module, const CompileOptions& options) -> absl::StatusOr<bool> {
+         HLOCC_ASSIGN_OR_RETURN(const CpuFeatures features, find_features(options));
+         return ScaleSums(module, features, options.fp);
+       }},
       {"narrow-products", "Gives integer operands the types that a multiply instruction takes",
        with_features(NarrowProducts)},
       {"sink-weights", "Moves large constants from loop state to the products that read them",
@@ -106,6 +111,7 @@ void AddCpuOptimizationPasses(Pipeline& pipeline, const CompileOptions& options,
   pipeline.Add("widen-narrow-folds," + WithF64("widen-long-folds", features.has_f64));
   // After the simplifier, which would fold these back.
   if (features.has_vectors) pipeline.Add("channels-last");
+  pipeline.Add("scale-sums");
   if (options.fp == FpMode::kFast) pipeline.Add("fold-normalization,winograd");
   pipeline.AddUntilStable({"sink-weights", "tuple-simplifier"});
   pipeline.Add("narrow-products,arrange-operands,cse,constant-folding");

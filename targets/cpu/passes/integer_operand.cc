@@ -1,17 +1,10 @@
 #include "targets/cpu/passes/integer_operand.h"
 
-#include "lib/analysis/index_map.h"
-#include "lib/ir/expr.h"
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/moved_constants.h"
 
 namespace hlocc {
 namespace {
-
-bool IsMove(const Instruction& inst) {
-  return inst.Is(Opcode::kReshape) || inst.Is(Opcode::kTranspose) || inst.Is(Opcode::kSlice) ||
-         inst.Is(Opcode::kDynamicSlice);
-}
 
 Interval RangeOf(const Instruction* x, const IntegerRanges& ranges) {
   // Folding may have widened a constant. One of bytes has nothing to gain.
@@ -26,13 +19,6 @@ Interval RangeOf(const Instruction* x, const IntegerRanges& ranges) {
 }
 
 }  // namespace
-
-Dims KeptDims(const Instruction& product, int side) {
-  if (product.Is(Opcode::kDot))
-    return OtherDims(product.operand(side)->rank(), product.Get(kDotSides[side].contracting));
-  const ConvLabels& labels = product.Get(attr::kDimLabels);
-  return {side == 0 ? labels.input_batch : labels.kernel_output_feature};
-}
 
 IntegerOperand::IntegerOperand(Instruction* operand, const IntegerRanges& ranges)
     : operand_(operand), source_(operand) {
@@ -52,35 +38,15 @@ void IntegerOperand::Descend(const IntegerRanges& ranges) {
   range_ = RangeOf(source_, ranges);
 }
 
-bool IntegerOperand::VariesOnlyAlong(const Instruction& zero, const Dims& kept) const {
-  IndexContext context;
-  const Index point = context.Variables(operand_->dims());
-  Index index = point;
-  auto any_start = [&](const Instruction*, const Index&, int64_t limit) {
-    return context.Variables({limit + 1})[0];
-  };
-  for (const Instruction* move : moves_) index = ReadsOf(context, *move, index, any_start)[0].index;
-  index = ReadsOf(context, zero, index, any_start)[0].index;
-  return std::ranges::none_of(OtherDims(operand_->rank(), kept), [&](int64_t dim) {
-    return !point[dim].is_constant() && std::ranges::any_of(index, [&](const IndexExpr& e) {
-      return e.DependsOn(point[dim].AsAtom());
-    });
-  });
-}
-
 std::optional<IntegerOperand> IntegerOperand::WithoutZero(const Instruction& product, int side,
                                                           const IntegerRanges& ranges) const {
   const bool adds = source_->Is(Opcode::kAdd);
   if (!adds && !source_->Is(Opcode::kSubtract)) return std::nullopt;
   const int which = adds && source_->operand(0)->Is(Opcode::kBroadcast) ? 0 : 1;
   const Instruction* zero = source_->operand(which);
-  if (!zero->Is(Opcode::kBroadcast) || !VariesOnlyAlong(*zero, KeptDims(product, side)) ||
-      (zero->operand(0)->rank() > 0 && product.Is(Opcode::kConvolution) &&
-       product.Get(attr::kBatchGroupCount) > 1))
-    return std::nullopt;
   IntegerOperand rest = *this;
-  rest.zero_ = zero;
-  rest.moves_of_zero_ = moves_.size();
+  rest.zero_ = SharedValue::Find(product, side, *zero, moves_);
+  if (!rest.zero_) return std::nullopt;
   rest.is_zero_negated_ = adds;
   const Interval z = ranges.Of(zero);
   rest.zero_range_ = adds ? Interval{-z.max, -z.min} : z;
@@ -122,7 +88,7 @@ Instruction* IntegerOperand::Narrowed(Builder& b, int64_t offset, ElementType ta
       type = narrow;
     }
   }
-  if (type == operand_->type() && offset == 0 && zero_ == nullptr) return operand_;
+  if (type == operand_->type() && offset == 0 && !zero_) return operand_;
   if (IsKnownConstant(source_) && (type != source_->type() || offset != 0)) {
     Literal moved(source_->shape().WithType(type));
     for (int64_t i = 0; i < source_->shape().element_count(); ++i)
@@ -141,14 +107,10 @@ Instruction* IntegerOperand::Zero(Builder& b, int64_t offset, ElementType type,
                                   const Dims& kept) const {
   if (const Interval range = RangeOfZero(offset); range.min == range.max)
     return b.SplatInt(Shape(type), static_cast<int64_t>(range.min));
-  Expr zero = Expr(b, zero_->operand(0)).As(type);
+  Expr zero = Expr(b, zero_->broadcast->operand(0)).As(type);
   if (is_zero_negated_) zero = zero.Apply(Opcode::kNegate);
   if (offset != 0) zero = zero + offset;
-  if (zero->shape().element_count() == 1) return zero.Reshape({});
-  Instruction* all = Moved(b, zero.Broadcast(zero_->dims(), zero_->Get(attr::kDimensions)),
-                           std::span(moves_).first(moves_of_zero_));
-  for (int64_t dim : OtherDims(all->rank(), kept)) all = b.SliceInDim(all, dim, 0, 1);
-  return b.Reshape(all, Pick(operand_->dims(), kept));
+  return zero_->Along(b, zero, kept);
 }
 
 }  // namespace hlocc

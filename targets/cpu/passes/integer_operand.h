@@ -9,13 +9,9 @@
 #include <optional>
 
 #include "lib/analysis/integer_ranges.h"
-#include "lib/ir/builder.h"
+#include "targets/cpu/passes/shared_values.h"
 
 namespace hlocc {
-
-// The dimensions of an operand that a product does not sum along, in their order. The window of a
-// convolution sums along all of its input but the batch.
-Dims KeptDims(const Instruction& product, int side);
 
 class IntegerOperand {
  public:
@@ -41,14 +37,12 @@ class IntegerOperand {
 
  private:
   void Descend(const IntegerRanges& ranges);
-  bool VariesOnlyAlong(const Instruction& zero, const Dims& kept) const;
 
   Instruction* operand_;
   Instruction* source_;
   Interval range_;
   std::vector<const Instruction*> moves_;  // From the operand down to the source.
-  const Instruction* zero_ = nullptr;      // A broadcast, under so many of those moves.
-  size_t moves_of_zero_ = 0;
+  std::optional<SharedValue> zero_;
   bool is_zero_negated_ = false;
   Interval zero_range_;
 };

@@ -71,13 +71,6 @@ Expr Sums(Builder& b, Instruction* x, const Dims& kept, ElementType type) {
   return sum([bytes = x->literal().data()](int64_t i) { return static_cast<int8_t>(bytes[i]); });
 }
 
-// A broadcast whose `dims` may come in any order.
-Expr Spread(Builder& b, Instruction* x, const Dims& sizes, const Dims& dims) {
-  Dims order = Iota(x->rank());
-  std::ranges::sort(order, {}, [&](int64_t i) { return dims[i]; });
-  return Expr(b, b.Transpose(x, order)).Broadcast(sizes, Pick(dims, order));
-}
-
 // The same product with its operands in the other order, which transposes its result.
 Instruction* Swapped(Builder& b, const Instruction& dot, Dims& order) {
   const ProductDims dims = DimsOfProduct(dot);
@@ -204,21 +197,7 @@ class Narrower {
     return {b_, operand->Zero(b_, offset, type_, KeptDims(*product_, side))};
   }
 
-  // `x`, which is a scalar or has an operand's kept dimensions, for each element of the result.
-  Expr ForResults(int side, Instruction* x) {
-    if (x->rank() == 0) return Expr(b_, x).Broadcast(product_->dims());
-    if (IsConvolution()) {
-      return Expr(b_, x).Broadcast(product_->dims(),
-                                   {side == 0 ? labels().output_batch : labels().output_feature});
-    }
-    const Dims& batch = product_->Get(kDotSides[side].batch);
-    const ProductDims all = DimsOfProduct(*product_);
-    auto free = (side == 0 ? all.rows : all.columns).begin();
-    Dims dims;
-    for (int64_t dim : KeptDims(*product_, side))
-      dims.push_back(Contains(batch, dim) ? IndexOf(batch, dim) : *free++);
-    return Spread(b_, x, product_->dims(), dims);
-  }
+  Expr ForResults(int side, Instruction* x) { return hlocc::ForResults(b_, *product_, side, x); }
   Expr Zeros(int side) { return ForResults(side, Zero(side)); }
 
   // The zero point of one side times `sums` of the other.
@@ -320,39 +299,64 @@ class Narrower {
   Operands operands_;
 };
 
-// Any other convolution, such as a depthwise one, is plain loops. Those would store the input less
-// its zero point in 32 bits, and can multiply quickly only what they load in 16.
-Instruction* NarrowLoops(Builder& b, Instruction* conv, const IntegerRanges& ranges) {
-  static constexpr MultiplyInstruction kShort = {.operands = {ElementType::kS16, ElementType::kS16},
-                                                 .steps = 2};
+// Any other convolution, such as a depthwise one, is plain loops (grouped_taps.h). Those would
+// store the input less its zero point in 32 bits. A zero point in the kernel would cost as much as
+// the convolution, so that stays in.
+Instruction* NarrowLoops(Builder& b, Instruction* conv, const IntegerRanges& ranges,
+                         const CpuFeatures& features) {
+  static constexpr MultiplyInstruction kShort = {
+      .operands = {ElementType::kS16, ElementType::kS16}, .steps = 2, .bytes = 1};
   const IntegerOperand kernel(conv->operand(1), ranges);
   const IntegerOperand input = FormsOf(*conv, 0, ranges)[0];
-  if (BitWidth(conv->type()) != 32 || input.OffsetInto(ElementType::kS16) != 0 ||
-      kernel.OffsetInto(ElementType::kS16) != 0 || !input.range().Holds(input.RangeOfZero(0)) ||
+  if (BitWidth(conv->type()) != 32 || !input.range().Holds(input.RangeOfZero(0)) ||
       conv->operand(1)->shape().element_count() > conv->shape().element_count())
     return nullptr;
-  return Narrower(b, conv, {{&kShort, conv->type()}, {Factor{&input, 0}, Factor{&kernel, 0}}})
-      .Run();
+  std::vector<Multiplier> all = MultipliersOf(*conv, features);
+  all.back() = {&kShort, conv->type()};
+  std::erase_if(all, [&](const Multiplier& m) {
+    return m.instruction->rows > 1 || !input.OffsetInto(m.TypeOf(0)) ||
+           kernel.OffsetInto(m.TypeOf(1)) != 0;
+  });
+  if (all.empty()) return nullptr;
+  const Multiplier best = std::ranges::min(all, {}, [&](const Multiplier& m) {
+    return std::pair(m.Cost(Product(FoldSizes(*conv))), input.OffsetInto(m.TypeOf(0)) != 0);
+  });
+  const int64_t offset = input.OffsetInto(best.TypeOf(0)).value();
+  return Narrower(b, conv, {best, {Factor{&input, offset}, Factor{&kernel, 0}}}).Run();
 }
 
-// Null if no instruction takes its operands, and `product` itself if they suit one as they are.
-Instruction* Narrow(Builder& b, Instruction* product, const IntegerRanges& ranges,
-                    const CpuFeatures& features) {
+// A correction is usually followed by a bias, and the two are one constant:
+// (x - broadcast(p)) + broadcast(q)  ->  x + broadcast(q - p).
+Instruction* MergeBias(Builder& b, const Instruction& add) {
+  if (!add.Is(Opcode::kAdd) || !IsInteger(add.type())) return nullptr;
+  const int which = add.operand(0)->Is(Opcode::kBroadcast) ? 0 : 1;
+  const Instruction& bias = *add.operand(which);
+  const Instruction& corrected = *add.operand(1 - which);
+  if (!bias.Is(Opcode::kBroadcast) || !corrected.Is(Opcode::kSubtract)) return nullptr;
+  const Instruction& correction = *corrected.operand(1);
+  if (!SameOperation(bias, correction) || bias.operand(0)->dims() != correction.operand(0)->dims())
+    return nullptr;
+  return Expr(b, corrected.operand(0)) +
+         Expr(b, b.Clone(bias, {Expr(b, bias.operand(0)) - Expr(b, correction.operand(0))}));
+}
+
+}  // namespace
+
+Instruction* NarrowProduct(Builder& b, Instruction* product, const IntegerRanges& ranges,
+                           const CpuFeatures& features) {
   if (product->Is(Opcode::kConvolution) && !IsMatrixProduct(*product))
-    return NarrowLoops(b, product, ranges);
+    return NarrowLoops(b, product, ranges, features);
   const std::array forms = {FormsOf(*product, 0, ranges), FormsOf(*product, 1, ranges)};
   auto is_constant = [&](int side) { return IsKnownConstant(&forms[side][0].source()); };
   if (product->Is(Opcode::kDot) && is_constant(0) && !is_constant(1)) {
     Dims order;
-    Instruction* swapped = Narrow(b, Swapped(b, *product, order), ranges, features);
+    Instruction* swapped = NarrowProduct(b, Swapped(b, *product, order), ranges, features);
     if (swapped != nullptr) return b.Transpose(swapped, InversePermutation(order));
   }
   if (!IsMatrixProduct(*product) && !(is_constant(1) && HasLargeColumns(*product))) return nullptr;
   const std::optional<Choice> choice = Choose(*product, forms, features);
   return choice ? Narrower(b, product, *choice).Run() : nullptr;
 }
-
-}  // namespace
 
 absl::StatusOr<bool> NarrowProducts(Module& module, const CpuFeatures& features) {
   bool has_products = false;
@@ -365,11 +369,11 @@ absl::StatusOr<bool> NarrowProducts(Module& module, const CpuFeatures& features)
     IntegerRanges ranges;
     auto narrow = [&](Builder& b, Instruction* inst) -> Instruction* {
       if (IsIntegerProduct(*inst)) {
-        Instruction* narrowed = Narrow(b, inst, ranges, features);
+        Instruction* narrowed = NarrowProduct(b, inst, ranges, features);
         return narrowed == inst ? nullptr : narrowed;
       }
       if (inst->shape().is_array() && IsIntegerOrPred(inst->type())) ranges.Add(inst);
-      return nullptr;
+      return inst->shape().is_array() ? MergeBias(b, *inst) : nullptr;
     };
     HLOCC_ASSIGN_OR_RETURN(const bool narrowed, Rewrite(*computation, narrow));
     has_products = true;
