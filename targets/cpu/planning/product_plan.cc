@@ -100,6 +100,7 @@ class ProductPlanner {
     }
     ChooseBlocks();
     ChooseRowPacking();
+    RefineBlocks();
     ChooseEpilogue();
     if (!features_.wants_small_code) ChooseFetches();
   }
@@ -405,9 +406,28 @@ class ProductPlanner {
     }
   }
 
+  // Cores differ in speed, and a fast one can take only whole blocks from a slow one. So blocks are
+  // halved further, as long as that packs nothing again.
+  void RefineBlocks() {
+    const int64_t tiles = CeilDiv(space_.rows(), plan_.rows);
+    const int64_t wanted = std::min(tasks_, t::kWantedBlocks);
+    while (space_.batches() * plan_.row_blocks * plan_.column_blocks < wanted) {
+      if (plan_.pack_columns == Packing::kNone &&
+          tiles / plan_.row_blocks >= 2 * t::kMinTilesInBlock) {
+        plan_.row_blocks *= 2;
+      } else if (plan_.pack_columns != Packing::kNone && plan_.pack_rows == Packing::kNone &&
+                 rows_.depth_stride == 1 &&
+                 Panels() / plan_.column_blocks >= 2 * t::kMinPanelsInBlock) {
+        plan_.column_blocks *= 2;
+      } else {
+        return;
+      }
+    }
+  }
+
   // A smaller array is likely to be in the core's own caches.
   bool IsFar(int64_t elements, int64_t bytes) const {
-    return space_.batches() * elements * bytes >= features_.l2_bytes / t::kFetchedShareOfL2;
+    return space_.batches() * elements * bytes > features_.l2_bytes / t::kFetchedShareOfL2;
   }
 
   void ChooseFetches() {

@@ -168,6 +168,10 @@ inline constexpr int64_t kDepthOverlapShare = 16;  // What overlaps is packed tw
 inline constexpr int64_t kMaxExtraBlocks = 64;  // Of columns, tried past what the cache asks for.
 // Each doubling of the cores counts this much less, since more blocks for them slow the others.
 inline constexpr double kWeightOfMoreCores = 8;
+// More blocks than cores let the faster ones take more, down to these sizes.
+inline constexpr int64_t kWantedBlocks = 32;
+inline constexpr int64_t kMinTilesInBlock = 16;
+inline constexpr int64_t kMinPanelsInBlock = 2;
 // Rows whose steps lie this far apart fall into few sets of the cache. They are packed if they are
 // long, and used for several panels.
 inline constexpr int64_t kScatteredRowBytes = 512;
