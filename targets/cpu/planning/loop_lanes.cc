@@ -145,7 +145,8 @@ bool StreamsRows(const LoopDraft& draft, const Footprint::Fold& fold, const Loop
   });
 }
 
-// Whether a short kernel's one fold goes down the rows of a matrix in the second-level cache.
+// Whether a short kernel's one fold goes down the rows of a matrix in the second-level cache, and
+// one instruction takes a register of it into a total. Any other step needs the spare registers.
 bool WantsWholeRows(const LoopDraft& draft) {
   const Footprint& footprint = draft.footprint;
   if (footprint.folds.size() != 1 || footprint.size > t::kMaxSizeForWholeRows) return false;
@@ -153,11 +154,13 @@ bool WantsWholeRows(const LoopDraft& draft) {
   const std::vector<Loop>& loops = draft.folds.at(fold.inst).loops;
   if (loops.size() != 1 || fold.inst->shape().is_tuple() || StreamsRows(draft, fold, loops[0]))
     return false;
+  const ElementType total = TotalTypes(*fold.inst)[0];
+  if (!IsInteger(total) && !(IsFloat(total) && Drifts(*fold.inst))) return false;
   return std::ranges::any_of(footprint.loads, [&](const Footprint::Load& load) {
     const int64_t stride = StrideOf(load.Address(), fold.step[loops[0].dims.back()]).value_or(0);
     return load.source->shape().byte_size() >=
                draft.features.l1_bytes / t::kShareOfL1ForWholeRows &&
-           stride >= draft.vector->extent &&
+           ByteWidth(load.source->type()) == ByteWidth(total) && stride >= draft.vector->extent &&
            StrideOf(load.Address(), draft.VariableOf(*draft.vector)) == 1;
   });
 }
