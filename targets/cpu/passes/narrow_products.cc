@@ -168,14 +168,15 @@ class Narrower {
       const auto& [operand, offset] = factors_[side];
       operands_.push_back(operand->Narrowed(b_, offset, multiplier_.TypeOf(side)));
     }
+    if (IsConvolution() && !factors_[1].HasZero()) WidenWindow();
     if (IsConvolution() && factors_[0].HasZero()) PadWithZeroPoint();
     const Operands operands = InWholeGroups();
     const bool is_corrected = factors_[0].HasZero() || factors_[1].HasZero();
     if (operands == product_->operands() && !is_corrected) return product_;
     Expr result(b_, b_.Clone(*product_, operands));
+    if (IsConvolution()) result->Set(attr::kWindow(window_));
     if (!is_corrected) return result;
     result->set_shape(product_->shape().WithType(type_));
-    if (IsConvolution()) result->Set(attr::kWindow(window_));
     if (factors_[1].HasZero())
       result = result - (IsConvolution() ? WindowSums() * Zeros(1) : TimesZero(1, OwnSums(0)));
     if (factors_[0].HasZero()) {
@@ -217,6 +218,31 @@ class Narrower {
     if (IsConvolution() && zeros->rank() > 0)
       zeros = zeros.Broadcast(sums->dims(), {IndexOf(dims, labels().kernel_output_feature)});
     return sums - zeros;
+  }
+
+  // With few channels, as an image has, a row of the window is one run of steps. It can be read in
+  // place if that makes whole groups, so taps of zero fill the last.
+  void WidenWindow() {
+    const ConvLabels& l = labels();
+    if (!IsMatrixProduct(*product_) || window_.empty() || DimsOfProduct(*product_).groups > 1 ||
+        l.input_feature != product_->rank() - 1 || l.input_spatial.back() != l.input_feature - 1 ||
+        !IsKnownConstant(operands_[1]))
+      return;
+    WindowDim& row = window_.back();
+    const int64_t channels = FoldSizes(*product_).back();
+    const int64_t run = RoundUp(row.size * channels, multiplier_.steps());
+    const int64_t missing = run / channels - row.size;
+    if (missing == 0 || run % channels != 0 || row.window_dilation > 1 || row.reversed) return;
+    row.size += missing;
+    row.pad_high += missing;
+    operands_[1] = WithZeros(operands_[1], l.kernel_spatial.back(), missing);
+  }
+
+  Instruction* WithZeros(Instruction* x, int64_t dim, int64_t count) {
+    std::vector<PadDim> padding(x->rank());
+    padding[dim].high = count;
+    return Folded(b_, b_.Op(Opcode::kPad, {x, b_.Constant(Literal(Shape(x->type())))},
+                            {attr::kPadding(padding)}));
   }
 
   // Padding must add nothing to the sums, so it holds the zero point, if that is one narrow number.
@@ -278,14 +304,10 @@ class Narrower {
       return operands_;
     Operands padded;
     for (int side : {0, 1}) {
-      Instruction* x = operands_[side];
-      std::vector<PadDim> padding(x->rank());
       const int64_t dim = !IsConvolution() ? product_->Get(kDotSides[side].contracting).back()
                           : side == 0      ? labels().input_feature
                                            : labels().kernel_input_feature;
-      padding[dim].high = missing;
-      padded.push_back(Folded(b_, b_.Op(Opcode::kPad, {x, b_.Constant(Literal(Shape(x->type())))},
-                                        {attr::kPadding(padding)})));
+      padded.push_back(WithZeros(operands_[side], dim, missing));
     }
     return padded;
   }

@@ -16,6 +16,7 @@
 #include "passes/planning/kernel_kind.h"
 #include "passes/simplify/queries.h"
 #include "targets/cpu/passes/convolution_passes.h"
+#include "targets/cpu/passes/cpu_passes.h"
 #include "targets/cpu/passes/moved_constants.h"
 #include "targets/cpu/planning/convolution_tuning.h"
 #include "targets/cpu/planning/multiplier.h"
@@ -47,7 +48,7 @@ bool IsMadeOfWeights(const Instruction& x, int64_t outputs, int64_t bytes, int d
 // The input features that one instruction multiplies, if they can be taken in such groups. Else 1.
 int64_t GroupOfSteps(const Instruction& conv, const CpuFeatures& features) {
   const bool fits = conv.Get(attr::kDimLabels).input_feature == conv.rank() - 1 &&
-                    DimsOfProduct(conv).groups == 1;
+                    conv.Get(attr::kBatchGroupCount) <= 1;
   return fits ? StepsInGroup(conv, features) : 1;
 }
 
@@ -56,14 +57,26 @@ Instruction* WithGroupsInWindow(Builder& b, const Instruction& conv, int64_t ste
   ConvLabels l = conv.Get(attr::kDimLabels);
   const Parts groups{FoldSizes(conv).back() / steps, steps};
   const int64_t dim = l.kernel_input_feature;
-  Instruction* input = groups.Cut(b, conv.operand(0), l.input_feature);
+  std::vector<WindowDim> window = conv.Get(attr::kWindow);
+  Instruction* input = conv.operand(0);
+  const int64_t count = DimsOfProduct(conv).groups;
+  if (count > 1) {
+    // The last dimension keeps `steps` features of each of those. That is only a view, so padding
+    // comes first.
+    input = PadForWindow(b, input, l, window, b.Constant(Literal(Shape(input->type()))));
+    input = Parts{count, groups.count * steps}.Cut(b, input, l.input_feature);
+    input =
+        b.Transpose(groups.Cut(b, input, conv.rank()),
+                    Concat(Iota(l.input_feature), {conv.rank(), l.input_feature, conv.rank() + 1}));
+  }
+  input = b.Reshape(
+      input, Concat(Pick(input->dims(), Iota(l.input_feature)), {groups.count, count * steps}));
   Instruction* kernel = groups.Cut(b, conv.operand(1), dim);
   Instruction* result = b.Clone(conv, {input, kernel});
   l.input_spatial.push_back(l.input_feature++);
   l.kernel_spatial = Concat(AfterCut(l.kernel_spatial, dim), {l.kernel_input_feature++});
   l.kernel_output_feature = AfterCut({l.kernel_output_feature}, dim)[0];
   l.output_spatial.push_back(conv.rank());
-  std::vector<WindowDim> window = conv.Get(attr::kWindow);
   window.push_back({.size = groups.count});
   result->Set(attr::kDimLabels(l));
   result->Set(attr::kWindow(window));
