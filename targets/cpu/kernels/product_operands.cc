@@ -61,6 +61,19 @@ IndexExpr Packed(ProductTask& task, const IndexExpr& first, int groups) {
   return first * task.steps + task.indices.Lane(groups * task.steps);
 }
 
+// The walk down a row, in vectors. The short loop over groups that share a word is for the columns.
+LoopNest AlongRow(ProductTask& task) {
+  LoopNest nest = task.DepthNest(task.lanes, /*vector=*/true);
+  if (task.steps == 1 || nest.loops.size() < 2 || !nest.loops.back().unrolled) return nest;
+  const Loop outer = nest.loops.end()[-2];
+  nest.loops.erase(nest.loops.end() - 2);
+  Loop& both = nest.loops.back();
+  both.dims = Concat(outer.dims, both.dims);
+  both.extent *= outer.extent;
+  both.unrolled = false;
+  return nest;
+}
+
 // The first tile of a band packs all of it.
 void PackBand(ProductTask& task, const ProductItem& tile) {
   auto pack = [&](std::span<const Index> steps) {
@@ -164,14 +177,13 @@ void PackRows(ProductTask& task, const ProductItem& tile) {
   const IndexExpr first_row = task.FirstRow(tile.number);
   const int operand = task.space.row_operand();
   task.loops.For(task.plan.rows, [&](const IndexExpr& row) {
-    task.loops.ForEach(
-        task.DepthNest(task.lanes, true), Share{}, [&](std::span<const Index> steps) {
-          const IndexExpr groups = task.Depth(steps[0]);
-          task.emitter.Write(
-              task.packed_rows,
-              {row, Packed(task, task.indices.AtLane(groups, 0).value(), groups.lanes())},
-              Groups(task, operand, first_row + row, 0, steps[0]));
-        });
+    task.loops.ForEach(AlongRow(task), Share{}, [&](std::span<const Index> steps) {
+      const IndexExpr groups = task.Depth(steps[0]);
+      task.emitter.Write(
+          task.packed_rows,
+          {row, Packed(task, task.indices.AtLane(groups, 0).value(), groups.lanes())},
+          Groups(task, operand, first_row + row, 0, steps[0]));
+    });
   });
 }
 

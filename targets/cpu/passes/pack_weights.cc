@@ -10,12 +10,14 @@
 // Quantized weights stay as they are: each array that they are made from, be it codes, scales or
 // zero points, gets strips of its own. Constants of up to four bits also share words of 32, along
 // the depth, so that one shift brings out a whole vector of them. In a product of integers, the
-// steps that one instruction takes lie side by side.
+// steps that one instruction takes lie side by side. Each of those then has a shorter word, which
+// it shares with the same step of the next groups.
 //
 // The layout depends only on the array and the target, and not on the rows that it multiplies. So a
 // prefill and a decoding step hold the same bytes, which an object stores once.
 
 #include <bit>
+#include <climits>
 #include <cstring>
 #include <map>
 
@@ -33,7 +35,8 @@ namespace {
 
 namespace t = cpu_tuning;
 
-constexpr int kWordBits = 32;
+// Of a word that constants of a few bits share, if `steps` of those lie side by side.
+int WordBits(int64_t steps) { return std::max(32 / static_cast<int>(steps), CHAR_BIT); }
 
 // An array, seen as [matrices, before, columns, after], has a depth of before * after. It lies as
 // [strip, depth / steps, column in the strip, steps].
@@ -93,15 +96,22 @@ Literal CopyToStrips(const Literal& array, const Strips& s) {
 
 Literal CopyToWords(const Literal& array, const Strips& s) {
   const int bits = BitWidth(array.type());
-  const int64_t words = CeilDiv(s.depth() * bits, kWordBits);
-  Literal packed(Shape(ElementType::kS32, {s.count(), words, s.width}));
-  ForEachElement(
-      s, [=, from = array.data(), to = reinterpret_cast<uint32_t*>(packed.mutable_data())](
-             int64_t strip, int64_t step, int64_t column, int64_t position) {
-        const auto bit = static_cast<uint64_t>(step * bits);
-        to[(strip * words + bit / kWordBits) * s.width + column] |=
-            (std::to_integer<uint32_t>(from[position]) & ((1 << bits) - 1)) << bit % kWordBits;
-      });
+  const int word_bits = WordBits(s.steps);
+  const int64_t words = CeilDiv(s.depth() / s.steps * bits, word_bits);
+  Dims sizes = {s.count(), words, s.width};
+  if (s.steps > 1) sizes.push_back(s.steps);
+  Literal packed(Shape(IntegerType(word_bits, /*is_signed=*/true), sizes));
+  ForEachElement(s, [=, from = array.data(), to = packed.mutable_data(),
+                     step_shift = std::countr_zero<uint64_t>(s.steps),
+                     word_shift = std::countr_zero<unsigned>(word_bits)](
+                        int64_t strip, int64_t step, int64_t column, int64_t position) {
+    const int64_t down = (step >> step_shift) * bits;
+    const int64_t word = ((strip * words + (down >> word_shift)) * s.width + column) * s.steps +
+                         (step & (s.steps - 1));
+    const auto bit = static_cast<uint64_t>(word * word_bits + (down & (word_bits - 1)));
+    to[bit / CHAR_BIT] |= (from[position] & static_cast<std::byte>((1 << bits) - 1))
+                          << bit % CHAR_BIT;
+  });
   return packed;
 }
 
@@ -121,14 +131,18 @@ Instruction* PackInvariant(Builder& b, Instruction* array, const Strips& s) {
 // A convert to a narrower integer keeps only the low bits, so a field needs no mask.
 Instruction* FieldsOf(Builder& b, Instruction* words, ElementType type) {
   const int bits = BitWidth(type);
-  const Dims& sizes = words->dims();
-  const Shape shape(words->type(), {sizes[0], sizes[1], BitWidth(words->type()) / bits, sizes[2]});
+  Dims sizes = words->dims();
+  const int64_t count = BitWidth(words->type()) / bits;
+  sizes.insert(sizes.begin() + 2, count);
+  const Shape shape(words->type(), sizes);
+  Instruction* copies = b.Broadcast(words, sizes, OtherDims(shape.rank(), {2}));
   Instruction* shifts = b.Op(Opcode::kMultiply, {b.Iota(shape, 2), b.SplatInt(shape, bits)});
-  Instruction* fields = b.Convert(
-      b.Op(Opcode::kShiftRightArithmetic, {b.Broadcast(words, shape.dims(), {0, 1, 3}), shifts}),
-      IntegerType(bits, IsSigned(type)));
+  Instruction* fields = b.Convert(b.Op(Opcode::kShiftRightArithmetic, {copies, shifts}),
+                                  IntegerType(bits, IsSigned(type)));
   if (IsFloat(type)) fields = b.Op(Opcode::kBitcastConvert, Shape(type, shape.dims()), {fields});
-  return b.Reshape(fields, {sizes[0], sizes[1] * shape.dim(2), sizes[2]});
+  sizes = words->dims();
+  sizes[1] *= count;
+  return b.Reshape(fields, sizes);
 }
 
 struct Packed {
@@ -139,7 +153,8 @@ struct Packed {
   Instruction* View(Builder& b) const {
     const Strips& s = layout;
     Instruction* x = strips;
-    if (x->type() != shape.type()) x = b.SliceInDim(FieldsOf(b, x, shape.type()), 1, 0, s.depth());
+    if (x->type() != shape.type())
+      x = b.SliceInDim(FieldsOf(b, x, shape.type()), 1, 0, s.depth() / s.steps);
     if (s.steps > 1) x = b.Transpose(x, {0, 1, 3, 2});
     if (s.columns > 1) {
       x = b.Transpose(b.Reshape(x, {s.matrices, s.across(), s.before, s.after, s.width}),
@@ -234,8 +249,14 @@ class WeightPacker {
   // Those that one instruction takes, if they follow each other in the depth of the array.
   int64_t StepsOf(const Instruction& dot, const DotOperand& operand, const Sources::Load& load,
                   const Strips& s) const {
-    const int64_t steps = SharesWords(*load.array) ? 1 : InterleavedSteps(dot, features_);
+    const int64_t steps = InterleavedSteps(dot, features_);
     if (steps == 1 || s.depth() % steps != 0) return 1;
+    if (SharesWords(*load.array)) {
+      const int64_t run = steps * WordBits(steps) / BitWidth(load.array->type());
+      const int64_t lanes = features_.Lanes(ByteWidth(AccumulatorType(dot)));
+      if (s.depth() % run != 0 || FoldSizes(dot).back() % run != 0 || s.width % lanes != 0)
+        return 1;
+    }
     const Atom* step = operand.index()[operand.summed_dims().back()].AsAtom();
     return load.address.CoefficientOf(step) == (s.after > 1 ? 1 : s.columns) ? steps : 1;
   }

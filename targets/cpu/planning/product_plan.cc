@@ -175,6 +175,8 @@ class ProductPlanner {
       columns_.depth_stride = stride.value_or(INT32_MAX) / plan_.steps;
     } else {
       columns_.is_plain = columns_.is_one_load = false;
+      columns_.strip_width = 0;
+      columns_.field_dim = -1;
     }
   }
 
@@ -261,18 +263,26 @@ class ProductPlanner {
         footprint.size == std::ssize(footprint.loads) && (read.guards.empty() || is_tested_once);
     if (access.vector_across && IsFloat(type_) && column.lanes() > 1 &&
         (!access.is_one_load || read.operand->type() != type_))
-      InspectStrips(footprint, access);
+      InspectStrips(footprint, 1, access);
+    // Groups of integers that share their words.
+    if (const auto across = AsStrided(access.addresses[0]);
+        across && IsInteger(type_) && column.lanes() > 1 && !access.is_one_load &&
+        access.depth_stride == 1 && across->stride == fold_sizes_.back())
+      InspectStrips(footprint, across->stride, access);
     return access;
   }
 
-  void InspectStrips(const Footprint& footprint, OperandAccess& access) {
+  // Each column has a `group` of neighbours.
+  void InspectStrips(const Footprint& footprint, int64_t group, OperandAccess& access) {
     // Where several steps share a word, the strip moves on once for all of them.
     for (const IndexExpr& step : step_) {
       for (auto [atom, coefficient] : access.addresses[0].terms()) {
-        if (IndexExpr(atom).DependsOn(step.AsAtom())) access.strip_width = coefficient;
+        if (IndexExpr(atom).DependsOn(step.AsAtom()) && coefficient >= group)
+          access.strip_width = coefficient / group;
       }
     }
-    if (access.strip_width > t::kNarrowStripVectors * plan_.lanes ||
+    if (access.strip_width >
+            (group > 1 ? t::kMaxTileVectors : t::kNarrowStripVectors) * plan_.lanes ||
         access.strip_width < plan_.lanes) {
       access.strip_width = 0;
       return;
@@ -387,8 +397,8 @@ class ProductPlanner {
     if (!columns_.is_plain || !columns_.vector_across || !is_compact ||
         !HasWholePanels(space_, plan_)) {
       // A strip too is best walked down its depth.
-      const bool along =
-          columns_.strip_width > 0 || (!columns_.vector_across && columns_.depth_stride == 1);
+      const bool along = (columns_.strip_width > 0 && plan_.steps == 1) ||
+                         (!columns_.vector_across && columns_.depth_stride == 1);
       plan_.pack_columns = along ? Packing::kAlong : Packing::kAcross;
     }
   }

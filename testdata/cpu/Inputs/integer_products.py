@@ -163,6 +163,16 @@ check(
     f"convolution({noise('u8', (1, 2, 5, 40))}, {constant('s8', (2, 1, 3, 3), -128, 127)}),"
     " window={size=3x3 pad=1_1x1_1}, dim_labels=bf01_oi01->bf01, feature_group_count=2",
 )
+# Weights of a few bits share words, and are unpacked in the tiles of few rows.
+for rows, bits, top in (1, "s4", 7), (9, "s2", 1), (50, "u4", 15):
+    weights = constant(bits, (96, 78), 0 if bits == "u4" else -top - 1, top)
+    dot((rows, 78), noise("u8", (rows, 96)), weights)
+# The kernel of each group of features is laid out ahead.
+check(
+    (1, 5, 4, 48),
+    f"convolution({noise('u8', (1, 5, 4, 24))}, {constant('s8', (3, 3, 8, 48), -128, 127)}),"
+    " window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f, feature_group_count=3",
+)
 
 print("HloModule integer_products")
 print("sum {\n  a = s32[] parameter(0)\n  b = s32[] parameter(1)\n  ROOT s = s32[] add(a, b)\n}")
