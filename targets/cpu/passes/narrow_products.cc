@@ -343,8 +343,11 @@ Instruction* NarrowLoops(Builder& b, Instruction* conv, const IntegerRanges& ran
   const Multiplier best = std::ranges::min(all, {}, [&](const Multiplier& m) {
     return std::pair(m.Cost(Product(FoldSizes(*conv))), input.OffsetInto(m.TypeOf(0)) != 0);
   });
-  const int64_t offset = input.OffsetInto(best.TypeOf(0)).value();
-  return Narrower(b, conv, {best, {Factor{&input, offset}, Factor{&kernel, 0}}}).Run();
+  const Factor pixels = {&input, input.OffsetInto(best.TypeOf(0)).value()};
+  // Vectors along a row would put the zero point into the padding again for every tap.
+  if (pixels.HasZero() && conv->Get(attr::kDimLabels).input_feature != conv->rank() - 1)
+    return nullptr;
+  return Narrower(b, conv, {best, {pixels, Factor{&kernel, 0}}}).Run();
 }
 
 // A correction is usually followed by a bias, and the two are one constant:
