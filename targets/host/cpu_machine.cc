@@ -157,8 +157,11 @@ absl::StatusOr<CpuMachine> DescribeMachine(const MachineOptions& options, FpMode
   HLOCC_ASSIGN_OR_RETURN(const auto processor, CheckTarget(target));
   HLOCC_ASSIGN_OR_RETURN(machine.features, DescribeProcessor(target, *processor, fp));
   if (target.triple.isX86() || target.triple.isAArch64()) {
-    for (auto [i, row] : llvm::enumerate(kMultiplyInstructions))
-      machine.features.multiply_instructions |= uint32_t{HasFeature(*processor, row.feature)} << i;
+    auto has = [&](llvm::StringRef feature) { return HasFeature(*processor, feature); };
+    for (auto [i, row] : llvm::enumerate(kMultiplyInstructions)) {
+      if (llvm::all_of(llvm::split(row.features, ','), has))
+        machine.features.multiply_instructions |= uint32_t{1} << i;
+    }
   }
   if (microcontroller) {
     machine.features = {.vector_bytes = 16,

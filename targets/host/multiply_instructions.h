@@ -6,7 +6,9 @@
 //
 //   vpdpbusd:  sum[c] += a[0] * b[4c] + a[1] * b[4c + 1] + a[2] * b[4c + 2] + a[3] * b[4c + 3]
 //
-// All wrap as the product's own sum does. pmaddubsw saturates, so it has no row.
+// All wrap as the product's own sum does. pmaddubsw saturates, so it has no row. The one for bf16
+// flushes denormals (kernels/bf16_pairs.h). Its row asks for sse4a, which only AMD's
+// processors have, since it is not known to beat multiply-adds on any other.
 #pragma once
 
 #include <array>
@@ -17,7 +19,7 @@
 namespace hlocc {
 
 struct MultiplyInstruction {
-  std::string_view feature;  // As LLVM names it.
+  std::string_view features;  // As LLVM names them.
   std::array<ElementType, 2> operands{};
   ElementType sum{};  // Or the integer of the other sign, which has the same bits.
   int steps = 1;
@@ -49,6 +51,7 @@ inline constexpr auto kMultiplyInstructions = [] {
       {"i8mm",       {kS8, kS8},   kS32, 8, 16, "llvm.aarch64.neon.smmla", true, /*rows=*/2},
       {"i8mm",       {kU8, kU8},   kS32, 8, 16, "llvm.aarch64.neon.ummla", true, /*rows=*/2},
       {"i8mm",       {kU8, kS8},   kS32, 8, 16, "llvm.aarch64.neon.usmmla", true, /*rows=*/2},
+      {"avx512bf16,sse4a", {kBF16, kBF16}, kF32, 2, 64, "llvm.x86.avx512bf16.dpbf16ps.512"},
   });
   // clang-format on
 }();

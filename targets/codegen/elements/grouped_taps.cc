@@ -16,7 +16,7 @@ bool Takes(const MultiplyInstruction& instruction, int side, const Element& fold
     return IsIntegerOrPred(type) &&
            Interval::Of(instruction.operands[i ^ side]).Holds(Interval::Of(type));
   };
-  return conv.Is(Opcode::kConvolution) && IsInteger(conv.type()) &&
+  return conv.Is(Opcode::kConvolution) && IsInteger(conv.type()) && IsInteger(instruction.sum) &&
          BitWidth(AccumulatorType(conv)) == BitWidth(instruction.sum) && instruction.rows == 1 &&
          instruction.columns() <= RegisterLanes(LanesOf(fold.index)) && holds(0) && holds(1);
 }
@@ -141,6 +141,10 @@ class TapMultiplier {
 llvm::Value* MultiplyGroups(llvm::IRBuilder<>& b, const MultiplyInstruction& instruction,
                             llvm::Value* first, llvm::Value* second, llvm::Value* sums) {
   Values operands = {first, second};
+  if (instruction.operands[0] == ElementType::kBF16) {
+    for (llvm::Value*& bits : operands)
+      bits = b.CreateBitCast(bits, bits->getType()->getWithNewType(b.getBFloatTy()));
+  }
   if (instruction.adds) operands.insert(operands.begin(), sums);
   llvm::Value* result = b.CreateIntrinsic(
       sums->getType(), llvm::Intrinsic::lookupIntrinsicID(instruction.intrinsic), operands);

@@ -9,6 +9,7 @@
 //
 // Each block of the depth is summed from zero, and then added to those before it.
 
+#include "targets/cpu/kernels/bf16_pairs.h"
 #include "targets/cpu/kernels/product_fetches.h"
 #include "targets/cpu/kernels/product_operands.h"
 #include "targets/cpu/kernels/register_tile.h"
@@ -61,6 +62,32 @@ void MultiplyBlock(ProductTask& task, const ProductItem& tile, const ProductItem
   if (FetchesInPauses(task))
     work.pause = [&](const IndexExpr& pause) { FetchInPause(task, tile, panel, pause); };
   task.depth_walk.Emit(work, sums.registers());
+}
+
+// The same for pairs of bf16, one step at a time.
+void MultiplyBlockExactly(ProductTask& task, const ProductItem& tile, const ProductItem& panel,
+                          Values& sums) {
+  ProductPlan plan = task.plan;
+  plan.steps = 1;
+  RegisterTile plain(task.b, task.emitter.arithmetic(), plan, {&kMultiplyAdd, task.layout.type});
+  DepthWalk::Work work{.overlap = task.block.overlap};
+  work.step = [&](const Index& step) {
+    task.loops.For(0, 2, {0, 1}, plain.registers(), [&](const IndexExpr& which) {
+      auto one = [&](llvm::Value* pairs) {
+        return OneOfEachPair(task.b, pairs, task.loops.Evaluate(which).value);
+      };
+      Values columns;
+      for (int64_t first = 0; first < plan.panel_width(); first += task.lanes)
+        columns.push_back(one(ColumnGroups(task, panel, first, step)));
+      auto row = [&](int64_t i) {
+        return one(Shuffle(task.b, RowGroup(task, tile, i, step), nullptr, 2 * task.lanes,
+                           [](int lane) { return lane % 2; }));
+      };
+      plain.Multiply(row, columns);
+    });
+  };
+  task.depth_walk.Emit(work, plain.registers());
+  sums = plain.registers();
 }
 
 void Finish(ProductTask& task, const IndexExpr& row, const IndexExpr& column, llvm::Value* sum) {
@@ -116,10 +143,13 @@ void CarrySums(ProductTask& task, const IndexExpr& strip, llvm::Value* is_last) 
   }
 }
 
-// `strip` says where in `sums_` the tile's sums are kept.
-void EmitTileOfRows(ProductTask& task, const ProductItem& tile, const IndexExpr& strip) {
+// `strip` says where in `task.sums` the tile's sums are kept.
+void EmitTileOfRows(ProductTask& task, const ProductItem& tile, const IndexExpr& strip,
+                    llvm::Value* least_of_columns) {
   const IndexExpr first_row = task.FirstRow(tile.number);
   PackRows(task, tile);
+  llvm::Value* is_usual =
+      GuardsDenormals(task) ? MeetsNoDenormal(task, tile, least_of_columns) : task.b.getTrue();
   if (task.IsDeep()) {
     task.loops.If(task.Equals(task.block.depth_number, 0), [&] {
       llvm::Type* type = StorageType(task.b.getContext(), task.layout.type);
@@ -132,7 +162,11 @@ void EmitTileOfRows(ProductTask& task, const ProductItem& tile, const IndexExpr&
   }
   ForEachPanel(task, [&](const IndexExpr& panel, const IndexExpr& local_panel) {
     RegisterTile sums(task.b, task.emitter.arithmetic(), task.plan, task.multiplier);
-    MultiplyBlock(task, tile, {panel, local_panel}, sums);
+    task.loops.If(is_usual, sums.registers(),
+                  [&] { MultiplyBlock(task, tile, {panel, local_panel}, sums); });
+    task.loops.If(task.b.CreateNot(is_usual), sums.registers(), [&] {
+      MultiplyBlockExactly(task, tile, {panel, local_panel}, sums.registers());
+    });
     // A column at a time, so that few registers hold what its rows share.
     for (int64_t vector = 0; vector < task.plan.vectors; ++vector) {
       for (int64_t row = 0; row < task.plan.rows; ++row) {
@@ -180,8 +214,9 @@ void EmitShare(ProductTask& task) {
       task.EnterDepthBlock(task.block, depth_block);
       if (task.plan.fetch_columns) FindNextBlock(task, number);
       if (task.plan.pack_columns != Packing::kNone) PackColumns(task);
+      llvm::Value* least = GuardsDenormals(task) ? LeastExponentOfColumns(task) : nullptr;
       task.Walk(tiles, [&](const IndexExpr& tile, const IndexExpr& local) {
-        EmitTileOfRows(task, {tile, local}, task.IsDeep() ? first_strip + local : 0);
+        EmitTileOfRows(task, {tile, local}, task.IsDeep() ? first_strip + local : 0, least);
       });
     };
     task.job.carried_tile ? multiply(*task.job.carried_tile)

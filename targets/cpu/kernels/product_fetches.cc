@@ -58,13 +58,14 @@ std::optional<int64_t> LengthOfStrip(ProductTask& task) {
   return length.constant() + task.lanes;
 }
 
-// The first step of a column that lies so far into a panel of the next block.
+// A step of a column that lies so far into a panel of the next block.
 Read ReadOfNext(ProductTask& task, const ProductItem& panel, const IndexExpr& column,
                 const IndexExpr& step) {
+  const IndexExpr group = task.indices.FloorDiv(step, task.steps);
   const IndexExpr first = (task.next.panels.first + panel.local) * task.plan.panel_width();
-  return task.ReadOf(task.next, 1 - task.space.row_operand(), 0,
-                     task.Within(first + column, task.space.columns()),
-                     task.indices.Delinearize(step, task.layout.depth_block));
+  return task.ReadOf(
+      task.next, 1 - task.space.row_operand(), 0, task.Within(first + column, task.space.columns()),
+      task.indices.Delinearize(group, task.layout.depth_block), task.indices.Mod(step, task.steps));
 }
 
 // The tiles of a block share the work of fetching the next. A panel that is read in place is one
@@ -93,16 +94,16 @@ void FetchColumns(ProductTask& task, const ProductItem& tile, const ProductItem&
   if (task.plan.pack_columns == Packing::kAlong && task.depth > 1) {
     strip = LengthOfStrip(task);
     columns = strip ? task.lanes : 1;
-    steps = strip ? task.depth : task.layout.depth_block.back();
+    steps = (strip ? task.depth : task.layout.depth_block.back()) * task.steps;
   }
-  const int64_t in_column = task.depth / steps;
+  const int64_t in_column = task.depth * task.steps / steps;
   std::optional<Runs> runs = RunsOf(task, [&](const IndexExpr& run) {
     return ReadOfNext(task, panel, task.indices.FloorDiv(run, in_column) * columns,
                       task.indices.Mod(run, in_column) * steps);
   });
   if (!runs) return;
   runs->count = in_column * (width / columns);
-  runs->length = strip.value_or(columns * steps * task.steps);
+  runs->length = strip.value_or(columns * steps);
   const Dims shares = {task.layout.tiles / task.plan.row_blocks, task.depth_walk.pauses()};
   FetchShare(task.loops, *runs, Linearize({tile.local, pause}, shares), Product(shares));
 }
@@ -114,11 +115,13 @@ void FetchRows(ProductTask& task, const ProductItem& tile, const ProductItem& pa
   const IndexExpr first =
       task.Within((tile.number - in_band + task.plan.band) * task.plan.rows, task.space.rows());
   std::optional<Runs> runs = RunsOf(task, [&](const IndexExpr& step) {
-    return task.ReadOf(task.block, task.space.row_operand(), first, 0,
-                       task.indices.Delinearize(step, task.layout.depth_block));
+    return task.ReadOf(
+        task.block, task.space.row_operand(), first, 0,
+        task.indices.Delinearize(task.indices.FloorDiv(step, task.steps), task.layout.depth_block),
+        task.indices.Mod(step, task.steps));
   });
   if (!runs) return;
-  runs->count = task.depth;
+  runs->count = task.depth * task.steps;
   runs->length = task.plan.band * task.plan.rows;
   const Dims shares = {task.plan.band, task.layout.panels / task.plan.column_blocks,
                        task.depth_walk.pauses()};

@@ -1,5 +1,6 @@
 #include "targets/cpu/kernels/product_operands.h"
 
+#include "targets/cpu/kernels/bf16_pairs.h"
 #include "targets/cpu/kernels/product_fetches.h"
 
 namespace hlocc {
@@ -11,8 +12,12 @@ Values Elements(ProductTask& task, int operand, std::span<const Read> reads) {
   for (const Read& read : reads) elements.push_back({read.operand, read.index});
   Values values;
   for (const Placed& element : task.emitter.EmitTogether(elements)) {
-    llvm::Value* value = task.emitter.arithmetic().Convert(element.value, elements[0].inst->type(),
-                                                           task.multiplier.TypeOf(operand));
+    auto convert = [&](ElementType type) {
+      return task.emitter.arithmetic().Convert(element.value, elements[0].inst->type(), type);
+    };
+    llvm::Value* value = task.multiplier.TakesBf16()
+                             ? HighHalves(task.b, convert(ElementType::kF32))
+                             : convert(task.multiplier.TypeOf(operand));
     const std::vector<Guard>& inside = reads[values.size()].guards;
     values.push_back(inside.empty() ? value
                                     : Select(task.b, task.loops.Holds(inside).value, value,

@@ -2,6 +2,7 @@
 
 #include "lib/analysis/interval.h"
 #include "lib/analysis/reducer.h"
+#include "passes/planning/kernel_kind.h"
 
 namespace hlocc {
 
@@ -17,8 +18,8 @@ std::vector<Multiplier> MultipliersOf(const Instruction& product, const CpuFeatu
   std::vector<Multiplier> all;
   for (size_t i = 0; takes_integers && i < kMultiplyInstructions.size(); ++i) {
     const MultiplyInstruction& row = kMultiplyInstructions[i];
-    if ((features.multiply_instructions >> i & 1) == 0 || BitWidth(row.sum) != BitWidth(sum) ||
-        row.bytes > features.vector_bytes) {
+    if ((features.multiply_instructions >> i & 1) == 0 || !IsInteger(row.sum) ||
+        BitWidth(row.sum) != BitWidth(sum) || row.bytes > features.vector_bytes) {
       continue;
     }
     all.push_back({&row, sum});
@@ -50,6 +51,23 @@ int64_t StepsInGroup(const Instruction& product, const CpuFeatures& features) {
   return depth > steps && depth % steps == 0 ? steps : 1;
 }
 
+std::optional<Multiplier> Bf16Multiplier(const Instruction& product, const CpuFeatures& features,
+                                         int64_t lanes) {
+  auto is_bf16 = [](const Instruction* x) {
+    while (IsView(*x) || (x->Is(Opcode::kConvert) && x->type() == ElementType::kF32))
+      x = x->operand(0);
+    return x->type() == ElementType::kBF16;
+  };
+  for (size_t i = 0; i < kMultiplyInstructions.size(); ++i) {
+    const MultiplyInstruction& row = kMultiplyInstructions[i];
+    if ((features.multiply_instructions >> i & 1) != 0 && row.operands[0] == ElementType::kBF16 &&
+        row.sum == AccumulatorType(product) && row.columns() == lanes &&
+        row.bytes <= features.vector_bytes && std::ranges::all_of(product.operands(), is_bf16))
+      return Multiplier{&row, row.sum};
+  }
+  return std::nullopt;
+}
+
 int SpreadOverDepth(int64_t rows, int64_t columns, int64_t depth, int64_t lanes) {
   constexpr int64_t kVectors = 4;  // Of a tile, which takes all the columns.
   constexpr int64_t kMaxSteps = 8;
@@ -68,6 +86,11 @@ int SpreadOverDepth(int64_t rows, int64_t columns, int64_t depth, int64_t lanes)
 
 std::optional<Multiplier> FindMultiplier(const Instruction& product, const CpuFeatures& features,
                                          const ProductPlan& plan) {
+  // The guard against denormals looks at packed operands.
+  if (const std::optional<Multiplier> pairs = Bf16Multiplier(product, features, plan.lanes);
+      pairs && pairs->steps() == plan.steps && plan.pack_rows != Packing::kNone &&
+      plan.pack_columns != Packing::kNone)
+    return pairs;
   if (const ElementType sum = AccumulatorType(product);
       IsFloat(sum) &&
       (plan.steps == 1 || (product.Is(Opcode::kDot) && plan.lanes * plan.steps <= kMaxLanes)))

@@ -24,6 +24,11 @@ struct Multiplier {
     return instruction->steps == 1 ? sum
                                    : instruction->operands[is_swapped ? 1 - operand : operand];
   }
+  bool TakesBf16() const { return TypeOf(0) == ElementType::kBF16; }
+  // The type of a packed operand, which has the bits of those.
+  ElementType PackedType(int operand) const {
+    return TakesBf16() ? ElementType::kU16 : TypeOf(operand);
+  }
   // Those of one row or column that it takes at once.
   int64_t GroupBytes() const { return int64_t{steps()} * ByteWidth(TypeOf(0)); }
   // What to compare for a run of so many steps. The last group is filled with zeros.
@@ -38,6 +43,9 @@ std::vector<Multiplier> ExactMultipliersOf(const Instruction& product, const Cpu
                                            int64_t lanes);
 // The steps that the quickest takes, if they cut the last dimension of the depth evenly. Else 1.
 int64_t StepsInGroup(const Instruction& product, const CpuFeatures& features);
+// The one for pairs of bf16, if both operands are that or are widened from it.
+std::optional<Multiplier> Bf16Multiplier(const Instruction& product, const CpuFeatures& features,
+                                         int64_t lanes);
 // The `spread` that wastes few of so many `lanes`, or 1.
 int SpreadOverDepth(int64_t rows, int64_t columns, int64_t depth, int64_t lanes);
 // The one that takes `plan.steps`.

@@ -159,6 +159,7 @@ class ProductPlanner {
       multiplier_.spread = SpreadOverDepth(space_.rows(), space_.columns(), run, plan_.lanes);
       plan_.lanes /= multiplier_.spread;
     }
+    if (multiplier_.spread == 1 && ChooseBf16(run, carried)) return;
     plan_.steps = multiplier_.steps();
     auto has_type = [&](int i) { return product_.operand(i)->type() == multiplier_.TypeOf(i); };
     rows_.is_plain = rows_.is_one_load && has_type(space_.row_operand());
@@ -180,8 +181,23 @@ class ProductPlanner {
     }
   }
 
+  // Both operands are then packed, which few rows or columns would not repay.
+  bool ChooseBf16(int64_t run, int64_t carried) {
+    const std::optional<Multiplier> pairs = Bf16Multiplier(product_, features_, plan_.lanes);
+    if (!pairs || features_.wants_small_code || run < t::kMinRunOfBf16 ||
+        (carried > 0 && std::gcd(carried, run) % pairs->steps() != 0) ||
+        std::min(space_.rows(), space_.columns()) < t::kMinSideOfBf16)
+      return false;
+    multiplier_ = *pairs;
+    plan_.steps = multiplier_.steps();
+    rows_.is_plain = columns_.is_plain = false;
+    columns_.field_dim = -1;
+    return true;
+  }
+
   // Whether the columns lie in panels of that width, and a tile of so many rows can take them.
   bool LiesInPanels(int64_t width, int64_t rows) const {
+    if (multiplier_.TakesBf16()) return false;
     if (columns_.strip_width == width && columns_.size <= t::kMaxSizeToUnpackInTiles &&
         CeilDiv(space_.rows(), rows) <= t::kMaxTilesToWiden)
       return true;
@@ -445,14 +461,15 @@ class ProductPlanner {
     if (BlockDepth() < t::kMinDepthToFetch * plan_.steps) return;
     const int64_t depth = Product(fold_sizes_);
     const int64_t blocks = space_.batches() * plan_.column_blocks * CeilDiv(depth, BlockDepth());
+    const bool lies_by_steps = plan_.steps == 1 || multiplier_.TakesBf16();
     const bool has_runs =
         columns_.is_one_load && (columns_.vector_across || columns_.depth_stride == 1);
-    if (plan_.pack_columns != Packing::kNone && plan_.steps == 1 &&
+    if (plan_.pack_columns != Packing::kNone && lies_by_steps &&
         (has_runs || columns_.strip_width > 0))
       plan_.fetch_columns = blocks > 1 && IsFar(depth * space_.columns(), OperandBytes());
     const int64_t band = std::min({CeilDiv(t::kBandBytes, plan_.rows * OperandBytes()), t::kMaxBand,
                                    space_.rows() / plan_.row_blocks / plan_.rows / t::kMinBands});
-    if (plan_.pack_rows == Packing::kAcross && rows_.is_one_load && plan_.steps == 1 &&
+    if (plan_.pack_rows == Packing::kAcross && rows_.is_one_load && lies_by_steps &&
         IsFar(depth * space_.rows(), OperandBytes()) && band > 1) {
       plan_.band = band;
       plan_.fetch_rows = true;
@@ -661,7 +678,8 @@ ProductLayout::ProductLayout(const ProductSpace& space, const ProductPlan& plan,
   };
   auto reserve_packed = [&](int operand, Packing packing, Dims sizes) {
     sizes.back() *= plan.steps;
-    return Reserve(Shape(multiplier.TypeOf(operand), packing != Packing::kNone ? sizes : Dims{0}));
+    return Reserve(
+        Shape(multiplier.PackedType(operand), packing != Packing::kNone ? sizes : Dims{0}));
   };
   packed_columns = reserve_packed(1 - space.row_operand(), plan.pack_columns,
                                   {block_panels, depth, plan.panel_width()});

@@ -5,7 +5,7 @@
 // broadcast element for each row. A block of panels is packed once, sized to stay in the
 // second-level cache, and then used for many tiles of rows, which are read where they lie.
 //
-// An instruction for narrow integers takes several `steps` at once (multiplier.h). The innermost
+// An instruction for narrow types takes several `steps` at once (multiplier.h). The innermost
 // loop of the depth then goes by such groups, the last of which is filled with zeros, and each
 // element of a packed operand is a group.
 //

@@ -144,6 +144,10 @@ inline constexpr double kPanelBytesPerCycle = 32;
 inline constexpr double kCyclesOfVectorLoad = 0.1;
 inline constexpr double kCyclesOfRowLoad = 0.045;
 
+// Pairs of bf16 halve the multiplying, and add to the packing.
+inline constexpr int64_t kMinSideOfBf16 = 16;
+inline constexpr int64_t kMinRunOfBf16 = 16;
+
 // Products: the cycles that it takes to bring in an element, by how it lies, and to store a sum.
 inline constexpr double kColumnAcrossCycles = 0.3;
 inline constexpr double kColumnAlongCycles = 0.8;  // Through a transpose in registers.
