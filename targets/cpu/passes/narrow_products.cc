@@ -27,6 +27,10 @@ namespace hlocc {
 namespace {
 
 constexpr int64_t kMinBitsOfSummedWeights = 1024;
+// With a row of ones, the sums are stored before they are corrected.
+constexpr int64_t kMaxRowsToAddOnes = 64;
+constexpr int64_t kMinDepthOfRowToAddOnes = 32;
+constexpr int64_t kMinBytesToAddOnes = 16384;
 
 bool IsIntegerProduct(const Instruction& inst) {
   return (inst.Is(Opcode::kDot) || inst.Is(Opcode::kConvolution)) && IsInteger(inst.type()) &&
@@ -177,6 +181,7 @@ class Narrower {
     if (IsConvolution()) result->Set(attr::kWindow(window_));
     if (!is_corrected) return result;
     result->set_shape(product_->shape().WithType(type_));
+    if (const std::optional<int> side = SideToAddOnesTo()) result = WithRowOfOnes(*side, operands);
     if (factors_[1].HasZero())
       result = result - (IsConvolution() ? WindowSums() * Zeros(1) : TimesZero(1, OwnSums(0)));
     if (factors_[0].HasZero()) {
@@ -208,11 +213,43 @@ class Narrower {
                              : ForResults(1 - side, sums) * ForResults(side, zero);
   }
 
-  Expr OwnSums(int side) { return Sums(b_, operands_[side], KeptDims(*product_, side), type_); }
+  // Weights that are not constants would take a pass of their own to add up. A few rows are cheaper
+  // to multiply with one more, of ones, whose results are those sums.
+  std::optional<int> SideToAddOnesTo() const {
+    if (IsConvolution() || !product_->Get(attr::kLhsBatchDims).empty()) return std::nullopt;
+    for (int side : {0, 1}) {
+      const Dims rows = Pick(operands_[side]->dims(), KeptDims(*product_, side));
+      const int64_t count = Product(rows);
+      if (factors_[side].HasZero() && !IsKnownConstant(&factors_[1 - side].operand->source()) &&
+          BitWidth(operands_[side]->type()) >= 8 && rows.size() == 1 &&
+          count <= kMaxRowsToAddOnes &&
+          count * kMinDepthOfRowToAddOnes <= Product(FoldSizes(*product_)) &&
+          operands_[1 - side]->shape().byte_size() >= kMinBytesToAddOnes)
+        return side;
+    }
+    return std::nullopt;
+  }
+
+  Expr WithRowOfOnes(int side, Operands operands) {
+    const int64_t dim = side == 0 ? 0 : product_->rank() - 1;
+    const int64_t rows = product_->dims()[dim];
+    operands[side] = Extended(operands[side], KeptDims(*product_, side)[0], 1, /*value=*/1);
+    Dims sizes = product_->dims();
+    ++sizes[dim];
+    Instruction* all = b_.Clone(*product_, operands);
+    all->set_shape(Shape(type_, sizes));
+    own_sums_[1 - side] = Expr(b_, all).At(rows, dim);
+    return {b_, b_.SliceInDim(all, dim, 0, rows)};
+  }
+
+  Expr OwnSums(int side) {
+    if (own_sums_[side] != nullptr) return {b_, own_sums_[side]};
+    return Sums(b_, operands_[side], KeptDims(*product_, side), type_);
+  }
 
   // sum(y - q), over all but `dims`.
   Expr SumsLessZero(const Dims& dims) {
-    const Expr sums = Sums(b_, operands_[1], dims, type_);
+    const Expr sums = IsConvolution() ? Sums(b_, operands_[1], dims, type_) : OwnSums(1);
     if (!factors_[1].HasZero()) return sums;
     Expr zeros = Zero(1) * (operands_[1]->shape().element_count() / sums->shape().element_count());
     if (IsConvolution() && zeros->rank() > 0)
@@ -235,13 +272,13 @@ class Narrower {
     if (missing == 0 || run % channels != 0 || row.window_dilation > 1 || row.reversed) return;
     row.size += missing;
     row.pad_high += missing;
-    operands_[1] = WithZeros(operands_[1], l.kernel_spatial.back(), missing);
+    operands_[1] = Extended(operands_[1], l.kernel_spatial.back(), missing);
   }
 
-  Instruction* WithZeros(Instruction* x, int64_t dim, int64_t count) {
+  Instruction* Extended(Instruction* x, int64_t dim, int64_t count, int64_t value = 0) {
     std::vector<PadDim> padding(x->rank());
     padding[dim].high = count;
-    return Folded(b_, b_.Op(Opcode::kPad, {x, b_.Constant(Literal(Shape(x->type())))},
+    return Folded(b_, b_.Op(Opcode::kPad, {x, b_.SplatInt(Shape(x->type()), value)},
                             {attr::kPadding(padding)}));
   }
 
@@ -307,7 +344,7 @@ class Narrower {
       const int64_t dim = !IsConvolution() ? product_->Get(kDotSides[side].contracting).back()
                           : side == 0      ? labels().input_feature
                                            : labels().kernel_input_feature;
-      padded.push_back(WithZeros(operands_[side], dim, missing));
+      padded.push_back(Extended(operands_[side], dim, missing));
     }
     return padded;
   }
@@ -319,6 +356,7 @@ class Narrower {
   ElementType type_;  // Of the sums.
   std::vector<WindowDim> window_;
   Operands operands_;
+  std::array<Instruction*, 2> own_sums_{};  // If the product gives them.
 };
 
 // Any other convolution, such as a depthwise one, is plain loops (grouped_taps.h). Those would

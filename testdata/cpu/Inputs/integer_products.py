@@ -173,6 +173,9 @@ check(
     f"convolution({noise('u8', (1, 5, 4, 24))}, {constant('s8', (3, 3, 8, 48), -128, 127)}),"
     " window={size=3x3 pad=1_1x1_1}, dim_labels=b01f_01io->b01f, feature_group_count=3",
 )
+# A few rows get one more, of ones, to add up weights that are not constants.
+dot((6, 65), codes("s8", (6, 256), "s8", 0), codes("s8", (256, 65), "s8", 1))
+dot((65, 6), noise("s8", (65, 256)), codes("u8", (6, 256), "u8"), right=1)
 
 print("HloModule integer_products")
 print("sum {\n  a = s32[] parameter(0)\n  b = s32[] parameter(1)\n  ROOT s = s32[] add(a, b)\n}")
