@@ -37,18 +37,30 @@ std::optional<SharedValue> SharedValue::Find(const Instruction& product, int sid
     auto varies = [&](const IndexExpr& e) { return e.DependsOn(point[dim].AsAtom()); };
     if (!point[dim].is_constant() && std::ranges::any_of(index, varies)) return std::nullopt;
   }
-  return SharedValue{&x, std::move(moves)};
+  SharedValue shared{&x, std::move(moves), product.operand(side)->dims(), Dims{}};
+  for (int64_t dim : NonUnitDims(x.operand(0)->dims())) {
+    const int64_t place = IndexOf(point, index[dim]);
+    if (place < 0 || shared.sizes[place] != x.operand(0)->dims()[dim]) {
+      shared.places.reset();
+      break;
+    }
+    shared.places->push_back(place);
+  }
+  return shared;
 }
 
 Expr SharedValue::Along(Builder& b, Expr values, const Dims& kept) const {
   if (values->shape().element_count() == 1) return values.Reshape({});
-  const Dims& dims = broadcast->Get(attr::kDimensions);
-  if (moves.empty() && dims == kept && values->dims() == Pick(broadcast->dims(), kept))
-    return values;
-  Instruction* all = Moved(b, values.Broadcast(broadcast->dims(), dims), moves);
-  const Dims sizes = Pick(all->dims(), kept);
+  if (places) {
+    Dims dims = *places;
+    for (int64_t& dim : dims) dim = IndexOf(kept, dim);
+    values = {b, Folded(b, values.Reshape(Squeezed(values->dims())))};
+    return dims == Iota(std::ssize(kept)) ? values : Spread(b, values, Pick(sizes, kept), dims);
+  }
+  Instruction* all =
+      Moved(b, values.Broadcast(broadcast->dims(), broadcast->Get(attr::kDimensions)), moves);
   for (int64_t dim : OtherDims(all->rank(), kept)) all = b.SliceInDim(all, dim, 0, 1);
-  return {b, b.Reshape(all, sizes)};
+  return {b, b.Reshape(all, Pick(sizes, kept))};
 }
 
 Expr ForResults(Builder& b, const Instruction& product, int side, Instruction* x) {

@@ -18,6 +18,9 @@ bool IsMove(const Instruction& inst);
 struct SharedValue {
   const Instruction* broadcast;
   std::vector<const Instruction*> moves;  // From the operand down.
+  Dims sizes;                             // Of the operand.
+  // If the values come through whole, the operand's dimension for each of theirs that is not 1.
+  std::optional<Dims> places;
 
   // Nothing unless `x`, under `moves`, is a broadcast that all the terms of each sum share.
   static std::optional<SharedValue> Find(const Instruction& product, int side, const Instruction& x,
