@@ -60,19 +60,51 @@ Literal SumsOfConstant(const Shape& shape, const Dims& sizes, const Dims& kept, 
   return sums;
 }
 
+// The sums of a constant, or of a layer that is picked from a stack of them: that picks from the
+// sums of the whole stack. Otherwise null.
+Instruction* SumsAhead(Builder& b, Instruction* x, const Dims& kept, ElementType type) {
+  const Shape shape(type, Pick(x->dims(), kept));
+  if (IsKnownConstant(x)) {
+    auto sum = [&](auto read) { return b.Constant(SumsOfConstant(shape, x->dims(), kept, read)); };
+    if (x->type() != ElementType::kS8)
+      return sum([&](int64_t i) { return x->literal().GetInt(i); });
+    return sum([bytes = x->literal().data()](int64_t i) { return static_cast<int8_t>(bytes[i]); });
+  }
+  if (!IsMove(*x) || x->Is(Opcode::kSlice)) return nullptr;
+  Instruction* from = x->operand(0);
+  const Dims order = x->Is(Opcode::kTranspose) ? x->Get(attr::kDimensions) : Iota(x->rank());
+  Dims summed;
+  for (int64_t dim : OtherDims(x->rank(), kept)) {
+    if (!x->Is(Opcode::kReshape)) {
+      summed.push_back(order[dim]);
+    } else if (x->dims()[dim] > 1) {
+      summed.push_back(DimAfterReshape(x->dims(), from->dims(), dim));
+    }
+  }
+  if (summed.empty() || Contains(summed, -1) ||
+      Product(Pick(from->dims(), summed)) * shape.element_count() != x->shape().element_count())
+    return nullptr;
+  const Dims inner = OtherDims(from->rank(), summed);
+  Instruction* sums = SumsAhead(b, from, inner, type);
+  if (sums == nullptr) return nullptr;
+  if (x->Is(Opcode::kReshape)) return b.Reshape(sums, shape.dims());
+  if (x->Is(Opcode::kTranspose)) {
+    Dims places = Pick(order, kept);
+    for (int64_t& dim : places) dim = IndexOf(inner, dim);
+    return b.Transpose(sums, places);
+  }
+  Operands operands = {sums};
+  for (int64_t dim : kept) operands.push_back(x->operand(1 + dim));
+  return b.Op(Opcode::kDynamicSlice, shape, operands, {attr::kDynamicSliceSizes(shape.dims())});
+}
+
 // The sums of `x` over all but the dimensions that are `kept`, which must ascend.
 Expr Sums(Builder& b, Instruction* x, const Dims& kept, ElementType type) {
-  const Shape shape(type, Pick(x->dims(), kept));
-  if (!IsKnownConstant(x)) {
-    return {b, b.Op(Opcode::kReduce, shape, {b.Convert(x, type), b.SplatInt(Shape(type), 0)},
-                    {attr::kDimensions(OtherDims(x->rank(), kept)),
-                     attr::kToApply(b.Reducer(Opcode::kAdd, type))})};
-  }
-  auto sum = [&](auto read) {
-    return Expr(b, b.Constant(SumsOfConstant(shape, x->dims(), kept, read)));
-  };
-  if (x->type() != ElementType::kS8) return sum([&](int64_t i) { return x->literal().GetInt(i); });
-  return sum([bytes = x->literal().data()](int64_t i) { return static_cast<int8_t>(bytes[i]); });
+  if (Instruction* sums = SumsAhead(b, x, kept, type)) return {b, sums};
+  return {b, b.Op(Opcode::kReduce, Shape(type, Pick(x->dims(), kept)),
+                  {b.Convert(x, type), b.SplatInt(Shape(type), 0)},
+                  {attr::kDimensions(OtherDims(x->rank(), kept)),
+                   attr::kToApply(b.Reducer(Opcode::kAdd, type))})};
 }
 
 // The same product with its operands in the other order, which transposes its result.
