@@ -69,7 +69,7 @@ llvm::Value* HighHalves(llvm::IRBuilder<>& b, llvm::Value* floats) {
 llvm::Value* OneOfEachPair(llvm::IRBuilder<>& b, llvm::Value* pairs, llvm::Value* which) {
   const int count = LanesOf(pairs) / 2;
   llvm::Value* words = b.CreateBitCast(pairs, llvm::FixedVectorType::get(b.getInt32Ty(), count));
-  llvm::Value* shift = b.CreateShl(b.CreateXor(b.CreateTrunc(which, b.getInt32Ty()), 1), 4);
+  llvm::Value* shift = b.CreateShl(b.CreateTrunc(which, b.getInt32Ty()), 4);
   words = b.CreateAnd(b.CreateShl(words, Splat(b, shift, count)), 0xffff0000);
   return b.CreateBitCast(words, llvm::FixedVectorType::get(b.getFloatTy(), count));
 }
