@@ -129,13 +129,22 @@ class TileFuser {
     return false;
   }
 
-  // A run may have tied its last kernel to tiles that suit only small arrays, as those that make
+  // A run may have tied one of its kernels to tiles that suit only small arrays, as those that make
   // the operands of a product do. If what that writes is far larger, it is better off with its
   // reader.
   bool TakeProducer(int64_t id, const Member& reader) {
     std::vector<Member> before = runs_[id].tiling.members();
-    const Member producer = before.back();
-    before.pop_back();
+    const auto largest = std::ranges::max_element(before, {}, [&](const Member& member) {
+      auto gives = [&](const Instruction* operand) { return Producer(operand) == member.inst; };
+      return std::ranges::any_of(reader.inst->operands(), gives) ? member.inst->shape().byte_size()
+                                                                 : -1;
+    });
+    const Member producer = *largest;
+    before.erase(largest);
+    auto reads_producer = [&](const Member& member) {
+      return std::ranges::any_of(member.inst->operands(),
+                                 [&](auto* operand) { return Producer(operand) == producer.inst; });
+    };
     auto is_in_run = [&](const Instruction* operand) {
       return RunOf(operand) == id && Producer(operand) != producer.inst;
     };
@@ -144,7 +153,8 @@ class TileFuser {
              operand->shape().byte_size() > producer.inst->shape().byte_size() / kGrowthToLeaveRun;
     };
     if (before.empty() || std::ranges::any_of(producer.inst->operands(), is_large) ||
-        std::ranges::any_of(reader.inst->operands(), is_in_run)) {
+        std::ranges::any_of(reader.inst->operands(), is_large) ||
+        std::ranges::any_of(before, reads_producer)) {
       return false;
     }
     runs_.push_back({Tiling({producer})});

@@ -110,9 +110,25 @@ Instruction* SplitChoice(Builder& b, const Instruction& reduce, int64_t dim, con
   });
 }
 
+// Whether it adds up a batch of products, such as one for each group of quantized weights. Tiles of
+// its result are then enough to share, and never store those products whole.
+bool SumsProducts(const Instruction& reduce) {
+  const Instruction* x = reduce.operand(0);
+  auto is_whole = [](const Instruction* operand) { return !operand->Is(Opcode::kBroadcast); };
+  while (x->IsElementwise() || x->Is(Opcode::kTranspose) || x->Is(Opcode::kReshape)) {
+    const auto next = std::ranges::find_if(x->operands(), is_whole);
+    if (next == x->operands().end()) return false;
+    x = *next;
+  }
+  const int64_t terms = Product(FoldSizes(reduce));
+  return x->Is(Opcode::kDot) && IsMatrixProduct(*x) &&
+         Product(Pick(x->dims(), DimsOfProduct(*x).batch)) == terms &&
+         Product(ResultDims(reduce)) > t::kMaxSplitProductElements;
+}
+
 Instruction* Split(Builder& b, Instruction* reduce) {
   if (reduce->Is(Opcode::kDot)) return SplitDot(b, reduce);
-  if (!reduce->Is(Opcode::kReduce)) return nullptr;
+  if (!reduce->Is(Opcode::kReduce) || SumsProducts(*reduce)) return nullptr;
   Instruction* input = reduce->operand(0);
   const auto ops = SimpleReducerOps(*reduce->Get(attr::kToApply));
   const Dims& reduced = reduce->Get(attr::kDimensions);

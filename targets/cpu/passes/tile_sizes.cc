@@ -33,6 +33,18 @@ bool GainsFromShortTiles(const Member& member) {
   return number >= 0 && member.inst->operand(number)->Is(Opcode::kConstant);
 }
 
+// Whether each tile has a whole batch of shallow products, as where a later kernel adds them up.
+// Their results are far larger than their operands, so those are worth reading again.
+bool HasGroups(const Member& member) {
+  if (member.map.product_rows.empty() || member.map.depth_bytes > t::kMaxGroupBytes) return false;
+  const Instruction& product = *FindProduct(Kernel(*member.inst));
+  const Dims batch = DimsOfProduct(product).batch;
+  const int64_t groups = Product(Pick(member.map.sizes, batch));
+  auto is_cut = [&](int64_t dim) { return Contains(member.cut.dims, dim); };
+  return product.Is(Opcode::kDot) && member.map.product_columns.size() == 1 &&
+         groups >= t::kMinGroups && std::ranges::none_of(batch, is_cut);
+}
+
 // Those that one tile reads.
 int64_t WeightBytes(const Member& member) {
   const Dims others = OtherDims(FindProduct(Kernel(*member.inst))->rank(), member.map.product_rows);
@@ -74,6 +86,7 @@ class TileSizer {
                    std::ranges::all_of(tiling_.members(),
                                        [&](auto& m) { return StaysEfficient(m); });
           });
+      KeepStripsWhole(loop);
     }
     const int64_t bytes = LargestTile(tiling_);
     // Tiles that leave the cache are still worth having where they save most of the memory.
@@ -88,6 +101,17 @@ class TileSizer {
   }
 
  private:
+  // Bound weights lie in strips of columns, which a tile can read in place only whole.
+  void KeepStripsWhole(size_t loop) {
+    const int64_t length = tiling_.tile()[loop];
+    auto cuts_columns = [&](const Member& member) {
+      return HasGroups(member) && member.cut.dims[loop] == member.map.product_columns[0];
+    };
+    if (length > kMaxLanes && length < tiling_.extent(loop) &&
+        std::ranges::any_of(tiling_.members(), cuts_columns))
+      tiling_.SetLength(loop, length - length % kMaxLanes);
+  }
+
   // Work that is done twice pays only where the arrays would leave the cache, and among
   // convolutions only as far as the trips to memory would have taken longer.
   double MostWork() const {
@@ -114,6 +138,10 @@ class TileSizer {
     const Dims& columns = member.map.product_columns;
     if (member.IsCarried() && sizes.back() < t::kMinTileProductRows) return false;
     if (!is_cut(rows) && !is_cut(columns)) return true;
+    if (HasGroups(member) && whole_bytes_ >= t::kCachesToRepack * features_.l2_bytes) {
+      return (!is_cut(rows) || Product(Pick(sizes, rows)) >= t::kMinRowsOfGroups) &&
+             (!is_cut(columns) || Product(Pick(sizes, columns)) >= t::kMinTileProductRows);
+    }
     if (!is_cut(columns) && GainsFromShortTiles(member)) {
       const auto cache = static_cast<double>(features_.l2_bytes);
       const auto [min_caches, min_rows] =
@@ -140,6 +168,7 @@ class TileSizer {
   bool StaysEfficient(const Member& member) const {
     if (!member.map.product_rows.empty()) return PacksEfficiently(member);
     if (PartsPieces(member)) return false;
+    if (std::ranges::any_of(tiling_.members(), HasGroups)) return true;  // That product decides.
     const int64_t tiles = Product(tiling_.Counts());
     bool efficient = true;
     ForEachArray(member, [&](ElementType type, const Cut& cut) {

@@ -366,6 +366,10 @@ inline constexpr int64_t kTileShareOfL2 = 4;
 inline constexpr int64_t kCachesToRepack = 4;  // The size of an array that is worth packing again.
 inline constexpr int64_t kAspectToRepack =
     16;  // Of the cut side to the narrowest, as in attention.
+// So many products of this depth, which are added up, may be cut along both sides.
+inline constexpr int64_t kMinGroups = 4;
+inline constexpr int64_t kMaxGroupBytes = 1024;
+inline constexpr int64_t kMinRowsOfGroups = 32;
 // The work that overlapping tiles may add, for arrays of at least so many caches and for the rest.
 inline constexpr int64_t kCachesForHalos = 2;
 inline constexpr double kMaxRedundancy = 1.125;
