@@ -43,17 +43,27 @@ std::optional<Runs> RunsOf(ProductTask& task,
   return Runs{.array = *array, .offset = offset};
 }
 
+// Of a column and a step of the first block.
+IndexExpr OffsetOf(ProductTask& task, int64_t column, int64_t step) {
+  const ProductBlock first{.depth_origin = Index(task.layout.depth_block.size())};
+  const Index steps = task.indices.Delinearize(step, task.layout.depth_block);
+  return LargestSource(task, task.ReadOf(first, 1 - task.space.row_operand(), 0, column, steps))
+      .offset;
+}
+
+// Whether the steps of a panel follow each other without a gap.
+bool IsOneRun(ProductTask& task) {
+  const IndexExpr length = OffsetOf(task, 0, task.depth - 1) - OffsetOf(task, 0, 0);
+  return !length.is_constant() ||
+         length.constant() < task.depth * task.plan.panel_width() * task.steps;
+}
+
 // If the columns lie in strips, the elements that one block of the depth takes up in each.
 std::optional<int64_t> LengthOfStrip(ProductTask& task) {
-  const ProductBlock first{.depth_origin = Index(task.layout.depth_block.size())};
-  auto offset = [&](int64_t column, int64_t step) {
-    const Index steps = task.indices.Delinearize(step, task.layout.depth_block);
-    return LargestSource(task, task.ReadOf(first, 1 - task.space.row_operand(), 0, column, steps))
-        .offset;
-  };
-  const IndexExpr length = offset(0, task.depth - 1) - offset(0, 0);
-  if (task.space.columns() < 2 || offset(1, 0) - offset(0, 0) != 1 || !length.is_constant() ||
-      length.constant() < 0 || length.constant() > task.depth * task.steps * kMaxLanes)
+  const IndexExpr length = OffsetOf(task, 0, task.depth - 1) - OffsetOf(task, 0, 0);
+  if (task.space.columns() < 2 || OffsetOf(task, 1, 0) - OffsetOf(task, 0, 0) != 1 ||
+      !length.is_constant() || length.constant() < 0 ||
+      length.constant() > task.depth * task.steps * kMaxLanes)
     return std::nullopt;
   return length.constant() + task.lanes;
 }
@@ -68,17 +78,19 @@ Read ReadOfNext(ProductTask& task, const ProductItem& panel, const IndexExpr& co
       task.indices.Delinearize(group, task.layout.depth_block), task.indices.Mod(step, task.steps));
 }
 
-// The tiles of a block share the work of fetching the next. A panel that is read in place is one
-// run, which a few tiles use up as fast as memory delivers it. So they ask in every step.
+// The tiles of a block share the work of fetching the next. A few tiles use up a panel that they
+// read in place as fast as memory delivers it, so they ask in every step.
 void FetchPanel(ProductTask& task, const ProductItem& tile, const ProductItem& panel,
                 const Index& step) {
   const std::optional<Runs> runs =
-      RunsOf(task, [&](const IndexExpr&) { return ReadOfNext(task, panel, 0, 0); });
+      RunsOf(task, [&](const IndexExpr& i) { return ReadOfNext(task, panel, 0, i); });
   if (!runs) return;
   const int64_t width = task.plan.panel_width() * task.steps;
   const int64_t stride = CeilDiv(width, task.layout.tiles / task.plan.row_blocks);
   const IndexExpr share = task.indices.Clamp(tile.local, {0, CeilDiv(width, stride) - 1});
-  const IndexExpr first = runs->offset(0) + (share * task.depth + task.Depth(step)) * stride;
+  const IndexExpr first = IsOneRun(task)
+                              ? runs->offset(0) + (share * task.depth + task.Depth(step)) * stride
+                              : runs->offset(task.Depth(step) * task.steps) + share * stride;
   const int64_t line = cpu_tuning::kCacheLineBytes / ByteWidth(runs->array.type);
   for (int64_t i = 0; i < stride; i += line)
     Prefetch(task.loops, runs->array, first + i, /*soon=*/false);

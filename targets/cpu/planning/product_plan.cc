@@ -99,6 +99,7 @@ class ProductPlanner {
                       !features_.wants_small_code;
     }
     ChooseBlocks();
+    if (carried == 0) StreamColumns();
     ChooseRowPacking();
     RefineBlocks();
     ChooseEpilogue();
@@ -417,6 +418,26 @@ class ProductPlanner {
                          (!columns_.vector_across && columns_.depth_stride == 1);
       plan_.pack_columns = along ? Packing::kAlong : Packing::kAcross;
     }
+  }
+
+  // A tile or two would use a packed element too seldom to repay the copy. They read the matrix in
+  // place instead, a few long rows of it at a time, and keep their sums in the cache.
+  void StreamColumns() {
+    if (plan_.pack_columns != Packing::kAcross || !columns_.is_one_load ||
+        !columns_.vector_across || plan_.steps > 1 || plan_.depth.loops.size() != 1 ||
+        features_.wants_small_code || CeilDiv(space_.rows(), plan_.rows) > t::kMaxTilesToStream)
+      return;
+    Loop& depth = plan_.depth.loops[0];
+    plan_.pack_columns = Packing::kNone;
+    depth.step = EvenBlock(depth.extent, t::kStreamedDepth, 1);
+    plan_.row_blocks = 1;
+    fetches_panels_ = IsFar(depth.extent * space_.columns(), OperandBytes());
+    const int64_t bytes = space_.columns() * Bytes();
+    const int64_t shared =
+        std::min(CeilDiv(tasks_, space_.batches()),
+                 PowerOfTwoBelow(std::max<int64_t>(bytes / t::kMinStreamedRunBytes, 1)));
+    plan_.column_blocks =
+        std::min(std::max(shared, CeilDiv(bytes, t::kMaxStreamedRunBytes)), Panels());
   }
 
   void ChooseRowPacking() {

@@ -9,8 +9,9 @@
 // loop of the depth then goes by such groups, the last of which is filled with zeros, and each
 // element of a packed operand is a group.
 //
-// Weights that are already in panels are not packed. Rows whose steps lie far apart, as in the
-// gradient of weights, are packed a `band` of tiles at a time, so that whole lines are read.
+// Weights that are already in panels are not packed, nor is a matrix for a few rows. Rows whose
+// steps lie far apart, as in the gradient of weights, are packed a `band` of tiles at a time, so
+// that whole lines are read.
 //
 // Large arrays come from memory, which packing and the epilogue would wait for. So while the tiles
 // multiply, they fetch the next block of columns, the next band of rows and their own part of the

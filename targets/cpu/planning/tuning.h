@@ -200,6 +200,11 @@ inline constexpr int64_t kStepsBetweenTilesOfBand = 2;
 // a block takes this part of the second-level cache, since the next is fetched beside it.
 inline constexpr int64_t kMaxTilesToWiden = 3;
 inline constexpr int64_t kFetchedShareOfL2 = 4;
+// Up to so many tiles read a plain matrix in place, in so many runs at a time of these lengths.
+inline constexpr int64_t kMaxTilesToStream = 2;
+inline constexpr int64_t kStreamedDepth = 32;
+inline constexpr int64_t kMinStreamedRunBytes = 512;
+inline constexpr int64_t kMaxStreamedRunBytes = 4096;
 // A few tiles multiply a panel as fast as memory delivers it, so they wait for all of the first
 // block. It is short: of a panel, so many bytes times the square of the tiles, between these.
 inline constexpr int64_t kFetchedBytesOfTile = 1024;
