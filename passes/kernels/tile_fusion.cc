@@ -139,7 +139,7 @@ class TileFuser {
       return std::ranges::any_of(reader.inst->operands(), gives) ? member.inst->shape().byte_size()
                                                                  : -1;
     });
-    const Member producer = *largest;
+    const Member producer = std::move(*largest);
     before.erase(largest);
     auto reads_producer = [&](const Member& member) {
       return std::ranges::any_of(member.inst->operands(),
